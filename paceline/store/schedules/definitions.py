@@ -176,7 +176,7 @@ def _adjust(desk: Desk, name: str, owner: str, row: Any, removed: bool) -> None:
         if not undone:
             before, standing.paused, standing.outcome, standing.cause = None, False, None, None
     if before and before.depends_on != schedule.depends_on:
-        for firing in planner.firings:
+        for firing in planner.runs.firings:
             firing.passed = 0
     if before is None or _timing(before) != _timing(schedule):
         standing.next_at = None

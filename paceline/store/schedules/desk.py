@@ -11,7 +11,8 @@ from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.schedules.config import Schedule, decode_schedule
 from paceline.schedules.firings import Firing, FiringState, JobEnd, Reason, Standing
-from paceline.schedules.planner import Dependency, Planner
+from paceline.schedules.planner import Planner
+from paceline.schedules.runs import Dependency, Runs
 from paceline.store.database import Transaction
 from paceline.store.jobs.changes import Changes
 from paceline.store.schema.jobs import jobs
@@ -89,16 +90,15 @@ class Desk:
                 schedule = local[name]
             in_order = sorted(watched[name], key=lambda firing: firing.number)
             self._saved[name] = Standing(*standing)
-            self.planners[name] = Planner(
-                schedule, Standing(*standing), in_order, self._now, removed_at is not None
-            )
+            runs = Runs(schedule, Standing(*standing), in_order, self._now)
+            self.planners[name] = Planner(runs, removed=removed_at is not None)
 
     def settle(self) -> None:
         """Only for a caller that goes on to retry the jobs that the planners list."""
         if not self._settled:
             self._settled = True
             for name, planner in self.planners.items():
-                planner.settle(self._ends[name])
+                planner.runs.settle(self._ends[name])
 
     def dependencies(self) -> dict[str, Dependency]:
         names = {name for planner in self.planners.values() for name in planner.schedule.depends_on}
@@ -109,7 +109,7 @@ class Desk:
         return {dependency.schedule.name: dependency for dependency in found}
 
     def withdraw(self, name: str, why: str) -> None:
-        for firing in self.planners[name].withdraw(why):
+        for firing in self.planners[name].runs.withdraw(why):
             with Changes(self._tx) as changes:
                 its_job = (jobs.c.id == firing.job_id, jobs.c.target == firing.target)
                 for job in changes.lock_jobs(*its_job, jobs.c.state == State.WAITING, limit=1):
@@ -133,7 +133,7 @@ class Desk:
         wants = [
             {"of": name, "wanted_at": time, "wake_at": self._now}
             for planner in self.planners.values()
-            for name, time in planner.wants.items()
+            for name, time in planner.runs.wants.items()
         ]
         self._each(_SAVE_STANDING, sorted(wants, key=lambda want: want["wanted_at"]))
         if news:
@@ -142,7 +142,7 @@ class Desk:
     def _save_firings(self) -> None:
         added, changed, trimmed = [], [], []
         for name, planner in self.planners.items():
-            for firing in planner.firings:
+            for firing in planner.runs.firings:
                 if (saved := self._saved_firings.get((name, firing.number))) is None:
                     added.append(asdict(firing))
                     if firing.number % _TRIM_EVERY == 0:

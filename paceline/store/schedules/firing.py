@@ -99,7 +99,7 @@ class Firer:
             standing.next_at = min(due, standing.next_at or due)
             planner.take_due()
         self._attend(tx, desk, timed=False)
-        return planner.firings[-1] if standing.firings > known else None
+        return planner.runs.firings[-1] if standing.firings > known else None
 
     def _open(self, tx: Transaction, name: str) -> tuple[Desk, Planner]:
         lock(tx)
@@ -111,16 +111,18 @@ class Firer:
     def _attend(self, tx: Transaction, desk: Desk, timed: bool) -> None:
         desk.settle()
         dependencies = desk.dependencies()
-        batch = []
+        batch, to_retry = [], []
         for planner in desk.planners.values():
+            schedule, runs = planner.schedule, planner.runs
             if timed:
                 planner.take_due(self._early)
-            if planner.schedule.target in self.config.targets:
-                planner.proceed(dependencies)
-            batch += [self._job(planner.schedule, firing, tx.now) for firing in planner.to_record]
+            if schedule.target in self.config.targets:
+                runs.proceed(dependencies)
+            batch += [self._job(schedule, firing, tx.now) for firing in runs.to_record]
+            to_retry += runs.to_retry
         if batch:
             record(tx, batch)
-        _retry(tx, (firing for planner in desk.planners.values() for firing in planner.to_retry))
+        _retry(tx, to_retry)
         desk.save(partly=not timed)
 
     def _job(self, schedule: Schedule, firing: Firing, now: float) -> NewJob:
