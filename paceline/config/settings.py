@@ -101,6 +101,9 @@ class Settings(Struct, frozen=True, kw_only=True):
             )
 
     def load_whole_config(self) -> Config:
+        # A URL from the command line is a whole target, so the file need not even load.
+        if any("url" in table for table in self.overrides.values()):
+            return parse_config({"targets": self.overrides}, self.folder)
         document = read_document(self.config_path)
         try:
             tasks = self._import_tasks(read_table(Document, document, "").tasks)
@@ -108,8 +111,9 @@ class Settings(Struct, frozen=True, kw_only=True):
         except ConfigError as error:
             kind = _TasksNotLoaded if isinstance(error, _TasksNotLoaded) else ConfigError
             raise kind(f"{FILE_NAME}: {error}") from None
-        if not self.overrides:
-            return config
+        return self._overridden(document, tasks) if self.overrides else config
+
+    def _overridden(self, document: Mapping[str, Any], tasks: Sequence[Task]) -> Config:
         targets = dict(document.get("targets", {}))
         for name, override in self.overrides.items():
             table = targets.get(name, {})

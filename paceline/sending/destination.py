@@ -51,9 +51,7 @@ def with_overrides(settings: Settings, options: Options) -> Settings:
             "for local runs. `paceline limit` changes a lane's limit there"
         )
     limits = options.limits
-    if options.is_url:
-        settings = _without_broken_config(settings)
-    else:
+    if not options.is_url:
         configured = settings.load_config().target(options.to)
         # `paceline up` spends the same quota, and counts on every call being charged to its limits.
         if limits and running.find(settings.folder):
@@ -102,16 +100,6 @@ def _check_overrides(settings: Settings, name: str) -> None:
                 problem = str(error).removeprefix(place).lstrip(".")
                 raise InputError(f"{option}{'' if problem[:1] == ':' else ' '}{problem}") from None
         raise
-
-
-def _without_broken_config(settings: Settings) -> Settings:
-    """A URL needs no `paceline.toml`, so one that does not load is passed over. The store stays."""
-    try:
-        settings.load_whole_config()
-    except ConfigError:
-        store = settings.database_url or settings.store_url()
-        return replace(settings, folder=settings.state_path(""), database_url=store)
-    return settings
 
 
 def _with_callbacks(config: Config, target: Target) -> Iterator[Target]:

@@ -43,6 +43,7 @@ def test_a_url_needs_no_working_config_and_a_row_that_keeps_failing_is_named(pro
     done = project.run("send", project.write("in.csv", table(3)), "--to", api.url)
     assert "has failed 2 times" in done.stderr
     assert "boom" in done.stderr
+    assert not (project.folder / ".paceline/.paceline").exists()
     project.configure("")
     assert "3 of 3 jobs already done" in project.run("send", "in.csv", "--to", api.url).stdout
 
