@@ -49,12 +49,10 @@ def get_status(
         targets = (target,) if targets is None or target in targets else ()
     known = site.catalog.config.targets
     quotas = None if targets is None else {known[name].quota for name in targets if name in known}
-    found = site.db.read(
-        status.status, targets=targets, run=run, lane=lane, limit=limit, quotas=quotas
-    )
-    attended = site.db.read(ownership.attended_runs) if found.private_runs else []
-    found = replace(found, interrupted_runs=[id for id in found.private_runs if id not in attended])
-    return _with_stranded(site, found, JobFilter(targets=targets, run=run, lane=lane))
+    attended = site.db.read(ownership.attended_runs)
+    wanted = JobFilter(targets=targets, run=run, lane=lane)
+    found = site.db.read(status.status, wanted, limit, quotas, attended)
+    return _with_stranded(site, found, wanted)
 
 
 @operation("GET", "/targets", Role.VIEWER)

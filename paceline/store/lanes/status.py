@@ -7,12 +7,13 @@ from msgspec import Struct
 from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select
 
 from paceline.jobs.submission import split_lane
-from paceline.pacing import Cost, Hold, format_duration
+from paceline.pacing import Hold, format_duration
 from paceline.store.database import Transaction
 from paceline.store.jobs import parked
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.views import JobFilter, queue_conditions
 from paceline.store.lanes.lane import ACTIVITY_SPAN_S, ACTIVITY_STEP_S, Activity, Lane
+from paceline.store.lanes.outlook import Line, outlook, read_lines
 from paceline.store.schema.jobs import lanes, queues
 
 STALLED_AFTER_S: Final = 20.0
@@ -90,19 +91,14 @@ def is_stalled(last_beat_at: float | None, now: float) -> bool:
 
 def status(
     tx: Transaction,
-    *,
-    targets: tuple[str, ...] | None = None,
-    run: str | None = None,
-    lane: str | None = None,
-    limit: int = 50,
-    quotas: Collection[str] | None = None,
+    wanted: JobFilter,
+    limit: int,
+    quotas: Collection[str] | None,
+    attended: Collection[str],
 ) -> Status:
-    """`quotas` are those of the `targets`."""
-    where = queue_conditions(JobFilter(targets=targets, run=run, lane=lane))
-    timer_at = func.max(queues.c.timer_at).label("timer_at")
-    by_lane = (
-        select(queues.c.lane, timer_at, *SUMS).where(*where).group_by(queues.c.lane).subquery()
-    )
+    """`quotas` are those of the wanted targets, and `attended` the runs that a `send` watches."""
+    where = queue_conditions(wanted)
+    by_lane = select(queues.c.lane, *SUMS).where(*where).group_by(queues.c.lane).subquery()
     backlog = by_lane.c.waiting + by_lane.c.running
     troubled = (lanes.c.held & (backlog > 0)).desc(), (lanes.c.paused & (backlog > 0)).desc()
     query = (
@@ -114,6 +110,8 @@ def status(
     top = tx.execute(query.limit(limit)).all()
     listed = select(lanes).where(lanes.c.name.in_([row.lane for row in top]))
     states = {row.name: Lane(row) for row in tx.execute(listed)}
+    lines = read_lines(tx, states, where, attended)
+    private_runs = _private_runs(tx, where)
     lane_count = len(top)
     if lane_count == limit:
         names = select(queues.c.lane).where(*where).distinct().subquery()
@@ -121,12 +119,16 @@ def status(
     return Status(
         now=tx.now,
         counts=totals(tx, where),
-        lanes=[describe_lane(states[name], Counts(*sums), tx.now, at) for name, at, *sums in top],
+        lanes=[
+            _describe(states[name], Counts(*sums), lines.get(name, Line()), tx.now)
+            for name, *sums in top
+        ],
         lane_count=lane_count,
         parked={} if where else parked.count_by_reason(tx),
         dispatcher_seen_at=last_beat(tx),
-        paused=[] if run or lane else _paused_without_jobs(tx, quotas),
-        private_runs=_private_runs(tx, where),
+        paused=[] if wanted.run or wanted.lane else _paused_without_jobs(tx, quotas),
+        private_runs=private_runs,
+        interrupted_runs=[run for run in private_runs if run not in attended],
     )
 
 
@@ -167,32 +169,19 @@ def _paused_without_jobs(tx: Transaction, quotas: Collection[str] | None) -> lis
     return sorted(visible)[:_MOST_LISTED]
 
 
-def describe_lane(
-    lane: Lane, counts: Counts, now: float, timer_at: float | None = None
-) -> LaneStatus:
-    """`timer_at` is when some delayed job of the lane may start."""
+def _describe(lane: Lane, counts: Counts, line: Line, now: float) -> LaneStatus:
     pace, policy = lane.pace, lane.policy
     activity = [step for step in lane.activity if step.at > now - ACTIVITY_SPAN_S]
     pace_per_s = _accepted_per_s(activity, now)
     hold = pace.hold if counts.unfinished else None
-    next_call_s = remaining_s = None
-    if counts.waiting and not lane.paused:
-        forecast = pace.forecast(policy, [Cost()], counts.running, now)
-        next_call_s = 0.0 if forecast.count else forecast.next_at and forecast.next_at - now
-        if hold is None:
-            remaining_s = pace.seconds_for(policy, counts.waiting, now)
-            if pace_per_s and (remaining_s is None or not next_call_s):
-                # The limit is not what holds it back, so the pace so far is the better guide.
-                remaining_s = max(remaining_s or 0.0, counts.waiting / pace_per_s)
-            if timer_at is not None and timer_at > now:
-                remaining_s = max(remaining_s or 0.0, timer_at - now)
+    next_call_s, remaining_s, retrying = outlook(lane, line, counts.running, pace_per_s, now)
     belief = pace.describe(policy, now)
     if lane.limits_overridden:
         belief = belief.replace("configured", "set by an operator")
     words = ["paused"] if lane.paused else []
     words.append(f"held: {hold.reason}" if hold else belief)
     if next_call_s and next_call_s >= 0.05:
-        words.append(f"next {'try' if hold else 'call'} in {format_duration(next_call_s)}")
+        words.append(f"next {'try' if retrying else 'call'} in {format_duration(next_call_s)}")
     if remaining_s and remaining_s >= 1:
         words.append(f"done in about {format_duration(round(remaining_s))}")
     return LaneStatus(
