@@ -1,5 +1,6 @@
 """The `paceline` command. Each subcommand's module is imported only when it is run."""
 
+import gc
 import signal
 from importlib import import_module
 from typing import Any, Final
@@ -41,9 +42,12 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = getattr(
-            import_module(f"{__name__}.{COMMANDS[cmd_name][0]}"), cmd_name
-        )
+        # Imports make next to no garbage, and searching them for it slows both start and exit.
+        gc.disable()
+        module = import_module(f"{__name__}.{COMMANDS[cmd_name][0]}")
+        gc.freeze()
+        gc.enable()
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
