@@ -1,5 +1,6 @@
 """`paceline status`"""
 
+from contextlib import closing
 from typing import Final
 
 import click
@@ -11,7 +12,9 @@ from paceline.config.settings import Settings
 from paceline.local import running
 from paceline.operations.lanes import get_status
 from paceline.operations.notices import notices
+from paceline.store.database import Database
 from paceline.store.lanes.status import LaneStatus, Status
+from paceline.store.schedules.presence import running_programs
 
 _MOST_BUSY: Final = 20
 _FEW: Final = 5
@@ -52,7 +55,11 @@ def echo_notices(found: Status, err: bool = False) -> None:
         # The file that defines the targets is elsewhere.
         found = replace(found, unknown_targets={}, stranded_schedules={})
     stopped = own_store and not running.find(settings.folder)
-    for notice in notices(found, local=not settings.service_url, stopped=stopped):
+    embedded = False
+    if found.counts.unfinished and not settings.service_url:
+        with closing(Database(settings.store_url())) as db:
+            embedded = bool(db.read(running_programs))
+    for notice in notices(found, not settings.service_url, stopped, embedded):
         echo(one_line(notice), err=err)
 
 

@@ -6,11 +6,16 @@ from paceline.pacing import format_duration
 from paceline.store.lanes.status import Status
 
 
-def notices(status: Status, local: bool, stopped: bool = False) -> list[str]:
-    """`stopped` is for a caller who knows that the dispatcher has gone, before the store does."""
+def notices(
+    status: Status, local: bool, stopped: bool = False, embedded: bool = False
+) -> list[str]:
+    """`stopped` is for a caller who knows that the dispatcher has gone, before the store does.
+
+    `embedded` says that a Scheduler is running, which needs no dispatcher.
+    """
     found = []
     shared = status.counts.unfinished - sum(status.private_runs.values())
-    if shared and (stopped or status.stalled):
+    if shared and not embedded and (stopped or status.stalled):
         seen_at = status.dispatcher_seen_at
         since = f"for {format_duration(round(status.now - seen_at))}" if seen_at else "yet"
         advice = "Start `paceline up`." if local else "Check the service's cron jobs and logs."

@@ -11,10 +11,12 @@ from paceline.local import locks, running
 from paceline.operations import schedules
 from paceline.operations.operation import Backend
 from paceline.operations.site import Site
-from paceline.schedules.direct import DirectRunner, runnable_here
+from paceline.schedules.direct import DirectRunner
 from paceline.schedules.firings import ACTIVE
 from paceline.store.jobs.dispatch import last_beat
+from paceline.store.schedules.definitions import PROGRAM
 from paceline.store.schedules.firing import Firer
+from paceline.store.schedules.presence import running_programs
 from paceline.store.schedules.views import ScheduleRun, ScheduleView, find_schedule
 
 _POLL_S: Final = 0.1
@@ -28,6 +30,14 @@ def has_dispatcher(settings: Settings, backend: Backend) -> bool:
         return True
     silent_s = backend.db.read(lambda tx: tx.now - (last_beat(tx) or 0))
     return bool(settings.database_url) and silent_s < _DISPATCHER_SILENT_S
+
+
+def has_scheduler(backend: Backend, name: str | None = None) -> bool:
+    """Whether a Scheduler is running on the store: any, or the one that added this schedule."""
+    if not isinstance(backend, Site):
+        return False
+    programs = backend.db.read(running_programs)
+    return schedules.show_schedule(backend, name).owner in programs if name else bool(programs)
 
 
 def run_to_end(
@@ -44,7 +54,8 @@ def run_to_end(
 
     with ExitStack() as cleanup:
         work: Callable[[], None] | None = None
-        if isinstance(backend, Site) and not has_dispatcher(settings, backend):
+        attended = has_dispatcher(settings, backend) or has_scheduler(backend, name)
+        if isinstance(backend, Site) and not attended:
             work = _stand_in(backend, name, cleanup)
             if only_one := locks.acquire(settings.state_path(f"schedule-{name}.lock")):
                 cleanup.enter_context(only_one)
@@ -67,16 +78,19 @@ def run_to_end(
 def _stand_in(site: Site, name: str, cleanup: ExitStack) -> Callable[[], None]:
     """A dispatcher and function for one schedule and those that it depends on."""
     config, involved = site.catalog.config, _with_dependencies(site, name)
-    here = runnable_here(config)
+    # A group's jobs are for its workers.
+    here = {target.name for target in config.targets.values() if target.group is None}
     for view in involved.values():
         if view.target not in here and (view.name == name or view.state == "active"):
+            in_program = view.owner.startswith(PROGRAM)
+            needed = "its program" if in_program else "paceline up and the target's workers"
             raise Unavailable(
                 f"{view.name} runs {view.target}, which this folder cannot run by itself;"
-                " start paceline up and the target's workers, or pass --no-wait"
+                f" start {needed}, or pass --no-wait"
             )
-    wanted = {view.target for view in involved.values()} & here.keys()
-    firer, runner = Firer(config), DirectRunner(site.db, config, lambda: None)
-    runner.serve(config, {target: here[target] for target in wanted})
+    wanted = {view.target for view in involved.values()} & here
+    firer, runner = Firer(config), DirectRunner(site.db, lambda: None)
+    runner.serve(config, lambda target: target.name in wanted)
     cleanup.callback(runner.stop, _STOP_S)
 
     def work() -> None:

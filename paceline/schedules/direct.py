@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from random import Random
 
 from paceline.config.file import Config
@@ -18,7 +18,7 @@ from paceline.store.scope import Scope
 
 
 class DirectRunner:
-    def __init__(self, db: Database, config: Config, wake: Callable[[], None]) -> None:
+    def __init__(self, db: Database, wake: Callable[[], None]) -> None:
         """`wake` is called when a job may have ended, or its lane needs another turn."""
         self._db = db
         self._wake = wake
@@ -26,16 +26,17 @@ class DirectRunner:
         self._started = time.monotonic()
         self._runner = Runner({}, self._exchange, lambda reports: wake())
         self._tend = Tending(db, self._attend, lead_s=0)
-        self.serve(config, {})
+        self._serving = Config(), Scope(frozenset())
 
-    def serve(self, config: Config, targets: Mapping[str, Target]) -> None:
-        self._config = config
-        self._runner.targets = targets
-        self._scope = Scope(frozenset(targets))
+    def serve(self, config: Config, wanted: Callable[[Target], bool]) -> None:
+        if config is not self._serving[0]:
+            targets = {name: target for name, target in config.targets.items() if wanted(target)}
+            self._runner.targets = targets
+            self._serving = config, Scope(frozenset(targets))
 
     def __call__(self) -> float:
         """Returns the seconds until it next has work."""
-        return self._tend(self._config, self._scope, time.monotonic() - self._started)
+        return self._tend(*self._serving, time.monotonic() - self._started)
 
     def stop(self, wait_s: float) -> bool:
         """Says whether the calls in flight ended in time. Any others go back in line."""
@@ -48,12 +49,7 @@ class DirectRunner:
         threading.Thread(target=self._runner.attend, args=shift, daemon=True).start()
 
     def _exchange(self, request: Exchange) -> Grant:
-        grant = self._db.write(exchange, request, self._config, self._scope, self._rng)
+        grant = self._db.write(exchange, request, *self._serving, self._rng)
         if request.reports:
             self._wake()
         return grant
-
-
-def runnable_here(config: Config) -> dict[str, Target]:
-    """A group's jobs are for its workers."""
-    return {name: target for name, target in config.targets.items() if target.group is None}

@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 import paceline
+from paceline.schedules import program
 from tests.support.waiting import wait_until
 
 
@@ -51,3 +52,30 @@ def test_functions_come_and_go_while_it_runs_and_stop_waits_for_them(tmp_path):
     blocking.join()
     assert seen == [7]
     assert scheduler.schedules.history("slow")[-1].state == "succeeded"
+
+
+def test_commands_know_that_a_scheduler_is_running(project):
+    release = threading.Event()
+    scheduler = paceline.Scheduler(folder=project.folder)
+    scheduler.add(lambda: release.wait(), "@yearly", name="slow")
+    scheduler.add(lambda: "swept", "@yearly", name="sweep")
+    with scheduler:
+        scheduler.schedules.run("slow")
+        assert project.run("schedule", "run", "sweep").stdout == "swept\n"
+        printed = project.run("status").stdout
+        release.set()
+    assert "1 running" in printed and "Nothing is running" not in printed
+    assert "start its program" in project.run("schedule", "run", "sweep", expect=1).stderr
+
+
+def test_an_addition_reads_only_itself_and_a_refused_one_changes_nothing(tmp_path, monkeypatch):
+    read, task_target = [], program.task_target
+    monkeypatch.setattr(program, "task_target", lambda task: read.append(task) or task_target(task))
+    scheduler = paceline.Scheduler(folder=tmp_path)
+    for name, needs in (("a", ["b"]), ("b", ["c"]), ("c", [])):
+        scheduler.add(lambda: None, "@yearly", name=name, depends_on=needs)
+    assert len(read) == 3
+    with pytest.raises(paceline.ConfigError, match="circle"):
+        scheduler.add("c", "@daily", depends_on=["a"])
+    with scheduler:
+        assert scheduler.schedules.get("c").settings["cron"] == "@yearly"

@@ -38,7 +38,9 @@ def run(name: str, no_wait: bool, if_due: bool, as_json: bool) -> None:
         echo_json(fired)
     elif fired:
         _report(backend, fired, quiet=if_due)
-    if no_wait and not by_hand.has_dispatcher(settings, backend):
+    if no_wait and not (
+        by_hand.has_dispatcher(settings, backend) or by_hand.has_scheduler(backend)
+    ):
         echo("Nothing is running here, so it waits for: paceline up", err=True)
     excused = fired and if_due and fired.state is FiringState.SKIPPED
     if fired and not excused and fired.state not in (FiringState.SUCCEEDED, *ACTIVE):
