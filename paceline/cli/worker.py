@@ -7,11 +7,10 @@ import time
 from contextlib import suppress
 
 import click
-import msgspec
 
 from paceline import logs
 from paceline.cli.backend import open_backend
-from paceline.cli.words import plural
+from paceline.cli.words import echo, echo_json, json_option, plural
 from paceline.operations.workers import list_alerts, list_groups, remove_group
 from paceline.pacing import format_duration
 from paceline.workers.roster import GRACE_S, MAX_SLOTS, SLOTS, Group
@@ -46,21 +45,21 @@ def worker(group: str, slots: int, grace: float, modules: tuple[str, ...]) -> No
     member = Worker(group, *modules, slots=slots)
     with suppress(KeyboardInterrupt):
         member.start()
-        click.echo(f"Worker {member.name} of {group} runs: {', '.join(member.tasks)}")
+        echo(f"Worker {member.name} of {group} runs: {', '.join(member.tasks)}")
         threading.Event().wait()
-    click.echo("Stopping. Interrupt again to hand running jobs back at once.", err=True)
+    echo("Stopping. Interrupt again to hand running jobs back at once.", err=True)
     try:
         finished = member.stop(grace)
     except KeyboardInterrupt:
         finished = member.stop(0)
     if not finished:
-        click.echo("Handed back the jobs that were still running.", err=True)
+        echo("Handed back the jobs that were still running.", err=True)
         sys.stdout.flush()
         os._exit(0)  # Their threads cannot be ended, and would keep the process alive.
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_option
 @click.option(
     "--remove",
     metavar="GROUP",
@@ -71,11 +70,11 @@ def workers(as_json: bool, remove: str | None) -> None:
     backend = open_backend()
     if remove is not None:
         remove_group(backend, remove)
-        click.echo(f"Removed the group {remove}. Its jobs are kept.")
+        echo(f"Removed the group {remove}. Its jobs are kept.")
         return
     groups, alerts = list_groups(backend), list_alerts(backend)
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode({"groups": groups, "alerts": alerts})))
+        echo_json({"groups": groups, "alerts": alerts})
         return
     now = time.time()
     paragraphs = [_describe(group, now) for group in groups]
@@ -85,7 +84,7 @@ def workers(as_json: bool, remove: str | None) -> None:
     if alerts:
         lines = (f"  {_ago(alert.since, now)}: {alert.text}" for alert in alerts)
         paragraphs.append("\n".join(["Alerts", *lines]))
-    click.echo("\n\n".join(paragraphs))
+    echo("\n\n".join(paragraphs))
 
 
 def _describe(group: Group, now: float) -> str:
