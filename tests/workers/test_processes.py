@@ -3,7 +3,7 @@ import json
 import pytest
 
 import paceline
-from benchmarks.workers import fault_run
+from benchmarks.workers.run import fault_run
 from paceline.config.settings import Settings
 from paceline.emulator import Emulator
 from paceline.pipeline import topology
