@@ -1,4 +1,8 @@
-"""Puts what pulled messages carry into the store. Doing it twice changes nothing."""
+"""Puts what pulled messages carry into the store. Doing it twice changes nothing.
+
+Nothing goes back to Pub/Sub from here, so nothing can circle through its dead-letter topic. A job
+stays in the store, and a turn is dropped, since its lane comes due again.
+"""
 
 from collections.abc import Sequence
 from random import Random
@@ -68,6 +72,8 @@ class Ingest:
         if waiting:
             log.warning("messages.parked", count=len(waiting), reason=waiting[0].reason)
             self._db.write(parked.park, waiting)
+        if forwarded := sum(messages.DEAD_LETTER_TIME_ATTRIBUTE in m.attributes for m in pulled):
+            log.warning("function.not_taking_messages", dead_lettered=forwarded)
 
     def _record(self, batch: list[NewJob]) -> None:
         matches = self._db.write(record, batch)

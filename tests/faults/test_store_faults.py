@@ -1,15 +1,19 @@
 """What the store does with late, odd and oversized things."""
 
 import sqlite3
+import sys
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
+from sqlalchemy import text
 
+from paceline.errors import Unavailable
 from paceline.jobs.claims import LEASE_S
+from paceline.jobs.lifecycle import MAX_BACKOFF_S, MAX_LAPSES
 from paceline.operations import jobs, lanes
 from paceline.pipeline import messages
 from paceline.pipeline.ingest import Ingest
@@ -150,10 +154,38 @@ def test_a_bare_job_that_also_comes_as_a_dead_letter_is_called_once(store, order
     assert store.job(["first", "second"][::order][1]).cause == PROBABLE_COPY
 
 
-def test_equal_jobs_that_come_the_same_way_stay_distinct(store):
-    ingest(store, FORWARDED, replace(FORWARDED, id="twin"))
-    ingest(store, replace(DIRECT, publish_time="2027-01-15T08:00:00.124Z"))
-    assert store.order() == ["second", "twin", "first"]
+def test_a_bare_job_that_is_dead_lettered_twice_is_called_once(store):
+    for _ in range(2):
+        ingest(store, FORWARDED, replace(FORWARDED, id="twin"))
+    assert (store.order(), store.job("twin").cause) == (["second"], PROBABLE_COPY)
+    jobs.replay(store.site, JobFilter(ids=("twin",)))
+    assert store.order() == ["twin"]
+
+
+def test_equal_jobs_stay_distinct_if_neither_is_forwarded_or_their_times_differ(store):
+    later = replace(DIRECT, publish_time="2027-01-15T08:00:00.124Z")
+    ingest(store, later, replace(later, id="twin"), FORWARDED)
+    assert store.order() == ["first", "twin", "second"]
+
+
+def test_a_job_that_kills_the_function_comes_back_from_the_dead_letter_topic_once(store, caplog):
+    def dead_letter():
+        """Its own message yet again, and its lane's turn."""
+        [turn] = Envelope(turns=["api"]).messages()
+        for message in (Message(b"{}", {"id": "poison"}), turn):
+            ingest(store, Message(message.data, {**message.attributes, **FORWARDED.attributes}))
+
+    dead_letter()
+    assert (store.counts.waiting, "function.not_taking_messages" in caplog.text) == (1, True)
+    for _ in range(MAX_LAPSES):
+        store.now += MAX_BACKOFF_S
+        assert len(store.claim()) == 1
+        dead_letter()
+        assert store.counts.waiting == 0
+        lose_lease(store)
+    dead_letter()
+    assert (store.counts.dead, store.release(), store.order()) == (1, [], [])
+    assert store.job("poison").cause == "the process that ran it stopped"
 
 
 def test_a_cancel_that_races_the_arrival_of_its_job_wins(store):
@@ -187,6 +219,41 @@ def test_pruning_spares_dead_letters_and_files_and_forgets_no_id_too_soon(store)
     store.submit("named")
     assert store.order() == []
     assert {job.id for job in jobs.list_jobs(store.site, JobFilter())} == {"named", "dead", "row"}
+
+
+@contextmanager
+def no_space_for(store, table):
+    """Puts an empty table on /dev/full, where PostgreSQL gets the kernel's own ENOSPC."""
+    where = text("SELECT current_setting('data_directory'), pg_relation_filepath(:table)")
+    file = Path(*store.db.read(lambda tx: tx.execute(where, {"table": table}).one()))
+    aside = file.rename(file.with_suffix(".aside"))
+    file.symlink_to("/dev/full")
+    store.db.close()  # Its sessions have the old file open.
+    try:
+        yield
+    finally:
+        aside.rename(file)
+        store.db.close()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_postgresqls_full_disk_is_an_outage_and_no_fault_of_the_message(store):
+    full = pytest.raises(Unavailable, match=r"could not extend file .* No space left on device")
+    with no_space_for(store, "jobs"), full:
+        ingest(store, DIRECT)
+    ingest(store, DIRECT)
+
+    [claim] = store.claim()
+    [outcome] = Envelope(reports={"api": [store.report(claim)]}).messages()
+    with no_space_for(store, "calls"):
+        with full:
+            store.answer(claim)
+        with full:
+            ingest(store, outcome)
+    ingest(store, outcome)
+    job = store.job("first")
+    assert (job.state, job.calls, job.uncertain, store.counts.dead) == ("succeeded", 1, False, 0)
 
 
 def test_sqlites_log_shrinks_once_a_long_reader_has_gone(tmp_path, monkeypatch):

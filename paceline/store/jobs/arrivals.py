@@ -1,7 +1,8 @@
-"""Recognises a bare job that comes both directly and through Pub/Sub's dead-letter topic.
+"""Recognises the copies that Pub/Sub's dead-letter topic makes of a bare job with no id.
 
-The forwarded copy has a new message id, and only its content and publish time to go by. Those
-could also belong to an equal job of the same publish, so a suspect is neither called nor dropped.
+Pub/Sub may forward a message that was also delivered, or forward it twice. Each copy has a new
+message id, and only its content and publish time to go by. Those could also belong to an equal job
+of the same publish, so a suspect is neither called nor dropped.
 """
 
 from collections.abc import Sequence
@@ -27,16 +28,17 @@ def screen(tx: Transaction, batch: Sequence[NewJob]) -> Sequence[NewJob]:
     if not (fingerprints := [job.arrival.fingerprint for job in batch if job.arrival]):
         return batch
     rows = tx.execute(_SEEN, {"fingerprints": fingerprints})
-    seen = {Arrival(row.fingerprint, row.dead_lettered): row.id for row in rows}
+    first = {row.fingerprint: (row.dead_lettered, row.id) for row in rows}
     screened, new = [], []
     for job in batch:
         if arrival := job.arrival:
-            if twin := seen.get(Arrival(arrival.fingerprint, not arrival.dead_lettered)):
+            if arrival.fingerprint not in first:
+                first[arrival.fingerprint] = arrival.dead_lettered, job.submission.id
+                new.append((*arrival, job.submission.id))
+            twin_dead_lettered, twin = first[arrival.fingerprint]
+            if twin != job.submission.id and (twin_dead_lettered or arrival.dead_lettered):
                 detail = f"job {twin} has the same content and publish time; replay it if distinct"
                 job = replace(job, refusal=(PROBABLE_COPY, detail), has_callback=False)
-            elif arrival not in seen:
-                seen[arrival] = job.submission.id
-                new.append((*arrival, job.submission.id))
         screened.append(job)
     _NOTE(tx, new)
     return screened
