@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus
 from paceline.calls.credentials import names, secret_manager
 from paceline.calls.credentials.renewal import CredentialError, Issued
 
-__all__ = ["MASK", "CredentialError", "Wallet", "expand", "mask", "missing", "resolve"]
+__all__ = ["MASK", "CredentialError", "Wallet", "expand", "mask", "missing", "resolve", "stored_as"]
 
 MASK: Final = "[secret]"
 PATH_SAFE: Final = "/:@!$&'()*+,;="
@@ -35,12 +35,11 @@ class Wallet:
     def resolve(self, name: str) -> str:
         """`{key}` in the name selects one tenant's credential, and never falls back to another."""
         name = names.for_key(name, self.key)
-        if name.startswith(names.MANAGED):
-            value = self._managed(name.removeprefix(names.MANAGED))
+        if secret := stored_as(name):
+            self.issued.append(issued := secret_manager.latest(secret))
+            value = issued.value
         elif not (value := os.environ.get(name, "").strip()):
-            if not secret_manager.backs_environment():
-                raise CredentialError(f"the environment variable {name} is not set")
-            value = self._managed(f"paceline-{name}")
+            raise CredentialError(f"the environment variable {name} is not set")
         self.values.append(value)
         return value
 
@@ -54,9 +53,14 @@ class Wallet:
         hopes = [issued.reject(now) for issued in self.issued]
         return bool(hopes) and all(hopes)
 
-    def _managed(self, name: str) -> str:
-        self.issued.append(issued := secret_manager.latest(name))
-        return issued.value
+
+def stored_as(name: str) -> str | None:
+    """The Secret Manager secret that a name stands for, or None if it is a variable's."""
+    if name.startswith(names.MANAGED):
+        return name.removeprefix(names.MANAGED)
+    if os.environ.get(name, "").strip() or not secret_manager.backs_environment():
+        return None
+    return f"paceline-{name}"
 
 
 def resolve(name: str, key: str = "") -> str:

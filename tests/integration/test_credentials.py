@@ -7,7 +7,10 @@ from urllib.parse import parse_qsl
 
 import pytest
 
-from paceline.calls.credentials import renewal
+from paceline.calls.credentials import refresh_token, renewal
+from paceline.calls.credentials.auth import Auth
+from paceline.calls.credentials.oauth import OAuthGrant
+from paceline.calls.credentials.renewal import CredentialError
 from paceline.config.settings import Settings
 from tests.support.api import Api
 from tests.support.calling import call
@@ -21,11 +24,17 @@ def no_rest(monkeypatch):
 
 @pytest.fixture
 def vault(monkeypatch):
-    """Secret Manager, holding `vault.values`."""
+    """Secret Manager, holding `vault.values`. It numbers a version by the request that adds it."""
     project = uuid.uuid4().hex
 
     def respond(call):
         name = call.path.removeprefix(f"/v1/projects/{project}/secrets/")
+        if name.endswith(":destroy"):
+            return 200, {}
+        if name.endswith(":addVersion"):
+            name, data = name.removesuffix(":addVersion"), call.json["payload"]["data"]
+            server.values[name] = base64.b64decode(data).decode()
+            return 200, {"name": f"projects/1/secrets/{name}/versions/{len(server.calls)}"}
         if (value := server.values.get(name.removesuffix("/versions/latest:access"))) is None:
             return 404, {"error": {"status": "NOT_FOUND"}}
         return 200, {"payload": {"data": base64.b64encode(value.encode()).decode()}}
@@ -52,6 +61,11 @@ class Provider(Api):
         self.expiries[f"Bearer access-{number}"] = call.at + self.lifetime_s
         token = {"access_token": f"access-{number}", "refresh_token": f"refresh-{number}"}
         return 200, token | {"token_type": "bearer", "expires_in": self.lifetime_s}
+
+    def issue_once(self, call):
+        """Honours each refresh token once."""
+        *earlier, this = (form["refresh_token"] for form in self.forms)
+        return (400, {"error": "invalid_grant"}) if this in earlier else self.issue(call)
 
     def guard(self, call):
         token = call.headers["Authorization"]
@@ -149,6 +163,53 @@ def test_refresh_tokens_are_per_key_and_may_rotate(api, provider, monkeypatch):
     sent = [form["refresh_token"] for form in provider.forms]
     assert sent == ["configured-a", "refresh-1", "replaced-a"]
     assert provider.forms[0]["client_secret"] == "client-secret"
+
+
+def instance(provider, template):
+    """What one process knows of the tokens of the key "a"."""
+    provider.respond = provider.issue_once
+    return OAuthGrant(Auth(**provider.auth, refresh_token=template), "a")
+
+
+def test_instances_share_a_single_use_refresh_token_through_secret_manager(
+    provider, vault, monkeypatch
+):
+    monkeypatch.setenv("K_SERVICE", "paceline")
+    vault.values["paceline-REFRESH_A"] = "refresh-0"
+    one, other, cold = (instance(provider, "${REFRESH_{key}}") for _ in range(3))
+    for grant in (one, other, one, one, cold):
+        grant.fetch()
+    assert [form["refresh_token"] for form in provider.forms] == [f"refresh-{n}" for n in range(5)]
+    assert vault.values == {"paceline-REFRESH_A": "refresh-5"}
+    added = len(vault.calls) - 1
+    assert vault.calls[-1].path.endswith(f"/paceline-REFRESH_A/versions/{added - 1}:destroy")
+
+
+@pytest.mark.parametrize(
+    ("status", "tries", "said"), [(403, 1, "needs the role"), (503, 3, "answers 503")]
+)
+def test_a_refresh_token_that_cannot_be_saved_is_kept_until_it_can(
+    provider, vault, monkeypatch, caplog, status, tries, said
+):
+    monkeypatch.setattr(refresh_token, "_SAVE_PAUSES_S", (0, 0))
+    vault.values["refresh"], working = "refresh-0", vault.respond
+    vault.respond = lambda call: working(call) if call.method == "GET" else (status, {})
+    one, other = (instance(provider, "${secret:refresh}") for _ in range(2))
+    one.fetch()
+    assert [seen.method for seen in vault.calls].count("POST") == tries
+    assert said in caplog.text and "refresh-1" not in caplog.text
+    with pytest.raises(CredentialError, match="add a new refresh token to the secret refresh"):
+        other.fetch()
+    vault.respond = working
+    one.fetch()
+    other.fetch()
+
+
+def test_a_spent_refresh_token_from_the_environment_names_the_way_out(provider, monkeypatch):
+    monkeypatch.setenv("REFRESH", "refresh-0")
+    instance(provider, "${REFRESH}").fetch()
+    with pytest.raises(CredentialError, match=r"invalid_grant: .* single-use .*\$\{secret:NAME}"):
+        instance(provider, "${REFRESH}").fetch()
 
 
 @pytest.mark.parametrize(

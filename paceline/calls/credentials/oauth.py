@@ -1,6 +1,7 @@
 """OAuth2's client credentials and refresh token grants, on Authlib."""
 
 import re
+from functools import partial
 from typing import Any, Final
 
 import requests
@@ -8,13 +9,11 @@ from authlib.integrations.requests_client import OAuth2Session
 
 from paceline.calls.credentials.auth import Auth, fill
 from paceline.calls.credentials.passes import Pass
+from paceline.calls.credentials.refresh_token import RefreshToken
 from paceline.calls.credentials.renewal import FETCH_TIMEOUT_S, CredentialError
 from paceline.calls.secrets import Wallet, mask
-from paceline.logs import EventLog
 
 _ERROR_CODE: Final = re.compile(r"[a-z_]{1,40}")
-
-log = EventLog(__name__)
 
 
 class OAuthGrant:
@@ -23,8 +22,7 @@ class OAuthGrant:
     def __init__(self, auth: Auth, key: str) -> None:
         self._auth = auth
         self._key = key
-        self._successors: dict[str, str] = {}
-        """The configured refresh token, and the newest that the provider has put in its place."""
+        self._refresh = RefreshToken(auth.refresh_token, key) if auth.refresh_token else None
 
     def fetch(self) -> tuple[Pass, float | None]:
         wallet = Wallet(self._key)
@@ -44,8 +42,8 @@ class OAuthGrant:
 
         auth = self._auth
         url = auth.url.fill({}, self._key, wallet.resolve)
-        secret, configured = text(auth.client_secret), text(auth.refresh_token)
-        wallet.values += (secret, configured)
+        secret = text(auth.client_secret)
+        wallet.values.append(secret)
         options: dict[str, Any] = {name: text(value) for name, value in auth.params.items()}
         options |= {"timeout": FETCH_TIMEOUT_S, "allow_redirects": False}
         with OAuth2Session(
@@ -55,33 +53,32 @@ class OAuthGrant:
             scope=text(auth.scope) or None,
         ) as session:
             for moment in ("access_token_response", "refresh_token_response"):
-                session.register_compliance_hook(moment, lambda reply: _checked(reply, wallet))
-            if not configured:
+                session.register_compliance_hook(moment, partial(self._checked, wallet))
+            if not self._refresh:
                 options.setdefault("grant_type", "client_credentials")
                 return dict(session.fetch_token(url, **options))
-            current = self._successors.get(configured, configured)
+            current = self._refresh.current(wallet)
             token = dict(session.refresh_token(url, refresh_token=current, **options))
-        if isinstance(newest := token["refresh_token"], str) and newest not in ("", current):
-            if current == configured:
-                log.warning("credentials.refresh_token_rotated", key=self._key)
-            self._successors = {configured: newest}
+        if (successor := token["refresh_token"]) and isinstance(successor, str):
+            self._refresh.replace(successor)
         return token
 
-
-def _checked(reply: requests.Response, wallet: Wallet) -> requests.Response:
-    """Authlib's errors quote the endpoint's own words, which may quote a secret."""
-    try:
-        answer = dict(reply.json())
-    except (ValueError, TypeError):
-        answer = {}
-    token = answer.get("access_token")
-    if reply.status_code < 300 and token and isinstance(token, str) and "error" not in answer:
-        return reply
-    if reply.status_code < 500:
-        wallet.reject()  # The client secret may have been rotated.
-    code = mask(str(answer.get("error", "")).encode(errors="replace"), wallet.values).decode()
-    detail = code if _ERROR_CODE.fullmatch(code) else "with no token"
-    raise CredentialError(f"the token endpoint answers {reply.status_code} {detail}")
+    def _checked(self, wallet: Wallet, reply: requests.Response) -> requests.Response:
+        """Authlib's errors quote the endpoint's own words, which may quote a secret."""
+        try:
+            answer = dict(reply.json())
+        except (ValueError, TypeError):
+            answer = {}
+        token = answer.get("access_token")
+        if reply.status_code < 300 and token and isinstance(token, str) and "error" not in answer:
+            return reply
+        if reply.status_code < 500:
+            wallet.reject()  # The client secret may have been rotated.
+        code = mask(str(answer.get("error", "")).encode(errors="replace"), wallet.values).decode()
+        detail = code if _ERROR_CODE.fullmatch(code) else "with no token"
+        if self._refresh and code == "invalid_grant":
+            detail += f": {self._refresh.remedy()}"
+        raise CredentialError(f"the token endpoint answers {reply.status_code} {detail}")
 
 
 def _lifetime_s(token: dict[str, Any]) -> float | None:

@@ -2,8 +2,9 @@
 
 import base64
 import os
+from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Any, Final
 
 from paceline.calls.credentials.renewal import (
     FETCH_TIMEOUT_S,
@@ -14,7 +15,7 @@ from paceline.calls.credentials.renewal import (
 )
 
 if TYPE_CHECKING:
-    from requests import Session
+    from requests import Response, Session
 
 STAND_IN: Final = "PACELINE_SECRET_MANAGER_URL"
 CACHE_S: Final = 300.0
@@ -26,7 +27,7 @@ _REFUSALS: Final = {
     404: "Secret Manager has no secret {}",
 }
 
-_secrets: dict[tuple[str | None, str, str], Renewing[str]] = {}
+_secrets: dict[str, Renewing[str]] = {}
 
 
 def backs_environment() -> bool:
@@ -36,37 +37,62 @@ def backs_environment() -> bool:
     return on_gcp and bool(env.get(STAND_IN) or not env.get("PUBSUB_EMULATOR_HOST"))
 
 
-def latest(name: str) -> Issued[str]:
+def latest(name: str, *, fresh: bool = False) -> Issued[str]:
+    if (url := _url(name)) not in _secrets:
+        _secrets.setdefault(url, Renewing(partial(_access, name), outlives_outages=True))
+    return _secrets[url].get(fresh=fresh)
+
+
+def supersede(name: str, value: str) -> None:
+    """Adds a version, and destroys the one before it, which would be billed for ever."""
+    payload = {"payload": {"data": base64.b64encode(value.encode()).decode()}}
+    response = _request("POST", name, ":addVersion", payload)
+    if response.status_code == 403:
+        raise CredentialError(f"adding a version to {name} needs the role secretVersionManager")
+    try:
+        number = int(response.json()["name"].rpartition("/")[2])
+    except (ValueError, LookupError, TypeError):
+        raise _no_verdict(response, name) from None
+    with suppress(SourceDown):
+        _request("POST", name, f"/versions/{number - 1}:destroy", {})
+
+
+def _access(name: str) -> tuple[str, float]:
+    response = _request("GET", name, "/versions/latest:access")
+    if response.status_code in _REFUSALS:
+        raise CredentialError(_REFUSALS[response.status_code].format(name))
+    try:
+        data = base64.b64decode(response.json()["payload"].get("data", ""))
+    except (ValueError, LookupError, TypeError):
+        raise _no_verdict(response, name) from None
+    value = data.decode(errors="replace").strip()
+    if not value or "\N{REPLACEMENT CHARACTER}" in value:
+        raise CredentialError(f"the secret {name} is empty or is not text")
+    return value, CACHE_S
+
+
+def _no_verdict(response: "Response", name: str) -> SourceDown:
+    return SourceDown(f"Secret Manager answers {response.status_code} for the secret {name}")
+
+
+def _url(name: str) -> str:
     if not (project := os.environ.get("GOOGLE_CLOUD_PROJECT")):
         raise CredentialError(f"set GOOGLE_CLOUD_PROJECT to read the secret {name}")
-    where = os.environ.get(STAND_IN), project, name
-    if where not in _secrets:
-        _secrets.setdefault(where, Renewing(partial(_access, *where), outlives_outages=True))
-    return _secrets[where].get()
+    return f"{os.environ.get(STAND_IN) or _ENDPOINT}/v1/projects/{project}/secrets/{name}"
 
 
-def _access(stand_in: str | None, project: str, name: str) -> tuple[str, float]:
+def _request(method: str, name: str, path: str, body: dict[str, Any] | None = None) -> "Response":
     from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError
 
-    url = f"{stand_in or _ENDPOINT}/v1/projects/{project}/secrets/{name}/versions/latest:access"
     try:
-        response = _session(anonymous=bool(stand_in)).get(url, timeout=FETCH_TIMEOUT_S)
+        session = _session(anonymous=bool(os.environ.get(STAND_IN)))
+        return session.request(method, _url(name) + path, json=body, timeout=FETCH_TIMEOUT_S)
     except DefaultCredentialsError:
         raise CredentialError(
             f"reading the secret {name} needs `gcloud auth application-default login`"
         ) from None
     except (OSError, GoogleAuthError):
         raise SourceDown(f"Secret Manager cannot be reached for the secret {name}") from None
-    if (status := response.status_code) in _REFUSALS:
-        raise CredentialError(_REFUSALS[status].format(name))
-    try:
-        data = base64.b64decode(response.json()["payload"].get("data", ""))
-    except (ValueError, LookupError, TypeError):
-        raise SourceDown(f"Secret Manager answers {status} for the secret {name}") from None
-    value = data.decode(errors="replace").strip()
-    if not value or "\N{REPLACEMENT CHARACTER}" in value:
-        raise CredentialError(f"the secret {name} is empty or is not text")
-    return value, CACHE_S
 
 
 @cache
