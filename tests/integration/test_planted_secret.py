@@ -1,6 +1,5 @@
 """A secret and a payload marker go through the whole stack, and are looked for everywhere."""
 
-import sqlite3
 from contextlib import closing
 
 import msgspec
@@ -9,6 +8,8 @@ from google import pubsub_v1
 from paceline.local import running
 from paceline.pipeline import topology
 from paceline.pipeline.messages import Envelope, Message
+from paceline.store.database import Database
+from paceline.store.schema import metadata
 from tests.support.waiting import free_port, wait_until
 
 SECRET_CORE = "planted0secret"
@@ -32,7 +33,12 @@ def watch_topics(project):
     return published
 
 
-def test_the_secret_is_nowhere_and_the_marker_is_in_no_log(project, api):
+def every_row(tx):
+    return repr([list(map(tuple, tx.execute(table.select()))) for table in metadata.sorted_tables])
+
+
+def test_the_secret_is_nowhere_and_the_marker_is_in_no_log(any_project, database_url, api, request):
+    project, on_postgres = any_project, database_url.startswith("postgresql")
     faults = {"rejected": [401], "throttled": [429], "cut": [None], "refused": [422]}
 
     def respond(call):
@@ -58,11 +64,13 @@ def test_the_secret_is_nowhere_and_the_marker_is_in_no_log(project, api):
     project.broker().publish(topology.JOBS, Message(f"{{{MARKER}".encode(), {"target": "api"}))
     wait_until(lambda: (counts := client.status().counts).succeeded == 4 and counts.dead >= 3)
 
-    with closing(sqlite3.connect(project.folder / ".paceline/store.db")) as store:
-        tables = store.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-        rows = repr([store.execute(f"SELECT * FROM {name}").fetchall() for (name,) in tables])
+    with closing(Database(database_url)) as store:
+        rows = store.read(every_row)
     state = [path for path in (project.folder / ".paceline").rglob("*") if path.is_file()]
+    state += project.folder.glob("store.db*")
     logs = service.output() + "".join(path.read_text() for path in state if path.suffix == ".log")
+    if on_postgres:  # It logs the statements that fail.
+        logs += request.getfixturevalue("postgres").log.read_text(errors="replace")
     places = {
         "messages": published(),
         "rows": rows,
@@ -72,7 +80,7 @@ def test_the_secret_is_nowhere_and_the_marker_is_in_no_log(project, api):
     }
     assert all(SECRET in seen.headers["Authorization"] for seen in api.calls)
     assert [place for place, text in places.items() if SECRET_CORE in text] == []
-    assert all("Bearer [secret]" in places[place] for place in ("rows", "files"))
+    assert "Bearer [secret]" in rows and (on_postgres or "Bearer [secret]" in places["files"])
     assert "THROTTLED" in places["messages"] and MARKER in places["messages"]
     assert "job.refused" in logs
     assert MARKER not in logs
