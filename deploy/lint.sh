@@ -9,8 +9,14 @@ sdk=$(realpath -m "${1:-$(dirname "$0")/../build/gcloud}")
 cd "$(dirname "$0")/.."
 
 # gcloud is pure Python, so this build runs on Arm too.
-[[ -d $sdk || $# -gt 0 ]] || micromamba create --yes --quiet --prefix "$sdk" --platform linux-64 \
-    --no-deps --channel conda-forge google-cloud-sdk
+if [[ ! -d $sdk && $# -eq 0 ]]; then
+    if ! command -v micromamba >/dev/null; then
+        echo "Install micromamba, or run: deploy/lint.sh FOLDER_OF_A_GOOGLE_CLOUD_SDK" >&2
+        exit 2
+    fi
+    micromamba create --yes --quiet --prefix "$sdk" --platform linux-64 \
+        --no-deps --channel conda-forge google-cloud-sdk
+fi
 program=$(find "$sdk" -maxdepth 4 -path '*/lib/gcloud.py' | head -n 1)
 PACELINE_TEST_GCLOUD=$(dirname "${program:?there is no lib/gcloud.py in $sdk}") \
     exec .venv/bin/pytest -q -rP tests/deploy/check_with_gcloud.py

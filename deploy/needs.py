@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import pairwise
 from typing import Any, Final, NamedTuple
 
 from deploy.errors import refuse
@@ -11,6 +12,7 @@ _REFERENCE: Final = re.compile(r"\$\{((?:[^{}]|\{key\})+)\}")
 _VARIABLE: Final = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SECRET: Final = re.compile(r"[A-Za-z0-9_-]{1,255}")
 _GROUP: Final = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
+_BEFORE_CODE: Final = re.compile(r"-[a-z]*[ce]")
 _FITS_AN_ACCOUNT: Final = re.compile(r"[a-z0-9-]{0,14}[a-z0-9]")
 
 Document = Mapping[str, Any]
@@ -53,15 +55,21 @@ def secrets(document: Document, environment: Iterable[str], reserved: Iterable[s
     return found
 
 
+def refresh_tokens(document: Document) -> Document:
+    """The part of the document whose secrets the function replaces as their provider does."""
+    tables = _auth_tables(document)
+    return {"refresh_tokens": [auth.get("refresh_token") for auth in tables]}
+
+
 def groups(document: Document, extra: Iterable[str]) -> dict[str, str]:
     """Each group, and the id of its workers' service account."""
-    names = {*_values_of("group", _without_schedules(document)), *extra}
+    names = {*_texts([target.get("group") for target in _targets(document).values()]), *extra}
     return {name: _account_for(name) for name in sorted(names)}
 
 
 def modules(document: Document) -> set[str]:
     """The top-level names of the task modules and credential hooks."""
-    hooks = _values_of("hook", _for_the_function(document))
+    hooks = _texts([auth.get("hook") for auth in _auth_tables(document)])
     tasks = _texts(document.get("tasks", ()))
     return {re.split(r"[.:]", name)[0] for name in (*tasks, *hooks)}
 
@@ -75,33 +83,37 @@ def _account_for(group: str) -> str:
     return f"paceline-group-{group}"
 
 
-def _without_schedules(value: Any) -> Any:
-    """Their payloads are data, whatever they look like."""
-    tables = {key: item for key, item in value.items() if key != "schedules"}
-    targets = tables.get("targets", {})
+def _targets(document: Document) -> dict[str, Document]:
+    targets = document.get("targets", {})
     if not (isinstance(targets, dict) and all(isinstance(t, dict) for t in targets.values())):
         refuse("paceline.toml: targets: expected a table of tables")
-    return tables
+    return targets
 
 
 def _for_the_function(document: Document) -> Document:
-    """A group's targets run on its workers, which have their own code and secrets."""
-    tables = _without_schedules(document)
-    targets = {name: t for name, t in tables.get("targets", {}).items() if "group" not in t}
-    return {**tables, "targets": targets}
+    """A group's workers have their own code and secrets, and a schedule's payload is only data."""
+    targets = {name: t for name, t in _targets(document).items() if "group" not in t}
+    return {**document, "targets": targets, "schedules": {}}
+
+
+def _auth_tables(document: Document) -> list[Document]:
+    tables = (target.get("auth") for target in _for_the_function(document)["targets"].values())
+    return [auth for auth in tables if isinstance(auth, dict)]
 
 
 def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, str):
         yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
+    elif isinstance(value, list):
+        for item in value:
             yield from _texts(item)
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _without_code(item) if key == "command" else _texts(item)
 
 
-def _values_of(key: str, table: Document) -> Iterator[str]:
-    for name, item in table.items():
-        if name == key and isinstance(item, str):
-            yield item
-        elif isinstance(item, dict) and name not in ("body", "query", "headers", "env"):
-            yield from _values_of(key, item)
+def _without_code(command: Any) -> Iterator[str]:
+    """In `sh -c CODE`, a `${NAME}` is the shell's own."""
+    for before, word in pairwise(["", *_texts(command)]):
+        if not _BEFORE_CODE.fullmatch(before):
+            yield word

@@ -100,18 +100,25 @@ def _app_yaml(options: argparse.Namespace) -> str:
 
 
 def _lists(document: needs.Document, options: argparse.Namespace) -> Upload:
-    secrets = needs.secrets(document, os.environ, (options.database_secret, options.token_secret))
+    ours = options.database_secret, options.token_secret
+    secrets = needs.secrets(document, os.environ, ours)
+    rotating = needs.secrets(needs.refresh_tokens(document), os.environ, ours)
     in_environment = {needs.secret_for(variable): variable for variable in options.env}
     return {
         "secrets": _pairs(secrets.named | in_environment),
-        "secret-prefixes": "".join(f"{prefix}\n" for prefix in sorted(secrets.prefixes)),
+        "secret-prefixes": _lines(secrets.prefixes),
+        "refresh-tokens": _lines({*rotating.named, *rotating.prefixes}),
         "function-env": ",".join(f"{v}={secret}:latest" for secret, v in in_environment.items()),
         "groups": _pairs(needs.groups(document, options.group)),
     }
 
 
 def _pairs(table: Mapping[str, str]) -> str:
-    return "".join(f"{key} {value}\n" for key, value in sorted(table.items()))
+    return _lines(f"{key} {value}" for key, value in table.items())
+
+
+def _lines(texts: Iterable[str]) -> str:
+    return "".join(f"{text}\n" for text in sorted(texts))
 
 
 def _by_name(folder: Path, paths: Iterable[Path]) -> Upload:

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # Secret Manager. $scratch/secrets has a line of "SECRET [VARIABLE]" for each that the function
 # needs, and $scratch/secret-prefixes one for each family that a job's key chooses from.
+# $scratch/refresh-tokens names those of either kind that the function itself keeps up to date.
 
 check_secrets() {
     local secret variable missing=''
@@ -24,16 +25,28 @@ store_secrets() {
 
     while read -r -u 4 secret variable; do
         share_secret "$secret" "$function_account"
+        if is_refresh_token "$secret"; then
+            grant "$function_account" secretmanager.secretVersionManager \
+                secrets add-iam-policy-binding "$secret"
+            if is_stored "$secret"; then
+                say "Keeping $secret, since its provider may have replaced the token given here."
+                continue
+            fi
+        fi
         [[ -z $variable || -z ${!variable:-} ]] || put_secret "$secret" "${!variable}"
     done 4<"$scratch/secrets"
 
     # A grant by prefix covers the tenants that are added later.
     while read -r -u 4 prefix; do
         local name=projects/$project_number/secrets/$prefix
-        grant_on_project "$function_account" secretmanager.secretAccessor \
-            "title=paceline $prefix,expression=resource.name.startsWith(\"$name\")"
+        local family="title=paceline $prefix,expression=resource.name.startsWith(\"$name\")"
+        grant_on_project "$function_account" secretmanager.secretAccessor "$family"
+        ! is_refresh_token "$prefix" ||
+            grant_on_project "$function_account" secretmanager.secretVersionManager "$family"
     done 4<"$scratch/secret-prefixes"
 }
+
+is_refresh_token() { has "$(<"$scratch/refresh-tokens")" "$1"; }
 
 # share_secret SECRET EMAIL...
 share_secret() {

@@ -9,7 +9,8 @@ from pathlib import Path
 from tests.deploy import gcloud_stand_in
 
 ROOT = Path(__file__).parents[2]
-KNOWN_FLAGS = ROOT.parent / "shared/cases/gcloud-flags.json"
+KNOWN_FLAGS = Path(__file__).with_name("gcloud_flags.json")
+"""All the flags of each command that the scripts use. For another, see its --help."""
 PROJECT = "acme-prod"
 REGION = "us-central1"
 API_TOKEN = 'the-API\'s "token" $HOME'
@@ -18,6 +19,10 @@ CONFIG = """
 url = "https://api.invalid/users"
 headers = { Authorization = "Bearer ${API_TOKEN}", X-Shop = "${SHOP_{key}}" }
 key = "shop"
+
+[targets.contacts]
+url = "https://crm.invalid/"
+auth = { token_url = "https://crm.invalid/token", client_id = "me", refresh_token = "${CRM_{key}}" }
 
 [targets.invoice]
 url = "https://billing.invalid/"
@@ -44,7 +49,7 @@ def unknown_flags(calls):
         (command, flag)
         for command, _, flags in map(gcloud_stand_in.parse, calls)
         for flag in flags
-        if f"--{flag}" not in known[command] + known["_global"]
+        if flag not in f"{known[command]} {known['_global']}".split()
     }
 
 
@@ -65,6 +70,7 @@ class Cloud:
             "NO_GCE_CHECK": "True",
             "API_TOKEN": API_TOKEN,
             "SHOP_A": "token-of-shop-a",
+            "CRM_A": "first-refresh-token",
         }
         self.write("paceline.toml", CONFIG)
         (folder / "state.json").write_text(json.dumps(state or gcloud_stand_in.empty_project()))
@@ -120,7 +126,7 @@ class Cloud:
         )
         assert done.returncode == expect, done.stdout
         self.calls = [json.loads(line) for line in log.read_text().splitlines()]
-        assert not (KNOWN_FLAGS.exists() and unknown_flags(self.calls))
+        assert not unknown_flags(self.calls)
         assert not list(self.folder.glob("paceline.*")), "the staged files were left behind"
         return done.stdout
 

@@ -22,17 +22,22 @@ class Runtime(ExitStack):
         super().__init__()
         self._cloud = cloud
         self._environments = {}
+        self.uploads = cloud.uploads
         self._emulator = self.enter_context(Emulator())
         self._secret_manager = self.enter_context(Api())
         self._secret_manager.respond = self._access_secret
         self.emulator_host = self._emulator.host
         self.broker = Broker(PROJECT, self.emulator_host)
-        self.ports = {
-            name: free_port() for name in ("paceline", "paceline-function", "third-party-service")
-        }
-        self.urls = {name: f"http://127.0.0.1:{port}" for name, port in self.ports.items()}
-        cloud.set(urls=self.urls)
+        self.ports, self.urls = {}, {}
+        for name in ("paceline", "paceline-function", "third-party-service"):
+            self.new_address(name)
         cloud.env["PUBSUB_EMULATOR_HOST"] = self.emulator_host
+
+    def new_address(self, name):
+        """For the service's next version, which starts while the last still runs."""
+        self.ports[name] = free_port()
+        self.urls[name] = f"http://127.0.0.1:{self.ports[name]}"
+        self._cloud.set(urls=self.urls)
 
     def create_subscriptions(self):
         for name, flags in self._cloud.state["pubsub subscriptions"].items():
@@ -54,7 +59,7 @@ class Runtime(ExitStack):
         return self._start(name, flags["base-image"], command, env, flags["service-account"])
 
     def start_service(self, name):
-        app = yaml.safe_load((self._cloud.uploads / name / "app.yaml").read_text())
+        app = yaml.safe_load((self.uploads / name / "app.yaml").read_text())
         env = {**app["env_variables"], "GAE_ENV": "standard", "GOOGLE_CLOUD_PROJECT": PROJECT}
         command = app["entrypoint"].replace(" :$PORT", " 127.0.0.1:$PORT")
         assert command != app["entrypoint"]
@@ -62,7 +67,7 @@ class Runtime(ExitStack):
 
     def _start(self, name, runtime, command, env, account):
         """Returns once it listens or has ended. Its output so far is `process.output()`."""
-        folder, port = self._cloud.uploads / name, self.ports.get(name) or free_port()
+        folder, port = self.uploads / name, self.ports.get(name) or free_port()
         env |= {
             "PATH": f"{self._install(folder, runtime)}/bin:/usr/bin:/bin",
             "HOME": str(self._cloud.folder),
@@ -81,7 +86,7 @@ class Runtime(ExitStack):
                 stderr=file,
                 start_new_session=True,
             )
-        self.callback(_kill, process)
+        self.callback(kill, process)
         process.output = log.read_text
         wait_until(lambda: is_listening(port) or process.poll() is not None, timeout=120)
         return process
@@ -111,7 +116,7 @@ class Runtime(ExitStack):
         return 200, {"payload": {"data": data}}
 
 
-def _kill(process):
+def kill(process):
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()

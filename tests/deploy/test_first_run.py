@@ -24,6 +24,7 @@ def test_pubsub_is_the_topology_that_the_code_expects(first_run):
     function = first_run.state["run services"]["paceline-function"]
     assert int(jobs["ack-deadline"]) > int(function["timeout"]) == topology.FUNCTION_TIMEOUT_S
     assert jobs["dead-letter-topic"] == topology.DEAD_LETTERS
+    assert (jobs["min-retry-delay"], jobs["max-delivery-attempts"]) == ("10s", "5")
     assert jobs["push-endpoint"] == f"https://paceline-function-{NUMBER}.{REGION}.run.app/"
     assert jobs["push-auth-service-account"] == account("push")
     assert "no-allow-unauthenticated" in function
@@ -43,6 +44,8 @@ def test_each_account_may_do_its_job_and_no_more(first_run):
         ("storage.admin", f"gs://staging.{PROJECT}.appspot.com"),
     }
     credentials = {(read, "paceline-API_TOKEN"), (read, "paceline-SHOP_A"), (read, PROJECT)}
+    renew = "secretmanager.secretVersionManager"
+    credentials |= {(read, "paceline-CRM_A"), (renew, "paceline-CRM_A"), (renew, PROJECT)}
     dispatch = {(pull, topology.TASK_QUEUE), (pull, topology.DEAD_LETTERS), (publish, GROUP)}
     expected = {
         account("function"): both | credentials,
@@ -60,8 +63,12 @@ def test_each_account_may_do_its_job_and_no_more(first_run):
     }
     grants = first_run.state["grants"]
     assert {member: first_run.rights(member) for member, *_ in grants} == expected
-    [condition] = [g[4] for g in grants if g[1:3] == [f"roles/{read}", "projects"]]
-    assert condition.endswith(f'startsWith("projects/{NUMBER}/secrets/paceline-SHOP_")')
+    for role, families in ((read, ["CRM_", "SHOP_"]), (renew, ["CRM_"])):
+        conditions = [g[4] for g in grants if g[1:3] == [f"roles/{role}", "projects"]]
+        assert [condition.partition("expression=")[2] for condition in conditions] == [
+            f'resource.name.startsWith("projects/{NUMBER}/secrets/paceline-{family}")'
+            for family in families
+        ]
 
 
 def test_the_steps_come_in_an_order_that_loses_nothing(first_run):
@@ -91,6 +98,7 @@ def test_secrets_reach_secret_manager_and_nothing_else(first_run):
     url = f"postgresql://paceline:{password}@/paceline?host={socket}"
     assert first_run.secret("paceline-database-url") == url
     assert first_run.secret("paceline-API_TOKEN") == API_TOKEN
+    assert first_run.secret("paceline-CRM_A") == "first-refresh-token"
     assert "paceline-ONLY_ON_WORKERS" not in first_run.state["secrets"]
 
     uploaded = [path for path in first_run.uploads.rglob("*") if path.is_file()]

@@ -39,6 +39,10 @@ def test_data_and_comments_need_nothing():
         [targets.a]
         body = { group = "admins", hook = "on:save" }
         auth = { hook = "vault.client:token" }
+        [targets.b]
+        form = { group = "admins", hook = "on:save" }
+        [targets.c]
+        command = ["sh", "-ec", 'gzip "${1%.gz}" > ${HOME}/out', "sh", "{file}"]
         [schedules.s]
         payload = { text = "${PRICE}", group = "x" }
     """)

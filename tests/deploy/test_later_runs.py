@@ -8,6 +8,8 @@ def test_a_second_run_upgrades_and_creates_nothing(deployed):
     old = ["paceline/paceline-20200101t000000", "paceline/paceline-20200102t000000"]
     deployed.set(versions=["default/paceline-1", *old])
     before = deployed.state
+    before["secrets"]["paceline-CRM_A"]["values"].append("newer than the variable's")
+    deployed.set(**before)
     del deployed.env["API_TOKEN"]  # Once stored, it need not be at hand.
     deployed.env["SHOP_A"] = "rotated"
     deployed.run("deploy")

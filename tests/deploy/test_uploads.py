@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from contextlib import suppress
 
 import psycopg
@@ -12,8 +13,9 @@ import yaml
 from paceline.pipeline import topology
 from paceline.pipeline.messages import Message
 from tests.deploy.cloud import API_TOKEN
-from tests.deploy.gcloud_stand_in import parse
-from tests.deploy.runtime import Runtime
+from tests.deploy.runtime import Runtime, kill
+from tests.deploy.upgrade import NEW_COLUMN, deployed_in_order, flowing, next_release
+from tests.support.api import Api
 from tests.support.waiting import wait_until
 
 CONFIG = """
@@ -22,6 +24,9 @@ tasks = ["myapp.tasks"]
 [targets.create-user]
 url = "{url}/users"
 headers = {{ Authorization = "Bearer ${{API_TOKEN}}" }}
+
+[targets.flow]
+url = "{flow_url}/flow/old"
 
 [targets.report]
 command = ["sh", "bin/report.sh", "{{day}}"]
@@ -37,8 +42,16 @@ def greet(payload):
 """
 
 
-def write_application(cloud, api):
-    cloud.write("paceline.toml", CONFIG.format(url=api.url))
+@pytest.fixture
+def flow_api():
+    """Slow enough to have calls in flight at every step of an upgrade."""
+    with Api() as server:
+        server.respond = lambda call: time.sleep(0.15) or (200, {})
+        yield server
+
+
+def write_application(cloud, api, flow_api):
+    cloud.write("paceline.toml", CONFIG.format(url=api.url, flow_url=flow_api.url))
     cloud.write("myapp/__init__.py", "")
     cloud.write("myapp/tasks.py", TASKS)
     cloud.write("bin/report.sh", 'echo "report of $1"')
@@ -61,18 +74,52 @@ def count_finished(project):
     return counts["succeeded"], counts["dead"]
 
 
+def upgrade_while_jobs_flow(cloud, gcp, deploys, old, api):
+    """`old` has the running processes, by name. Returns how many jobs there were."""
+
+    def await_jobs_by_both_routes():
+        wanted = {len(published), len(published) + 1}
+        wait_until(lambda: wanted <= {call.json["n"] for call in api.accepted}, timeout=120)
+
+    gcp.uploads = next_release(gcp.uploads)
+    with flowing(gcp.broker) as published:
+        await_jobs_by_both_routes()
+        for name, flags in deploys.items():
+            if name == "paceline-schema-check":
+                assert gcp.start_function(name, flags).poll() is None
+            elif name == "paceline-function":
+                gcp.new_address(name)
+                assert gcp.start_function(name, flags).poll() is None
+                gcp.broker.provision(gcp.urls[name])
+                old[name].terminate()  # Cloud Run lets its requests finish.
+                old[name].wait(120)
+            elif name == "paceline":
+                gcp.new_address(name)
+                assert gcp.start_service(name).poll() is None
+                start_cron(cloud, gcp.urls[name])
+                kill(old[name])  # App Engine may not.
+            else:
+                continue
+            await_jobs_by_both_routes()
+    wait_until(lambda: {call.json["n"] for call in api.accepted} == set(published), timeout=120)
+    assert (api.calls[0].path, api.calls[-1].path) == ("/flow/old", "/flow/new")
+    return len(published)
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_the_uploads_deliver_jobs_for_a_laptop_with_only_a_token(cloud, postgres, api, project):
-    write_application(cloud, api)
+def test_the_uploads_deliver_jobs_through_an_upgrade_and_for_a_laptop_with_only_a_token(
+    cloud, postgres, api, flow_api, project
+):
+    """One test, since installing and starting the uploads takes most of its time."""
+    write_application(cloud, api, flow_api)
     database_url = postgres.new_database()
     cloud.env |= {"PACELINE_DATABASE_URL": database_url, "GREETING": "Hello"}
     with Runtime(cloud) as gcp, psycopg.connect(database_url, autocommit=True) as database:
         cloud.run("deploy", "--existing-database", "--demo-api", "--include=bin", "--env=GREETING")
         files = [path for path in cloud.uploads.rglob("*") if path.is_file()]
         assert not [path for path in files if path.read_bytes() == b"private"]
-        parsed = map(parse, cloud.calls)
-        deploys = {words[0]: flags for command, words, flags in parsed if command == "run deploy"}
+        deploys = deployed_in_order(cloud.calls)
 
         # The check starts only if it could migrate.
         check = "paceline-schema-check", deploys["paceline-schema-check"]
@@ -80,16 +127,14 @@ def test_the_uploads_deliver_jobs_for_a_laptop_with_only_a_token(cloud, postgres
         failed = gcp.start_function(*check)
         assert failed.poll() and "another program's tables" in failed.output(), failed.output()
         database.execute("DROP TABLE jobs")
-        started = [gcp.start_function(*check)]
-        assert started[0].poll() is None, started[0].output()
+        passed = gcp.start_function(*check)
+        assert passed.poll() is None, passed.output()
         assert database.execute("SELECT count(*) FROM jobs").fetchone() == (0,)
 
-        started += [
-            gcp.start_function("paceline-function", deploys["paceline-function"]),
-            gcp.start_service("third-party-service"),
-            gcp.start_service("paceline"),
-        ]
-        for process in started:
+        function = "paceline-function"
+        started = {function: gcp.start_function(function, deploys[function])}
+        started |= {name: gcp.start_service(name) for name in ("third-party-service", "paceline")}
+        for process in started.values():
             assert process.poll() is None, process.output()
         gcp.create_subscriptions()
         start_cron(cloud, gcp.urls["paceline"])
@@ -97,6 +142,9 @@ def test_the_uploads_deliver_jobs_for_a_laptop_with_only_a_token(cloud, postgres
         assert "ok: a job went from the jobs topic" in cloud.run("smoke")
         users = requests.get(gcp.urls["third-party-service"] + "/users", timeout=60).json()
         assert users["users"] == [{"name": "Smoke test"}]
+
+        flowed = upgrade_while_jobs_flow(cloud, gcp, deploys, started, flow_api)
+        database.execute(f"SELECT {NEW_COLUMN} FROM jobs")
 
         project.env = {
             "PACELINE_URL": gcp.urls["paceline"],
@@ -109,15 +157,16 @@ def test_the_uploads_deliver_jobs_for_a_laptop_with_only_a_token(cloud, postgres
         client = project.client()
         assert client.submit("greet", {"name": "Ada"}).result(timeout=60) == "Hello, Ada"
         assert "report of Monday" in str(client.submit("report", {"day": "Monday"}).result(60))
-        assert count_finished(project) == (53, 0)
+        assert count_finished(project) == (flowed + 53, 0)
 
         # What Pub/Sub gave up pushing is delivered after all, or listed if it cannot be read.
         for data in (b'{"n": 50}', b"not JSON"):
             gcp.broker.publish(topology.DEAD_LETTERS, Message(data, {"target": "create-user"}))
-        wait_until(lambda: count_finished(project) == (54, 1))
+        wait_until(lambda: count_finished(project) == (flowed + 54, 1))
         assert api.calls[-1].json == {"n": 50}
 
         waiting = client.submit("create-user", {}, delay=3600)
         assert "unfinished jobs: 1" in cloud.run("teardown", "--yes", expect=2)
         project.run("cancel", waiting.id)
         assert "ok: no job is unfinished" in cloud.run("teardown", "--yes")
+        assert sorted(call.json["n"] for call in flow_api.calls) == list(range(flowed))
