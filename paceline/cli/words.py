@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Final
@@ -44,7 +45,7 @@ def one_line(text: str, most: int = 500) -> str:
 
 
 def echo(text: str = "", err: bool = False) -> None:
-    """Control characters are written as JSON escapes, so that they cannot drive the terminal."""
+    """Characters that could drive the terminal, or that it lacks, are written as JSON escapes."""
     click.echo(_UNUSUAL.sub(_escape, text), err=err)
 
 
@@ -64,6 +65,6 @@ def echo_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 def _escape(found: re.Match[str]) -> str:
     character = found[0]
-    if character.isprintable():
+    if character.isprintable() and character.encode(sys.stdout.encoding or "utf-8", "ignore"):
         return character
     return "\\u007f" if character == "\x7f" else json.dumps(character)[1:-1]

@@ -80,6 +80,8 @@ def test_other_peoples_text_cannot_drive_the_terminal(run, service):
     for line in ("show a", "jobs", "jobs --causes", "status"):
         assert run(line).replace("\n", "").isprintable()
     assert run("show a --json")["job"]["input"] == {"text": text}
+    narrow = CliRunner(charset="cp1251").invoke(main, "show a --json")
+    assert json.loads(narrow.stdout)["job"]["input"] == {"text": text}
 
 
 def test_status_leads_with_what_matters(run, service):
