@@ -1,16 +1,21 @@
 import math
 from random import Random
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
 from paceline.calls.action import MAX_REPLY_BYTES
 from paceline.errors import InputError, Unavailable
-from paceline.jobs.claims import Exchange
+from paceline.jobs.claims import Claim, Exchange, Grant
+from paceline.jobs.payloads import MAX_PAYLOAD_BYTES
+from paceline.jobs.submission import MAX_NAME_LENGTH
 from paceline.operations import jobs, lanes
 from paceline.replies import MAX_WAIT_S, Outcome, Quota
+from paceline.store.bulk import BUDGET_BYTES
 from paceline.store.jobs.dispatch import lapse_leases
 from paceline.workers.courier import Courier
+from paceline.workers.roster import MAX_SLOTS
 from paceline.workers.share import Share
 
 
@@ -37,6 +42,14 @@ def test_a_limit_holds_over_the_whole_group(service):
     for worker in "abc":
         service.run_one(Outcome.SUCCESS, worker)
     assert not service.work("d", slots=4).claims
+
+
+def test_the_largest_grant_fits_in_a_response_of_app_engine():
+    longest = "\U0001f600" * MAX_NAME_LENGTH
+    claim = Claim(2**63, "t" * 16, longest, "t" * 100, longest, b"", "k" * 64, 1000, "d" * 25)
+    without_payloads = len(msgspec.json.encode(Grant(0.0, (claim,) * MAX_SLOTS)))
+    in_base64 = (BUDGET_BYTES + MAX_PAYLOAD_BYTES) * 4 / 3
+    assert without_payloads + in_base64 < 32 * 2**20
 
 
 def test_odd_reports_are_made_harmless(service):
