@@ -1,9 +1,10 @@
 """What an operator can do: cancel and replay jobs, pause lanes and change their limits."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Row, func, or_, select, update
 
 from paceline.jobs import lifecycle
@@ -27,29 +28,23 @@ def cancel(db: Database, wanted: JobFilter) -> int:
         changes.move(job, lifecycle.cancel(job.progress, changes.tx.now, job.progress.cause))
 
     return sum(
-        _each(db, change, *conditions(wanted), jobs.c.state == state.value, ~jobs.c.cancelling)
+        _each(db, change, *conditions(part), jobs.c.state == state.value, ~jobs.c.cancelling)
+        for part in _in_parts(db, wanted)
         for state in states
     )
 
 
-def leave_tombstones(tx: Transaction, ids: Collection[str]) -> list[str]:
+def leave_tombstones(tx: Transaction, ids: Sequence[str]) -> None:
     """Ids that are not recorded may still be in Pub/Sub. They are cancelled as they arrive."""
-    known = set(tx.execute(select(jobs.c.id).where(jobs.c.id.in_(ids))).scalars())
-    unknown = [job_id for job_id in dict.fromkeys(ids) if job_id not in known]
-    stones = [
-        NewJob(
-            Submission(TOMBSTONE, Raw(b"null"), job_id, origin="generated"),
-            TOMBSTONE,
-            "(not arrived)",
-        )
-        for job_id in unknown
-    ]
-    with Changes(tx) as changes:
-        intake = Intake(changes, stones)
-        for stone in stones:
-            intake.add(stone)
-        intake.write()
-    return unknown
+    known = _seqs_of(tx, ids)
+    for unknown in _batches([job_id for job_id in dict.fromkeys(ids) if job_id not in known]):
+        given = (Submission(TOMBSTONE, Raw(b"null"), id, origin="generated") for id in unknown)
+        stones = [NewJob(job, TOMBSTONE, "(not arrived)") for job in given]
+        with Changes(tx) as changes:
+            intake = Intake(changes, stones)
+            for stone in stones:
+                intake.add(stone)
+            intake.write()
 
 
 def replay(db: Database, wanted: JobFilter) -> int:
@@ -68,7 +63,8 @@ def replay(db: Database, wanted: JobFilter) -> int:
         changes.move(job, lifecycle.replay(job.progress, key, job.chain is not None, now))
 
     return sum(
-        _each(db, change, *conditions(wanted), jobs.c.state == state.value, *sendable)
+        _each(db, change, *conditions(part), jobs.c.state == state.value, *sendable)
+        for part in _in_parts(db, wanted)
         for state in states
         if state in (State.DEAD, State.CANCELLED)
     )
@@ -112,6 +108,28 @@ def _set(changes: Changes, name: str, **values: Any) -> Sequence[Row[*tuple[Any,
     for queue in changes.track(tx.execute(backlog)):
         queue.wake(lifecycle.READY, tx.now)
     return rows
+
+
+def _in_parts(db: Database, wanted: JobFilter) -> list[JobFilter]:
+    """A statement can name only so many ids. The oldest come first, to keep order keys' order."""
+    if not wanted.ids or len(wanted.ids) <= BATCH:
+        return [wanted]
+    seqs = db.read(_seqs_of, wanted.ids)
+    return [replace(wanted, ids=ids) for ids in _batches(sorted(seqs, key=seqs.__getitem__))]
+
+
+def _seqs_of(tx: Transaction, ids: Sequence[str]) -> dict[str, int]:
+    """Of those that are recorded, each with its latest job's."""
+    latest = select(jobs.c.id, func.max(jobs.c.seq)).group_by(jobs.c.id)
+    return {
+        job_id: seq
+        for some in _batches(ids)
+        for job_id, seq in tx.execute(latest.where(jobs.c.id.in_(some)))
+    }
+
+
+def _batches(ids: Sequence[str]) -> list[tuple[str, ...]]:
+    return [tuple(ids[start : start + BATCH]) for start in range(0, len(ids), BATCH)]
 
 
 def _each(db: Database, change: Callable[[Changes, StoredJob], None], *where: Any) -> int:
