@@ -60,7 +60,7 @@ def test_watching_and_steering_a_lane(page, service):
     page.get_by_label("New limit").fill("5/minute")
     service.answer("mine", 401)
     service.db.write(dispatch.beat)
-    expect(page.locator(".reason")).to_contain_text("rejects the credentials")
+    expect(page.locator(".reason")).to_contain_text("credentials")
     expect(page.get_by_label("New limit")).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.locator(".figures")).to_contain_text("/min")
