@@ -1,6 +1,6 @@
-"""Large files: queueing a million rows, the wait for the first call, and writing the results.
+"""Large files: queueing the rows, the wait for the first call, and writing the results.
 
-PACELINE_BENCHMARK_ROWS sets another size.
+`python -m benchmarks.files ROWS` runs it at another size.
 """
 
 import csv
@@ -14,17 +14,17 @@ from pathlib import Path
 
 from benchmarks.harness import PACELINE, demo_api, get_json, print_table, user
 
-ROWS = int(os.environ.get("PACELINE_BENCHMARK_ROWS", 1_000_000))
+ROWS = 200_000
 _BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
-def write_export(path: Path) -> None:
+def write_export(path: Path, count: int) -> None:
     with path.open("w", newline="") as file:
         rows = csv.writer(file)
         rows.writerow([*user(0), "city", "postcode", "note"])
         rows.writerows(
             [*user(n).values(), "São Paulo", f"{n % 99_999:05}", "Met in May, call back" * (n % 2)]
-            for n in range(ROWS)
+            for n in range(count)
         )
 
 
@@ -59,8 +59,8 @@ def first_call_s(folder: Path, file: Path) -> float:
     return float(called_at) - checked_at
 
 
-def rows(folder: Path) -> Iterator[tuple[str, ...]]:
-    write_export(file := folder / "users.csv")
+def rows(folder: Path, count: int) -> Iterator[tuple[str, ...]]:
+    write_export(file := folder / "users.csv", count)
     send = ("send", file.name, "--to", "http://127.0.0.1/users")
     yield "`send --dry-run`", *measure(folder, *send, "--dry-run")
     yield "`send --no-wait`", *measure(folder, *send, "--no-wait")
@@ -69,6 +69,11 @@ def rows(folder: Path) -> Iterator[tuple[str, ...]]:
     yield "`send`, from checked to the first call", f"{first_call_s(fresh, file):.2f} s", "", ""
 
 
-def main() -> None:
+def main(count: int = ROWS) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        print_table((f"{ROWS:,} rows of CSV", "time", "CPU", "peak memory"), rows(Path(scratch)))
+        header = (f"{count:,} rows of CSV", "time", "CPU", "peak memory")
+        print_table(header, rows(Path(scratch), count))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

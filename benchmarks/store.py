@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 from importlib import import_module
@@ -25,10 +26,11 @@ from paceline.jobs.lifecycle import State
 from paceline.pipeline.services import Services
 from paceline.store import tokens
 from paceline.store.database import Transaction
+from paceline.store.schema import metadata
 
 JOBS: Final = 1_000_000
 LANE_COUNTS: Final = (4, 10_000)
-_REPEATS: Final = 7
+_REPEATS: Final = 5
 _TARGETS: Final = ("old", "new", "rare")
 
 # The first half of the jobs and of the lanes belong to "old", so a page of those lies behind all
@@ -102,38 +104,53 @@ CASES: Final = {
 
 def main(jobs: int = JOBS) -> None:
     columns = {}
-    with import_module("tests.support.postgres").Postgres() as postgres:
-        for lanes in LANE_COUNTS:
-            columns[f"SQLite, {lanes:,} lanes"] = dict(_measure(None, jobs, lanes))
-            url = postgres.new_database()
-            columns[f"PostgreSQL, {lanes:,} lanes"] = dict(_measure(url, jobs, lanes))
+    for lanes in LANE_COUNTS:
+        with (
+            import_module("tests.support.postgres").Postgres() as postgres,
+            tempfile.TemporaryDirectory() as scratch,
+            ThreadPoolExecutor() as pool,
+        ):
+            targets = (f'[targets.{name}]\nurl = "http://127.0.0.1/"\n' for name in _TARGETS)
+            Path(scratch, "paceline.toml").write_text("".join(targets))
+            urls = {"SQLite": None, "PostgreSQL": postgres.new_database()}
+            settings = [Settings(folder=Path(scratch), database_url=url) for url in urls.values()]
+            # Filled side by side, and only then measured one at a time.
+            filled = list(pool.map(partial(_filled, jobs=jobs, lanes=lanes), settings))
+            for name, services in zip(urls, filled, strict=True):
+                with closing(services.db):
+                    columns[f"{name}, {lanes:,} lanes"] = dict(_measure(services, jobs))
     print(f"Milliseconds to answer with {jobs:,} jobs stored; the median of {_REPEATS}.\n")
     rows = ([case, *(f"{times[case]:.0f}" for times in columns.values())] for case in CASES)
     print_table(["", *columns], rows)
 
 
-def fill(tx: Transaction, jobs: int, lanes: int) -> None:
+def _filled(settings: Settings, jobs: int, lanes: int) -> Services:
+    services = Services(settings)
+    services.db.write(_fill, jobs, lanes)
+    if settings.database_url:  # As autovacuum has, by the time that a store is this large.
+        with services.db.engine.connect() as direct:
+            direct.execution_options(isolation_level="AUTOCOMMIT").exec_driver_sql("VACUUM ANALYZE")
+    return services
+
+
+def _fill(tx: Transaction, jobs: int, lanes: int) -> None:
+    indexes = metadata.tables["jobs"].indexes
+    for index in indexes:  # Building them afterwards is quicker.
+        index.drop(tx.connection)
     tx.execute(text(_QUEUES.format(lanes=lanes)))
     tx.execute(text(_JOBS.format(jobs=jobs, lanes=lanes, now=tx.now)), {"body": _BODY})
+    for index in indexes:
+        index.create(tx.connection)
     for statement in _REST:
         tx.execute(text(statement))
 
 
-def _measure(database_url: str | None, jobs: int, lanes: int) -> Iterator[tuple[str, float]]:
-    with tempfile.TemporaryDirectory() as scratch:
-        targets = (f'[targets.{name}]\nurl = "http://127.0.0.1/"\n' for name in _TARGETS)
-        Path(scratch, "paceline.toml").write_text("".join(targets))
-        services = Services(Settings(folder=Path(scratch), database_url=database_url))
-        with closing(services.db) as db:
-            db.write(fill, jobs, lanes)
-            if database_url:  # As autovacuum has, by the time that a store is this large.
-                with db.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as direct:
-                    direct.exec_driver_sql("VACUUM ANALYZE")
-            admin = _sign_in(services, "admin", Access(Role.ADMIN))
-            scoped = _sign_in(services, "scoped", Access(Role.VIEWER, ("old", "rare")))
-            for case, path in CASES.items():
-                browser = scoped if case.startswith("scoped") else admin
-                yield case, _median_ms(partial(_get, browser, path.format(middle=jobs // 2 + 20)))
+def _measure(services: Services, jobs: int) -> Iterator[tuple[str, float]]:
+    admin = _sign_in(services, "admin", Access(Role.ADMIN))
+    scoped = _sign_in(services, "scoped", Access(Role.VIEWER, ("old", "rare")))
+    for case, path in CASES.items():
+        browser = scoped if case.startswith("scoped") else admin
+        yield case, _median_ms(partial(_get, browser, path.format(middle=jobs // 2 + 20)))
 
 
 def _sign_in(services: Services, name: str, access: Access) -> FlaskClient:
