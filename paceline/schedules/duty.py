@@ -94,10 +94,11 @@ class Ticker:
     def settle(self, timed: bool = True) -> bool:
         """Says whether any job had ended."""
         firer, started = self._current_firer(), time.monotonic()
-        if names := self._db.read(firer.with_ended_jobs):
-            self._db.write(firer.attend, names, timed)
-        else:
+        names = self._db.read(firer.with_ended_jobs)
+        if len(names) < BATCH:  # It looked at every run under way, which is slow with many.
             self._poll_at = started + max(_POLL_S, (time.monotonic() - started) / _POLL_SHARE)
+        if names:
+            self._db.write(firer.attend, set(names), timed)
         return bool(names)
 
     def _current_firer(self) -> Firer:

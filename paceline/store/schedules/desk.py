@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Final
 
 from msgspec.structs import asdict, astuple
-from sqlalchemy import Row, and_, bindparam, delete, insert, select, text, update
+from sqlalchemy import Row, and_, bindparam, delete, select, text, update
 
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
@@ -13,6 +13,7 @@ from paceline.schedules.config import Schedule, decode_schedule
 from paceline.schedules.firings import Firing, FiringState, JobEnd, Reason, Standing
 from paceline.schedules.planner import Planner
 from paceline.schedules.runs import Dependency, Runs
+from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.database import Transaction
 from paceline.store.jobs.changes import Changes
 from paceline.store.schema.jobs import jobs
@@ -36,11 +37,12 @@ _WATCHED: Final = (
     .select_from(firings.outerjoin(jobs, ITS_JOB))
     .where(text(WATCHED), firings.c.schedule.in_(_NAMES))
 )
-_SAVE_STANDING: Final = update(schedules).where(schedules.c.name == bindparam("of"))
+_SAVE_STANDING: Final = BulkUpdate(schedules, (*Standing.__struct_fields__, "name"))
+_WANT: Final = update(schedules).where(schedules.c.name == bindparam("of"))
 _SAVE_FIRING: Final = update(firings).where(
     firings.c.schedule == bindparam("of"), firings.c.number == bindparam("nth")
 )
-_ADD_FIRING: Final = insert(firings)
+_ADD_FIRING: Final = BulkInsert(firings, Firing.__struct_fields__)
 _TRIM: Final = delete(firings).where(
     firings.c.schedule == bindparam("of"), firings.c.number <= bindparam("nth"), ~firings.c.watched
 )
@@ -124,18 +126,18 @@ class Desk:
             if (redefined or partly) and planner.needs_a_look:
                 standing.wake_at = self._now
             if standing != before:
-                standings.append(asdict(standing) | {"of": name})
+                standings.append((*astuple(standing), name))
             ended = standing.succeeded_at != before.succeeded_at
             if redefined or ended or standing.failed_at != before.failed_at:
                 news.append(name)
-        self._each(_SAVE_STANDING, standings)
+        _SAVE_STANDING(self._tx, standings)
         self._save_firings()
         wants = [
             {"of": name, "wanted_at": time, "wake_at": self._now}
             for planner in self.planners.values()
             for name, time in planner.runs.wants.items()
         ]
-        self._each(_SAVE_STANDING, sorted(wants, key=lambda want: want["wanted_at"]))
+        self._each(_WANT, sorted(wants, key=lambda want: want["wanted_at"]))
         if news:
             self._tx.execute(_WAKE_DEPENDENTS, {"names": news, "wake_at": self._now})
 
@@ -144,7 +146,7 @@ class Desk:
         for name, planner in self.planners.items():
             for firing in planner.runs.firings:
                 if (saved := self._saved_firings.get((name, firing.number))) is None:
-                    added.append(asdict(firing))
+                    added.append(astuple(firing))
                     if firing.number % _TRIM_EVERY == 0:
                         trimmed.append({"of": name, "nth": firing.number - HISTORY})
                 elif saved != astuple(firing):
@@ -152,7 +154,7 @@ class Desk:
                     del values["schedule"], values["number"]
                     changed.append(values)
         self._each(_SAVE_FIRING, changed)
-        self._each(_ADD_FIRING, added)
+        _ADD_FIRING(self._tx, added)
         self._each(_TRIM, trimmed)
 
     def _each(self, statement: Any, rows: list[dict[str, Any]]) -> None:

@@ -65,7 +65,8 @@ class Firer:
         return Agenda(tx.now, *tx.execute(self._agenda).one())
 
     def with_ended_jobs(self, tx: Transaction) -> list[str]:
-        return list(set(tx.execute(self._ended.limit(BATCH)).scalars()))
+        """A schedule for each such job, up to a batch."""
+        return list(tx.execute(self._ended.limit(BATCH)).scalars())
 
     def fire_due(self, tx: Transaction) -> int:
         """Returns how many schedules it saw to, which is at most a batch."""
