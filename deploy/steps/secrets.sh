@@ -29,7 +29,7 @@ store_secrets() {
             grant "$function_account" secretmanager.secretVersionManager \
                 secrets add-iam-policy-binding "$secret"
             if is_stored "$secret"; then
-                say "Keeping $secret, since its provider may have replaced the token given here."
+                say "Keeping the refresh token in $secret, since any other copy may be spent."
                 continue
             fi
         fi
