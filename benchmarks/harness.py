@@ -37,7 +37,7 @@ def server(
         ) as child,
     ):
         try:
-            while not _is_listening(port):
+            while not is_listening(port):
                 if child.poll() is not None:
                     log.seek(0)
                     raise RuntimeError(f"{command[0]} did not start: {log.read()}")
@@ -86,6 +86,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def _is_listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

@@ -28,7 +28,7 @@ class Action(Protocol):
     @property
     def timeout(self) -> float: ...
 
-    def check(self, payload: Any, key: str) -> None:
-        """Raise InputError if this job could never be run."""
+    def check(self, payload: Any, key: str) -> bytes | None:
+        """Raise InputError if this job could never be run. Return a JSON body made from it."""
 
     def caller(self) -> Caller: ...

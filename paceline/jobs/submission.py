@@ -4,7 +4,7 @@ import math
 import re
 from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 
 from paceline.errors import InputError
 from paceline.jobs import payloads
@@ -20,6 +20,7 @@ MISFIT: Final = "the payload does not fit the target"
 _INSTANT: Final = re.compile(r"[0-9-]{10}T[0-9:.]{8,15}(Z|[+-][0-9:]{5,8})")
 _BYTES_PER_TOKEN: Final = 4
 _OUTPUT_BUDGET_FIELDS: Final = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+_decode_body = json.Decoder(float_hook=str).decode
 
 Origin = Literal["generated", "named", "file"]
 """Where a job's id came from, which decides how long it must be remembered."""
@@ -107,14 +108,14 @@ def prepare(job: Submission, target: "Target", payload: Any = payloads.MISSING) 
             f"due needs to be an ISO 8601 time with its offset; it is {job.due[:40]!r}"
         )
     job.target = target.name
-    target.action.check(payload, key)
+    body = target.action.check(payload, key)
     return NewJob(
         job,
         payloads.digest(payload),
         target.quota,
         key,
         order_key,
-        _cost(job, target, payload),
+        _cost(job, target, payload, body),
         target.deadline,
         bool(target.on_success or target.on_failure),
     )
@@ -141,17 +142,18 @@ def printable(text: str) -> str:
     ]
 
 
-def _cost(job: Submission, target: "Target", payload: Any) -> Cost:
+def _cost(job: Submission, target: "Target", payload: Any, body: bytes | None) -> Cost:
+    """`body` is what a template sends in place of the payload."""
     weighed = job.cost != 1 or target.cost is not None
     units = _number_in(payload, target.cost) if target.cost and job.cost == 1 else job.cost
     if not (math.isfinite(units) and units > 0):
         raise InputError(f"cost needs to be a number above 0; it is {units}")
     if weighed:
         return Cost(units, units)
-    tokens = len(job.payload) / _BYTES_PER_TOKEN
-    if isinstance(payload, dict):
+    tokens = len(body or job.payload) / _BYTES_PER_TOKEN
+    if isinstance(sent := _decode_body(body) if body else payload, dict):
         for name in _OUTPUT_BUDGET_FIELDS:
-            if isinstance(budget := payload.get(name), int) and 0 < budget < 10**9:
+            if isinstance(budget := sent.get(name), int) and 0 < budget < 10**9:
                 tokens += budget
     return Cost(units, tokens)
 

@@ -20,8 +20,8 @@ FEW_JOBS, FEW_JOBS_HELD_S = 20, 30.0
 """If only this many jobs are left and all get 500s for this long, they are taken to be at fault."""
 
 _REASONS: dict[HoldKind, str] = {
-    "outage": "the API is failing",
-    "credentials": "the API rejects the credentials",
+    "outage": "its calls are failing",
+    "credentials": "the credentials are missing or rejected",
     "credit": "the account's credit is spent",
 }
 

@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 
+from benchmarks.harness import free_port
 from paceline.calls.credentials import refresh_token, renewal
 from paceline.calls.credentials.auth import Auth
 from paceline.calls.credentials.oauth import OAuthGrant
@@ -14,7 +15,7 @@ from paceline.calls.credentials.renewal import CredentialError
 from paceline.config.settings import Settings
 from tests.support.api import Api
 from tests.support.calling import call
-from tests.support.waiting import free_port, wait_until
+from tests.support.waiting import wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -282,7 +283,7 @@ def test_a_run_outlasts_three_tokens_and_a_revocation(project, api, provider):
     file = project.write_jsonl("in.jsonl", [{"n": n} for n in range(80)])
     done = project.run("send", file, "--to", "api", "--results", "out.jsonl")
     assert 401 in {seen.status for seen in api.calls}
-    assert "rejects the credentials" not in done.stdout + done.stderr
+    assert "credentials are missing or rejected" not in done.stdout + done.stderr
     assert sorted(seen.json["n"] for seen in api.accepted) == list(range(80))
     assert len({seen.headers["Authorization"] for seen in api.accepted}) > 3
     assert {row["attempts"] for row in project.read_jsonl("out.jsonl")} == {1}
@@ -293,7 +294,7 @@ def test_a_new_token_that_is_rejected_too_holds_the_lane(project, api, provider)
     project.env["CLIENT"] = "client-secret"
     project.configure(oauth_target(api, provider.url))
     send = project.start("send", project.write_jsonl("in.jsonl", [{"n": 1}]), "--to", "api")
-    wait_until(lambda: "rejects the credentials" in send.output())
+    wait_until(lambda: "credentials are missing or rejected" in send.output())
     tokens = [seen.headers["Authorization"] for seen in api.calls]
     assert tokens[:2] == ["Bearer access-1", "Bearer access-2"]
     api.respond = provider.guard

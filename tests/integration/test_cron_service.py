@@ -2,12 +2,12 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.harness import free_port
 from cron_service.app import create_app
 from paceline.config.settings import Settings
 from paceline.emulator import Emulator
 from paceline.pipeline.dispatcher import LOOP_S
 from paceline.pipeline.services import Services
-from tests.support.waiting import free_port
 
 
 def test_on_app_engine_cron_is_let_in_and_a_failure_is_reported_as_one(tmp_path):

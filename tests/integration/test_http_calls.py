@@ -10,10 +10,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
+from benchmarks.harness import free_port
 from paceline.calls.action import MAX_REPLY_BYTES
 from paceline.calls.http import connections, pools
 from tests.support.calling import call
-from tests.support.waiting import free_port, wait_until
+from tests.support.waiting import wait_until
 
 
 def test_the_request(api, monkeypatch):

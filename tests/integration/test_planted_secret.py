@@ -5,12 +5,13 @@ from contextlib import closing
 import msgspec
 from google import pubsub_v1
 
+from benchmarks.harness import free_port
 from paceline.local import running
 from paceline.pipeline import topology
 from paceline.pipeline.messages import Envelope, Message
 from paceline.store.database import Database
 from paceline.store.schema import metadata
-from tests.support.waiting import free_port, wait_until
+from tests.support.waiting import wait_until
 
 SECRET_CORE = "planted0secret"
 SECRET = f"{SECRET_CORE}/+&="  # Every encoding changes the end, and none the core.

@@ -1,10 +1,10 @@
 import pytest
 from sqlalchemy import text
 
+from benchmarks.harness import free_port
 from paceline.errors import ConfigError, Unavailable
 from paceline.store.database import Database
 from paceline.store.migrations import MIGRATIONS, Migration, migrate
-from tests.support.waiting import free_port
 
 
 def upgrade(store, *steps):

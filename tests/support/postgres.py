@@ -10,7 +10,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.support.waiting import free_port
+from benchmarks.harness import free_port
 
 
 def _programs():

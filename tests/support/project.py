@@ -10,9 +10,10 @@ from contextlib import suppress
 from unittest import mock
 
 import paceline
+from benchmarks.harness import free_port, is_listening
 from paceline.local import running
 from paceline.pipeline.broker import Broker
-from tests.support.waiting import free_port, is_listening, wait_until
+from tests.support.waiting import wait_until
 
 TOKEN = "token-for-the-tests"
 

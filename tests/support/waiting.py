@@ -1,4 +1,3 @@
-import socket
 import time
 
 
@@ -9,14 +8,3 @@ def wait_until(condition, timeout=45):
         assert time.monotonic() < deadline, f"still not true after {timeout} s"
         time.sleep(0.05)
     return value
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0

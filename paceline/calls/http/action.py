@@ -16,12 +16,11 @@ from paceline.calls.http import literals
 from paceline.calls.http.urls import UrlTemplate
 from paceline.calls.secrets import MASK, missing
 from paceline.calls.templates import Field, Part, Secret, Shape, parse
-from paceline.config.tables import Duration, Invalid, Seconds, Text, TextTable
+from paceline.config.tables import Duration, Invalid, Seconds, Table, Text, TextTable
 from paceline.errors import ConfigError, InputError
 from paceline.jobs import payloads
 from paceline.replies import Rule
 
-Table = Annotated[dict[str, Any], Meta(description="a table")]
 _METHODS: Final = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 HEADER_NAME: Final = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _MAX_URL_LENGTH: Final = 65_000
@@ -92,11 +91,13 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         takes_body = self.method.upper() in ("POST", "PUT", "PATCH")
         return takes_body or not (self.fields or self.query)
 
-    def check(self, payload: Any, key: str) -> None:
+    def check(self, payload: Any, key: str) -> bytes | None:
         if any("{key}" in name for name in self.secrets) or (self.auth and self.auth.uses_key):
             label(key)
-        if self.fields or self._payload_is_query:
-            self.request(payloads.encode(payload), key, lambda name: "secret")
+        if not (self.fields or self._body or self._payload_is_query):
+            return None
+        request = self.request(payloads.encode(payload), key, lambda name: "secret")
+        return request.body if self._body else None
 
     def request(self, payload_text: bytes, key: str, secret: Callable[[str], str]) -> Request:
         payload = payloads.decode(payload_text) if self.fields or self._payload_is_query else None

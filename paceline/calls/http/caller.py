@@ -5,7 +5,7 @@ import time
 from typing import Final
 
 from msgspec.structs import replace
-from urllib3 import BaseHTTPResponse, Timeout
+from urllib3 import BaseHTTPResponse, Retry, Timeout
 from urllib3 import exceptions as failures
 
 from paceline.calls import secrets
@@ -21,6 +21,7 @@ from paceline.replies import Outcome, Reply, read_reply
 
 CONNECT_TIMEOUT_S: Final = 10.0
 _DEFAULT_HEADERS: Final = {"User-Agent": "paceline", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_NO_RETRY: Final = Retry(False)
 _URL: Final = re.compile(r"(https?://[^/?#]+)/?([^#]*)", re.IGNORECASE)
 
 
@@ -63,7 +64,7 @@ class HttpCaller:
                 f"{prefix}/{url[2]}",
                 request.body,
                 headers,
-                retries=False,
+                retries=_NO_RETRY,
                 redirect=False,
                 assert_same_host=False,
                 timeout=self._timeout,

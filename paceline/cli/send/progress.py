@@ -95,7 +95,7 @@ class Progress:
             self.say(f"{trouble}. Its jobs are kept, and go on when that clears.")
             lane = troubles[trouble]
             if lane and lane.hold and (job := runs.waiting_reply(self._backend, run.id, lane.name)):
-                self.say(f"  The API replied: {reply_of(job)}")
+                self.say(f"  A call replied: {reply_of(job)}")
         self._troubles = set(troubles)
 
     def _say_retrying(self, run: Run, busy: list[LaneStatus]) -> None:

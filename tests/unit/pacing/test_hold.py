@@ -50,7 +50,7 @@ def test_an_operator_can_end_the_wait(lane):
 def test_first_attempts_of_several_jobs_show_an_outage(lane):
     api = lane()
     assert [api.call(None) for _ in range(4)] == [False, False, True, True]
-    assert api.pace.hold.reason == "the API is failing (connection refused)"
+    assert api.pace.hold.reason == "its calls are failing (connection refused)"
 
 
 @pytest.mark.parametrize("status", [500, 503, None])
