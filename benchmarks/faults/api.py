@@ -2,11 +2,10 @@
 
 import time
 from collections import defaultdict
-from dataclasses import dataclass
 from random import Random
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
-from tests.support.api import sliding_window
+from tests.support.api import Call, sliding_window
 
 TIMEOUT_S: Final = 3
 LOSES_THE_OUTCOME: Final = ("hang", "cut", "trickled status")
@@ -16,13 +15,9 @@ _JOBS_PER_MISDEED: Final = 40
 _HUGE: Final = b"x" * 12_000_000
 
 
-@dataclass
-class Seen:
-    target: str
-    key: str
-    at: float
+class Seen(NamedTuple):
     deed: str
-    answered_at: float | None = None
+    call: Call
 
 
 class Misbehaviour:
@@ -33,7 +28,7 @@ class Misbehaviour:
         self._seed = seed
         self._hidden_limit = sliding_window(hidden_limit_per_s, 1)
 
-    def __call__(self, call: Any) -> tuple[Any, ...] | None:
+    def __call__(self, call: Call) -> tuple[Any, ...] | None:
         number, target = call.json["n"], call.path.strip("/")
         rng = Random(f"{self._seed}/{number}/{len(self.log[number])}")
         deed = "ok"
@@ -41,12 +36,9 @@ class Misbehaviour:
             deed = "429"
         elif not self.log[number] and number % _JOBS_PER_MISDEED == 0:
             deed = MISDEEDS[number // _JOBS_PER_MISDEED % len(MISDEEDS)]
-        self.log[number].append(seen := Seen(target, call.key, call.at, deed))
-        try:
-            time.sleep(rng.expovariate(1 / 0.05))
-            return _carry_out(deed, call.handler.wfile)
-        finally:
-            seen.answered_at = time.time()
+        self.log[number].append(Seen(deed, call))
+        time.sleep(rng.expovariate(1 / 0.05))
+        return _carry_out(deed, call.handler.wfile)
 
 
 def _carry_out(deed: str, out: Any) -> tuple[Any, ...] | None:

@@ -13,6 +13,7 @@ from paceline.jobs.lifecycle import State
 from paceline.store.jobs.arrivals import PROBABLE_COPY
 from paceline.store.jobs.dispatch import LOST
 from paceline.store.jobs.views import CallRecord, Job
+from tests.support.api import Call
 
 _RECOVERY_S: Final = 1.0
 _TRANSIT_S: Final = 2.0
@@ -36,7 +37,7 @@ class Judge:
         self._havoc = havoc
         self._breaches: list[str] = []
         self._repeats: Counter[str] = Counter()
-        self._answered_before_kill_s: list[float] = []
+        self._lost_answers_s: defaultdict[str, list[float]] = defaultdict(list)
 
     def judge(self, accepted: Collection[int], log: Mapping[int, Sequence[Seen]]) -> Verdict:
         jobs, copies = defaultdict(list), 0
@@ -53,7 +54,6 @@ class Judge:
             elif len(calls) > 1:
                 self._account_for(jobs[number][0], calls)
         deeds = Counter(call.deed for calls in log.values() for call in calls)
-        ages_s = self._answered_before_kill_s
         figures: dict[str, object] = {
             "jobs accepted": len(accepted),
             "jobs lost": len(lost),
@@ -62,19 +62,22 @@ class Judge:
             **{f"API: {deed}": deeds[deed] for deed in ("429", *MISDEEDS)},
             "repeats unaccounted for": 0,
             **{f"repeats {why}": times for why, times in sorted(self._repeats.items())},
-            "oldest answer that a kill lost, store up (ms)": round(1000 * max([0, *ages_s])),
+            **{
+                f"oldest answer lost {why} (ms)": round(1000 * max(0, *ages_s))
+                for why, ages_s in sorted(self._lost_answers_s.items())
+            },
             "dead-lettered copies held back": copies,
         }
         return Verdict(figures, self._breaches)
 
     def _account_for(self, job: Job, calls: Sequence[Seen]) -> None:
-        if len({call.key for call in calls}) > 1:
+        if len({call.key for _, call in calls}) > 1:
             self._breaches.append(f"job {job.id} changed its key")
         records = self._client.show(job.id, job.target).calls
-        for call in calls[:-1]:
-            if call.deed in LOSES_THE_OUTCOME:
+        for deed, call in calls[:-1]:
+            if deed in LOSES_THE_OUTCOME:
                 why: str | None = "after the API gave no answer"
-            elif call.deed in SUCCEEDS:
+            elif deed in SUCCEEDS:
                 why = self._why_lost(call, records)
             else:
                 continue
@@ -84,7 +87,7 @@ class Judge:
             if not job.uncertain:
                 self._breaches.append(f"job {job.id} was repeated and is not marked uncertain")
 
-    def _why_lost(self, call: Seen, records: list[CallRecord]) -> str | None:
+    def _why_lost(self, call: Call, records: list[CallRecord]) -> str | None:
         """Uses up the record of the loss, so that one loss excuses one repeat."""
         if not (earlier := [record for record in records if record.sent_at <= call.at]):
             return None
@@ -95,7 +98,7 @@ class Judge:
         if record.outcome != LOST or killed_at is None or killed_at < call.at - _TRANSIT_S:
             return None
         outages = self._havoc.outages
-        if any(start < killed_at and call.at < end + _RECOVERY_S for start, end in outages):
-            return "after a kill, store down"
-        self._answered_before_kill_s.append(killed_at - (call.answered_at or killed_at))
-        return "after a kill, store up"
+        down = any(start < killed_at and call.at < end + _RECOVERY_S for start, end in outages)
+        why = f"after a kill, store {'down' if down else 'up'}"
+        self._lost_answers_s[why].append(killed_at - (call.answered_at or killed_at))
+        return why

@@ -34,8 +34,6 @@ class Plan(NamedTuple):
     seed: int
     functions: int
     dispatchers: int
-    slack_s: float = 0.0
-    """How much of a window the judge forgives, for a machine that is too busy to keep time."""
 
     @property
     def per_window(self) -> int:
@@ -71,7 +69,7 @@ def run(plan: Plan, folder: Path, postgres: Any = None) -> Verdict:
 
     limited = [call.at for call in api.calls if call.path == "/limited"]
     for span, most, limit in (
-        (f"{WINDOW_S} s", most_in_any(limited, WINDOW_S - plan.slack_s), plan.per_window),
+        (f"{WINDOW_S} s", most_in_any(limited, WINDOW_S), plan.per_window),
         ("an hour", metered, plan.per_hour),
     ):
         verdict.figures[f"most calls in {span} / limit"] = f"{most} / {limit}"

@@ -8,20 +8,32 @@ from msgspec import Struct
 
 from paceline.pacing.permits import Demand, Forecast, Observation, Permit, forecast_queue
 from paceline.pacing.policy import ONE_CALL, Cost, Limit, Policy, format_amount
-from paceline.pacing.window import Window
+from paceline.pacing.window import QUICK_S, UNHEARD_S, Window
+
+_USUAL_OVER_CALLS = 2000
+"""Enough that one stalled burst does not pass for a slow API."""
 
 
 class Ledger(Struct, omit_defaults=True):
     """What has been spent of each configured limit. Part of a `Pace`, and usable alone.
 
-    `observe` and `refund` also take the permits of a `Pace` that spent the same costs at the same
-    `now`, so one permit can stand for a lane and for a ledger over all lanes.
+    It takes the permits of any `Pace`, so one permit can stand for a lane and for a ledger over all
+    lanes.
     """
 
     windows: dict[str, Window] = {}
     """Keyed without the amount, so that editing a limit does not forget what was spent."""
     lightest: float = 1.0
     """The fewest units that a job has cost, which keeps `room` an upper bound."""
+    usual_s: float = 0.0
+    """The mean latency of the last `timed` calls."""
+    timed: int = 40
+    """Starts as if some had been quick, so that an early hang does not decide it."""
+
+    @property
+    def wary(self) -> bool:
+        """Whether it costs little to doubt that a call has arrived until it is answered."""
+        return self.usual_s <= QUICK_S
 
     def room(self, policy: Policy, in_flight: int, now: float) -> int:
         """An upper bound on the calls that could start now."""
@@ -39,44 +51,52 @@ class Ledger(Struct, omit_defaults=True):
         return forecast_queue(
             costs,
             now,
-            lambda demand: self.opens_at(policy, demand, in_flight),
+            lambda demand: self.opens_at(policy, demand, in_flight, now),
             lambda cost: self.impossible(policy, cost),
         )
 
-    def spend(
-        self, policy: Policy, costs: Sequence[Cost], in_flight: int, now: float
-    ) -> list[Permit]:
-        self.book(policy, costs, now)
-        return [Permit(now, cost) for cost in costs]
-
-    def observe(self, policy: Policy, seen: Observation) -> None:
-        for limit, window in self._open_windows(policy):
-            booked = used = limit.charge(seen.permit.cost)
-            if limit.counts == "tokens" and seen.reply.tokens_used is not None:
-                used = seen.reply.tokens_used
-            window.settle(seen, booked, used, wary=True)
-
-    def refund(self, policy: Policy, permit: Permit) -> None:
-        """Return a permit whose call was never started."""
-        for limit, window in self._open_windows(policy):
-            window.refund(permit, limit.charge(permit.cost))
-
-    def book(self, policy: Policy, costs: Sequence[Cost], now: float) -> None:
+    def book(self, policy: Policy, permits: Sequence[Permit]) -> None:
+        """For permits that were granted together."""
         self.windows = {
             _key(limit): self.windows.get(_key(limit)) or Window(limit.period_s)
             for limit in policy.limits
         }
         for limit, window in self._open_windows(policy):
-            window.spend(sum(map(limit.charge, costs)), now)
-        self.lightest = min([self.lightest, *(cost.units for cost in costs)])
+            amount = sum(limit.charge(permit.cost) for permit in permits)
+            window.spend(amount, permits[0].at, wary=permits[0].wary)
+        self.lightest = min(self.lightest, *(permit.cost.units for permit in permits))
 
-    def opens_at(self, policy: Policy, demand: Demand, in_flight: int) -> float:
+    def observe(self, policy: Policy, seen: Observation) -> None:
+        if not self.windows:
+            return
+        for limit, window in self._open_windows(policy):
+            booked = used = limit.charge(seen.permit.cost)
+            if limit.counts == "tokens" and seen.reply.tokens_used is not None:
+                used = seen.reply.tokens_used
+            window.settle(seen, booked, used, wary=seen.permit.wary)
+        self.timed = min(self.timed + 1, _USUAL_OVER_CALLS)
+        self.usual_s += (min(seen.latency_s, UNHEARD_S) - self.usual_s) / self.timed
+
+    def abandon(self, policy: Policy, permit: Permit, now: float) -> None:
+        if permit.wary:
+            for limit, window in self._open_windows(policy):
+                window.write_off(permit, limit.charge(permit.cost), now)
+
+    def refund(self, policy: Policy, permit: Permit) -> None:
+        """Return a permit whose call was never started."""
+        for limit, window in self._open_windows(policy):
+            window.refund(permit, limit.charge(permit.cost), wary=permit.wary)
+
+    def opens_at(self, policy: Policy, demand: Demand, in_flight: int, now: float) -> float:
         if policy.concurrency is not None and in_flight + demand.requests > policy.concurrency:
             return math.inf
         opens_at = 0.0
         for limit in policy.limits:
             window = self.windows.get(_key(limit)) or Window(limit.period_s)
-            opens_at = max(opens_at, window.opens_at(getattr(demand, limit.counts), limit.amount))
+            room_at = window.opens_at(getattr(demand, limit.counts), limit.amount)
+            if room_at < math.inf:  # A reply may bring it forward, and go to another runner.
+                room_at = min(room_at, window.usually_empty_at(now))
+            opens_at = max(opens_at, room_at)
         return opens_at
 
     def impossible(self, policy: Policy, cost: Cost) -> str | None:

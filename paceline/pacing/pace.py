@@ -84,20 +84,24 @@ class Pace(Struct, omit_defaults=True):
         return Forecast(forecast.count, max(forecast.next_at, granted_at + CLUMP_S))
 
     def spend(
-        self, policy: Policy, costs: Sequence[Cost], in_flight: int, now: float
+        self, policy: Policy, costs: Sequence[Cost], in_flight: int, now: float, wary: bool = True
     ) -> list[Permit]:
-        """Take a permit for each of the calls that `forecast` allowed."""
+        """Take a permit for each of the calls that `forecast` allowed.
+
+        `wary` is that of any other ledger in which the permits will be booked.
+        """
         if not costs:
             return []
         if self.learned.wake(now - self.ramp.last_start_at, now):
             self.ramp.restart()
         permits = []
+        wary &= self.ledger.wary
         tokens = self.reported.tokens_so_far
         for crowd, cost in enumerate(costs, in_flight + 1):
             self.serial += 1
             tokens += cost.tokens
-            permits.append(Permit(now, cost, self.serial, crowd, tokens))
-        self.ledger.book(policy, costs, now)
+            permits.append(Permit(now, cost, self.serial, crowd, tokens, wary))
+        self.ledger.book(policy, permits)
         self.reported.spend(len(costs), tokens - self.reported.tokens_so_far, in_flight, now)
         self.learned.spend(len(costs), now, self.ramp.latency_s)
         if self.learned.belief:
@@ -143,6 +147,7 @@ class Pace(Struct, omit_defaults=True):
 
     def abandon(self, policy: Policy, permit: Permit, now: float) -> None:
         """Give up on hearing of a call. It may have been made, so its cost stays spent."""
+        self.ledger.abandon(policy, permit, now)
         self.reported.release(permit)
 
     def refund(self, policy: Policy, permit: Permit) -> None:
@@ -220,7 +225,7 @@ class Pace(Struct, omit_defaults=True):
             self.paused_until,
             self.breaker.opens_at(demand.requests),
             self.ramp.opens_at(policy, demand.requests, in_flight, now),
-            self.ledger.opens_at(policy, demand, in_flight),
+            self.ledger.opens_at(policy, demand, in_flight, now),
             self.reported.opens_at(demand, in_flight, policy.reserve),
             self.learned.opens_at(demand.requests, in_flight, now),
         )

@@ -26,6 +26,8 @@ class Permit(Struct, frozen=True, array_like=True):
     """Calls in flight, this one included."""
     tokens_so_far: float = 0.0
     """The estimated tokens of all the lane's permits, up to and including this one."""
+    wary: bool = False
+    """The API is usually quick, so until it answers, the call may not have reached it."""
 
 
 class Observation(Struct, frozen=True):

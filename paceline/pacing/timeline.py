@@ -73,7 +73,8 @@ class Timeline(Struct, omit_defaults=True):
         """How long it takes to spend `need`, at no more than `limit` in any `span_s`."""
         spans = max(0, math.ceil(need / limit) - 1)
         last_batch = min(limit, need - spans * limit)
-        return max(0.0, self.opens_at(last_batch, limit, span_s) - now) + spans * span_s
+        first_s = min(span_s, self.opens_at(last_batch, limit, span_s) - now)
+        return max(0.0, first_s) + spans * span_s
 
     def _merge_cheapest(self) -> None:
         delays = list(map(mul, self.amounts, map(sub, self.times[1:], self.times)))

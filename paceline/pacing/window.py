@@ -6,8 +6,9 @@ from paceline.pacing.permits import Observation, Permit
 from paceline.pacing.timeline import Timeline
 from paceline.replies.reply import Outcome
 
-_USUAL_OVER_CALLS = 2000
-"""Enough that one stalled burst does not pass for a slow API."""
+QUICK_S = 0.25
+UNHEARD_S = 10.0
+"""The latest that a call can leave after its permit, which is when its lease ends."""
 
 
 class Window(Struct, omit_defaults=True):
@@ -22,13 +23,10 @@ class Window(Struct, omit_defaults=True):
     spent: Timeline = field(default_factory=Timeline)
     fastest_s: float | None = None
     """The lowest latency seen, nearly all of which every call spends whatever its transit."""
-    usual_s: float = 0.0
-    """The mean latency of the last `timed` calls."""
-    timed: int = 0
 
     @property
     def _longest_transit_s(self) -> float:
-        return min(2.0, max(0.25, 0.02 * self.period_s))
+        return min(2.0, max(QUICK_S, 0.02 * self.period_s))
 
     @property
     def _margin_s(self) -> float:
@@ -49,33 +47,40 @@ class Window(Struct, omit_defaults=True):
     def opens_at(self, need: float, limit: float) -> float:
         return self.spent.opens_at(need, limit, self._span_s)
 
-    def spend(self, amount: float, now: float) -> None:
-        self.spent.forget(now - self.period_s)
-        self.spent.add(now + self._longest_transit_s, amount)
+    def usually_empty_at(self, now: float) -> float:
+        return now + self._longest_transit_s + self._span_s
 
-    def refund(self, permit: Permit, amount: float) -> None:
-        self.spent.remove(permit.at + self._longest_transit_s, amount)
+    def spend(self, amount: float, now: float, *, wary: bool = False) -> None:
+        """If `wary`, the call counts as not yet arrived until more is heard of it."""
+        self.spent.forget(now - self.period_s)
+        self.spent.add(now + self._booked_in_s(wary), amount)
+
+    def refund(self, permit: Permit, amount: float, *, wary: bool = False) -> None:
+        self.spent.remove(permit.at + self._booked_in_s(wary), amount)
+
+    def write_off(self, permit: Permit, amount: float, now: float) -> None:
+        """For a wary permit whose call has left by now, if it ever will."""
+        self.refund(permit, amount, wary=True)
+        self.spent.add(min(now + self._longest_transit_s, permit.at + UNHEARD_S), amount)
 
     def settle(self, seen: Observation, booked: float, used: float, *, wary: bool = False) -> None:
         """Replace a call's booking with what its reply shows.
 
-        If `wary`, a late reply from a quick API means that the call may have arrived that late,
-        as it does when either end stalls. Being rare, such calls cost the lane little.
+        If `wary`, a late reply means that the call may have arrived that late, as it does when
+        either end stalls. Being rare, such calls cost the lane little.
         """
         transit_s = self._longest_transit_s
-        if seen.answered and not self._slow:
+        if wary and seen.latency_s > transit_s:
+            transit_s = min(seen.latency_s, UNHEARD_S)
+        elif seen.answered and not self._slow:
             unavoidable_s = max(0.0, (self.fastest_s or 0.0) - self._margin_s)
             transit_s = min(transit_s, max(self._margin_s, seen.latency_s - unavoidable_s))
             transit_s = min(transit_s, seen.latency_s)
-            if wary:
-                transit_s = max(transit_s, self._stall_s(min(seen.latency_s, self.period_s)))
         if seen.reply.outcome is Outcome.SUCCESS:
             # Refusals are left out: a gateway answers them faster than the API can.
             self.fastest_s = min(seen.latency_s, self.fastest_s or seen.latency_s)
-        self.refund(seen.permit, booked)
+        self.refund(seen.permit, booked, wary=wary)
         self.spent.add(seen.sent_at + transit_s, used)
 
-    def _stall_s(self, latency_s: float) -> float:
-        self.timed = min(self.timed + 1, _USUAL_OVER_CALLS)
-        self.usual_s += (latency_s - self.usual_s) / self.timed
-        return latency_s if self.usual_s <= self._longest_transit_s < latency_s else 0.0
+    def _booked_in_s(self, wary: bool) -> float:
+        return UNHEARD_S if wary else self._longest_transit_s

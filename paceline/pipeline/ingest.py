@@ -16,7 +16,7 @@ from paceline.pipeline import messages
 from paceline.pipeline.messages import Message
 from paceline.pipeline.services import Services
 from paceline.store.jobs import parked
-from paceline.store.jobs.exchange import record_reports
+from paceline.store.jobs.exchange import record_reports, unrecorded
 from paceline.store.jobs.intake import BATCH, Match, record
 from paceline.store.jobs.parked import Parked
 
@@ -64,8 +64,8 @@ class Ingest:
                 needs, reason = map(printable, contents.needs)
                 attributes = dict(message.attributes)
                 waiting.append(Parked(message.first_id, needs, reason, attributes, message.data))
-            for lane, reports in contents.reports.items():
-                if reports:
+            if any(contents.reports.values()):
+                for lane, reports in self._db.read(unrecorded, contents.reports).items():
                     self._db.write(record_reports, lane, reports, config, self._rng)
         for start in range(0, len(jobs), BATCH):
             self._record(jobs[start : start + BATCH])

@@ -6,7 +6,6 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Final
 
@@ -15,6 +14,8 @@ from paceline.config.targets import Target
 from paceline.jobs.claims import UNSTARTED, Exchange, Grant, Report, Result
 from paceline.logs import EventLog
 from paceline.replies import Outcome, Reply
+from paceline.runner.clock import Offset
+from paceline.runner.crew import Crew
 from paceline.runner.flight import Flight
 from paceline.runner.shift import Shift
 
@@ -38,14 +39,15 @@ class Runner:
         hand_back: Callable[[dict[str, list[Report]]], None],
         slots: int = SLOTS,
     ) -> None:
-        """`hand_back` tells the dispatcher of lanes left with work, and of their reports."""
+        """`hand_back` tells the dispatcher of lanes left with work, and of unsaved reports."""
         host = os.environ.get("K_REVISION") or socket.gethostname()
         self.name = f"{host}:{os.getpid()}:{os.urandom(2).hex()}"  # Containers share pids.
         self.exchange = exchange
         self.hand_back = hand_back
         self.slots = slots
         self.targets = targets
-        self.threads = ThreadPoolExecutor(2 * slots, "call")
+        self.crew = Crew(2 * slots)
+        self.offset = Offset()
         self.stopping = False
         self.abandoning = False
         self._reply_bytes = 1.0

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Iterable
+from functools import partial
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Final
 
@@ -45,8 +46,6 @@ class _Lane:
     def __init__(self) -> None:
         self.flights: dict[int, Flight] = {}
         self.reports: list[Report] = []
-        self.handed_back = 0
-        """How many of the reports have gone to the task queue while the store was down."""
         self.ask_at = 0.0
         self.renew_at = math.inf
         self.retry_at = 0.0
@@ -132,6 +131,8 @@ class Shift:
             self._runner.note_reply(len(report.result.body))
             # Other instances keep calling until the store hears of a refusal.
             self._urgent |= report.result.reply.outcome is Outcome.THROTTLED
+        else:  # It was given up.
+            self._outbox.forget([report])
 
     def _round(self) -> float:
         """Exchanges for each lane that needs it. Returns when one will next."""
@@ -159,7 +160,9 @@ class Shift:
             if flight.overdue_at < now or self._runner.abandoning:
                 flight.call.stopped = True
                 result = _TIMED_OUT if flight.overdue_at < now else INTERRUPTED
-                self._land(flight, flight.report(result, flight.granted_at, now))
+                report = flight.report(result, flight.granted_at, now)
+                self._outbox.insure(flight.lane, report)
+                self._land(flight, report)
 
     def _exchange(self, name: str, slots: int) -> None:
         lane = self._lanes[name]
@@ -179,16 +182,17 @@ class Shift:
             self._cope_without_store(name, lane, keep=False)
             return
         now = time.monotonic()
+        self._outbox.forget(lane.reports)
+        self._runner.offset = self._runner.offset.narrowed(grant.now, asked_at, now)
         if leases or not lane.flights:
             lane.renew_at = asked_at + RENEW_EVERY_S
         for flight in renewing:
             flight.call.stopped |= flight.call.claim.job in grant.stop
         self._start(name, lane, grant, asked_at, now)
-        self._outbox.note_saved(name)
         again = (Outcome.THROTTLED, Outcome.RETRY)
         if put_back := [report for report in lane.reports if report.result.reply.outcome in again]:
-            self._outbox.add(name, map(_without_body, put_back), saved=True)
-        lane.reports, lane.handed_back, lane.retry_at = [], 0, 0.0
+            self._outbox.hand_back(name, map(_without_body, put_back))
+        lane.reports, lane.retry_at = [], 0.0
 
         wait_s = math.inf if grant.wait_s is None else grant.wait_s
         lane.ask_at = now + wait_s
@@ -197,32 +201,31 @@ class Shift:
             if wait_s > MAX_PERMIT_WAIT_S or not self._claiming:
                 del self._lanes[name]
                 if grant.wait_s is not None:
-                    self._outbox.add(name, (), saved=True)
+                    self._outbox.hand_back(name)
 
     def _start(self, name: str, lane: _Lane, grant: Grant, asked_at: float, now: float) -> None:
         for claim in grant.claims:
             timeout_s = self._runner.targets[claim.target].action.timeout
-            flight = Flight.granted(name, claim, timeout_s, asked_at, now, grant.now)
+            flight = Flight.granted(name, claim, timeout_s, asked_at, now, self._runner.offset)
             lane.flights[id(flight.call)] = flight
             self.in_flight += 1
             self.payload_bytes += len(claim.payload)
-            self._runner.threads.submit(self._fly, flight)
+            self._runner.crew.start(partial(self._fly, flight))
         if grant.claims:
             self._lanes[name] = self._lanes.pop(name)
 
     def _fly(self, flight: Flight) -> None:
-        self._events.put((flight, self._runner.fly(flight)))
+        report = self._runner.fly(flight)
+        self._outbox.insure(flight.lane, report)
+        self._events.put((flight, report))
 
     def _cope_without_store(self, name: str, lane: _Lane, keep: bool) -> None:
-        """Outcomes go to the task queue, in case this process dies before the store is back.
+        """The outbox sends outcomes to the task queue, in case this process dies.
 
         They are kept too, since behind a backlog there they could be in only after their leases
         have lapsed, or after calls that their Retry-After forbids.
         """
-        if fresh := lane.reports[lane.handed_back :]:
-            self._outbox.add(name, fresh, saved=False)
         lane.reports = lane.reports if keep else []
-        lane.handed_back = len(lane.reports)
         lane.retry_at = time.monotonic() + _RETRY_STORE_S
         if not (lane.flights or lane.reports):
             del self._lanes[name]

@@ -41,7 +41,7 @@ class DirectRunner:
     def stop(self, wait_s: float) -> bool:
         """Says whether the calls in flight ended in time. Any others go back in line."""
         ended = self._runner.stop(wait_s)
-        self._runner.threads.shutdown(wait=False)
+        self._runner.crew.dismiss()
         return ended
 
     def _attend(self, turns: list[Turn]) -> None:

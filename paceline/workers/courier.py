@@ -23,7 +23,6 @@ class Courier:
         self.has_peers = False
         self._work = partial(work, service, group, worker, tuple(tasks))
         self._shares: dict[str, Share] = {}
-        self._unsaved: set[str] = set()
 
     def note_turns(self, lanes: Iterable[str]) -> None:
         for lane in lanes:
@@ -47,9 +46,7 @@ class Courier:
             grant = self._work(lane, last, request.renew, slots, invite)
         except PacelineError as error:
             # Even a refused token may be put right, so the runner keeps its outcomes and retries.
-            self._unsaved.add(lane)
             raise Unavailable(str(error)) from None
-        self._unsaved.discard(lane)
         left_some = slots < free and grant.wait_s == 0
         share.note(finished, len(grant.claims), left_some, time.monotonic())
         if share.held > 0:
@@ -57,11 +54,6 @@ class Courier:
         else:
             self._shares.pop(lane, None)
         return replace(grant, wait_s=_ASK_AGAIN_S) if left_some and share.held else grant
-
-    def hand_back(self, reports: dict[str, list[Report]]) -> None:
-        """A worker publishes nothing, since a message cannot prove who sent it."""
-        if any(some and lane in self._unsaved for lane, some in reports.items()):
-            raise Unavailable("kept until the service answers")
 
 
 def _in_parcels(reports: Sequence[Report]) -> Iterator[tuple[Report, ...]]:

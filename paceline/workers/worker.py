@@ -52,7 +52,7 @@ class Worker:
         self._runner = Runner(
             targets,
             lambda request: self._courier.exchange(request),
-            lambda reports: self._courier.hand_back(reports),
+            lambda reports: None,  # A message could not prove who sent it.
             slots,
         )
         self.group, self.name, self.tasks = group, self._runner.name, sorted(targets)

@@ -6,8 +6,7 @@ from benchmarks.faults.judge import most_in_any
 from benchmarks.faults.run import Plan, run
 from tests.support.postgres import Postgres
 
-# The hourly limit is judged exactly. The short window allows for a starved machine.
-SHORT = Plan(jobs=280, faults=6, seed=1, functions=1, dispatchers=1, slack_s=2.0)
+SHORT = Plan(jobs=280, faults=6, seed=1, functions=1, dispatchers=1)
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 

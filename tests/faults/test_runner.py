@@ -110,6 +110,21 @@ def test_an_outcome_outlasts_an_outage_of_both_the_store_and_pubsub(rig, api):
     assert (rig.store.job("slow").state, len(api.calls)) == ("succeeded", 1)
 
 
+def test_an_outcome_goes_to_the_task_queue_while_the_store_hangs(rig, api):
+    rig.store.submit("slow")
+    attending = rig.attend("api")
+    wait_until(lambda: api.calls)
+    hung, unlocked = threading.Event(), threading.Event()
+    rig.trouble = lambda request: (hung.set(), unlocked.wait(60))
+    assert hung.wait(30)
+    rig.release.set()
+    wait_until(lambda: rig.handed_back)
+    assert [report.result.status for report in rig.handed_back[0]["api"]] == [200]
+    unlocked.set()
+    attending.result(30)
+    assert len(rig.handed_back) == 1
+
+
 def test_a_permit_that_went_stale_in_a_stall_is_not_used(rig, api, monkeypatch):
     monkeypatch.setattr(flight, "LEASE_S", 1.0)
     stalls = [1.1]

@@ -19,6 +19,7 @@ class Call:
     body: bytes
     handler: BaseHTTPRequestHandler
     status: int | None = None
+    answered_at: float | None = None
 
     @property
     def json(self):
@@ -94,6 +95,12 @@ class Api:
         body = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
         call = Call(time.time(), handler.command, handler.path, handler.headers, body, handler)
         self.calls.append(call)
+        try:
+            self._write_answer(call, handler)
+        finally:
+            call.answered_at = time.time()
+
+    def _write_answer(self, call, handler):
         if (answer := self.respond(call)) is None:
             handler.close_connection = True
             return

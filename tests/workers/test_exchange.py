@@ -110,11 +110,8 @@ def test_outcomes_stay_with_the_runner_until_the_service_has_them(service):
     link.down = True
     with pytest.raises(Unavailable):
         courier.exchange(request)
-    with pytest.raises(Unavailable):
-        courier.hand_back({"invoice": list(request.reports)})
     link.down = False
     courier.exchange(request)
-    courier.hand_back({"invoice": list(request.reports)})
     assert jobs.show_job(service.site, "job").job.attempts == 1
 
 

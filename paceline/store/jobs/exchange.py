@@ -4,7 +4,7 @@ A permit is spent here and nowhere else, under the lane's lock and just before t
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Final
 
@@ -35,6 +35,8 @@ from paceline.store.scope import Scope
 TURN_PATIENCE_S: Final = 3.0
 """How long the dispatcher leaves a due queue to a runner before it releases another turn."""
 _POLL_S: Final = 0.5
+_GATHER_S: Final = 0.05
+"""Jobs that arrive while their lane is being served wait this long for company."""
 _SMALL_BYTES: Final = 16_000
 """A larger payload is read only once its job is claimed."""
 
@@ -58,6 +60,9 @@ _RING_TIMERS: Final = (
 )
 _NEXT_TIMER: Final = select(func.min(jobs.c.wake_at)).where(_IN_QUEUE, jobs.c.wake_at > READY)
 _PAYLOAD: Final = select(jobs.c.payload).where(jobs.c.seq == bindparam("seq"))
+_TOKENS: Final = select(jobs.c.seq, jobs.c.token).where(
+    jobs.c.seq.in_(bindparam("seqs", expanding=True))
+)
 
 
 class Head(Struct, gc=False):
@@ -96,6 +101,17 @@ def exchange(
         return Grant(tx.now, claims, wait_s, stop)
 
 
+def unrecorded(tx: Transaction, by_lane: Mapping[str, list[Report]]) -> dict[str, list[Report]]:
+    """Those that may be news. Most also reached the store directly, and need no lane locked."""
+    seqs = [report.job for reports in by_lane.values() for report in reports]
+    tokens = {row[0]: row[1] for row in tx.execute(_TOKENS, {"seqs": seqs})}
+
+    def is_news(report: Report) -> bool:
+        return tokens.get(report.job) == report.token or bool(report.result.reply.retry_after_s)
+
+    return {lane: reports for lane, reports in by_lane.items() if any(map(is_news, reports))}
+
+
 def record_reports(
     tx: Transaction, lane: str, reports: Sequence[Report], config: Config, rng: Random
 ) -> None:
@@ -106,6 +122,13 @@ def record_reports(
             permits = Permits(tx, row, config.policies.get(split_lane(lane)[0]))
             Settlement(changes, permits, active).settle(reports, config, rng)
             permits.save()
+
+
+def _gathered_at(in_line: list[Head], wanted: int) -> float:
+    """When a short line is worth claiming. Keeping up with a feed would take an exchange a job."""
+    if not 0 < len(in_line) < wanted:
+        return 0.0
+    return min(head.job.progress.place for head in in_line) + _GATHER_S
 
 
 class _Desk:
@@ -129,6 +152,9 @@ class _Desk:
         in_flight = sum(queue.running for queue in self._active)
         wanted = min(request.slots, self._permits.room(in_flight)) + 1
         in_line = self._heads(wanted)
+        gathered_at = _gathered_at(in_line, wanted) if request.reports else 0.0
+        if now < gathered_at <= now + _GATHER_S:
+            return (), self._plan(gathered_at, attended=request.slots > 0)
         heads = self._drop_barred(in_line)
         costs = [Cost(head.units, head.tokens) for head in heads]
         forecast = self._permits.forecast(costs, in_flight)
@@ -149,15 +175,20 @@ class _Desk:
             # With no time given, only a reply frees a permit, and it may go to another runner.
             next_at = forecast.next_at or now + _POLL_S
 
-        ask_at = earliest(next_at, *(queue.timer_at for queue in self._mine))
-        wait_s = None if ask_at is None else max(0.0, ask_at - now)
-        # A runner that waits for the next permit itself needs no turn; one that is full needs help.
-        attended = forecast.count <= count and request.slots > 0
+        return claims, self._plan(next_at, attended=forecast.count <= count and request.slots > 0)
+
+    def _plan(self, next_at: float | None, attended: bool) -> float | None:
+        """Sets when the queues need a turn, and returns how long the runner should wait.
+
+        A runner that waits for the next permit itself needs no turn; one that is full needs help.
+        """
+        now = self._tx.now
         for queue in self._mine:
             queue.due_at = earliest(next_at, queue.timer_at) if queue.waiting else None
             if attended and queue.due_at is not None and queue.due_at <= now + MAX_PERMIT_WAIT_S:
                 queue.due_at += TURN_PATIENCE_S
-        return claims, wait_s
+        ask_at = earliest(next_at, *(queue.timer_at for queue in self._mine))
+        return None if ask_at is None else max(0.0, ask_at - now)
 
     def _heads(self, count: int) -> list[Head]:
         """The next jobs in line, over all the queues in scope."""

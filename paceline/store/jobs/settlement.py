@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, delete, update
 
 from paceline.config.file import Config
 from paceline.jobs import lifecycle
-from paceline.jobs.claims import LEASE_S, Report
+from paceline.jobs.claims import LEASE_S, UNSTARTED, Report
 from paceline.jobs.lifecycle import Progress, Retries, State
 from paceline.jobs.submission import MAX_NAME_LENGTH, printable
 from paceline.pacing import Observation
@@ -100,7 +100,7 @@ class Settlement:
             return result.reply.blocked is not None
         permit = decode_permit(job.progress.permit)
         if result.blameless:
-            self._permits.abandon(permit)
+            (self._permits.refund if result == UNSTARTED else self._permits.abandon)(permit)
             return False
         times = report.sent_at, min(report.answered_at, self._tx.now)
         seen = Observation(

@@ -114,9 +114,11 @@ class Permits:
         return overall if overall.count < own.count else own
 
     def spend(self, costs: Sequence[Cost], in_flight: int) -> list[Permit]:
+        wary = self._overall is None or self._overall.wary
+        permits = self.lane.pace.spend(self.lane.policy, costs, in_flight, self._tx.now, wary)
         if self._overall is not None:
-            self._overall.spend(self._overall_policy, costs, 0, self._tx.now)
-        return self.lane.pace.spend(self.lane.policy, costs, in_flight, self._tx.now)
+            self._overall.book(self._overall_policy, permits)
+        return permits
 
     def observe(self, seen: Observation) -> bool:
         if self._overall is not None:
@@ -134,6 +136,13 @@ class Permits:
 
     def abandon(self, permit: Permit) -> None:
         self.lane.pace.abandon(self.lane.policy, permit, self._tx.now)
+        if self._overall is not None:
+            self._overall.abandon(self._overall_policy, permit, self._tx.now)
+
+    def refund(self, permit: Permit) -> None:
+        self.lane.pace.refund(self.lane.policy, permit)
+        if self._overall is not None:
+            self._overall.refund(self._overall_policy, permit)
 
     def save(self) -> None:
         self.lane.save(self._tx)

@@ -7,7 +7,7 @@ import pytest
 from benchmarks.simulator.api import Api
 from benchmarks.simulator.engine import Simulation, plain_jobs
 from benchmarks.simulator.limiters import FixedWindow, SlidingWindow, TokenBucket
-from paceline.pacing import Cost, Ledger, Limit, Observation, Pace, Policy, parse_limits
+from paceline.pacing import Cost, Ledger, Limit, Observation, Pace, Permit, Policy, parse_limits
 from paceline.pacing.timeline import MAX_ENTRIES, Timeline
 from paceline.replies.reply import Outcome, Reply
 
@@ -42,7 +42,7 @@ def test_an_api_slower_than_the_window_is_not_slowed_by_its_latency():
 
 def test_a_call_that_left_late_counts_from_when_it_left():
     ledger, policy = Ledger(), Policy(parse_limits(["1/10s"]))
-    [permit] = ledger.spend(policy, [Cost()], 0, NOW)
+    ledger.book(policy, [permit := Permit(NOW)])
     ledger.observe(policy, Observation(permit, Reply(Outcome.SUCCESS), NOW + 3, NOW + 3.1))
     assert ledger.forecast(policy, [Cost()], 0, NOW + 4).next_at == pytest.approx(
         NOW + 13.1, abs=0.002
@@ -88,7 +88,7 @@ def test_editing_a_limit_keeps_what_was_spent(lane):
 def test_a_ledger_over_all_keys_takes_the_permits_of_their_lanes():
     overall, policy = Ledger(), Policy(parse_limits(["2/minute"]))
     permits = [Pace().spend(Policy(), [Cost()], 0, NOW)[0] for _ in range(2)]
-    overall.spend(policy, [Cost(), Cost()], 0, NOW)
+    overall.book(policy, permits)
     assert overall.room(policy, 2, NOW) == 0
     overall.refund(policy, permits[0])
     assert overall.room(policy, 1, NOW) == 1
@@ -103,7 +103,7 @@ def test_a_backlog_beyond_the_daily_limit_takes_days(lane):
 def test_a_million_calls_a_day_fit_in_a_few_kilobytes():
     ledger, policy = Ledger(), Policy(parse_limits(["1000000/day"]))
     for step in range(5000):
-        ledger.spend(policy, [Cost()] * 200, 0, NOW + 17 * step)
+        ledger.book(policy, [Permit(NOW + 17 * step)] * 200)
     assert ledger.room(policy, 0, NOW + 85_000) == 0
     assert len(msgspec.json.encode(ledger)) < 2000
 
