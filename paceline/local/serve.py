@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from paceline.errors import PacelineError
+from paceline.local.cores import stay_on_this_core
 
 FINISH_CALLS_S: Final = 8.0
 _THREADS: Final = 48
@@ -49,6 +50,7 @@ def start_emulator(orders: Orders) -> Started:
 def start_function(orders: Orders) -> Started:
     import functions_framework
 
+    from paceline.calls.http.action import HttpAction
     from paceline.local.survivors import take_over_from_dead_runners
 
     source = importlib.util.find_spec("paceline_function.main")
@@ -57,6 +59,9 @@ def start_function(orders: Orders) -> Started:
     function = sys.modules["main"].function
     if orders.get("take_over", True):
         take_over_from_dead_runners(function.services, function.runner.name)
+    # Tasks and commands would inherit the one core, and may have a use for more.
+    if all(isinstance(target.action, HttpAction) for target in function.runner.targets.values()):
+        stay_on_this_core()
     server = _serve(app, orders["socket"])
     function.services.broker.provision(orders["function_url"])
 
