@@ -6,8 +6,8 @@ from flask import Flask, Response
 
 from cron_service import api, cron, dashboard, errors, monitoring
 from cron_service.auth import Gate
-from cron_service.waker import Waker
 from paceline.operations.site import Site
+from paceline.operations.waker import Waker
 from paceline.pipeline.services import Services
 from paceline.store.jobs.shared_intake import SharedIntake
 

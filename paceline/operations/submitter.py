@@ -3,36 +3,59 @@
 import time
 from typing import Final
 
+from msgspec.structs import replace
+
+from paceline.errors import Unavailable
 from paceline.jobs.submission import Submission, prepare
 from paceline.operations import jobs
 from paceline.operations.connect import BrokerFinder
 from paceline.operations.operation import Backend
 from paceline.operations.site import Site
+from paceline.operations.waker import Waker
 from paceline.pipeline import topology
 from paceline.pipeline.messages import Envelope
+from paceline.store.jobs.shared_intake import SharedIntake
 
 _BURST_GAP_S: Final = 0.005
-"""A job this soon after the last would only be passed on by the function, at an invocation each.
-So it goes straight to the task queue, which is pulled in batches."""
+"""A job this soon after the last would only be passed on by the function, at an invocation each."""
 
 
 class Submitter:
+    """A lone job goes to the jobs topic, for the function to call at once.
+
+    A burst goes to the nearest durable place: a store on this machine, or else the task queue.
+    """
+
     def __init__(self, backend: Backend, brokers: BrokerFinder) -> None:
+        if isinstance(backend, Site):
+            waker, intake = Waker(backend.wake_dispatcher), SharedIntake(backend.db)
+            backend = replace(backend, wake_dispatcher=waker, intake=intake)
         self._backend = backend
         self._brokers = brokers
         self._burst_until = 0.0
 
     def submit(self, job: Submission) -> str | None:
         """Returns the payload's digest if the store has yet to check the id against it."""
-        if isinstance(self._backend, Site) and (broker := self._brokers.find()):
-            prepared = prepare(job, self._backend.target(job.target))
+        digest = self._submit(job, in_burst=time.monotonic() < self._burst_until)
+        self._burst_until = time.monotonic() + _BURST_GAP_S
+        return digest
+
+    def _submit(self, job: Submission, in_burst: bool) -> str | None:
+        site = self._backend
+        if in_burst and isinstance(site, Site) and site.db.is_sqlite:
+            try:
+                jobs.submit(site, [job])
+            except Unavailable:
+                if not self._brokers.find():
+                    raise
+            else:
+                return None
+        if isinstance(site, Site) and (broker := self._brokers.find()):
+            prepared = prepare(job, site.target(job.target))
             # Pub/Sub keeps no order, so a job that needs one takes its place in the store now.
             if not prepared.order_key:
-                in_burst = time.monotonic() < self._burst_until
-                broker.send(
-                    topology.TASK_QUEUE if in_burst else topology.JOBS, Envelope(jobs=[job])
-                )
-                self._burst_until = time.monotonic() + _BURST_GAP_S
+                topic = topology.TASK_QUEUE if in_burst else topology.JOBS
+                broker.send(topic, Envelope(jobs=[job]))
                 return prepared.digest
-        jobs.submit(self._backend, [job])
+        jobs.submit(site, [job])
         return None

@@ -12,6 +12,7 @@ from paceline.store.database import Database
 from paceline.store.jobs import dispatch
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.dispatch import Dispatch, Turn
+from paceline.store.jobs.intake import BATCH
 from paceline.store.scope import Scope
 
 log = EventLog(__name__)
@@ -38,6 +39,8 @@ class Tending:
         changed = 0
         if turn_in_s <= 0 and (turns := db.write(statements.release, self._lead_s)):
             self._give(turns)
+            if len(turns) < BATCH:  # A lane that is being fed is due again at once.
+                turn_in_s = self._lead_s / 3
         # After an outage, runners get time to renew their leases and report what they did.
         if (agenda.lease_ends_at or math.inf) < agenda.now and in_contact_s > LEASE_S / 2:
             changed += (lapsed := db.write(dispatch.lapse_leases, config, self._rng))

@@ -1,6 +1,5 @@
 """Connections, transactions and the store's clock: all that differs between the two databases."""
 
-import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -24,6 +23,7 @@ from sqlalchemy import (
 
 from paceline.errors import ConfigError, Unavailable
 from paceline.store import migrations
+from paceline.store.writers import Writers
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -76,9 +76,8 @@ class Database:
 
     def __init__(self, url: str) -> None:
         self.engine = _create_engine(url)
-        self._is_sqlite = self.engine.dialect.name == "sqlite"
-        # SQLite has one writer and makes the others poll, so threads queue here instead.
-        self._writer = threading.Lock()
+        self.is_sqlite = self.engine.dialect.name == "sqlite"
+        self._writers = Writers(str(self.engine.url.database), LOCK_TIMEOUT_S)
         self._check_log_at = 0.0
         self._migrated = False
 
@@ -89,9 +88,9 @@ class Database:
     def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """`work` is run again after a lost race, so it must change nothing but the store."""
         self._migrate()
-        if not self._is_sqlite:
+        if not self.is_sqlite:
             return self._transact("", lambda tx: work(tx, *args, **kwargs))
-        with self._writer:
+        with self._writers.turn():
             if time.monotonic() > self._check_log_at:
                 self._check_log_at = time.monotonic() + _CHECK_LOG_EVERY_S
                 self._shorten_log()
@@ -124,7 +123,7 @@ class Database:
             tries += 1
             try:
                 with self.engine.begin() as connection:
-                    if self._is_sqlite:
+                    if self.is_sqlite:
                         connection.exec_driver_sql(sqlite_begin)
                     return work(Transaction(connection))
             except exc.TimeoutError:
