@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Final
 
 from cronsim import CronSim, CronSimError
@@ -86,14 +87,21 @@ def whole_seconds(text: str) -> int:
 def _line(fields: list[str]) -> str:
     fields = ["*" if field == "?" else field for field in fields]
     for position, (field, (name, allowed)) in enumerate(zip(fields, _FIELDS.items(), strict=True)):
-        try:
-            CronSim(" ".join(field if other == position else "*" for other in range(6)), _EPOCH)
-        except (CronSimError, ValueError, TypeError, AssertionError):
+        if not _is_readable(position, field):
             raise ConfigError(
                 f"the {name} needs {allowed}, as a value, list, rising range or step;"
                 f" it is {field!r}"
-            ) from None
+            )
     return " ".join(fields)
+
+
+@lru_cache(maxsize=1024)
+def _is_readable(position: int, field: str) -> bool:
+    try:
+        CronSim(" ".join(field if other == position else "*" for other in range(6)), _EPOCH)
+    except (CronSimError, ValueError, TypeError, AssertionError):
+        return False
+    return True
 
 
 def _years(field: str) -> frozenset[int] | None:

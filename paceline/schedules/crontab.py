@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Final
 from zoneinfo import ZoneInfo
@@ -128,6 +129,7 @@ def _five_fields(rule: Calendar, line: str, now: float) -> str:
     )
 
 
+@lru_cache
 def _shifts_from_host(zone: str, now: float) -> set[float]:
     """The differences between the two clocks over the coming year."""
     times = (now + day * 86400 for day in range(366))

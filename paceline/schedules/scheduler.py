@@ -27,6 +27,8 @@ from paceline.store.schedules import definitions, presence
 
 _TICK_S: Final = 1.0
 _LEAST_SLEEP_S: Final = 0.002
+_REST_PER_PASS: Final = 8
+"""Every ended job wakes the loop, whose pass is slow with thousands of targets. So it rests."""
 _PRUNE_S: Final = 60.0
 
 log = EventLog(__name__)
@@ -149,7 +151,7 @@ class Scheduler:
     def _loop(self, follow_file: FileFollower | None, ticker: Ticker, runner: DirectRunner) -> None:
         announce_at, prune_at = time.monotonic() + presence.ANNOUNCE_EVERY_S, 0.0
         while not self._stopping.is_set():
-            sleep_s = _TICK_S
+            sleep_s, cpu_before_s = _TICK_S, time.thread_time()
             try:
                 if follow_file:
                     follow_file()
@@ -167,5 +169,8 @@ class Scheduler:
                 log.warning("store.unavailable", error=str(error))
             except Exception:
                 log.bug("scheduler.failed")
-            self._woken.wait(max(_LEAST_SLEEP_S, sleep_s))
+            sleep_s = max(_LEAST_SLEEP_S, sleep_s)
+            rest_s = min(sleep_s, _REST_PER_PASS * (time.thread_time() - cpu_before_s))
+            self._stopping.wait(rest_s)
+            self._woken.wait(sleep_s - rest_s)
             self._woken.clear()

@@ -97,13 +97,13 @@ def test_a_failure_is_retried_as_the_same_job_then_reported(any_clock):
     assert [round(at) for _, at in any_clock.started] == [60, 70, 80]
     (run,) = any_clock.history()
     assert (run.state, run.retries, len(any_clock.calls(run.job_id))) == ("failed", 2, 3)
-    assert any_clock.db.read(definitions.failing) == [("job", run.cause)]
+    assert any_clock.db.read(definitions.failing, 10) == [("job", "api", run.cause)]
 
     any_clock.respond = lambda claim: 200
     jobs.replay(any_clock.site, JobFilter(ids=(run.job_id,)))
     any_clock.run_for(1)
     assert any_clock.story() == [(60, "succeeded")]
-    assert any_clock.db.read(definitions.failing) == []
+    assert any_clock.db.read(definitions.failing, 10) == []
 
 
 def test_a_gap_after_success_skips_the_instants_within_it(clock):

@@ -12,7 +12,6 @@ from paceline.store.database import Transaction
 from paceline.store.lanes.lane import Lane
 from paceline.store.schedules.definitions import failing
 from paceline.store.schema.jobs import lanes, queues
-from paceline.store.schema.schedules import schedules
 from paceline.store.schema.workers import dead_letter_marks, workers
 from paceline.store.workers.groups import is_due, members
 from paceline.workers.roster import LOST_AFTER_S, WorkerState, unreplaced
@@ -71,11 +70,9 @@ def empty_groups(tx: Transaction, config: Config) -> Iterator[Alert]:
 
 
 def failing_schedules(tx: Transaction) -> Iterator[Alert]:
-    if causes := dict(failing(tx)[:_MOST_LOOKED_AT]):
-        named = select(schedules.c.name, schedules.c.target).where(schedules.c.name.in_(causes))
-        for name, target in tx.execute(named.order_by(schedules.c.name)).all():
-            text = f"The schedule {name} is failing: {causes[name]}."
-            yield Alert(Kind.SCHEDULE_FAILING, name, text, tx.now, target=target)
+    for name, target, cause in failing(tx, _MOST_LOOKED_AT):
+        text = f"The schedule {name} is failing: {cause}."
+        yield Alert(Kind.SCHEDULE_FAILING, name, text, tx.now, target=target)
 
 
 def held_lanes(tx: Transaction) -> Iterator[Alert]:

@@ -119,12 +119,12 @@ def follow_file(
     return taken
 
 
-def failing(tx: Transaction) -> list[tuple[str, str]]:
-    """The name and cause of each enabled schedule whose latest run failed, or is blocked."""
+def failing(tx: Transaction, limit: int) -> list[tuple[str, str, str]]:
+    """The name, target and cause of each enabled schedule whose last run failed, or is blocked."""
     failed = schedules.c.outcome.in_([FiringState.FAILED.value, FiringState.BLOCKED.value])
-    query = select(schedules.c.name, schedules.c.cause).order_by(schedules.c.name)
+    query = select(*schedules.c["name", "target", "cause"]).order_by(schedules.c.name).limit(limit)
     rows = tx.execute(query.where(failed, PRESENT, schedules.c.enabled, ~schedules.c.paused))
-    return [(name, cause or "failed") for name, cause in rows]
+    return [(name, target, cause or "failed") for name, target, cause in rows]
 
 
 def needs(schedule: Schedule) -> str:
