@@ -42,20 +42,22 @@ class Submitter:
 
     def _submit(self, job: Submission, in_burst: bool) -> str | None:
         site = self._backend
-        if in_burst and isinstance(site, Site) and site.db.is_sqlite:
+        if not isinstance(site, Site):
+            return self._record(job)
+        # Only the store can tell whether an id is taken.
+        if site.db.is_sqlite and (in_burst or job.origin == "named"):
             try:
-                jobs.submit(site, [job])
+                return self._record(job)
             except Unavailable:
                 if not self._brokers.find():
                     raise
-            else:
-                return None
-        if isinstance(site, Site) and (broker := self._brokers.find()):
-            prepared = prepare(job, site.target(job.target))
-            # Pub/Sub keeps no order, so a job that needs one takes its place in the store now.
-            if not prepared.order_key:
-                topic = topology.TASK_QUEUE if in_burst else topology.JOBS
-                broker.send(topic, Envelope(jobs=[job]))
-                return prepared.digest
-        jobs.submit(site, [job])
+        broker, prepared = self._brokers.find(), prepare(job, site.target(job.target))
+        # Pub/Sub keeps no order, so a job that needs one takes its place in the store now.
+        if not broker or prepared.order_key:
+            return self._record(job)
+        broker.send(topology.TASK_QUEUE if in_burst else topology.JOBS, Envelope(jobs=[job]))
+        return prepared.digest
+
+    def _record(self, job: Submission) -> str | None:
+        jobs.submit(self._backend, [job])
         return None

@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,20 @@ def test_jobs_arrive_by_every_way_in(any_project, api):
     service.send_signal(signal.SIGINT)
     assert service.wait(30) == 0
     assert project.parts(service) == {}
+
+
+def test_a_burst_of_submits_is_delivered_and_a_reused_id_is_refused_at_once(project, api):
+    project.configure(one_target(api))
+    project.up()
+    client = project.client()
+    with ThreadPoolExecutor(4) as threads:
+        burst = list(threads.map(lambda n: client.submit("users", n), range(200)))
+    assert [job.result(30) for job in burst] == [{"echo": str(n)} for n in range(200)]
+    assert len(api.calls) == 200
+    if not project.env.get("PACELINE_DATABASE_URL"):
+        client.submit("users", "first", id="taken")
+        with pytest.raises(paceline.InputError, match="another payload"):
+            client.submit("users", "second", id="taken")
 
 
 def test_bad_messages_become_dead_letters_and_repeats_are_dropped(any_project, api):

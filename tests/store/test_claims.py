@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from paceline.errors import InputError
-from paceline.jobs.claims import LEASE_S
+from paceline.jobs.claims import LEASE_S, UNSTARTED, Report
 from paceline.operations import lanes
 from paceline.store.jobs import dispatch
-from paceline.store.jobs.exchange import TURN_PATIENCE_S
+from paceline.store.jobs.exchange import TURN_PATIENCE_S, unrecorded
 from tests.store.conftest import Store
 
 
@@ -179,3 +179,32 @@ def test_instances_that_share_a_store_share_the_limit(database_url):
     assert (instances[0].counts.succeeded, instances[0].counts.waiting) == (40, 60)
     for instance in instances:
         instance.db.close()
+
+
+def test_jobs_that_trickle_into_a_busy_lane_are_claimed_together(store):
+    store.submit("a")
+    [first] = store.claim()
+    store.submit("b")
+    grant = store.exchange(reports=[store.report(first)], slots=100)
+    assert not grant.claims
+    store.submit("c")
+    store.now += grant.wait_s
+    assert [claim.id for claim in store.claim()] == ["b", "c"]
+
+
+def test_a_call_that_never_started_gives_its_permit_back(store):
+    store.configure('limits = ["1/hour"]')
+    store.submit("a")
+    [claim] = store.claim()
+    store.now += 3
+    unstarted = Report(claim.job, claim.token, UNSTARTED, store.now, store.now)
+    assert store.claim(reports=[unstarted])
+
+
+def test_reports_that_the_store_already_has_are_no_news(store):
+    store.submit("a")
+    store.submit("b", key="other")
+    [a], [b] = store.claim(), store.claim("api/other")
+    store.answer(a)
+    reports = {"api": [store.report(a)], "api/other": [store.report(b)]}
+    assert list(store.db.read(unrecorded, reports)) == ["api/other"]
