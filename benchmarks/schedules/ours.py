@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
@@ -20,6 +20,7 @@ from benchmarks.harness import PACELINE, free_port, server
 from paceline.config.settings import LOCAL_PROJECT, Settings
 from paceline.emulator import Emulator
 from paceline.pipeline.broker import Broker
+from paceline.schedules.planner import LEAD_S
 from paceline.store.database import Database
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.schedules import schedules
@@ -31,6 +32,14 @@ from paceline.pipeline.dispatcher import Dispatcher
 from paceline.pipeline.services import Services
 Dispatcher(Services(Settings.from_env())).run(3600)
 """
+
+
+class Growth(NamedTuple):
+    load_s: float
+    """From the program's start until the schedules are in the store."""
+    fire_s: float
+    """From the first moment that a job may be stored until the last has succeeded."""
+    peak_mb: float
 
 
 def shared(url: str, count: int, seconds: int) -> tuple[Counter[tuple[str, int]], int]:
@@ -74,21 +83,42 @@ def steady(api: Any, seconds: int) -> list[float]:
     return [at - due for at, due in calls if first <= due < first + seconds]
 
 
-def crowd(api_url: str, count: int, url: str | None) -> list[float]:
+def crowd(api_url: str, count: int, url: str | None) -> tuple[list[float], Growth]:
     """When each job could first be read from the store. The jobs are being delivered meanwhile."""
-    recorded = select(func.sum(queues.c.waiting + queues.c.running + queues.c.succeeded))
-    with _project(api_url, count, 'cron = "* * * * *"', url) as (folder, env, db):
-        time.sleep(0 if time.time() % 60 < 30 else -time.time() % 60)  # Room to start up in.
-        with _up(folder, env):
+    counts = select(
+        func.sum(queues.c.waiting + queues.c.running + queues.c.succeeded),
+        func.sum(queues.c.succeeded),
+    )
+    # If that leaves too little time to start up in, they are due a minute later.
+    second = round(time.time() + 7 + count / 2000) % 60
+    with _project(api_url, count, f'cron = "{second} * * * * *"', url) as (folder, env, db):
+        started_at = time.time()
+        with _up(folder, env) as up:
             _wait_for_schedules(db)
+            load_s = time.time() - started_at
             due = _scalar(db, select(func.min(schedules.c.next_at)))
             time.sleep(max(0, due - time.time()))
             late_s: list[float] = []
-            while len(late_s) < count and time.time() < due + 55:
-                new = int(_scalar(db, recorded) or 0) - len(late_s)
-                late_s += [time.time() - due] * new
+            succeeded = 0
+            while succeeded < count:
+                if time.time() > due + 55:
+                    raise RuntimeError(f"only {succeeded} of {count} runs succeeded in a minute")
                 time.sleep(0.02)
-    return late_s
+                stored, succeeded = (
+                    int(n or 0) for n in db.read(lambda tx: tx.execute(counts).one())
+                )
+                late_s += [time.time() - due] * (stored - len(late_s))
+            return late_s, Growth(load_s, time.time() - due + LEAD_S, _largest_peak_mb(up.pid))
+
+
+def embedded(count: int) -> Growth:
+    with TemporaryDirectory() as scratch:
+        command = [sys.executable, "-P", str(Path(__file__).with_name("program.py")), str(count)]
+        started_at, pipe = time.time(), subprocess.PIPE
+        with subprocess.Popen(command, cwd=scratch, stdin=pipe, stdout=pipe) as program:
+            assert program.stdout
+            loaded_at, fire_s = map(float, program.stdout.readline().split())
+            return Growth(loaded_at - started_at, fire_s, _largest_peak_mb(program.pid))
 
 
 @contextmanager
@@ -114,7 +144,17 @@ def _wait_for_schedules(db: Database) -> None:
     while not _scalar(db, select(func.count()).select_from(schedules)):
         if time.time() > give_up_at:
             raise RuntimeError("no dispatcher stored the schedules")
-        time.sleep(0.2)
+        time.sleep(0.05)
+
+
+def _largest_peak_mb(pid: int) -> float:
+    """Of a process and those below it. `ru_maxrss` would count this process's own peak in."""
+    status = dict(
+        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
+    )
+    listed = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
+    children = [int(child) for text in listed for child in text.split()]
+    return max([int(status["VmHWM"].split()[0]) / 1024, *map(_largest_peak_mb, children)])
 
 
 def _scalar(db: Database, query: Any) -> Any:

@@ -1,7 +1,12 @@
-"""One APScheduler instance, set to drop nothing. It prints each run's name, due time and start."""
+"""One APScheduler instance, set to drop nothing.
+
+It adds its jobs, prints when they are first due, and reads the time to run until. At the end it
+prints when it set off, and each run's name, due time and start.
+"""
 
 import json
 import logging
+import math
 import sys
 import time
 import urllib.request
@@ -9,7 +14,7 @@ from datetime import UTC, datetime
 from importlib import import_module
 from typing import Any
 
-runs: list[tuple[str, int, float]] = []
+runs: list[tuple[str, float, float]] = []
 
 
 def job(api_url: str) -> float:
@@ -20,10 +25,10 @@ def job(api_url: str) -> float:
 
 
 def note(event: Any) -> None:
-    runs.append((event.job_id, int(event.scheduled_run_time.timestamp()), event.retval))
+    runs.append((event.job_id, event.scheduled_run_time.timestamp(), event.retval))
 
 
-def main(url: str, count: int, first: int, seconds: int, api_url: str, run: bool) -> None:
+def main(url: str, count: int, every_s: int, lead_s: float, api_url: str) -> None:
     logging.disable()
     store = import_module("apscheduler.jobstores.sqlalchemy").SQLAlchemyJobStore(url)
     if url.startswith("sqlite"):
@@ -36,23 +41,20 @@ def main(url: str, count: int, first: int, seconds: int, api_url: str, run: bool
     )
     scheduler.add_listener(note, import_module("apscheduler.events").EVENT_JOB_EXECUTED)
     scheduler.start(paused=True)
-    # A single instant repeats hourly, so that it too is rescheduled, and not deleted.
-    timing = {
-        "seconds": 1 if seconds > 1 else 3600,
-        "start_date": datetime.fromtimestamp(first, UTC),
-    }
+    first = datetime.fromtimestamp(math.ceil(time.time()) + lead_s, UTC)
+    timing = {"seconds": every_s, "start_date": first, "next_run_time": first}
     for number in range(count):
         scheduler.add_job(job, "interval", [api_url], id=f"s{number}", **timing)
-    if run:
-        if count and time.time() > first:
-            print("null")
-            return
-        scheduler.resume()
-        time.sleep(max(0, first + seconds - time.time()) + 3)
-        while len(runs) < count and time.time() < first + 120:
-            time.sleep(0.2)
+    print(first.timestamp(), flush=True)
+
+    until = float(input())
+    resumed_at = time.time()
+    scheduler.resume()
+    time.sleep(max(0, until - time.time()))
+    while store.get_next_run_time().timestamp() < until:  # However far behind, it may catch up.
+        time.sleep(0.5)
     scheduler.shutdown()
-    print(json.dumps([one for one in runs if one[1] < first + seconds]))
+    print(json.dumps([resumed_at, [run for run in runs if run[1] < until]]))
 
 
 if __name__ == "__main__":
