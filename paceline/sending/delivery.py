@@ -17,7 +17,6 @@ _TRIAL_LOOK_S: Final = 0.01
 _LOOK_S: Final = 0.1
 _REMOTE_SLOWDOWN: Final = 5
 _EAGER_FOR_S: Final = 5.0
-_AMPLE_BACKLOG: Final = 5000
 _BULK_COMMIT_S: Final = 1.0
 """Ids are hashes, so each commit rewrites pages all over their index, and fewer are cheaper. But
 other writers wait this long."""
@@ -128,9 +127,6 @@ class Delivery:
             return Stop(failure)
         if self.unrecorded and (room := trial.room(counts, now)) != 0:
             self.record(room)
-            if self._local and counts.waiting > _AMPLE_BACKLOG:
-                # SQLite has one writer, and the calls need their turn at it.
-                time.sleep(time.monotonic() - now)
         if self._attend() and not self.unrecorded and not counts.running:
             blockers = runs.blocked_by(backend, run_id)
             return Stop(blockers=tuple(blockers)) if blockers else None

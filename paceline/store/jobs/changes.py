@@ -1,6 +1,7 @@
 """The one way that a recorded job changes, with the bookkeeping that follows from it."""
 
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from types import TracebackType
 from typing import Any, Final, Self
 
@@ -65,7 +66,6 @@ _LOCK_LANES: Final = (
 )
 _QUEUES_BY_ID: Final = SELECT_QUEUES.where(queues.c.id.in_(bindparam("ids", expanding=True)))
 _JOBS_BY_SEQ: Final = select(*JOB_COLUMNS).where(jobs.c.seq.in_(bindparam("seqs", expanding=True)))
-_UPDATE_JOB: Final = BulkUpdate(jobs, (*Progress.__struct_fields__, "seq"))
 _QUEUE_IDENTITY: Final = Queue.__struct_fields__.index("private")
 _UPDATE_QUEUE: Final = BulkUpdate(queues, (*Queue.__struct_fields__[_QUEUE_IDENTITY:], "id"))
 _HEAD_OF_CHAIN: Final = (
@@ -80,13 +80,29 @@ def earliest(*times: float | None) -> float | None:
     return min((time for time in times if time is not None), default=None)
 
 
+@lru_cache(maxsize=256)
+def _update_of(fields: tuple[str, ...]) -> BulkUpdate:
+    return BulkUpdate(jobs, (*fields, "seq"))
+
+
+def _write(tx: Transaction, moves: Collection[tuple[Progress, StoredJob]]) -> None:
+    """Writes only the fields that changed in some job, which spares the store most indexes."""
+    befores = zip(*(astuple(before) for before, _ in moves), strict=True)
+    afters = zip(*(astuple(job.progress) for _, job in moves), strict=True)
+    fields = zip(Progress.__struct_fields__, befores, afters, strict=True)
+    if changed := {name: after for name, before, after in fields if before != after}:
+        seqs = [job.seq for _, job in moves]
+        _update_of(tuple(changed))(tx, list(zip(*changed.values(), seqs, strict=True)))
+
+
 class Changes:
     """Collects moves of jobs in locked lanes, and writes them in few statements."""
 
     def __init__(self, tx: Transaction) -> None:
         self.tx = tx
         self._queues: dict[int, Queue] = {}
-        self._moved: dict[int, StoredJob] = {}
+        self._moved: dict[int, tuple[Progress, StoredJob]] = {}
+        """Each job with what the store has of it."""
         self._chains: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -145,8 +161,9 @@ class Changes:
             queue.wake(after.wake_at, self.tx.now)
         if job.chain and (after.behind or after.finished_at is not None):
             self._chains.add(job.chain)
+        stored = self._moved[job.seq][0] if job.seq in self._moved else job.progress
         job.progress = after
-        self._moved[job.seq] = job
+        self._moved[job.seq] = stored, job
 
     def forget(self, seq: int) -> None:
         for job in self.lock_jobs(jobs.c.seq == seq, limit=1):
@@ -156,9 +173,7 @@ class Changes:
     def write_jobs(self) -> None:
         """Makes the moves so far visible to this transaction's queries."""
         while self._moved:
-            _UPDATE_JOB(
-                self.tx, [(*astuple(job.progress), seq) for seq, job in self._moved.items()]
-            )
+            _write(self.tx, self._moved.values())
             self._moved.clear()
             while self._chains:
                 self._advance(self._chains.pop())
