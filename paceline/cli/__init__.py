@@ -1,12 +1,12 @@
 """The `paceline` command. Each subcommand's module is imported only when it is run."""
 
-import gc
 import signal
 from importlib import import_module
 from typing import Any, Final
 
 import click
 
+from paceline import importing
 from paceline.errors import PacelineError, Unavailable
 
 COMMANDS: Final = {
@@ -42,11 +42,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        # Imports make next to no garbage, and searching them for it slows both start and exit.
-        gc.disable()
-        module = import_module(f"{__name__}.{COMMANDS[cmd_name][0]}")
-        gc.freeze()
-        gc.enable()
+        with importing.for_life():
+            module = import_module(f"{__name__}.{COMMANDS[cmd_name][0]}")
         command: click.Command = getattr(module, cmd_name)
         return command
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from difflib import get_close_matches
+from functools import cache
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
@@ -12,6 +13,7 @@ from paceline.errors import ConfigError
 from paceline.pacing.durations import parse_duration
 
 T = TypeVar("T", bound=Struct)
+_fields_of = cache(msgspec.structs.fields)
 
 
 class Seconds(float):
@@ -51,7 +53,7 @@ def read_table(cls: type[T], table: Mapping[str, Any], where: str, **given: Any)
     """`given` holds the fields that do not come from the table."""
     refuse_unknown(table, keys_of(cls) - given.keys(), where)
     values = dict(given)
-    for field in msgspec.structs.fields(cls):
+    for field in _fields_of(cls):
         key = _join(where, field.encode_name)
         if field.encode_name in table:
             values[field.name] = _convert(table[field.encode_name], field.type, key)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, Any, Final
+from typing import IO, Any, Final, Literal
 
 from paceline.errors import ConfigError
 
@@ -34,7 +34,7 @@ class Part:
             bufsize=0,
         )
 
-    def order(self, orders: dict[str, Any]) -> None:
+    def order(self, orders: dict[str, Any] | Literal["wake", "drain"]) -> None:
         assert self.process.stdin is not None
         with suppress(BrokenPipeError):
             self.process.stdin.write(json.dumps(orders).encode() + b"\n")
@@ -48,7 +48,7 @@ class Part:
 
     def drain(self) -> int:
         """It takes no more work, and exits when its calls, this many, have ended."""
-        self.order({})
+        self.order("drain")
         answer = self.answer()  # Anything else, if it is dead or was still starting.
         return int(answer) if answer.isdecimal() else 0
 

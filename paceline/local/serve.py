@@ -1,7 +1,7 @@
 """One part of the local stack, as a child process: `python -m paceline.local.serve PART`.
 
 It loads its libraries, reads one line of orders from standard input, starts, and answers with one
-line. A further line tells it to drain. It exits when standard input closes, so it cannot outlive
+line. Further lines say "wake" or "drain". It exits when standard input closes, so it cannot outlive
 its parent.
 """
 
@@ -20,6 +20,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
+from paceline import importing
 from paceline.errors import PacelineError
 from paceline.local.cores import stay_on_this_core
 
@@ -34,6 +35,7 @@ class Started(NamedTuple):
     finish: Callable[[float], object] = lambda wait_s: None
     drain: Callable[[], int] = lambda: 0
     """Has it take no more work and exit when done. Returns the number of calls in flight."""
+    wake_dispatcher: Callable[[], None] = lambda: None
 
 
 def start_emulator(orders: Orders) -> Started:
@@ -52,6 +54,7 @@ def start_function(orders: Orders) -> Started:
 
     from paceline.calls.http.action import HttpAction
     from paceline.local.survivors import take_over_from_dead_runners
+    from paceline.operations.waker import Waker
 
     source = importlib.util.find_spec("paceline_function.main")
     assert source is not None
@@ -62,6 +65,7 @@ def start_function(orders: Orders) -> Started:
     # Tasks and commands would inherit the one core, and may have a use for more.
     if all(isinstance(target.action, HttpAction) for target in function.runner.targets.values()):
         stay_on_this_core()
+        gc.set_threshold(20_000)  # The calls in flight alone would pass the default.
     server = _serve(app, orders["socket"])
     function.services.broker.provision(orders["function_url"])
 
@@ -74,7 +78,8 @@ def start_function(orders: Orders) -> Started:
         threading.Thread(target=exit_when_done, daemon=True).start()
         return int(function.runner.in_flight)
 
-    return Started(finish=function.runner.stop, drain=drain)
+    waker = Waker(function.services.broker.wake_dispatcher)
+    return Started(finish=function.runner.stop, drain=drain, wake_dispatcher=waker)
 
 
 def start_cron_service(orders: Orders) -> Started:
@@ -119,13 +124,10 @@ def main(part: str) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
 
-    # Importing makes little garbage, and looking for it would take a tenth of the start-up.
-    gc.disable()
     start, libraries = PARTS[part]
-    for library in libraries:
-        importlib.import_module(library)
-    gc.freeze()
-    gc.enable()
+    with importing.for_life():
+        for library in libraries:
+            importlib.import_module(library)
     if not (line := orders_in.readline()):
         return
     orders = json.loads(line)
@@ -139,9 +141,12 @@ def main(part: str) -> None:
     patience_s = FINISH_CALLS_S
     try:
         print(started.answer, file=answer_out, flush=True)
-        for _ in orders_in:
-            patience_s = 0.0  # From now on, the parent decides how long to wait.
-            print(started.drain(), file=answer_out, flush=True)
+        for line in orders_in:
+            if json.loads(line) == "wake":
+                started.wake_dispatcher()
+            else:
+                patience_s = 0.0  # From now on, the parent decides how long to wait.
+                print(started.drain(), file=answer_out, flush=True)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         started.finish(patience_s)

@@ -98,6 +98,12 @@ class Stack:
         if self._failure:
             raise self._failure
 
+    def wake_dispatcher(self) -> None:
+        """Through the function, which spares this process loading a Pub/Sub client."""
+        with self._changing:
+            if self._clock and not (self._closing.is_set() or self._failure):
+                self._parts["function"].order("wake")
+
     def reload(self) -> None:
         """Restarts the parts that read the configuration. The old function finishes its calls."""
         with self._changing:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from paceline import importing
 from paceline.files.options import FORMATS
 from paceline.local import running
 from paceline.local.stack import Stack
@@ -83,7 +84,8 @@ def send(context: click.Context, /, **given: Any) -> None:
     """
     options = Options(**given)
     with stack_for(options) as stack:
-        from paceline.cli.send.sender import Sender
+        with importing.for_life():
+            from paceline.cli.send.sender import Sender
 
         context.exit(Sender(options, stack).send())
 

@@ -1,8 +1,6 @@
 """`paceline send`: check the file, record it, watch it drain, and report."""
 
 import sys
-import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace as with_options
 from typing import Final
@@ -46,8 +44,8 @@ class Sender:
         self._settings = with_overrides(Settings.from_env(), options)
         self._backend = connect(self._settings)
         if isinstance(self._backend, Site) and (stack or options.overrides_target):
-            self._backend = replace(self._backend, wake_dispatcher=self._wake_own_stack)
-        self._wake: Callable[[], None] = _nothing
+            wake = stack.wake_dispatcher if stack else _nothing
+            self._backend = replace(self._backend, wake_dispatcher=wake)
         self._profile = runs.describe_target(self._backend, target_name(options))
         self._report = Report(self._backend, options)
         if stack:
@@ -163,38 +161,19 @@ class Sender:
         if delivery.has_ended():
             return None
         if self._stack:
-            self._start(self._stack, delivery)
+            project = self._settings.project or LOCAL_PROJECT
+            self._stack.start(
+                replace(self._settings, run=delivery.run.id, project=project).to_env()
+            )
         is_served = self._is_up if not (self._stack or self._settings.service_url) else None
         with Progress(self._backend, self._report, is_served) as progress:
             return delivery.watch(trial, progress, self._stack.check if self._stack else _nothing)
 
-    def _start(self, stack: Stack, delivery: Delivery) -> None:
-        project = self._settings.project or LOCAL_PROJECT
-        started = threading.Event()
-
-        def connect_to_it() -> None:
-            from paceline.pipeline.broker import Broker  # Slow, so it loads as the stack starts.
-
-            started.wait()
-            self._wake = Broker(project, stack.emulator_host).wake_dispatcher
-
-        connecting = threading.Thread(target=connect_to_it, daemon=True)
-        if delivery.unrecorded:
-            connecting.start()
-        stack.start(replace(self._settings, run=delivery.run.id, project=project).to_env())
-        started.set()
-        if connecting.is_alive():
-            connecting.join()
-
     def _halt(self, delivery: Delivery) -> None:
         """Starts no more calls. Our own stack finishes those in flight."""
-        self._wake = _nothing
         if self._stack:
             self._stack.__exit__()
         delivery.withhold()
-
-    def _wake_own_stack(self) -> None:
-        self._wake()
 
     def _is_up(self) -> bool:
         return running.find(self._settings.folder) is not None
