@@ -4,7 +4,6 @@
 """
 
 import csv
-import os
 import subprocess
 import sys
 import tempfile
@@ -13,9 +12,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import PACELINE, demo_api, get_json, print_table, user
+from benchmarks.processes import run_measured
 
 ROWS = 200_000
-_BYTES_PER_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def write_export(path: Path, count: int) -> None:
@@ -30,16 +29,8 @@ def write_export(path: Path, count: int) -> None:
 
 def measure(folder: Path, *arguments: str) -> tuple[str, str, str]:
     """Time, CPU time and peak memory."""
-    started = time.monotonic()
-    with subprocess.Popen([PACELINE, *arguments], cwd=folder, stdout=subprocess.DEVNULL) as child:
-        _, status, used = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(f"paceline {arguments[0]} failed")
-    return (
-        f"{time.monotonic() - started:.1f} s",
-        f"{used.ru_utime + used.ru_stime:.1f} s",
-        f"{used.ru_maxrss * _BYTES_PER_RSS_UNIT / 1e6:.0f} MB",
-    )
+    used = run_measured([PACELINE, *arguments], folder)
+    return f"{used.seconds:.1f} s", f"{used.cpu_s:.1f} s", f"{used.peak_mb:.0f} MB"
 
 
 def first_call_s(folder: Path, file: Path) -> float:

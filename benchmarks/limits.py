@@ -1,6 +1,7 @@
 """The stand-in API's fixed window, with the limit learned from its headers or configured."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.harness import demo_api, folder_with_users, get_json, paceline, print_table
 
@@ -24,4 +25,5 @@ def run(jobs: int, limit: int, window_s: int, configured: bool) -> tuple[object,
 def main() -> None:
     cases = ((10, 2, 30, False), (500, 50, 4, True))
     header = ("workload", "limit", "time", "least possible", "ratio", "rejected calls")
-    print_table(header, (run(*case) for case in cases))
+    with ThreadPoolExecutor() as threads:  # Each mostly waits.
+        print_table(header, threads.map(lambda case: run(*case), cases))

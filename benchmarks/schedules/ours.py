@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import func, select
 
 from benchmarks.harness import PACELINE, free_port, server
+from benchmarks.processes import largest_peak_mb
 from paceline.config.settings import LOCAL_PROJECT, Settings
 from paceline.emulator import Emulator
 from paceline.pipeline.broker import Broker
@@ -108,7 +109,7 @@ def crowd(api_url: str, count: int, url: str | None) -> tuple[list[float], Growt
                     int(n or 0) for n in db.read(lambda tx: tx.execute(counts).one())
                 )
                 late_s += [time.time() - due] * (stored - len(late_s))
-            return late_s, Growth(load_s, time.time() - due + LEAD_S, _largest_peak_mb(up.pid))
+            return late_s, Growth(load_s, time.time() - due + LEAD_S, largest_peak_mb(up.pid))
 
 
 def embedded(count: int) -> Growth:
@@ -118,7 +119,7 @@ def embedded(count: int) -> Growth:
         with subprocess.Popen(command, cwd=scratch, stdin=pipe, stdout=pipe) as program:
             assert program.stdout
             loaded_at, fire_s = map(float, program.stdout.readline().split())
-            return Growth(loaded_at - started_at, fire_s, _largest_peak_mb(program.pid))
+            return Growth(loaded_at - started_at, fire_s, largest_peak_mb(program.pid))
 
 
 @contextmanager
@@ -145,16 +146,6 @@ def _wait_for_schedules(db: Database) -> None:
         if time.time() > give_up_at:
             raise RuntimeError("no dispatcher stored the schedules")
         time.sleep(0.05)
-
-
-def _largest_peak_mb(pid: int) -> float:
-    """Of a process and those below it. `ru_maxrss` would count this process's own peak in."""
-    status = dict(
-        line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines()
-    )
-    listed = (path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/children"))
-    children = [int(child) for text in listed for child in text.split()]
-    return max([int(status["VmHWM"].split()[0]) / 1024, *map(_largest_peak_mb, children)])
 
 
 def _scalar(db: Database, query: Any) -> Any:

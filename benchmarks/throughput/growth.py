@@ -1,24 +1,15 @@
 """Time and memory with ten times the jobs, and ten times the lanes."""
 
-import os
-import subprocess
-import time
-
 from benchmarks.harness import PACELINE, folder_with_users, print_table
 from benchmarks.peers.environment import open_api
+from benchmarks.processes import run_measured
 
 
 def send(jobs: int, *options: str) -> tuple[float, float]:
     """Seconds, and the peak megabytes of the largest process."""
     with open_api() as api, folder_with_users(jobs) as folder:
-        started = time.time()
-        command = [PACELINE, "send", "users.jsonl", "--to", api, *options]
-        quiet = subprocess.DEVNULL
-        with subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise RuntimeError(f"send ended with status {status}")
-        return time.time() - started, usage.ru_maxrss / 1024
+        used = run_measured([PACELINE, "send", "users.jsonl", "--to", api, *options], folder)
+        return used.seconds, used.peak_mb
 
 
 def compare(what: str, size: int, *options: str) -> tuple[str, ...]:

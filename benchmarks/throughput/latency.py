@@ -1,6 +1,5 @@
 """A slow API, an idle lane, an idle stack and a cold function."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.harness import folder_with_users, get_json, paceline, print_table
 from benchmarks.peers.environment import open_api
+from benchmarks.processes import cpu_s
 from benchmarks.throughput.measure import wait_for_calls
 from benchmarks.throughput.ours import produce, up
 
@@ -40,9 +40,9 @@ def idle_stack() -> str:
         produce("submit_many", 100, folder)
         wait_for_calls(api, 100)
         time.sleep(2)
-        before = _family_cpu_s(process.pid)
+        before = cpu_s(process.pid)
         time.sleep(IDLE_S)
-        return f"{100 * (_family_cpu_s(process.pid) - before) / IDLE_S:.1f}% of a core"
+        return f"{100 * (cpu_s(process.pid) - before) / IDLE_S:.1f}% of a core"
 
 
 def cold_start() -> str:
@@ -54,14 +54,6 @@ def cold_start() -> str:
 
     with folder_with_users(0) as folder:
         return f"{statistics.median(once(folder) for _ in range(5)):.2f} s"
-
-
-def _family_cpu_s(parent: int) -> float:
-    """Linux only."""
-    lists = Path(f"/proc/{parent}/task").glob("*/children")
-    pids = [parent, *(pid for children in lists for pid in children.read_text().split())]
-    stats = (Path(f"/proc/{pid}/stat").read_text().split() for pid in pids)
-    return sum(int(stat[13]) + int(stat[14]) for stat in stats) / os.sysconf("SC_CLK_TCK")
 
 
 def main() -> None:
