@@ -60,7 +60,7 @@ def stored_as(name: str) -> str | None:
         return name.removeprefix(names.MANAGED)
     if os.environ.get(name, "").strip() or not secret_manager.backs_environment():
         return None
-    return f"paceline-{name}"
+    return secret_manager.DEPLOYED + name
 
 
 def resolve(name: str, key: str = "") -> str:

@@ -38,7 +38,11 @@ def vault(monkeypatch):
             return 200, {"name": f"projects/1/secrets/{name}/versions/{len(server.calls)}"}
         if (value := server.values.get(name.removesuffix("/versions/latest:access"))) is None:
             return 404, {"error": {"status": "NOT_FOUND"}}
-        return 200, {"payload": {"data": base64.b64encode(value.encode()).decode()}}
+        version = f"projects/1/secrets/{name.partition('/')[0]}/versions/{len(server.calls)}"
+        return 200, {
+            "name": version,
+            "payload": {"data": base64.b64encode(value.encode()).decode()},
+        }
 
     with Api() as server:
         server.values, server.respond = {}, respond
@@ -182,8 +186,19 @@ def test_instances_share_a_single_use_refresh_token_through_secret_manager(
         grant.fetch()
     assert [form["refresh_token"] for form in provider.forms] == [f"refresh-{n}" for n in range(5)]
     assert vault.values == {"paceline-REFRESH_A": "refresh-5"}
-    added = len(vault.calls) - 1
-    assert vault.calls[-1].path.endswith(f"/paceline-REFRESH_A/versions/{added - 1}:destroy")
+    read = max(number for number, seen in enumerate(vault.calls, 1) if seen.method == "GET")
+    assert vault.calls[-1].path.endswith(f"/paceline-REFRESH_A/versions/{read}:destroy")
+
+
+def test_a_users_own_secret_keeps_its_versions_and_a_cached_token_is_never_spent(provider, vault):
+    vault.values["refresh"] = "refresh-0"
+    grant = instance(provider, "${secret:refresh}")
+    grant.fetch()
+    assert not [seen for seen in vault.calls if seen.path.endswith(":destroy")]
+    vault.respond = lambda call: (503, {})
+    with pytest.raises(CredentialError, match="answers 503"):
+        grant.fetch()
+    assert len(provider.forms) == 1
 
 
 @pytest.mark.parametrize(

@@ -23,12 +23,15 @@ class RefreshToken:
         self._template = template
         self._key = key
         self._configured = self._newest = ""
+        self._stored: secret_manager.Version | None = None
 
     def current(self, wallet: Wallet) -> str:
         if secret := self._secret():
-            # Another process may have spent the cached one, and some providers punish a reuse.
-            secret_manager.latest(secret, fresh=True)
-        configured = fill(self._template, self._key, wallet.resolve)
+            # Another process may have spent a cached one, and some providers punish a reuse.
+            self._stored = secret_manager.read(secret)
+            configured = self._stored.value
+        else:
+            configured = fill(self._template, self._key, wallet.resolve)
         if configured != self._configured:
             self._configured = self._newest = configured
         wallet.values += (configured, self._newest)
@@ -51,15 +54,15 @@ class RefreshToken:
         return f"set a new refresh token; {_NOWHERE_TO_SAVE}"
 
     def _save(self) -> None:
-        if not (secret := self._secret()):
+        if not (self._stored and (secret := self._secret())):
             raise CredentialError(_NOWHERE_TO_SAVE)
         for pause_s in _SAVE_PAUSES_S:  # Losing it takes a person to sign in again.
             try:
-                secret_manager.supersede(secret, self._newest)
+                secret_manager.supersede(secret, self._stored, self._newest)
                 return
             except SourceDown:
                 time.sleep(pause_s)
-        secret_manager.supersede(secret, self._newest)
+        secret_manager.supersede(secret, self._stored, self._newest)
 
     def _secret(self) -> str | None:
         match parse(self._template, fields=False):

@@ -69,10 +69,10 @@ class Renewing(Generic[T]):
         self._failure: CredentialError | None = None
         self._retry_at = 0.0
 
-    def get(self, *, fresh: bool = False) -> Issued[T]:
+    def get(self) -> Issued[T]:
         """Raises CredentialError. While the old value is good, only the renewing thread waits."""
         issued, now = self._issued, self._clock()
-        if issued and now < issued.renew_at and not fresh:
+        if issued and now < issued.renew_at:
             return issued
         if issued and self._is_usable(issued, now):
             if not self._lock.acquire(blocking=False):

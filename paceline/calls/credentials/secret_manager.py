@@ -3,8 +3,8 @@
 import base64
 import os
 from contextlib import suppress
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, Final
+from functools import cache
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from paceline.calls.credentials.renewal import (
     FETCH_TIMEOUT_S,
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from requests import Response, Session
 
 STAND_IN: Final = "PACELINE_SECRET_MANAGER_URL"
+DEPLOYED: Final = "paceline-"
+"""Starts the names of the secrets that the deploy script makes."""
 CACHE_S: Final = 300.0
 _ENDPOINT: Final = "https://secretmanager.googleapis.com"
 _SCOPE: Final = "https://www.googleapis.com/auth/cloud-platform"
@@ -30,6 +32,11 @@ _REFUSALS: Final = {
 _secrets: dict[str, Renewing[str]] = {}
 
 
+class Version(NamedTuple):
+    value: str
+    number: str
+
+
 def backs_environment() -> bool:
     """Whether it stands in for unset variables: on GCP, but not in a rehearsal on an emulator."""
     env = os.environ
@@ -37,38 +44,41 @@ def backs_environment() -> bool:
     return on_gcp and bool(env.get(STAND_IN) or not env.get("PUBSUB_EMULATOR_HOST"))
 
 
-def latest(name: str, *, fresh: bool = False) -> Issued[str]:
+def latest(name: str) -> Issued[str]:
     if (url := _url(name)) not in _secrets:
-        _secrets.setdefault(url, Renewing(partial(_access, name), outlives_outages=True))
-    return _secrets[url].get(fresh=fresh)
+        _secrets.setdefault(
+            url, Renewing(lambda: (read(name).value, CACHE_S), outlives_outages=True)
+        )
+    return _secrets[url].get()
 
 
-def supersede(name: str, value: str) -> None:
-    """Adds a version, and destroys the one before it, which would be billed for ever."""
-    payload = {"payload": {"data": base64.b64encode(value.encode()).decode()}}
-    response = _request("POST", name, ":addVersion", payload)
-    if response.status_code == 403:
-        raise CredentialError(f"adding a version to {name} needs the role secretVersionManager")
-    try:
-        number = int(response.json()["name"].rpartition("/")[2])
-    except (ValueError, LookupError, TypeError):
-        raise _no_verdict(response, name) from None
-    with suppress(SourceDown):
-        _request("POST", name, f"/versions/{number - 1}:destroy", {})
-
-
-def _access(name: str) -> tuple[str, float]:
+def read(name: str) -> Version:
+    """The latest, past the cache."""
     response = _request("GET", name, "/versions/latest:access")
     if response.status_code in _REFUSALS:
         raise CredentialError(_REFUSALS[response.status_code].format(name))
     try:
-        data = base64.b64decode(response.json()["payload"].get("data", ""))
+        found = response.json()
+        data = base64.b64decode(found["payload"].get("data", ""))
     except (ValueError, LookupError, TypeError):
         raise _no_verdict(response, name) from None
     value = data.decode(errors="replace").strip()
     if not value or "\N{REPLACEMENT CHARACTER}" in value:
         raise CredentialError(f"the secret {name} is empty or is not text")
-    return value, CACHE_S
+    return Version(value, found.get("name", "").rpartition("/")[2])
+
+
+def supersede(name: str, spent: Version, value: str) -> None:
+    """Adds a version. The spent one would be billed for ever, so it goes if the secret is ours."""
+    payload = {"payload": {"data": base64.b64encode(value.encode()).decode()}}
+    response = _request("POST", name, ":addVersion", payload)
+    if response.status_code == 403:
+        raise CredentialError(f"adding a version to {name} needs the role secretVersionManager")
+    if not response.ok:
+        raise _no_verdict(response, name)
+    if name.startswith(DEPLOYED) and spent.number.isdecimal():
+        with suppress(SourceDown):
+            _request("POST", name, f"/versions/{spent.number}:destroy", {})
 
 
 def _no_verdict(response: "Response", name: str) -> SourceDown:
