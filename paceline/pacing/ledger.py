@@ -4,14 +4,12 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from paceline.pacing.permits import Demand, Forecast, Observation, Permit, forecast_queue
 from paceline.pacing.policy import ONE_CALL, Cost, Limit, Policy, format_amount
-from paceline.pacing.window import QUICK_S, UNHEARD_S, Window
-
-_USUAL_OVER_CALLS = 2000
-"""Enough that one stalled burst does not pass for a slow API."""
+from paceline.pacing.wariness import Wariness
+from paceline.pacing.window import Window
 
 
 class Ledger(Struct, omit_defaults=True):
@@ -25,15 +23,12 @@ class Ledger(Struct, omit_defaults=True):
     """Keyed without the amount, so that editing a limit does not forget what was spent."""
     lightest: float = 1.0
     """The fewest units that a job has cost, which keeps `room` an upper bound."""
-    usual_s: float = 0.0
-    """The mean latency of the last `timed` calls."""
-    timed: int = 40
-    """Starts as if some had been quick, so that an early hang does not decide it."""
+    wariness: Wariness = field(default_factory=Wariness)
 
     @property
     def wary(self) -> bool:
-        """Whether it costs little to doubt that a call has arrived until it is answered."""
-        return self.usual_s <= QUICK_S
+        """Before any reply, only the first call is doubted: the API may take minutes."""
+        return self.wariness.is_cheap if self.wariness.timed else not self.windows
 
     def room(self, policy: Policy, in_flight: int, now: float) -> int:
         """An upper bound on the calls that could start now."""
@@ -74,8 +69,7 @@ class Ledger(Struct, omit_defaults=True):
             if limit.counts == "tokens" and seen.reply.tokens_used is not None:
                 used = seen.reply.tokens_used
             window.settle(seen, booked, used, wary=seen.permit.wary)
-        self.timed = min(self.timed + 1, _USUAL_OVER_CALLS)
-        self.usual_s += (min(seen.latency_s, UNHEARD_S) - self.usual_s) / self.timed
+        self.wariness.observe(seen)
 
     def abandon(self, policy: Policy, permit: Permit, now: float) -> None:
         if permit.wary:

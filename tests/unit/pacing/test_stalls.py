@@ -61,3 +61,14 @@ def test_an_api_that_is_often_slow_is_not_slowed_further():
     pace = after([0.01] + [1.5] * 20)
     answer(pace, pace.spend(POLICY, BURST, 0, NOW), NOW, NOW + 1.5)
     assert reopens_after(pace) == 5.25
+
+
+def test_an_api_that_turns_slow_is_waited_for_only_twice():
+    assert after([0.01] * 50 + [1.5]).ledger.wary
+    assert not after([0.01] * 50 + [1.5] * 2).ledger.wary
+    assert after([0.01] * 50 + [1.5] * 2 + [0.01]).ledger.wary
+
+
+def test_before_any_reply_only_the_first_call_is_doubted():
+    pace = Pace()
+    assert [pace.spend(POLICY, [Cost()], n, NOW + 2 * n)[0].wary for n in range(2)] == [True, False]
