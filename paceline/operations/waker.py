@@ -21,13 +21,16 @@ class Waker:
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
         self._changing = threading.Lock()
-        self._wanted = self._running = False
+        self._wanted = False
+        self._thread: threading.Thread | None = None
 
     def __call__(self) -> None:
         with self._changing:
-            if not self._running:  # No daemon, so a program that exits still sends its last.
-                threading.Thread(target=self._run, name="waker", daemon=False).start()
-            self._wanted = self._running = True
+            self._wanted = True
+            if not (self._thread and self._thread.is_alive()):  # None survives a fork.
+                # No daemon, so that a program that exits still sends its last.
+                self._thread = threading.Thread(target=self._run, name="waker", daemon=False)
+                self._thread.start()
 
     def _run(self) -> None:
         gap_s = _FIRST_GAP_S
@@ -39,5 +42,6 @@ class Waker:
 
     def _take(self) -> bool:
         with self._changing:
-            self._running, self._wanted = self._wanted, False
-            return self._running
+            wanted, self._wanted = self._wanted, False
+            self._thread = self._thread if wanted else None
+            return wanted

@@ -161,7 +161,7 @@ def _create_engine(url_text: str) -> Engine:
     except (exc.ArgumentError, ValueError):
         url = URL.create("text that is not a URL")
     backend = url.get_backend_name()
-    if backend == "sqlite" and url.database:
+    if backend == "sqlite" and url.database not in (None, "", ":memory:"):
         connect_args: dict[str, Any] = {"timeout": LOCK_TIMEOUT_S, "isolation_level": None}
         on_connect = _set_up_sqlite
     elif backend in ("postgresql", "postgres"):

@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Final
 
 from paceline.errors import Unavailable
@@ -29,19 +29,15 @@ class Writers:
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        with self._threads:
-            try:
+        with self._threads, ExitStack() as unlock:
+            with suppress(OSError):  # Then SQLite says what is wrong, or does its own waiting.
                 file = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
-            except OSError as error:
-                raise Unavailable(f"the store is unavailable: {error}") from None
-            try:
+                unlock.callback(os.close, file)
                 _lock(file, _NEXT, _DEFER_S)
                 if not _lock(file, _WRITING, self._timeout_s):
                     raise Unavailable("the store is unavailable: database is locked")
                 fcntl.lockf(file, fcntl.LOCK_UN, 1, _NEXT)
-                yield
-            finally:
-                os.close(file)
+            yield
 
 
 def _lock(file: int, byte: int, timeout_s: float) -> bool:
