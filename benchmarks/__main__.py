@@ -10,9 +10,9 @@ NAMES = (
     "throughput",
     "files",
     "store",
-    "faults",
     "schedules",
     "workers",
+    "faults",
 )
 
 

@@ -15,6 +15,7 @@ from benchmarks.harness import print_table
 from tests.support.postgres import Postgres
 
 _DATABASES = ("sqlite", "postgres")
+_MAY_LOSE_S = 0.1
 
 
 def main(arguments: Sequence[str] = ()) -> None:
@@ -37,6 +38,8 @@ def main(arguments: Sequence[str] = ()) -> None:
     )
     if broken := [breach for verdict in verdicts.values() for breach in verdict.breaches]:
         raise SystemExit("\n".join([f"{len(broken)} breaches:", *broken[:20]]))
+    if max(verdict.oldest_lost_answer_s for verdict in verdicts.values()) > _MAY_LOSE_S:
+        raise SystemExit(f"a kill lost an answer that was over {1000 * _MAY_LOSE_S:.0f} ms old")
 
 
 def _run_on(database: str, options: argparse.Namespace) -> Verdict:

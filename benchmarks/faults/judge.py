@@ -24,6 +24,8 @@ _TRANSIT_S: Final = 2.0
 class Verdict:
     figures: dict[str, object] = field(default_factory=dict)
     breaches: list[str] = field(default_factory=list)
+    oldest_lost_answer_s: float = 0.0
+    """No breach by itself, since a starved machine could make it any length."""
 
 
 def most_in_any(times: Iterable[float], span_s: float) -> int:
@@ -68,7 +70,8 @@ class Judge:
             },
             "dead-lettered copies held back": copies,
         }
-        return Verdict(figures, self._breaches)
+        ages_s = [age_s for some in self._lost_answers_s.values() for age_s in some]
+        return Verdict(figures, self._breaches, max(ages_s, default=0.0))
 
     def _account_for(self, job: Job, calls: Sequence[Seen]) -> None:
         if len({call.key for _, call in calls}) > 1:
