@@ -1,5 +1,6 @@
 """A scheduler inside a program of your own. It needs a store and nothing else."""
 
+import atexit
 import secrets
 import threading
 import time
@@ -113,6 +114,7 @@ class Scheduler:
             self._running = loop, runner, ticker
             self._stopping.clear()
             loop.start()
+            atexit.register(self.stop)
 
     def run(self) -> None:
         """Blocks until Ctrl-C, or until `stop` is called elsewhere."""
@@ -127,6 +129,7 @@ class Scheduler:
         with self._one_stop:
             with self._changing:
                 running, self._running = self._running, None
+            atexit.unregister(self.stop)
             self._stopping.set()
             self._woken.set()
             if running is None:

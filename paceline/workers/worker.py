@@ -1,5 +1,6 @@
 """One member of a group: it registers, sends heartbeats, and runs jobs as turns reach it."""
 
+import atexit
 import math
 import os
 import threading
@@ -86,10 +87,12 @@ class Worker:
         self._attend(lanes)
         for step, until in ((self._beat, self._stopped), (self._listen, self._stopping)):
             threading.Thread(target=_repeat, args=(step, until), daemon=True).start()
+        atexit.register(self.stop)
         return self
 
     def stop(self, wait_s: float = GRACE_S) -> bool:
         """Waits for the running jobs, and hands back those left. Says whether all had finished."""
+        atexit.unregister(self.stop)
         self._stopping.set()
         finished = self._runner.stop(wait_s)
         if not self._stopped.is_set():

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import threading
 from datetime import timedelta
 
@@ -79,3 +81,24 @@ def test_an_addition_reads_only_itself_and_a_refused_one_changes_nothing(tmp_pat
         scheduler.add("c", "@daily", depends_on=["a"])
     with scheduler:
         assert scheduler.schedules.get("c").settings["cron"] == "@yearly"
+
+
+FORGETS_TO_STOP = """
+import threading, time, paceline
+began = threading.Event()
+def work():
+    began.set()
+    time.sleep(0.3)
+    print("finished")
+scheduler = paceline.Scheduler()
+scheduler.add(work, "* * * * * *")
+scheduler.start()
+began.wait()
+"""
+
+
+def test_a_program_that_ends_lets_its_running_job_finish(tmp_path):
+    said = subprocess.check_output([sys.executable, "-c", FORGETS_TO_STOP], cwd=tmp_path, text=True)
+    assert "finished" in said
+    with paceline.Client(folder=tmp_path) as client:
+        assert client.status().counts.succeeded
