@@ -30,8 +30,8 @@ _RETRY: Final = retry.Retry(
         exceptions.ServiceUnavailable,
         exceptions.Unknown,
     ),
-    initial=0.05,
-    maximum=1.0,
+    initial=0.02,
+    maximum=0.2,
     timeout=_RPC_TIMEOUT_S,
 )
 _EMULATOR_OPTIONS: Final = (
@@ -107,6 +107,13 @@ class Broker:
         request = {"subscription": self._subscription(subscription), "ack_ids": ack_ids}
         with _as_unavailable(f"acknowledge on {subscription}"):
             self._subscriber.acknowledge(request, retry=_RETRY, timeout=_RPC_TIMEOUT_S)
+
+    def nack(self, subscription: str, ack_ids: Sequence[str]) -> None:
+        request = {"subscription": self._subscription(subscription), "ack_ids": ack_ids}
+        with _as_unavailable(f"give messages back to {subscription}"):
+            self._subscriber.modify_ack_deadline(
+                request | {"ack_deadline_seconds": 0}, retry=_RETRY, timeout=_RPC_TIMEOUT_S
+            )
 
     def provision(self, function_url: str) -> None:
         """Creates on an emulator what deploy/ creates on GCP, with waits fit for a laptop."""

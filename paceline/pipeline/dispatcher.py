@@ -128,10 +128,13 @@ class Dispatcher:
                 pulled = broker.pull(subscription, min(_PULL_S, max(0.1, self._left_s)))
                 waited_s = time.monotonic() - asked_at
                 if pulled:
+                    ack_ids = [ack_id for ack_id, _ in pulled]
                     if not self._record([message for _, message in pulled]):
+                        # Left to their ack deadline, outcomes would come after their leases end.
+                        broker.nack(subscription, ack_ids)
                         return
                     self._woken.set()
-                    broker.ack(subscription, [ack_id for ack_id, _ in pulled])
+                    broker.ack(subscription, ack_ids)
                     self._summary.messages += len(pulled)
                 # While messages keep coming, a growing pause makes for fewer and fuller batches.
                 busy = pulled and waited_s < _GATHER_S

@@ -1,4 +1,4 @@
-"""What a runner tells the dispatcher. It has a thread, so that a slow publish delays no renewal."""
+"""What a runner tells the dispatcher, from threads, so that a slow publish delays no renewal."""
 
 import math
 import threading
@@ -10,92 +10,112 @@ from paceline.errors import Unavailable
 from paceline.jobs.claims import Report
 from paceline.logs import EventLog
 
-PATIENCE_S: Final = 0.05
+_PATIENCE_S: Final = 0.04
 """A crash repeats every call whose outcome is only in memory, so none stays there for longer."""
-_RETRY_S: Final = 0.5
+_LARGE_BYTES: Final = 100_000
+_RETRY_S: Final = 0.2
 log = EventLog(__name__)
 
 Batch = dict[str, list[Report]]
 
 
-class _Unsaved(NamedTuple):
-    send_at: float
-    lane: str
-    report: Report
-
-
 class Outbox:
-    """For any thread. What is added during one publish shares the next."""
+    """For any thread. An unsaved outcome waits neither for other news nor for a large reply."""
 
     def __init__(self, send: Callable[[Batch], None]) -> None:
-        self._send = send
-        self._changed = threading.Condition(threading.Lock())
-        self._news: Batch = {}
-        self._unsaved: dict[int, _Unsaved] = {}
-        self._retry_at = 0.0
-        self._thread: threading.Thread | None = None
-        self._closed = False
+        self._news = _Line(send, patience_s=0, persistent=False)
+        self._small = _Line(send, _PATIENCE_S, persistent=True)
+        self._large = _Line(send, _PATIENCE_S, persistent=True)
 
     def insure(self, lane: str, report: Report) -> None:
         """Sends an outcome until that works, unless the store takes it first."""
-        with self._changed:
-            self._unsaved[id(report)] = _Unsaved(time.monotonic() + PATIENCE_S, lane, report)
-            if len(self._unsaved) == 1:
-                self._rouse()
+        line = self._large if len(report.result.body) > _LARGE_BYTES else self._small
+        line.add(lane, [report], key=id(report))
 
     def forget(self, reports: Iterable[Report]) -> None:
-        with self._changed:
-            for report in reports:
-                self._unsaved.pop(id(report), None)
+        keys = list(map(id, reports))
+        self._small.drop(keys)
+        self._large.drop(keys)
 
     def hand_back(self, lane: str, saved: Iterable[Report] = ()) -> None:
         """This gets one try, since the dispatcher also looks in the store every second."""
-        with self._changed:
-            self._news.setdefault(lane, []).extend(saved)
-            self._rouse()
+        reports = list(saved)
+        self._news.add(lane, reports, key=id(reports))
 
     def close(self) -> None:
         """Waits for a last try, since a function gets no CPU once it has returned."""
+        for line in (self._small, self._large, self._news):
+            line.close()
+
+
+class _Item(NamedTuple):
+    send_at: float
+    lane: str
+    reports: list[Report]
+
+
+class _Line:
+    """One publish at a time. Once the oldest item is due, it takes all the rest along."""
+
+    def __init__(self, send: Callable[[Batch], None], patience_s: float, persistent: bool) -> None:
+        self._send = send
+        self._patience_s = patience_s
+        self._persistent = persistent
+        self._changed = threading.Condition(threading.Lock())
+        self._items: dict[int, _Item] = {}
+        self._thread: threading.Thread | None = None
+        self._closed = self._failing = False
+
+    def add(self, lane: str, reports: list[Report], key: int) -> None:
+        with self._changed:
+            self._items[key] = _Item(time.monotonic() + self._patience_s, lane, reports)
+            if not (self._thread or self._closed):
+                self._thread = threading.Thread(target=self._work, name="outbox", daemon=True)
+                self._thread.start()
+            if len(self._items) == 1:
+                self._changed.notify()
+
+    def drop(self, keys: Iterable[int]) -> None:
+        with self._changed:
+            for key in keys:
+                self._items.pop(key, None)
+
+    def close(self) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify()
         if self._thread:
             self._thread.join()
 
-    def _rouse(self) -> None:
-        if not (self._thread or self._closed):
-            self._thread = threading.Thread(target=self._work, name="outbox", daemon=True)
-            self._thread.start()
-        self._changed.notify()
-
     def _work(self) -> None:
         last = False
         while not last:
             with self._changed:
-                while not (self._closed or self._news) and (wait_s := self._wait_s()) > 0:
+                while not self._closed and (wait_s := self._wait_s()) > 0:
                     self._changed.wait(min(wait_s, threading.TIMEOUT_MAX))
-                last, batch, self._news = self._closed, self._news, {}
-                unsaved = list(self._unsaved.values()) if last or self._wait_s() <= 0 else []
-            for _, lane, report in unsaved:
-                batch.setdefault(lane, []).append(report)
-            if batch and self._try(batch):
-                self.forget(each.report for each in unsaved)
-            elif unsaved:
-                self._retry_at = time.monotonic() + _RETRY_S
+                last, taken = self._closed, dict(self._items)
+            if not taken or self._try(taken.values()) or not self._persistent:
+                self.drop(taken)
+            elif not last:
+                time.sleep(_RETRY_S)
 
     def _wait_s(self) -> float:
-        oldest = next(iter(self._unsaved.values()), None)
-        return max(oldest.send_at if oldest else math.inf, self._retry_at) - time.monotonic()
+        oldest = next(iter(self._items.values()), None)
+        return oldest.send_at - time.monotonic() if oldest else math.inf
 
-    def _try(self, batch: Batch) -> bool:
-        """Whether it is done with."""
+    def _try(self, items: Iterable[_Item]) -> bool:
+        """False if another try could do better."""
+        batch: Batch = {}
+        for _, lane, reports in items:
+            batch.setdefault(lane, []).extend(reports)
         try:
             self._send(batch)
         except Unavailable as error:
-            if not self._retry_at:
+            if not self._failing:
                 log.warning("hand_back.failed", error=str(error))
+            self._failing = True
             return False
         except Exception:
             log.bug("hand_back.failed")
-        self._retry_at = 0.0
+        self._failing = False
         return True

@@ -8,8 +8,10 @@ import pytest
 
 from paceline.config.file import parse_config
 from paceline.errors import Unavailable
-from paceline.pipeline.dispatcher import Contact
+from paceline.jobs.claims import Report, Result
+from paceline.replies import Outcome, Reply
 from paceline.runner import flight, runner, shift
+from paceline.runner.outbox import Outbox
 from paceline.store.jobs.exchange import exchange
 from tests.store.conftest import Store
 from tests.support.waiting import wait_until
@@ -143,8 +145,15 @@ def test_large_replies_leave_room_for_fewer_calls(rig):
     assert 0 < rig.runner.free * 4_000_000 < 1.1 * runner.MEMORY_BYTES
 
 
-@pytest.mark.parametrize(("monotonic", "wall"), [(30, 30), (1, 3600)], ids=["Ctrl-Z", "sleep"])
-def test_a_dispatcher_that_was_away_does_not_blame_the_runners(monotonic, wall):
-    contact = Contact()
-    assert [contact.look(at, at) for at in range(100, 110)][-1] == 9
-    assert contact.look(109 + monotonic, 109 + wall) == 0
+def test_an_outcome_waits_neither_for_other_news_nor_for_a_large_reply():
+    release, sent = threading.Event(), []
+    outbox = Outbox(lambda batch: (sent.extend(batch), release.wait(60)))
+    outbox.hand_back("news")
+    for lane, size in (("large", 4_000_000), ("small", 10)):
+        outbox.insure(
+            lane, Report(1, "token", Result(Reply(Outcome.SUCCESS), 200, b"x" * size), 0, 0)
+        )
+    wait_until(lambda: len(sent) == 3)
+    release.set()
+    outbox.close()
+    assert sorted(sent) == ["large", "news", "small"]
