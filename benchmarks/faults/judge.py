@@ -81,7 +81,7 @@ class Judge:
             if deed in LOSES_THE_OUTCOME:
                 why: str | None = "after the API gave no answer"
             elif deed in SUCCEEDS:
-                why = self._why_lost(call, records)
+                why = self._why_lost(deed, call, records)
             else:
                 continue
             self._repeats[why or "unaccounted for"] += 1
@@ -90,7 +90,7 @@ class Judge:
             if not job.uncertain:
                 self._breaches.append(f"job {job.id} was repeated and is not marked uncertain")
 
-    def _why_lost(self, call: Call, records: list[CallRecord]) -> str | None:
+    def _why_lost(self, deed: str, call: Call, records: list[CallRecord]) -> str | None:
         """Uses up the record of the loss, so that one loss excuses one repeat."""
         if not (earlier := [record for record in records if record.sent_at <= call.at]):
             return None
@@ -103,5 +103,6 @@ class Judge:
         outages = self._havoc.outages
         down = any(start < killed_at and call.at < end + _RECOVERY_S for start, end in outages)
         why = f"after a kill, store {'down' if down else 'up'}"
-        self._lost_answers_s[why].append(killed_at - (call.answered_at or killed_at))
+        kind = "after a kill, with a huge reply" if deed == "huge reply" else why
+        self._lost_answers_s[kind].append(killed_at - (call.answered_at or killed_at))
         return why

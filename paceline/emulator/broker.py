@@ -94,6 +94,8 @@ class Broker:
             self._journal.delete_subscription(name)
 
     def publish(self, topic: str, messages: Iterable[Proto]) -> list[str]:
+        if self._journal.failing:  # Or each retry would leave another copy in memory.
+            self._journal.commit()
         with self._change():
             self._topic(topic)
             return self._route(topic, messages)

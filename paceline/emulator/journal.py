@@ -33,6 +33,7 @@ class Journal:
         self._db = None if path is None else _open(path)
         self._pending: deque[tuple[str, tuple[object, ...]]] = deque()
         self._writing = threading.Lock()
+        self.failing = False
 
     def topics(self) -> list[bytes]:
         return [config for (config,) in self._read("SELECT config FROM topics")]
@@ -80,8 +81,10 @@ class Journal:
             except sqlite3.Error as error:
                 # Those who wait must not find an empty queue and take it for success.
                 self._pending.extendleft(reversed(changes))
+                self.failing = True
                 reason = f"the emulator cannot write its file: {error}"
                 raise Refusal(StatusCode.UNAVAILABLE, reason) from error
+            self.failing = False
 
     def close(self) -> None:
         if self._db is not None:

@@ -1,6 +1,6 @@
 """Pub/Sub, through Google's low-level client: a publish has been confirmed when it returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Final, Self
 
@@ -34,6 +34,9 @@ _RETRY: Final = retry.Retry(
     maximum=0.2,
     timeout=_RPC_TIMEOUT_S,
 )
+_HEAVY_BYTES: Final = 1_000_000
+_RETRY_HEAVY: Final = _RETRY.with_delay(initial=0.5, maximum=4.0)
+"""A publish that fails may have taken effect, and heavy copies would clog the subscription."""
 _EMULATOR_OPTIONS: Final = (
     ("grpc.enable_http_proxy", 0),
     ("grpc.max_receive_message_length", -1),
@@ -76,7 +79,7 @@ class Broker:
         with _as_unavailable(f"publish to {topic}"):
             response = self._publisher.publish(
                 _PublishRequest.wrap(request),
-                retry=_RETRY.with_timeout(timeout_s),
+                retry=(_RETRY_HEAVY if is_heavy(messages) else _RETRY).with_timeout(timeout_s),
                 timeout=timeout_s,
             )
         return list(response.message_ids)
@@ -146,6 +149,10 @@ class Broker:
 
     def _subscription(self, name: str) -> str:
         return f"{self._project}/subscriptions/{name}"
+
+
+def is_heavy(messages: Iterable[Message]) -> bool:
+    return sum(len(message.data) for message in messages) > _HEAVY_BYTES
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from msgspec import Struct
 from paceline.errors import Unavailable
 from paceline.logs import EventLog
 from paceline.pipeline import topology
-from paceline.pipeline.broker import MAX_PULL
+from paceline.pipeline.broker import MAX_PULL, is_heavy
 from paceline.pipeline.duties import standard_duties
 from paceline.pipeline.ingest import Ingest
 from paceline.pipeline.messages import Message
@@ -139,7 +139,7 @@ class Dispatcher:
                 # While messages keep coming, a growing pause makes for fewer and fuller batches.
                 busy = pulled and waited_s < _GATHER_S
                 pause_s = min(2 * pause_s, _LONGEST_GATHER_S) if busy else _GATHER_S
-                if len(pulled) < MAX_PULL:
+                if len(pulled) < MAX_PULL and not is_heavy(message for _, message in pulled):
                     time.sleep(pause_s)
             except Exception as error:
                 self._note(error)

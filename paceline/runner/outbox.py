@@ -12,7 +12,9 @@ from paceline.logs import EventLog
 
 _PATIENCE_S: Final = 0.04
 """A crash repeats every call whose outcome is only in memory, so none stays there for longer."""
-_LARGE_BYTES: Final = 100_000
+_LARGE_BYTES: Final = 1_000_000
+_LARGE_PATIENCE_S: Final = 1.0
+"""Such a reply takes as long to publish as to store, and holds up the outcomes behind it."""
 _RETRY_S: Final = 0.2
 log = EventLog(__name__)
 
@@ -25,7 +27,7 @@ class Outbox:
     def __init__(self, send: Callable[[Batch], None]) -> None:
         self._news = _Line(send, patience_s=0, persistent=False)
         self._small = _Line(send, _PATIENCE_S, persistent=True)
-        self._large = _Line(send, _PATIENCE_S, persistent=True)
+        self._large = _Line(send, _LARGE_PATIENCE_S, persistent=True)
 
     def insure(self, lane: str, report: Report) -> None:
         """Sends an outcome until that works, unless the store takes it first."""

@@ -11,6 +11,7 @@ import requests
 
 from benchmarks.cluster import Cluster
 from paceline.config.settings import LOCAL_PROJECT
+from paceline.errors import Unavailable
 from paceline.pipeline import topology
 from paceline.pipeline.broker import Broker
 from paceline.pipeline.messages import Message
@@ -62,6 +63,19 @@ def test_a_message_that_comes_back_causes_no_second_call(site):
     assert site.push("again", target="twice")
     site.await_success(site.publish("twice"))
     assert len(site.calls("twice")) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_publishes_retried_on_a_full_disk_do_not_pile_up(site):
+    site.broker.create("retried")
+    pid, unlimited = site.cluster.emulator.process.pid, resource.RLIM_INFINITY
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (1, unlimited))
+    with pytest.raises(Unavailable):
+        site.broker.publish("retried", Message(b"refused", {}), timeout_s=2)
+    resource.prlimit(pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    site.broker.publish("retried", Message(b"taken", {}))
+    pulled = [message.data for _, message in site.broker.pull("retried", 30)]
+    assert pulled in ([b"taken"], [b"refused", b"taken"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
