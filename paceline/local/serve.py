@@ -74,7 +74,7 @@ def start_function(orders: Orders) -> Started:
         os._exit(0)
 
     def drain() -> int:
-        server.accepting = False  # Its successor shares the socket.
+        _stop_listening(server)
         threading.Thread(target=exit_when_done, daemon=True).start()
         return int(function.runner.in_flight)
 
@@ -115,6 +115,13 @@ def _serve(app: Any, descriptor: int) -> Any:
     )
     threading.Thread(target=server.run, daemon=True).start()
     return server
+
+
+def _stop_listening(server: Any) -> None:
+    """Its successor shares the socket. A connection left open would still bring the turns here."""
+    server.accepting = False
+    server.adj.channel_timeout = server.adj.cleanup_interval = server.next_channel_cleanup = 0
+    server.pull_trigger()
 
 
 def main(part: str) -> None:

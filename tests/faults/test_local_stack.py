@@ -76,16 +76,17 @@ def test_a_reload_spares_a_slow_call_and_a_second_ctrl_c_gives_one_up(project, a
     service, client = project.up(), project.client()
     spared = client.submit("api", {"n": 0})
     wait_until(lambda: api.calls)
+    client.submit("api", {"n": 2}, key="old").result(30)  # Leaves a push connection idle.
     project.configure(target + "attempts = 3")
     wait_until(lambda: "Reloaded" in service.output())
     client.submit("api", {"n": 1}, key="new").result(30)
     release.set()
     assert not spared.wait(30).uncertain
-    assert numbers(api) == [0, 1]
+    assert numbers(api) == [0, 1, 2]
 
     release.clear()
     cut_off = client.submit("api", {"n": 0})
-    wait_until(lambda: len(api.calls) == 3)
+    wait_until(lambda: len(api.calls) == 4)
     os.killpg(service.pid, signal.SIGINT)
     wait_until(lambda: "Waiting for calls to end" in service.output())
     os.killpg(service.pid, signal.SIGINT)
