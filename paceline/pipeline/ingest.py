@@ -16,9 +16,9 @@ from paceline.pipeline import messages
 from paceline.pipeline.messages import Message
 from paceline.pipeline.services import Services
 from paceline.store.jobs import parked
-from paceline.store.jobs.exchange import record_reports, unrecorded
 from paceline.store.jobs.intake import BATCH, Match, record
 from paceline.store.jobs.parked import Parked
+from paceline.store.jobs.reports import record_reports, unrecorded
 
 log = EventLog(__name__)
 

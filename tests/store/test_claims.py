@@ -6,7 +6,8 @@ from paceline.errors import InputError
 from paceline.jobs.claims import LEASE_S, UNSTARTED, Report
 from paceline.operations import lanes
 from paceline.store.jobs import dispatch
-from paceline.store.jobs.exchange import TURN_PATIENCE_S, unrecorded
+from paceline.store.jobs.exchange import TURN_PATIENCE_S
+from paceline.store.jobs.reports import unrecorded
 from tests.store.conftest import Store
 
 

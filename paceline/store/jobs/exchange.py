@@ -4,7 +4,6 @@ A permit is spent here and nowhere else, under the lane's lock and just before t
 """
 
 import secrets
-from collections.abc import Mapping, Sequence
 from random import Random
 from typing import Final
 
@@ -13,9 +12,8 @@ from sqlalchemy import bindparam, case, func, or_, select, update
 
 from paceline.config.file import Config
 from paceline.jobs import lifecycle
-from paceline.jobs.claims import MAX_PERMIT_WAIT_S, Claim, Exchange, Grant, Report
+from paceline.jobs.claims import MAX_PERMIT_WAIT_S, Claim, Exchange, Grant
 from paceline.jobs.lifecycle import READY
-from paceline.jobs.submission import split_lane
 from paceline.pacing import Cost
 from paceline.store.bulk import within_budget
 from paceline.store.database import Transaction
@@ -40,7 +38,7 @@ _GATHER_S: Final = 0.05
 _SMALL_BYTES: Final = 16_000
 """A larger payload is read only once its job is claimed."""
 
-_ACTIVE_QUEUES: Final = SELECT_QUEUES.where(
+ACTIVE_QUEUES: Final = SELECT_QUEUES.where(
     queues.c.lane == bindparam("lane"),
     or_(queues.c.waiting > 0, queues.c.running > 0, queues.c.due_at.is_not(None)),
 )
@@ -60,9 +58,6 @@ _RING_TIMERS: Final = (
 )
 _NEXT_TIMER: Final = select(func.min(jobs.c.wake_at)).where(_IN_QUEUE, jobs.c.wake_at > READY)
 _PAYLOAD: Final = select(jobs.c.payload).where(jobs.c.seq == bindparam("seq"))
-_TOKENS: Final = select(jobs.c.seq, jobs.c.token).where(
-    jobs.c.seq.in_(bindparam("seqs", expanding=True))
-)
 
 
 class Head(Struct, gc=False):
@@ -89,7 +84,7 @@ def exchange(
     with Changes(tx) as changes:
         if not (locked := changes.lock_lanes([request.lane])):
             return Grant(tx.now)
-        active = changes.track(tx.execute(_ACTIVE_QUEUES, {"lane": request.lane}))
+        active = changes.track(tx.execute(ACTIVE_QUEUES, {"lane": request.lane}))
         if not (known := [queue for queue in active if queue.target in scope.targets]):
             return Grant(tx.now, stop=tuple(job for job, _ in request.renew))
         permits = Permits(tx, locked[0], config.policies[config.targets[known[0].target].quota])
@@ -99,29 +94,6 @@ def exchange(
         claims, wait_s = _Desk(changes, permits, active, config, scope).claim(request)
         permits.save()
         return Grant(tx.now, claims, wait_s, stop)
-
-
-def unrecorded(tx: Transaction, by_lane: Mapping[str, list[Report]]) -> dict[str, list[Report]]:
-    """Those that may be news. Most also reached the store directly, and need no lane locked."""
-    seqs = [report.job for reports in by_lane.values() for report in reports]
-    tokens = {row[0]: row[1] for row in tx.execute(_TOKENS, {"seqs": seqs})}
-
-    def is_news(report: Report) -> bool:
-        return tokens.get(report.job) == report.token or bool(report.result.reply.retry_after_s)
-
-    return {lane: reports for lane, reports in by_lane.items() if any(map(is_news, reports))}
-
-
-def record_reports(
-    tx: Transaction, lane: str, reports: Sequence[Report], config: Config, rng: Random
-) -> None:
-    """For outcomes that came over the task queue, whatever their target."""
-    with Changes(tx) as changes:
-        for row in changes.lock_lanes([lane]):
-            active = changes.track(tx.execute(_ACTIVE_QUEUES, {"lane": lane}))
-            permits = Permits(tx, row, config.policies.get(split_lane(lane)[0]))
-            Settlement(changes, permits, active).settle(reports, config, rng)
-            permits.save()
 
 
 def _gathered_at(in_line: list[Head], wanted: int) -> float:
