@@ -11,9 +11,8 @@ from paceline.jobs.submission import check_name, split_lane
 from paceline.operations.operation import operation
 from paceline.operations.site import Site
 from paceline.pacing import parse_limits
-from paceline.store.jobs import control
 from paceline.store.jobs.views import JobFilter
-from paceline.store.lanes import status
+from paceline.store.lanes import control, status
 from paceline.store.lanes.status import Counts, Status
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules

@@ -20,7 +20,19 @@ class Migration(NamedTuple):
     """The oldest version whose code keeps working afterwards. Adding things keeps it low."""
 
 
-MIGRATIONS: Final[Sequence[Migration]] = ()
+def _to_version_2(connection: Connection) -> None:
+    # Alembic is slow to import, and only an upgrade needs it.
+    from alembic.migration import MigrationContext
+    from alembic.operations import Operations
+
+    from paceline.store.migrations import v2_jobs, v2_runs
+
+    op = Operations(MigrationContext.configure(connection))
+    v2_jobs.upgrade(op)
+    v2_runs.upgrade(op)
+
+
+MIGRATIONS: Final[Sequence[Migration]] = (Migration(_to_version_2, oldest_reader=1),)
 """The first takes version 1 to 2, and so on. An empty database skips them."""
 
 
