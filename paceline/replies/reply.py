@@ -52,7 +52,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     crashed: bool = False
     """A 500: the API is up, and the job itself may be what breaks it."""
     not_found: bool = False
-    """A lookup found nothing. That is an answer about the job, and never a sign of a broken lane."""
+    """A lookup found nothing. That is an answer about the job, never a sign of a broken lane."""
     tokens_used: float | None = None
     cause: str = ""
     """A few words on why it is not a success. Alike for alike failures, and free of job data."""
