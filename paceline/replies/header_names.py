@@ -61,6 +61,7 @@ _READ_BY_NAME = frozenset(
         "age",
         "date",
         "grpc-status",
+        "location",
         "ratelimit",
         "ratelimit-policy",
         "retry-after",

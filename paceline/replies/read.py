@@ -12,8 +12,14 @@ from paceline.replies.reply import Outcome, Quota, Reply
 from paceline.replies.rules import Rule
 from paceline.replies.times import ApiClock
 from paceline.replies.usage import read_cost_bucket, read_tokens_used
-from paceline.replies.verdict import Verdict, judge_2xx, judge_error
-from paceline.replies.vocabulary import Blocked, Meaning
+from paceline.replies.verdict import (
+    SENT_TO_SIGN_IN,
+    Verdict,
+    judge_2xx,
+    judge_error,
+    judge_redirect,
+)
+from paceline.replies.vocabulary import FAIL, Blocked, Meaning
 
 MAX_WAIT_S = 25 * 3600.0
 """Long enough for a daily quota, even on the day the clocks go back."""
@@ -29,12 +35,15 @@ def read_reply(
     now: float,
     *,
     rules: Sequence[Rule] = (),
+    method: str = "",
 ) -> Reply:
     """Say what an HTTP reply means. Never raises, whatever the API sent.
 
     `now` is when the reply arrived, in epoch seconds. The first of `rules` that matches
-    overrides the built-in judgement.
+    overrides the built-in judgement. `method` is the request's, without which `outcome_lost`
+    and `not_found` are never set.
     """
+    method = method.upper()
     picked = pick_headers(headers, rules)
     clock = ApiClock(now, picked.named.get("date"))
     quotas = read_quotas(picked, clock)
@@ -53,6 +62,8 @@ def read_reply(
     )
     if 200 <= status < 300:
         verdict = judge_2xx(status, picked.named, document, body_bytes)
+    elif 300 <= status < 400:
+        verdict = judge_redirect(status, picked.named, method)
     else:
         spent = any(map(_is_spent, quotas))
         verdict = judge_error(
@@ -69,7 +80,7 @@ def read_reply(
             retry_after_s = None  # It says when to poll for the result.
     elif outcome is not Outcome.THROTTLED and not asks_to_wait:
         retry_after_s = None
-    return _build_reply(status, verdict, quotas, retry_after_s, tokens_used)
+    return _build_reply(method, status, verdict, quotas, retry_after_s, tokens_used)
 
 
 def _apply_rules(
@@ -82,15 +93,20 @@ def _apply_rules(
 ) -> Verdict:
     for number, rule in enumerate(rules, start=1):
         if rule.matches(status, headers, document, body):
-            meaning = Meaning(
-                Outcome(rule.outcome or Outcome.FAIL), cast(Blocked | None, rule.hold)
-            )
+            outcome = Outcome(rule.outcome or Outcome.FAIL)
+            # "A 302 means success" is not meant for the 302 of an expired session.
+            if built_in is SENT_TO_SIGN_IN and outcome is Outcome.SUCCESS and not rule.header:
+                continue
+            # Asking for another try does not say that this one did nothing.
+            unsure = built_in.meaning.unsure and outcome is Outcome.RETRY
+            meaning = Meaning(outcome, cast(Blocked | None, rule.hold), unsure)
             wait_s = rule.wait_s if built_in.wait_s is None else built_in.wait_s
             return Verdict(meaning, f"rule {number}", wait_s)
     return built_in
 
 
 def _build_reply(
+    method: str,
     status: int,
     verdict: Verdict,
     quotas: list[Quota],
@@ -124,6 +140,9 @@ def _build_reply(
         blocked=verdict.meaning.blocked,
         overloaded=status in (503, 529) and outcome is Outcome.RETRY,
         crashed=status == 500 and outcome is Outcome.RETRY,
+        not_found=status in (404, 410) and method in ("GET", "HEAD") and verdict.meaning == FAIL,
+        # The other methods are idempotent, so a repeat does no harm.
+        outcome_lost=verdict.meaning.unsure and method in ("POST", "PATCH"),
         tokens_used=tokens_used,
         cause=cause,
     )

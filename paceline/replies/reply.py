@@ -53,6 +53,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """A 500: the API is up, and the job itself may be what breaks it."""
     not_found: bool = False
     """A lookup found nothing. That is an answer about the job, never a sign of a broken lane."""
+    outcome_lost: bool = False
+    """A POST or PATCH got neither a success nor a definite refusal, so it may have taken effect."""
     tokens_used: float | None = None
     cause: str = ""
     """A few words on why it is not a success. Alike for alike failures, and free of job data."""

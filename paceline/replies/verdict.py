@@ -3,11 +3,13 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from paceline.replies import vocabulary
 from paceline.replies.body import dig
 from paceline.replies.complaint import Complaint, as_code, read_complaint
 from paceline.replies.hidden_failures import find_failure, user_errors
+from paceline.replies.sign_in import is_sign_in_url
 from paceline.replies.vocabulary import FAIL, RETRY, SUCCESS, THROTTLED, Meaning, normalize
 
 
@@ -20,6 +22,7 @@ class Verdict(Struct, frozen=True):
 
 
 _SUCCEEDED = Verdict(SUCCESS)
+SENT_TO_SIGN_IN = Verdict(vocabulary.BAD_CREDENTIALS, "redirected to a sign-in page")
 
 
 def judge_2xx(status: int, headers: dict[str, str], document: Any, body: bytes) -> Verdict:
@@ -41,12 +44,22 @@ def judge_2xx(status: int, headers: dict[str, str], document: Any, body: bytes) 
     return Verdict(meaning, _code_to_show(complaint, status) or failure, complaint.wait_s)
 
 
+def judge_redirect(status: int, headers: dict[str, str], method: str) -> Verdict:
+    if is_sign_in_url(headers.get("location", "")):
+        return SENT_TO_SIGN_IN
+    if status in (302, 303) and method in ("POST", "PUT", "PATCH", "DELETE"):
+        # Forms and Apps Script answer so after doing the work, and other servers instead of it.
+        advice = (
+            f"if it means success, use --success-status {status} or success_statuses = [{status}]"
+        )
+        return Verdict(vocabulary.UNSURE_FAIL, advice)
+    return Verdict(FAIL, "redirects are not followed")
+
+
 def judge_error(
     status: int, headers: dict[str, str], document: Any, body: bytes, *, spent: bool, waits: bool
 ) -> Verdict:
     """`spent` says that a reported quota is used up, and `waits` that there is a Retry-After."""
-    if 300 <= status < 400:
-        return Verdict(FAIL, "redirects are not followed")
     complaint = read_complaint(document, body)
     if aws_code := as_code(headers.get("x-amzn-errortype", "").partition(":")[0]):
         complaint.codes.insert(0, aws_code)
@@ -64,7 +77,9 @@ def judge_error(
     # The API's own advice settles fail or retry, but makes a throttle or a hold no less of one.
     advice = headers.get("stripe-should-retry") or headers.get("x-should-retry")
     if advice in ("true", "false") and verdict.meaning in (FAIL, RETRY):
-        return Verdict(RETRY if advice == "true" else FAIL, verdict.detail, verdict.wait_s)
+        verdict = replace(verdict, meaning=RETRY if advice == "true" else FAIL)
+    if status >= 500 and status not in vocabulary.REFUSING_5XX and verdict.meaning in (FAIL, RETRY):
+        verdict = replace(verdict, meaning=replace(verdict.meaning, unsure=True))
     return verdict
 
 

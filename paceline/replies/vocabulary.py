@@ -16,12 +16,16 @@ Blocked = Literal["credentials", "credit"]
 class Meaning(Struct, frozen=True):
     outcome: Outcome
     blocked: Blocked | None = None
+    unsure: bool = False
+    """The reply is no definite refusal, so the API may have done the work."""
 
 
 SUCCESS = Meaning(Outcome.SUCCESS)
 THROTTLED = Meaning(Outcome.THROTTLED)
 RETRY = Meaning(Outcome.RETRY)
 FAIL = Meaning(Outcome.FAIL)
+UNSURE_RETRY = Meaning(Outcome.RETRY, unsure=True)
+UNSURE_FAIL = Meaning(Outcome.FAIL, unsure=True)
 BAD_CREDENTIALS = Meaning(Outcome.FAIL, "credentials")
 NO_CREDIT = Meaning(Outcome.FAIL, "credit")
 
@@ -38,7 +42,12 @@ STATUSES = {
     429: THROTTLED,
     501: FAIL,
     505: FAIL,
+    511: BAD_CREDENTIALS,
 }
+
+# The 5xx that turn a call away before any work. After any other, the work may have been done.
+# From 521 on they are Cloudflare's, for an origin that it could not reach, and 529 for overload.
+REFUSING_5XX = frozenset({501, 503, 505, 511, 521, 523, 525, 526, 529, 530})
 
 GRPC_STATUSES = {
     "4": "DEADLINE_EXCEEDED",
@@ -93,12 +102,10 @@ CODES = _table(
 CODES_UNDER_2XX = CODES | _table(
     (THROTTLED, "429"),
     (BAD_CREDENTIALS, "401 token_expired token_revoked account_inactive"),
+    (RETRY, "503 service_unavailable UNAVAILABLE"),
     (
-        RETRY,
-        """
-        500 502 503 504 INTERNAL internal_error INTERNAL_SERVER_ERROR service_unavailable
-        UNAVAILABLE DEADLINE_EXCEEDED
-        """,
+        UNSURE_RETRY,
+        "500 502 504 INTERNAL internal_error fatal_error INTERNAL_SERVER_ERROR DEADLINE_EXCEEDED",
     ),
 )
 

@@ -159,3 +159,18 @@ def test_a_private_certificate_authority(api, tmp_path, monkeypatch):
     assert trusting(pools.DEFAULT_CA_BUNDLE_PATH) == "the server's certificate is not trusted"
     assert trusting(tmp_path / "none.pem").startswith("cannot read the CA bundle")
     assert len(api.calls) == 1
+
+
+def test_a_write_without_a_definite_answer_may_have_run(api):
+    def lost(status, **settings):
+        api.respond = lambda call: (status, b"")
+        return call(api.url, **settings).outcome_lost
+
+    assert [lost(status) for status in (504, 302, 503, 429)] == [True, True, False, False]
+    assert not lost(504, method="PUT")
+
+
+def test_a_redirect_can_be_counted_as_success(api):
+    api.respond = lambda call: (302, b"", {"Location": "/thanks"})
+    result = call(api.url, success_statuses=[302])
+    assert (result.reply.outcome, result.outcome_lost) == ("success", False)

@@ -45,6 +45,10 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     blanks: Annotated[Literal["omit", "send"], Meta(description='"omit" or "send"')] = "omit"
     timeout: Duration = Seconds(DEFAULT_TIMEOUT_S)
     rules: tuple[Rule, ...] = ()
+    success_statuses: Annotated[
+        tuple[Annotated[int, Meta(ge=300, le=599)], ...],
+        Meta(description="a list of statuses from 300 to 599"),
+    ] = ()
 
     def __post_init__(self) -> None:
         if self.method.upper() not in _METHODS:
@@ -65,6 +69,13 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
                 getattr(self, f"_{key}")
             except ConfigError as error:
                 raise Invalid(key, error) from None
+
+    @cached_property
+    def all_rules(self) -> tuple[Rule, ...]:
+        """`rules`, and then the rule that `success_statuses` is short for."""
+        if not self.success_statuses:
+            return self.rules
+        return (*self.rules, Rule(status=self.success_statuses, outcome="success"))
 
     @cached_property
     def secrets(self) -> tuple[str, ...]:

@@ -76,11 +76,16 @@ class HttpCaller:
         if used:
             body = secrets.mask(body, used)
         reply = read_reply(
-            response.status, response.headers, body, now=time.time(), rules=self._action.rules
+            response.status,
+            response.headers,
+            body,
+            now=time.time(),
+            rules=self._action.all_rules,
+            method=request.method,
         )
         if used and reply.cause:  # It may come from a header.
             reply = replace(reply, cause=secrets.mask(reply.cause.encode(), used).decode())
-        return Result(reply, response.status, body, truncated)
+        return Result(reply, response.status, body, truncated, outcome_lost=reply.outcome_lost)
 
 
 def _check_headers(headers: dict[str, str]) -> None:
