@@ -1,4 +1,4 @@
-"""A spreadsheet's values as text, as a person sees them but in no country's spelling."""
+"""A spreadsheet's values as text, in no country's spelling."""
 
 import re
 from datetime import date, datetime, time, timedelta
@@ -8,18 +8,40 @@ from typing import Final
 
 _DECORATION: Final = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].')
 _DIGIT_MASK: Final = re.compile(r"[0#+() /-]*0[0#() /-]*")
+_HALF_SECOND: Final = timedelta(milliseconds=500)
 
 
 def cell_text(value: object, number_format: str) -> str:
+    """The whole value. A format may pad it, as `0.00` does 1.1, and never rounds it.
+
+    Parts of a second are kept only if the format shows them, since sums of times leave noise there.
+    """
+    match value:
+        case float():
+            return _number(value, number_format, rounded=False)
+        case datetime() | time() if value.microsecond and "s.0" in number_format.lower():
+            return str(value).removesuffix("000")
+        case datetime() if (moment := _to_the_second(value)).time() != time():
+            return moment.isoformat(" ")
+        case time() if value.second or value.microsecond:
+            return _to_the_second(datetime.combine(date.min, value)).time().isoformat()
+        case timedelta() if value.microseconds and "s.0" in number_format.lower():
+            seconds, milliseconds = divmod(round(abs(value.total_seconds()) * 1000), 1000)
+            return f"{'-' * (value.days < 0)}{_duration(seconds)}.{milliseconds:03}"
+    return rounded_text(value, number_format)
+
+
+def rounded_text(value: object, number_format: str) -> str:
+    """The value with only the digits that its format shows."""
     match value:
         case None:
             return ""
         case bool():
             return str(value).upper()
         case int() | float():
-            return _number(value, number_format)
+            return _number(value, number_format, rounded=True)
         case datetime():
-            value = (value + timedelta(milliseconds=500)).replace(microsecond=0)
+            value = _to_the_second(value)
             shows_time = "h" in _DECORATION.sub("", number_format).lower()
             return value.isoformat(" ") if shows_time else value.date().isoformat()
         case time():
@@ -27,20 +49,32 @@ def cell_text(value: object, number_format: str) -> str:
         case date():
             return value.isoformat()
         case timedelta():
-            minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
-            return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+            return "-" * (value.days < 0) + _duration(round(abs(value.total_seconds())))
     return str(value).replace("_x000D_", "\r")
 
 
-def _number(value: float, number_format: str) -> str:
+def _to_the_second(moment: datetime) -> datetime:
+    return (moment + _HALF_SECOND).replace(microsecond=0)
+
+
+def _duration(seconds: int) -> str:
+    return f"{seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
+
+
+def _number(value: float, number_format: str, rounded: bool) -> str:
     # Spreadsheets show 15 digits, which hides the noise in 0.1 + 0.2.
     number = Decimal(value if isinstance(value, int) else f"{value:.15g}")
     mask, places, percent = _read_format(number_format)
     if percent:
         number = number.scaleb(2)
-    with localcontext(rounding=ROUND_HALF_UP):
-        text = f"{number:f}" if places is None else f"{number:.{places}f}"
-    return _fill(mask, text) if mask and number >= 0 else text + "%" * percent
+    text = f"{number:f}"
+    if places is not None and (rounded or len(text.partition(".")[2]) < places):
+        with localcontext(rounding=ROUND_HALF_UP):
+            text = f"{number:.{places}f}"
+    if mask and number >= 0:
+        whole, point, fraction = text.partition(".")
+        return _fill(mask, whole) + point + fraction
+    return text + "%" * percent
 
 
 @lru_cache

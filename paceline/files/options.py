@@ -1,12 +1,16 @@
 """What a user can say about a file, and what a reader hands back."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final
 
 STANDARD_STREAM: Final = Path("-")
 FORMATS: Final = ("csv", "tsv", "jsonl", "json", "xlsx")
+HIDDEN_ROWS: Final = ("skip", "send")
+
+Fields = Mapping[str, bool]
+"""The fields that will be read from each record, and whether each is required."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +22,7 @@ class Reading:
     delimiter: str | None = None
     no_quotes: bool = False
     sheet: str | None = None
+    hidden_rows: str | None = None
     header_row: int | None = None
     first_row: int | None = None
     last_row: int | None = None
@@ -36,3 +41,9 @@ class Records:
     """Set for a table, whose records hold every column as text."""
     notes: list[str] = field(default_factory=list)
     """What the reader assumed or skipped, for the user to check."""
+    rounded: dict[int, Any] = field(default_factory=dict)
+    """The record last taken from `rows`, by its place, with its values as the sheet rounds them.
+
+    Empty unless that differs from the record. Stored jobs may have been made from this reading,
+    and their rows must not be sent again.
+    """

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from io import TextIOWrapper
 from pathlib import Path
-from typing import IO, Final
+from typing import IO, Any, Final
 
 from paceline.errors import InputError
 from paceline.files.delimited import read_delimited
 from paceline.files.json_text import is_json_lines, read_json, read_json_lines
-from paceline.files.options import STANDARD_STREAM, Reading, Records
+from paceline.files.options import STANDARD_STREAM, Fields, Reading, Records
 from paceline.files.text import MAX_LINE, open_text
+from paceline.jobs import payloads
 
 _JSON_NAMES: Final = (".json", ".jsonl", ".ndjson")
 _TABLE_NAMES: Final = (".csv", ".tsv", ".tab")
@@ -31,8 +32,12 @@ _FOREIGN: Final = {
 
 
 @contextmanager
-def open_records(path: Path, reading: Reading) -> Iterator[Records]:
-    """Every InputError raised within the block gets the file's name."""
+def open_records(path: Path, reading: Reading, fields: Fields | None = None) -> Iterator[Records]:
+    """Every InputError raised within the block gets the file's name.
+
+    `fields` choose among a workbook's sheets, and the notes name the optional ones that no record
+    has. The notes are complete once every row has been read.
+    """
     name = "standard input" if path == STANDARD_STREAM else path
     with ExitStack() as cleanup:
         try:
@@ -41,12 +46,29 @@ def open_records(path: Path, reading: Reading) -> Iterator[Records]:
             raise InputError(f"cannot read {name}: {error.strerror}") from None
         cleanup.enter_context(file)
         try:
-            yield _read(_rewindable(file, cleanup), path.suffix.lower(), reading)
+            records = _read(_rewindable(file, cleanup), path.suffix.lower(), reading, fields or {})
+            if optional := [field for field, required in (fields or {}).items() if not required]:
+                records.rows = _noting_absent(records.rows, optional, records)
+            yield records
         except InputError as error:
             placed = re.match(r"(line|row|record) \d", str(error))
             raise InputError(f"{name}{',' if placed else ':'} {error}") from None
         except OSError as error:
             raise InputError(f"cannot get through {name}: {error.strerror}") from None
+
+
+def _noting_absent(
+    rows: Iterator[tuple[int, Any]], absent: list[str], records: Records
+) -> Iterator[tuple[int, Any]]:
+    """Passes the rows on, then notes the fields that none had, which may be misspelt."""
+    place = 0
+    for place, record in rows:
+        yield place, record
+        absent = [name for name in absent if payloads.field(record, name) is payloads.MISSING]
+    if place and absent:
+        has = f" The columns are: {', '.join(records.columns)[:300]}." if records.columns else ""
+        names = " or ".join(map(repr, absent))
+        records.notes.append(f"No record has the optional field {names}.{has}")
 
 
 def _rewindable(file: IO[bytes], cleanup: ExitStack) -> IO[bytes]:
@@ -58,13 +80,13 @@ def _rewindable(file: IO[bytes], cleanup: ExitStack) -> IO[bytes]:
     return copy
 
 
-def _read(file: IO[bytes], suffix: str, reading: Reading) -> Records:
+def _read(file: IO[bytes], suffix: str, reading: Reading, fields: Fields) -> Records:
     notes: list[str] = []
     magic = file.read(8)
     if reading.format == "xlsx" or magic.startswith(_ZIP):
         from paceline.files.workbook import read_workbook  # Slow to import.
 
-        return read_workbook(file, reading, notes)
+        return read_workbook(file, reading, fields, notes)
     for start, what in _FOREIGN.items():
         if magic.startswith(start):
             raise InputError(f"it is {what}")

@@ -4,15 +4,18 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import IO, Any, Final
+from xml.parsers import expat
 
 import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
 
 from paceline.errors import InputError
-from paceline.files.cells import cell_text
-from paceline.files.options import Reading, Records
-from paceline.files.table import Row, read_table
+from paceline.files.cells import cell_text, rounded_text
+from paceline.files.options import Fields, Reading, Records
+from paceline.files.table import SAMPLE_ROWS, Row, read_table
+from paceline.jobs.payloads import loose_name
 
 MAX_UNPACKED_BYTES: Final = 2_000_000_000
 MAX_HELD_BYTES: Final = 250_000_000
@@ -21,17 +24,68 @@ _MAX_RATIO: Final = 100
 _MAX_ROWS: Final = 1_048_576
 
 
-def read_workbook(file: IO[bytes], reading: Reading, notes: list[str]) -> Records:
+class _Shown(str):
+    """What a cell shows, where that is not its value: a rounded number or time, or an error.
+
+    The table is found from what a person sees. Only the cells that end up in a record are then
+    given their value, or refused, so an error in a title or a footer does no harm.
+    """
+
+    coordinate: str
+    value: str | None
+    """None for an error."""
+
+
+def read_workbook(file: IO[bytes], reading: Reading, fields: Fields, notes: list[str]) -> Records:
     warnings.filterwarnings("ignore", module="openpyxl")  # About styles that it does not keep.
+    reading = replace(reading, pad_rows=True)
     try:
         _refuse_bomb(file)
-        sheet = _choose(_sheets(file, values=True), reading.sheet)
+        sheet = _choose(_sheets(file, values=True), reading, fields, notes)
+        hidden = _hidden_rows(sheet) if sheet and reading.hidden_rows != "send" else set()
     except InputError:
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged file causes.
         raise _damaged(error) from None
-    rows = _rows(file, sheet) if sheet else ()
-    return read_table(rows, replace(reading, pad_rows=True), "row", notes)
+    records = read_table(_rows(file, sheet) if sheet else (), reading, "row", notes)
+    records.rows = _with_values(_visible(records.rows, hidden, reading, notes), records.rounded)
+    return records
+
+
+def _visible(
+    rows: Iterator[tuple[int, Any]], hidden: set[int], reading: Reading, notes: list[str]
+) -> Iterator[tuple[int, Any]]:
+    skipped = 0
+    for number, record in rows:
+        if number not in hidden:
+            yield number, record
+        elif reading.hidden_rows == "skip":
+            skipped += 1
+        else:
+            raise InputError(
+                f"row {number}: it is hidden, by a filter or by hand. Pass --hidden-rows skip to "
+                "send only the rows that the sheet shows, or --hidden-rows send to send them all"
+            )
+    if skipped:
+        notes.append(f"Skipped {skipped:,} hidden row(s).")
+
+
+def _with_values(
+    rows: Iterator[tuple[int, Any]], rounded: dict[int, Any]
+) -> Iterator[tuple[int, Any]]:
+    for number, record in rows:
+        rounded.clear()
+        for name, cell in record.items():
+            if isinstance(cell, _Shown):
+                if cell.value is None:
+                    raise InputError(
+                        f"row {number}: the cell {cell.coordinate} ({name}) holds the error "
+                        f"{cell}. Correct it or clear it"
+                    )
+                if not rounded:
+                    rounded[number] = {column: str(text) for column, text in record.items()}
+                record[name] = cell.value
+        yield number, record
 
 
 def _refuse_bomb(file: IO[bytes]) -> None:
@@ -50,8 +104,8 @@ def _sheets(file: IO[bytes], values: bool) -> dict[str, Any]:
     return {sheet.title: sheet for sheet in sheets}
 
 
-def _choose(sheets: dict[str, Any], wanted: str | None) -> Any:
-    if wanted:
+def _choose(sheets: dict[str, Any], reading: Reading, fields: Fields, notes: list[str]) -> Any:
+    if wanted := reading.sheet:
         if wanted not in sheets:
             raise InputError(f"there is no sheet {wanted!r}; it has {_listed(list(sheets))}")
         return sheets[wanted]
@@ -61,9 +115,49 @@ def _choose(sheets: dict[str, Any], wanted: str | None) -> Any:
         if sheet.sheet_state == "visible"
         and any(cell is not None for row in _bounded(sheet.values) for cell in row[1])
     ]
-    if len(with_data) > 1:
+    if len(with_data) < 2:
+        return sheets[with_data[0]] if with_data else None
+    fitting = [name for name in with_data if _has_fields(sheets[name], reading, fields)]
+    if len(fitting) != 1:
         raise InputError(f"several sheets hold data: {_listed(with_data)}. Choose one with --sheet")
-    return sheets[with_data[0]] if with_data else None
+    notes.append(f"Took the sheet {fitting[0]!r}, the only one that has the target's fields.")
+    return sheets[fitting[0]]
+
+
+def _has_fields(sheet: Any, reading: Reading, fields: Fields) -> bool:
+    """Whether its header has every required field or, if none is required, any optional one."""
+    rows = ((number, list(map(_text, cells))) for number, cells in _bounded(sheet.rows))
+    filled = (row for row in rows if "".join(row[1]).strip())
+    top = list(islice(filled, (reading.header_row or 0) + SAMPLE_ROWS))
+    try:
+        headers = [list(read_table(top, reading, "row", []).columns or ())]
+    except InputError:  # Its header is in doubt, so it could be any of these rows.
+        headers = [cells for _, cells in top]
+    required = {loose_name(name) for name, needed in fields.items() if needed}
+    wanted = set(map(loose_name, fields))
+    return any(
+        required <= names and names & wanted
+        for names in (set(map(loose_name, header)) for header in headers)
+    )
+
+
+def _hidden_rows(sheet: Any) -> set[int]:
+    """Read from the sheet's XML, since openpyxl tells only when it holds a whole workbook."""
+    hidden: set[int] = set()
+    number = 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal number
+        if tag.endswith("main row"):
+            number = int(float(attributes.get("r", number + 1)))
+            if attributes.get("hidden") in ("1", "true") and number <= _MAX_ROWS:
+                hidden.add(number)
+
+    parser = expat.ParserCreate(namespace_separator=" ")
+    parser.StartElementHandler = start
+    with sheet._get_source() as xml:
+        parser.ParseFile(xml)
+    return hidden
 
 
 def _rows(file: IO[bytes], sheet: Any) -> Iterator[Row]:
@@ -83,11 +177,22 @@ def _rows(file: IO[bytes], sheet: Any) -> Iterator[Row]:
                         f"row {number}: the formula in {unknown[0]} has no value yet. Open the "
                         "file in a spreadsheet and save it"
                     )
-            yield number, [cell_text(cell.value, cell.number_format or "") for cell in cells]
+            yield number, list(map(_text, cells))
     except InputError:
         raise
     except Exception as error:
         raise _damaged(error) from None
+
+
+def _text(cell: Any) -> str:
+    value, number_format = cell.value, cell.number_format or ""
+    text = rounded_text(value, number_format)
+    whole = None if value and cell.data_type == "e" else cell_text(value, number_format)
+    if whole == text:
+        return text
+    shown = _Shown(text)
+    shown.coordinate, shown.value = cell.coordinate, whole
+    return shown
 
 
 def _formulas(file: IO[bytes], title: str) -> Iterator[tuple[int, Any]]:

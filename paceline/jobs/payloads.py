@@ -2,7 +2,11 @@
 
 import hashlib
 import json
+import re
+import unicodedata
+from collections.abc import Collection, Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Final
 
 import msgspec
@@ -12,6 +16,8 @@ from paceline.errors import InputError
 MAX_PAYLOAD_BYTES: Final = 5_000_000
 MAX_NESTING: Final = 100
 MISSING: Final = object()
+_MAX_LOOSE_NAME: Final = 200
+_BETWEEN_WORDS: Final = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W\d_])|(?<=[^\W\d_])[\s_-]+(?=\d)")
 
 _decoder = msgspec.json.Decoder(float_hook=Decimal)
 encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -54,17 +60,83 @@ def short_hash(data: bytes) -> str:
 
 
 def field(payload: Any, name: str) -> Any:
-    """A top-level field, else one reached by a dotted path, else MISSING."""
+    """A top-level field, else one reached by a dotted path, else MISSING.
+
+    Each name matches as `matching_name` says.
+    """
     if isinstance(payload, dict) and name in payload:
         return payload[name]
-    for step in name.split("."):
-        if isinstance(payload, dict) and step in payload:
-            payload = payload[step]
-        elif isinstance(payload, list) and step.isdecimal() and int(step) < len(payload):
-            payload = payload[int(step)]
+    found = _locate(payload, name)
+    return found[1] if found else MISSING
+
+
+def matching_name(names: Collection[str], wanted: str) -> str | None:
+    """`wanted` itself, else the one name that differs from it only in case and spacing.
+
+    So `first_name` finds "First Name" and "firstName". Raises InputError if it would find both.
+    """
+    if wanted in names:
+        return wanted
+    loose = loose_name(wanted)
+    alike = [name for name in names if len(name) <= _MAX_LOOSE_NAME and loose_name(name) == loose]
+    if len(alike) > 1:
+        raise InputError(
+            f"the field {wanted!r} could be {alike[0]!r} or {alike[1]!r}. Rename one of them, or "
+            "spell the field exactly as the one that is meant"
+        )
+    return alike[0] if alike else None
+
+
+@lru_cache(4096)
+def loose_name(name: str) -> str:
+    """The name without case, and without the spaces, `_` and `-` between its words.
+
+    `_id` stays apart from `id`, and `q1_2` from `q12`.
+    """
+    return _BETWEEN_WORDS.sub("", unicodedata.normalize("NFKC", name).casefold().strip())
+
+
+def only_fields(payload: Any, names: Iterable[str]) -> Any:
+    """The least of a payload in which `field` finds the same value for each name."""
+    found = (_locate(payload, name) for name in names)
+    return _pruned(payload, [path for path, _ in filter(None, found)])
+
+
+def _locate(payload: Any, name: str) -> tuple[list[str | int], Any] | None:
+    """A field's path, as the payload spells it, and its value. Exact spellings win."""
+    ways = [[name], name.split(".")] if "." in name else [[name]]
+    for loosely in (False, True):
+        for steps in ways:
+            if found := _follow(payload, steps, loosely):
+                return found
+    return None
+
+
+def _follow(value: Any, steps: list[str], loosely: bool) -> tuple[list[str | int], Any] | None:
+    path: list[str | int] = []
+    for step in steps:
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            path.append(int(step))
+        elif isinstance(value, dict) and step in value:
+            path.append(step)
+        elif loosely and isinstance(value, dict) and (name := matching_name(value, step)):
+            path.append(name)
         else:
-            return MISSING
-    return payload
+            return None
+        value = value[path[-1]]
+    return path, value
+
+
+def _pruned(value: Any, paths: list[list[str | int]]) -> Any:
+    if [] in paths:
+        return value
+    kept: dict[Any, Any] = {
+        step: _pruned(value[step], [path[1:] for path in paths if path[0] == step])
+        for step in dict.fromkeys(path[0] for path in paths)
+    }
+    if isinstance(value, list) and kept:  # Nulls keep the wanted items in their positions.
+        return [kept.get(index) for index in range(max(kept) + 1)]
+    return kept
 
 
 def as_text(value: Any) -> str:
