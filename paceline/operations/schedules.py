@@ -1,6 +1,7 @@
 """Operations on schedules. `settings` are the keys of a `[schedules.NAME]` table."""
 
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Final
@@ -8,7 +9,7 @@ from typing import Annotated, Any, Final
 from msgspec import Meta, Struct
 
 from paceline.access import Role
-from paceline.errors import ConfigError, InputError, NotFound
+from paceline.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.operations.operation import operation
 from paceline.operations.site import Site
 from paceline.schedules.config import TIMING_KEYS, Schedule, read_schedule
@@ -40,8 +41,9 @@ def list_schedules(site: Site, limit: Limit = 1000, after: str = "") -> list[Sch
 def show_schedule(site: Site, name: str) -> ScheduleView:
     """Show a schedule, even a removed one."""
     follow_file(site)
-    found = site.db.read(views.find_schedule, name) if name.isprintable() else None
-    if found is None or (site.access.scoped and found.target not in (site.visible_targets or ())):
+    visible = site.visible_targets
+    found = site.db.read(views.find_schedule, name, visible) if name.isprintable() else None
+    if found is None:
         raise NotFound(f"there is no schedule {name!r}")
     return found
 
@@ -51,7 +53,8 @@ def schedule_history(
     site: Site, name: str, limit: Limit = 50, before: int | None = None
 ) -> list[ScheduleRun]:
     """List a schedule's runs and skips, newest first. `before` is a run's `number`."""
-    return site.db.read(views.history, show_schedule(site, name).name, limit, before)
+    show_schedule(site, name)
+    return site.db.read(views.history, name, site.visible_targets, limit, before)
 
 
 @operation("GET", "/schedules/preview", Role.VIEWER)
@@ -69,10 +72,14 @@ def add_schedule(site: Site, name: str, settings: dict[str, Any]) -> ScheduleVie
     """Add a schedule. Adding the same one again changes nothing."""
     follow_file(site)
     schedule = _checked(site, name, settings)
+    visible = site.visible_targets
 
     def add(tx: Transaction) -> None:
         lock(tx)
         found = views.find_schedule(tx, name)
+        # Even a removed schedule's name gives a hold on its last run, and on its dependents.
+        if found and visible is not None and found.target not in visible:
+            raise Forbidden(f"this token may not use the schedule name {name!r}; choose another")
         taken = found and found.owner == API and found.state != "removed"
         if found and taken and found.settings != schedule.settings():
             raise InputError(f"there is already a schedule {name!r}; change or remove it")
@@ -111,14 +118,14 @@ def pause_schedule(site: Site, name: str) -> ScheduleView:
 @operation("POST", "/schedules/resume", Role.ADMIN)
 def resume_schedule(site: Site, name: str) -> ScheduleView:
     """Undo a pause, from the next instant on."""
-    site.db.write(definitions.set_paused, show_schedule(site, name).name, False)
+    site.db.write(definitions.set_paused, _runnable(site, name).name, False)
     return _changed(site, name)
 
 
 @operation("POST", "/schedules/run", Role.ADMIN)
 def run_schedule(site: Site, name: str) -> ScheduleRun:
     """Fire a schedule now, even a paused one. Its overlap rule and dependencies apply."""
-    found = show_schedule(site, name)
+    found = _runnable(site, name)
     if found.owner == API and site.catalog.config.targets:
         site.target(found.target)  # If that has been removed, the run would wait for ever.
     firing = site.db.write(Firer(site.catalog.config).run_now, name)
@@ -129,7 +136,7 @@ def run_schedule(site: Site, name: str) -> ScheduleRun:
 @operation("POST", "/schedules/tick", Role.ADMIN)
 def tick_schedule(site: Site, name: str) -> ScheduleRun | None:
     """For a crontab line: fire the instant of this minute, unless it has fired already."""
-    show_schedule(site, name)
+    _runnable(site, name)
     firing = site.db.write(Firer(site.catalog.config).run_if_due, name)
     site.wake()
     return views.to_run(firing) if firing else None
@@ -158,7 +165,22 @@ def _checked(site: Site, name: str, settings: dict[str, Any]) -> Schedule:
     for dependency in schedule.depends_on:
         if dependency != name and show_schedule(site, dependency).state == "removed":
             raise NotFound(f"there is no schedule {dependency!r}")
+    _require_reach(site, name, schedule.depends_on)
     return schedule
+
+
+def _runnable(site: Site, name: str) -> ScheduleView:
+    """Returns the schedule, if the token may cause every call that a run of it can lead to."""
+    found = show_schedule(site, name)
+    _require_reach(site, name, [name])
+    return found
+
+
+def _require_reach(site: Site, name: str, schedules: Iterable[str]) -> None:
+    """A run starts its dependencies, and they theirs, so the token must cover all their targets."""
+    visible = site.visible_targets
+    if visible is not None and site.db.read(views.targets_reached, schedules) - set(visible):
+        raise Forbidden(f"{name!r} depends on a schedule whose target this token may not touch")
 
 
 def _changed(site: Site, name: str) -> ScheduleView:

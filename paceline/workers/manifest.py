@@ -108,11 +108,15 @@ def check_schedules(group: str, manifest: Manifest, deployed: Config) -> None:
     schedules = manifest.read_schedules()
     ours = {*manifest.tasks, *(name for name, t in deployed.targets.items() if t.group == group)}
     reachable = {*schedules, *(n for n, one in deployed.schedules.items() if one.target in ours)}
+    from_file = {name: set(one.depends_on) for name, one in deployed.schedules.items()}
+    while leading_out := {name for name in reachable if from_file.get(name, set()) - reachable}:
+        reachable -= leading_out
     for name, schedule in schedules.items():
         if schedule.target not in manifest.tasks or schedule.group not in (None, group):
             raise ConfigError(f"schedules.{name}: {schedule.target!r} is not this worker's task")
         for needed in set(schedule.depends_on) - reachable:
             raise ConfigError(
-                f"schedules.{name}.depends_on: the group {group} has no schedule {needed!r}"
+                f"schedules.{name}.depends_on: the group {group} has no schedule {needed!r} "
+                "that runs only its own tasks"
             )
     refuse_cycles(schedules)

@@ -12,7 +12,7 @@ from paceline.schedules.firings import FiringState
 from paceline.store.database import Transaction
 from paceline.store.jobs.intake import BATCH
 from paceline.store.schedules.desk import Desk, lock
-from paceline.store.schema.schedules import schedule_file, schedules
+from paceline.store.schema.schedules import firings, schedule_file, schedules
 
 FILE: Final = "file"
 API: Final = "api"
@@ -26,7 +26,12 @@ _UNDO_S: Final = 120.0
 
 PRESENT: Final = schedules.c.removed_at.is_(None)
 _REDEFINE: Final = update(schedules).where(schedules.c.name == bindparam("of"))
-_ROWS: Final = select(*schedules.c["name", "owner", "definition", "removed_at"])
+_ROWS: Final = select(*schedules.c["name", "owner", "definition", "target", "removed_at"])
+_STAMP_TARGET: Final = update(firings).where(
+    firings.c.schedule == bindparam("of"),
+    firings.c.target.is_(None),
+    firings.c.finished_at.is_not(None),
+)
 
 
 class NameTaken(ConfigError):
@@ -153,6 +158,11 @@ def _define(tx: Transaction, owner: str, wanted: Sequence[Schedule], gone: Colle
         tx.execute(insert(schedules), added)
     if redefined := [_columns(owner, one) | {"of": n} for n, one in changed.items() if n in rows]:
         tx.execute(_REDEFINE, redefined)
+    for name, schedule in changed.items():
+        if name in rows and rows[name].target != schedule.target:
+            # The history so far is the old target's, and only its tokens may read it.
+            tx.execute(_STAMP_TARGET, {"of": name, "target": rows[name].target})
+            tx.execute(_REDEFINE, {"of": name, "outcome": None, "cause": None})
     if gone:
         # Its last run still has to be seen to its end, which takes no timing object.
         removal = _REDEFINE.values(removed_at=tx.now, needs=schedules.c.target)

@@ -1,12 +1,12 @@
-"""Reading schedules and their history."""
+"""Reading schedules and their history. `targets` limits what is seen; None means everything."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, Final, Literal
 
 from msgspec import Struct
-from sqlalchemy import and_, select, tuple_
+from sqlalchemy import and_, select, true, tuple_
 
-from paceline.schedules.config import decode_schedule
+from paceline.schedules.config import Schedule, decode_schedule
 from paceline.schedules.firings import Firing, FiringState, Reason
 from paceline.store.database import Transaction
 from paceline.store.schedules.definitions import API, PRESENT, PROGRAM
@@ -63,15 +63,31 @@ _RUNS: Final = select(*FIRING_COLUMNS, jobs.c.cause).select_from(firings.outerjo
 def list_schedules(
     tx: Transaction, targets: Collection[str] | None, limit: int, after: str = ""
 ) -> list[ScheduleView]:
-    wanted = [PRESENT, schedules.c.name > after]
-    if targets is not None:
-        wanted.append(schedules.c.target.in_(targets))
-    return _views(tx, wanted, limit)
+    return _views(tx, [PRESENT, schedules.c.name > after], targets, limit)
 
 
-def find_schedule(tx: Transaction, name: str) -> ScheduleView | None:
+def find_schedule(
+    tx: Transaction, name: str, targets: Collection[str] | None = None
+) -> ScheduleView | None:
     """A removed one too, for its history."""
-    return next(iter(_views(tx, [schedules.c.name == name], 1)), None)
+    return next(iter(_views(tx, [schedules.c.name == name], targets, 1)), None)
+
+
+def targets_reached(tx: Transaction, names: Iterable[str]) -> set[str]:
+    """The targets of these schedules and of all that they depend on, directly or not."""
+    found: dict[str, Schedule] = {}
+    while unseen := set(names) - found.keys():
+        query = select(schedules.c.definition).where(PRESENT, schedules.c.name.in_(unseen))
+        level = [decode_schedule(text) for text in tx.execute(query).scalars()]
+        found |= {schedule.name: schedule for schedule in level}
+        names = [name for schedule in level for name in schedule.depends_on]
+    return {schedule.target for schedule in found.values()}
+
+
+def removed_targets(tx: Transaction, names: Collection[str]) -> dict[str, str]:
+    """For each of these names that a removed schedule had, that schedule's target."""
+    query = select(*schedules.c["name", "target"]).where(~PRESENT, schedules.c.name.in_(names))
+    return {row.name: row.target for row in tx.execute(query)}
 
 
 def program_targets(tx: Transaction) -> set[str]:
@@ -92,8 +108,15 @@ def without_target(
     return {row.name: row.target for row in rows}
 
 
-def history(tx: Transaction, name: str, limit: int, before: int | None = None) -> list[ScheduleRun]:
-    query = _RUNS.where(firings.c.schedule == name).order_by(firings.c.number.desc()).limit(limit)
+def history(
+    tx: Transaction,
+    name: str,
+    targets: Collection[str] | None,
+    limit: int,
+    before: int | None = None,
+) -> list[ScheduleRun]:
+    query = _RUNS.where(firings.c.schedule == name, _fired_for(targets))
+    query = query.order_by(firings.c.number.desc()).limit(limit)
     if before is not None:
         query = query.where(firings.c.number < before)
     return [to_run(firing_from_row(row), row[-1]) for row in tx.execute(query)]
@@ -106,9 +129,21 @@ def to_run(firing: Firing, job_cause: str | None = None) -> ScheduleRun:
     return run
 
 
-def _views(tx: Transaction, wanted: list[Any], limit: int) -> list[ScheduleView]:
+def _fired_for(targets: Collection[str] | None) -> Any:
+    """Leaves out the firings from a time when the schedule, or its name, had another target.
+
+    A firing with no target of its own belongs to the schedule's present one.
+    """
+    return true() if targets is None else firings.c.target.is_(None) | firings.c.target.in_(targets)
+
+
+def _views(
+    tx: Transaction, wanted: list[Any], targets: Collection[str] | None, limit: int
+) -> list[ScheduleView]:
+    if targets is not None:
+        wanted = [*wanted, schedules.c.target.in_(targets)]
     begun = and_(firings.c.state != FiringState.SKIPPED.value, firings.c.due <= tx.now)
-    own = firings.c.schedule == schedules.c.name
+    own = and_(firings.c.schedule == schedules.c.name, _fired_for(targets))
     latest = select(firings.c.number).where(own, begun).order_by(firings.c.number.desc()).limit(1)
     query = select(schedules, latest.scalar_subquery().label("latest")).where(*wanted)
     rows = tx.execute(query.order_by(schedules.c.name).limit(limit)).all()

@@ -11,7 +11,7 @@ from paceline.errors import ConfigError, InputError, NotFound, PacelineError
 from paceline.logs import EventLog
 from paceline.store.catalog import registered_tasks
 from paceline.store.database import Transaction
-from paceline.store.schedules import definitions
+from paceline.store.schedules import definitions, views
 from paceline.store.schema.jobs import queues
 from paceline.store.schema.tokens import tokens
 from paceline.store.schema.workers import group_tasks, registry, workers
@@ -43,12 +43,15 @@ def register(
 ) -> None:
     """Safe to repeat. Raises ConfigError, and changes nothing, if a name is someone else's."""
     lock(tx)
-    check_tasks(group, manifest, deployed, [t for t in registered_tasks(tx) if t.group != group])
+    others = [task for task in registered_tasks(tx) if task.group != group]
+    check_tasks(group, manifest, deployed, others)
     _refuse_inherited_jobs(tx, [name for name in manifest.tasks if name not in deployed.targets])
     # On one machine, a worker reads the same file as the service.
     own = {name: one for name, one in manifest.schedules.items() if name not in deployed.schedules}
     manifest = replace(manifest, schedules=own)
     check_schedules(group, manifest, deployed)
+    foreign = {t.name for t in (*others, *deployed.targets.values()) if t.group != group}
+    _refuse_inherited_schedules(tx, list(own), foreign - manifest.tasks.keys())
 
     version, this_one = manifest.version, _is(group, worker)
     alike = select(func.min(workers.c.version_since)).where(
@@ -152,6 +155,16 @@ def _refuse_inherited_jobs(tx: Transaction, names: list[str]) -> None:
             f"the store has jobs of an earlier target named {name}; to give them to this group, "
             f"set `group` under [targets.{name}] in the service's file"
         )
+
+
+def _refuse_inherited_schedules(tx: Transaction, names: list[str], foreign: set[str]) -> None:
+    """A removed schedule's name gives a hold on its last run, and on its dependents."""
+    for name, target in views.removed_targets(tx, names).items():
+        if target in foreign:
+            raise ConfigError(
+                f"schedules.{name}: a removed schedule of that name ran a target outside this "
+                "group; choose another name, or define it in the service's file"
+            )
 
 
 def _forget(tx: Transaction, condition: Any) -> int:
