@@ -36,6 +36,17 @@ class Gate(Struct, frozen=True):
         access = self._access_of(token)
         return replace(self.site, access=access) if access else None
 
+    def sign_in(self, token: str) -> str | None:
+        """Returns what the browser should keep in its cookie, or None if `token` opens nothing."""
+        owners = self.owners_token
+        if owners and same(token, owners):
+            return dashboard_key(owners)
+        if self.for_browser(token):
+            return token
+        if owners and self.site.db.write(tokens.spend_link_key, token):
+            return dashboard_key(owners)
+        return None
+
     def _access_of(self, token: str) -> Access | None:
         if self.owners_token and same(token, self.owners_token):
             return OWNER

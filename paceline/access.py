@@ -38,5 +38,5 @@ def derive(token: str, purpose: str) -> str:
 
 
 def dashboard_key(owners_token: str) -> str:
-    """Opens the dashboard and not the API, so that `up` need not print the token itself."""
-    return derive(owners_token, "dashboard")
+    """Opens the dashboard and not the API, so that a browser need not keep the token itself."""
+    return derive(owners_token, "dashboard session")

@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
 from cron_service.auth import Gate, same
-from paceline.access import dashboard_key, derive
+from paceline.access import derive
 from paceline.errors import Forbidden
 from paceline.operations.site import Site
 
@@ -59,15 +59,14 @@ def add_routes(routes: Blueprint, gate: Gate) -> None:
         if request.method != "POST":
             return render_template("signin.html", back="/")
         token, back = request.form.get("token", "").strip(), request.form.get("back", "/")
-        if gate.for_browser(token) is None:
+        # The whole link may be pasted in place of its key.
+        if (kept := gate.sign_in(token.rpartition("/signin#")[2])) is None:
             return render_template("signin.html", back=back, refused=True), 401
-        if gate.owners_token and same(token, gate.owners_token):
-            token = dashboard_key(token)
         within = back.isprintable() and back.startswith("/") and back[1:2] not in ("/", "\\")
         response = redirect(back if within else "/", 303)
         secure = current_app.config["DEPLOYED"]
         response.set_cookie(
-            _cookie(), token, _SESSION_S, secure=secure, httponly=True, samesite="Lax"
+            _cookie(), kept, _SESSION_S, secure=secure, httponly=True, samesite="Lax"
         )
         return response
 

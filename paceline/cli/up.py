@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Final
@@ -10,7 +11,7 @@ import click
 
 from paceline.access import dashboard_key
 from paceline.config.settings import LOCAL_PROJECT, Settings
-from paceline.errors import ConfigError
+from paceline.errors import ConfigError, Unavailable
 from paceline.local import running
 from paceline.local.stack import Stack
 from paceline.pipeline import topology
@@ -42,8 +43,7 @@ def up(port: int) -> None:
 
         stack.start(settings.to_env(), emulator_file, before_opening=announce)
         click.echo(f"Paceline is up at {stack.url()}")
-        # Browsers send no fragment, so the key reaches no log.
-        click.echo(f"Dashboard: {stack.url()}/signin#{dashboard_key(stack.token)}")
+        _print_dashboard_link(settings, stack)
         click.echo(f"Targets: {', '.join(config.targets) or 'none yet; try paceline init'}")
         click.echo(f"Other programs can publish jobs to the topic {topology.JOBS}, with:")
         click.echo(f"  PUBSUB_EMULATOR_HOST={stack.emulator_host} GOOGLE_CLOUD_PROJECT={project}")
@@ -56,6 +56,27 @@ def up(port: int) -> None:
                     _reload(settings, stack)
         except KeyboardInterrupt:
             click.echo("Stopping. Unfinished jobs are kept for the next start.", err=True)
+
+
+def _print_dashboard_link(settings: Settings, stack: Stack) -> None:
+    """The key goes in the fragment, which browsers do not send, so that no server logs it."""
+    page = f"{stack.url()}/signin"
+    if not settings.token:  # The stack made up its token, so the key dies with this process.
+        click.echo(f"Dashboard: {page}#{dashboard_key(stack.token)}")
+        return
+    # Imported here so that the stack's processes start sooner.
+    from paceline.store import tokens
+    from paceline.store.database import Database
+
+    # This output may be kept in a log, and a key made from PACELINE_TOKEN would stay valid.
+    try:
+        with closing(Database(settings.store_url())) as db:
+            click.echo(f"Dashboard: {page}#{db.write(tokens.create_link_key)}")
+    except Unavailable:
+        click.echo(f"Dashboard: {page}\n  Sign in with PACELINE_TOKEN.")
+    else:
+        minutes = f"{tokens.LINK_LASTS_S / 60:g} minutes"
+        click.echo(f"  The link works once, within {minutes}. Later, sign in with PACELINE_TOKEN.")
 
 
 def _read(path: Path) -> bytes:

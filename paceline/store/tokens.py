@@ -1,4 +1,4 @@
-"""Creating, checking and revoking tokens."""
+"""Creating, checking and revoking tokens, and the links that sign in to the dashboard once."""
 
 import hashlib
 import secrets
@@ -11,10 +11,11 @@ from sqlalchemy import bindparam, delete, insert, select
 from paceline.access import Access
 from paceline.errors import InputError, NotFound
 from paceline.store.database import Transaction
-from paceline.store.schema.tokens import tokens
+from paceline.store.schema.tokens import sign_in_links, tokens
 
 TRUSTED_S: Final = 0.1
 """How long a service may reuse a lookup, which spares a burst of requests nearly all of them."""
+LINK_LASTS_S: Final = 600.0
 _ACCESS: Final = select(tokens.c.access).where(tokens.c.hash == bindparam("hash"))
 
 
@@ -51,6 +52,20 @@ def list_tokens(tx: Transaction) -> list[Token]:
 def revoke(tx: Transaction, name: str) -> None:
     if not tx.execute(delete(tokens).where(tokens.c.name == name)).rowcount:
         raise NotFound(f"there is no token named {name!r}")
+
+
+def create_link_key(tx: Transaction) -> str:
+    """Returns a key that signs in to the dashboard as an admin, once, within LINK_LASTS_S."""
+    key = secrets.token_urlsafe(32)
+    tx.execute(delete(sign_in_links).where(sign_in_links.c.expires_at < tx.now))
+    tx.execute(insert(sign_in_links).values(hash=_hash(key), expires_at=tx.now + LINK_LASTS_S))
+    return key
+
+
+def spend_link_key(tx: Transaction, key: str) -> bool:
+    """Says whether the key was valid. Of two requests with one key, only one is told so."""
+    valid = sign_in_links.c.hash == _hash(key), sign_in_links.c.expires_at >= tx.now
+    return bool(tx.execute(delete(sign_in_links).where(*valid)).rowcount)
 
 
 def _hash(token: str) -> str:

@@ -13,3 +13,11 @@ tokens = Table(
     required("created_at", Double),
     Index("tokens_by_hash", "hash", unique=True),
 )
+
+# The dashboard links that `paceline up` has printed, and that nobody has opened yet.
+sign_in_links = Table(
+    "sign_in_links",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    required("expires_at", Double),
+)
