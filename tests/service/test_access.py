@@ -7,12 +7,19 @@ from tests.support.project import TOKEN
 from tests.support.service import Service
 
 OPEN = {"/health", "/signin", "/static/<path:filename>"}
+NAMES_A_TARGET = {"target", "targets", "lane", "name", "jobs"}
+# These need a run or a worker too. tests/workers/test_scoped_tokens.py gives them one.
+NEEDS_MORE = {"estimate", "open_run", "waiting_reply", "work"}
 
 
 def routes(service, method, prefix=""):
     rules = service.app.url_map.iter_rules()
     chosen = {r.rule for r in rules if method in r.methods and r.endpoint.startswith(prefix)}
     return sorted(chosen - OPEN)
+
+
+def without_clock(answer):
+    return answer | {"now": None} if isinstance(answer, dict) else answer
 
 
 def test_every_route_needs_a_token(service):
@@ -68,15 +75,32 @@ def test_a_scoped_token_sees_and_touches_nothing_else(service):
     asked = {"target": "theirs", "targets": ["theirs"], "lane": "theirs", "name": "theirs"}
     asked |= {"id": "dead", "payload": {}, "limits": ["1/s"], "settings": {}, "role": "admin"}
     asked |= {"jobs": [{"target": "theirs", "payload": {}}]}
+    asked |= {"rows": asked["jobs"], "ids": ["dead"], "digests": ["d"], "content_digest": "d"}
+    answered, refused = set(), set()
     for operation in all_operations():
         given = {k: v for k, v in asked.items() if k in operation.request_type.__struct_fields__}
         call = service.get if operation.method == "GET" else service.post
         assert "theirs" not in call(operation.path, token).text, operation.name
+        if not given.keys() & NAMES_A_TARGET:
+            continue
         reply = call(operation.path, token, **given)
-        if given and reply.status_code == 200:
+        if reply.status_code == 200:
             counts = reply.json and reply.json.get("counts", reply.json)
             assert not counts or not any(counts.values()), operation.name
             assert "theirs" not in reply.text, operation.name
+            answered.add(operation.name)
+        elif reply.status_code in (403, 404):
+            refused.add(operation.name)
+        else:
+            assert reply.status_code == 400 and operation.name in NEEDS_MORE, reply.text
+        if operation.method == "GET" and operation.name not in NEEDS_MORE:
+            # The owner gets something else, so it was the scope that kept the answer back.
+            owners = call(operation.path, **given)
+            assert owners.status_code == 200, operation.name
+            assert without_clock(owners.json) != without_clock(reply.json), operation.name
+    assert answered >= {"list_jobs", "count_jobs", "list_causes", "cancel", "replay"}
+    assert refused >= {"submit_job", "submit", "show_job", "pause", "resume", "set_limits"}
+    assert refused >= {"add_schedule", "show_schedule", "run_schedule", "create_token"}
     for path in routes(service, "GET", "dashboard"):
         assert "theirs" not in browser.get(path).text, path
     assert "theirs" not in service.get("/metrics", token).text
