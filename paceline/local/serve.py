@@ -5,11 +5,9 @@ line. Further lines say "wake" or "drain". It exits when standard input closes, 
 its parent.
 """
 
-import gc
 import importlib
 import importlib.util
 import json
-import logging
 import math
 import os
 import signal
@@ -18,14 +16,15 @@ import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from paceline import importing
 from paceline.errors import PacelineError
-from paceline.local.cores import stay_on_this_core
+
+if TYPE_CHECKING:
+    from paceline.local.http_server import HttpServer
 
 FINISH_CALLS_S: Final = 8.0
-_THREADS: Final = 48
 
 Orders = dict[str, Any]
 
@@ -52,7 +51,6 @@ def start_emulator(orders: Orders) -> Started:
 def start_function(orders: Orders) -> Started:
     import functions_framework
 
-    from paceline.calls.http.action import HttpAction
     from paceline.local.survivors import take_over_from_dead_runners
     from paceline.operations.waker import Waker
 
@@ -62,10 +60,6 @@ def start_function(orders: Orders) -> Started:
     function = sys.modules["main"].function
     if orders.get("take_over", True):
         take_over_from_dead_runners(function.services, function.runner.name)
-    # Tasks and commands would inherit the one core, and may have a use for more.
-    if all(isinstance(target.action, HttpAction) for target in function.runner.targets.values()):
-        stay_on_this_core()
-        gc.set_threshold(20_000)  # The calls in flight alone would pass the default.
     server = _serve(app, orders["socket"])
     function.services.broker.provision(orders["function_url"])
 
@@ -74,7 +68,7 @@ def start_function(orders: Orders) -> Started:
         os._exit(0)
 
     def drain() -> int:
-        _stop_listening(server)
+        server.drain()
         threading.Thread(target=exit_when_done, daemon=True).start()
         return int(function.runner.in_flight)
 
@@ -83,8 +77,9 @@ def start_function(orders: Orders) -> Started:
 
 
 def start_cron_service(orders: Orders) -> Started:
-    _serve(importlib.import_module("cron_service.main").app, orders["socket"])
-    return Started()
+    server = _serve(importlib.import_module("cron_service.main").app, orders["socket"])
+    # The dispatcher's request loops for over a minute, and is safe to cut at any point.
+    return Started(finish=lambda wait_s: server.finish(wait_s, endless=["/cron/dispatch"]))
 
 
 def start_demo_api(orders: Orders) -> Started:
@@ -101,27 +96,10 @@ PARTS: Final[dict[str, tuple[Callable[[Orders], Started], tuple[str, ...]]]] = {
 """How each starts, and what it can import while the parent is still getting ready."""
 
 
-def _serve(app: Any, descriptor: int) -> Any:
-    from waitress.server import create_server
+def _serve(app: Any, descriptor: int) -> "HttpServer":
+    from paceline.local.http_server import HttpServer
 
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # Bursts are expected.
-    server = create_server(
-        app,
-        sockets=[socket.socket(fileno=descriptor)],
-        threads=_THREADS,
-        connection_limit=500,
-        asyncore_use_poll=True,
-        ident="paceline",
-    )
-    threading.Thread(target=server.run, daemon=True).start()
-    return server
-
-
-def _stop_listening(server: Any) -> None:
-    """Its successor shares the socket. A connection left open would still bring the turns here."""
-    server.accepting = False
-    server.adj.channel_timeout = server.adj.cleanup_interval = server.next_channel_cleanup = 0
-    server.pull_trigger()
+    return HttpServer(app, socket.socket(fileno=descriptor))
 
 
 def main(part: str) -> None:

@@ -13,6 +13,7 @@ from typing import Any, Final, Self
 from paceline.errors import Unavailable
 from paceline.local.cron_clock import CronClock
 from paceline.local.part import Part, bind
+from paceline.local.serve import FINISH_CALLS_S
 
 _WATCH_EVERY_S: Final = 0.25
 _STARTS_BEFORE_GIVING_UP: Final = 3
@@ -23,7 +24,7 @@ _LAST_REPORT_S: Final = 2.0
 class Stack:
     """Entering spawns the processes, so they load their libraries while the caller prepares.
 
-    `start` then sets them going. Leaving lets calls in flight finish, and leaves no process.
+    `start` then sets them going. Leaving lets requests and calls finish, and leaves no process.
     """
 
     def __init__(
@@ -107,7 +108,7 @@ class Stack:
     def reload(self) -> None:
         """Restarts the parts that read the configuration. The old function finishes its calls."""
         with self._changing:
-            self._parts["cron-service"].stop()
+            self._parts["cron-service"].stop(FINISH_CALLS_S)
             self._draining.append(old := self._parts["function"])
             old.drain()
             self._parts["function"] = Part(
@@ -169,7 +170,8 @@ class Stack:
             for part in self._draining:
                 last_first.callback(part.stop, _LAST_REPORT_S)
             if service := self._parts.get("cron-service"):
-                service.stop()
+                # It finishes its requests first, while the emulator is still there for them.
+                service.stop(FINISH_CALLS_S if self._clock else 0)
             if self._clock and not self._failure:
                 self._finish_calls()
 

@@ -5,6 +5,7 @@ import time
 from random import Random
 from typing import Final
 
+from paceline import open_files
 from paceline.combiner import Combiner
 from paceline.errors import Unavailable
 from paceline.jobs.claims import Exchange, Grant, Report
@@ -13,7 +14,7 @@ from paceline.logs import EventLog
 from paceline.pipeline import messages, topology
 from paceline.pipeline.messages import Envelope, Message
 from paceline.pipeline.services import Services
-from paceline.runner.runner import Runner
+from paceline.runner.runner import SLOTS, Runner
 from paceline.store.jobs.admission import admit
 from paceline.store.jobs.exchange import exchange
 from paceline.store.scope import Scope
@@ -35,7 +36,8 @@ class Function:
         self._config = services.catalog.deployed
         targets = {name: t for name, t in self._config.targets.items() if t.group is None}
         self._scope = Scope(frozenset(targets), services.settings.run)
-        self.runner = Runner(targets, self._exchange, self._hand_back)
+        slots = min(SLOTS, open_files.most_calls())
+        self.runner = Runner(targets, self._exchange, self._hand_back, slots)
         longest_s = max((target.action.timeout for target in targets.values()), default=0)
         self._claim_for_s = topology.FUNCTION_TIMEOUT_S - _WIND_DOWN_S - longest_s
         self._publish_together = Combiner(self._publish, _MOST_SHARED)
