@@ -29,6 +29,12 @@ _FIELDS: Final = {
     "month": "1-12 or jan-dec",
     "day-of-week": "0-7 or sun-sat",
 }
+_NAMES: Final = {
+    "month": "january february march april may june july august september october november"
+    " december",
+    "day-of-week": "sunday monday tuesday wednesday thursday friday saturday",
+}
+_RANGE: Final = re.compile(r"([0-9]{1,2})-([0-9]{1,2})(?:/([1-9][0-9]?))?")
 _ZONE_PREFIX: Final = re.compile(r"\s*(?:CRON_)?TZ=(\S*)\s*(.*)", re.DOTALL)
 _LOOKS_LIKE_CRON: Final = re.compile(r"\s*(@|[\d,/-]+\s+\d)|.*[*?]", re.DOTALL)
 _EPOCH: Final = datetime.fromtimestamp(0, UTC)
@@ -85,14 +91,41 @@ def whole_seconds(text: str) -> int:
 
 
 def _line(fields: list[str]) -> str:
-    fields = ["*" if field == "?" else field for field in fields]
-    for position, (field, (name, allowed)) in enumerate(zip(fields, _FIELDS.items(), strict=True)):
+    line = []
+    for position, (written, (name, allowed)) in enumerate(
+        zip(fields, _FIELDS.items(), strict=True)
+    ):
+        field = "*" if written == "?" else written
+        if name in _NAMES and not _is_readable(position, field):
+            field = ",".join(_plain_term(term, name) for term in field.lower().split(","))
         if not _is_readable(position, field):
+            # Other ranges do not wrap, since hours written as 9-5 are more often a slip.
+            form = "range" if name in _NAMES else "rising range"
             raise ConfigError(
-                f"the {name} needs {allowed}, as a value, list, rising range or step;"
-                f" it is {field!r}"
+                f"the {name} needs {allowed}, as a value, list, {form} or step; it is {written!r}"
             )
-    return " ".join(fields)
+        line.append(field)
+    return " ".join(line)
+
+
+def _plain_term(term: str, field: str) -> str:
+    """A month or weekday term in the numbers that cronsim reads.
+
+    Names may be spelt out, and a range may run over the end of the week or year, as `sat-sun` and
+    `nov-feb` do. Such a range becomes a list, because Debian's cron never fires it.
+    """
+    names, first = _NAMES[field].split(), int(field == "month")
+
+    def number(word: re.Match[str]) -> str:
+        found = (n for n, name in enumerate(names, first) if name.startswith(word[0]))
+        return str(next(found, word[0]))
+
+    term = re.sub(r"[a-z]{3,}", number, term)
+    span = _RANGE.fullmatch(term)
+    if not span or not first <= int(span[2]) < int(span[1]) <= len(names):
+        return term
+    values = range(int(span[1]), int(span[2]) + len(names) + 1, int(span[3] or 1))
+    return ",".join(str((value - first) % len(names) + first) for value in values)
 
 
 @lru_cache(maxsize=1024)
