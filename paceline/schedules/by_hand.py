@@ -13,11 +13,14 @@ from paceline.operations.operation import Backend
 from paceline.operations.site import Site
 from paceline.schedules.direct import DirectRunner
 from paceline.schedules.firings import ACTIVE
+from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.dispatch import last_beat
+from paceline.store.lanes.status import Counts, counts_by_target
 from paceline.store.schedules.definitions import PROGRAM
 from paceline.store.schedules.firing import Firer
 from paceline.store.schedules.presence import running_programs
 from paceline.store.schedules.views import ScheduleRun, ScheduleView, find_schedule
+from paceline.store.scope import Scope
 
 _POLL_S: Final = 0.1
 _DISPATCHER_SILENT_S: Final = 15.0
@@ -75,6 +78,30 @@ def run_to_end(
         return run
 
 
+def job_counts(backend: Backend) -> dict[str, Counts]:
+    """By target. Empty for a service, which runs whatever is left."""
+    counted = backend.db.read(counts_by_target) if isinstance(backend, Site) else {}
+    return {target: counts for target, (counts, *_) in counted.items()}
+
+
+def left_waiting(settings: Settings, backend: Backend, before: dict[str, Counts]) -> dict[str, int]:
+    """The unfinished jobs of the targets that gained jobs since `before`, if nothing will run them.
+
+    They are the jobs that the run's task submitted, and its callbacks.
+    """
+    if has_dispatcher(settings, backend):
+        return {}
+    return {
+        target: counts.unfinished
+        for target, counts in sorted(job_counts(backend).items())
+        if counts.unfinished and _total(counts) > _total(before.get(target, Counts()))
+    }
+
+
+def _total(counts: Counts) -> int:
+    return counts.unfinished + counts.succeeded + counts.dead + counts.cancelled
+
+
 def _stand_in(site: Site, name: str, cleanup: ExitStack) -> Callable[[], None]:
     """A dispatcher and function for one schedule and those that it depends on."""
     config, involved = site.catalog.config, _with_dependencies(site, name)
@@ -91,6 +118,8 @@ def _stand_in(site: Site, name: str, cleanup: ExitStack) -> Callable[[], None]:
     wanted = {view.target for view in involved.values()} & here
     firer, runner = Firer(config), DirectRunner(site.db, lambda: None)
     runner.serve(config, lambda target: target.name in wanted)
+    # Last of all, so that the callbacks of the jobs that ran here are counted as waiting.
+    cleanup.callback(site.db.write, create_callbacks, config, Scope(frozenset(wanted)))
     cleanup.callback(runner.stop, _STOP_S)
 
     def work() -> None:

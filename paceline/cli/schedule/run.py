@@ -33,6 +33,7 @@ def run(name: str, no_wait: bool, if_due: bool, as_json: bool) -> None:
         if not if_due:
             echo(f"Waiting: {cause}", err=True)
 
+    before = by_hand.job_counts(backend)
     fired = fire() if no_wait else by_hand.run_to_end(settings, backend, name, fire, tell)
     if as_json:
         echo_json(fired)
@@ -42,6 +43,10 @@ def run(name: str, no_wait: bool, if_due: bool, as_json: bool) -> None:
         by_hand.has_dispatcher(settings, backend) or by_hand.has_scheduler(backend)
     ):
         echo("Nothing is running here, so it waits for: paceline up", err=True)
+    if fired and not no_wait and (left := by_hand.left_waiting(settings, backend, before)):
+        total, each = sum(left.values()), ", ".join(f"{n:,} for {to}" for to, n in left.items())
+        echo(f"{total:,} {'job is' if total == 1 else 'jobs are'} left waiting: {each}.", err=True)
+        echo("This command runs only the schedule. To deliver the rest, run: paceline up", err=True)
     excused = fired and if_due and fired.state is FiringState.SKIPPED
     if fired and not excused and fired.state not in (FiringState.SUCCEEDED, *ACTIVE):
         click.get_current_context().exit(1)
