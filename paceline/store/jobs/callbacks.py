@@ -4,12 +4,15 @@ The finishing transaction only leaves a flag, so it never has to lock a second l
 """
 
 from collections import defaultdict
-from typing import Final
+from typing import Any, Final
 
+import msgspec
 from msgspec import Raw
 from sqlalchemy import func, select, text, update
 
+from paceline.calls.fields import fields_of, takes_whole_payload
 from paceline.config.file import Config
+from paceline.config.targets import Target
 from paceline.errors import InputError
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
@@ -23,7 +26,9 @@ from paceline.store.schema.jobs import OWES_CALLBACK, calls, jobs, queues
 from paceline.store.scope import Scope
 
 _BATCH: Final = 200
-_TOLD: Final = ("id", "target", "key", "state", "status", "attempts", "cause", "input", "response")
+_LARGE: Final = ("input", "response")
+_TOLD: Final = ("id", "target", "key", "state", "status", "attempts", "cause", *_LARGE)
+_outer_level = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
 
 
 def create_callbacks(tx: Transaction, config: Config, scope: Scope) -> int:
@@ -59,11 +64,52 @@ def _callback(job: views.Job, config: Config) -> NewJob | None:
     name = {State.SUCCEEDED: source.on_success, State.DEAD: source.on_failure}.get(job.state)
     if name is None:
         return None
-    payload = payloads.encode({field: getattr(job, field) for field in _TOLD})
+    told = {field: getattr(job, field) for field in _TOLD}
+    target = config.targets[name]
     submission = Submission(
-        name, Raw(payload), f"callback-{job.seq}-{job.finished_at}", origin="generated"
+        name, Raw(b"null"), f"callback-{job.seq}-{job.finished_at}", origin="generated"
     )
     try:
-        return prepare(submission, config.targets[name])
+        submission.payload = Raw(payloads.encode(_trimmed(told, _fields_used(target, config))))
+        return prepare(submission, target)
     except InputError as error:
+        # Kept whole, so that it can be replayed once the template is corrected.
+        submission.payload = Raw(payloads.encode(told))
         return refused(submission, MISFIT, str(error))
+
+
+def _fields_used(target: Target, config: Config) -> set[str] | None:
+    """The fields that a target and its own callbacks read from its payload. None means all."""
+    if takes_whole_payload(target.action):
+        return None
+    used = {*fields_of(target.action), *filter(None, (target.key, target.order_by, target.cost))}
+    for name in filter(None, (target.on_success, target.on_failure)):
+        later = _fields_used(config.targets[name], config)
+        for field in {"input"} if later is None else later:
+            head, _, rest = field.partition(".")
+            if payloads.loose_name(head) == "input":
+                if not rest:
+                    return None
+                used.add(rest)
+    return used
+
+
+def _trimmed(told: dict[str, Any], used: set[str] | None) -> dict[str, Any]:
+    """Cuts `input` and `response` down to the fields that are used."""
+    if used is None:
+        return told
+    levels = max((field.count(".") for field in used), default=0)
+    large = {name: _opened(told[name], levels) for name in _LARGE}
+    small = {name: value for name, value in told.items() if name not in _LARGE}
+    return small | dict(payloads.only_fields(large, sorted(used)))
+
+
+def _opened(text: Raw, levels: int) -> Any:
+    """Decodes only the outer levels of a JSON value, which is quick however large it is."""
+    try:
+        value = _outer_level(text) if levels else text
+    except (msgspec.DecodeError, UnicodeDecodeError):  # Neither an object nor a list.
+        return text
+    if isinstance(value, dict):
+        return {name: _opened(item, levels - 1) for name, item in value.items()}
+    return [_opened(item, levels - 1) for item in value] if isinstance(value, list) else value
