@@ -15,7 +15,18 @@ OMIT: Final = object()
 _SECRET: Final = r"\$\{(?P<secret>(?:[^{}]|\{key\})+)\}"
 _FIELD: Final = r"(?P<brace>\{\{|\}\})|\{(?P<field>[^{}\"\n]+)\}"
 _NUMBER: Final = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
+_GROUPED: Final = re.compile(r"[+-]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})", re.ASCII)
+"""Commas that can only group thousands. In 1,234 it may be a decimal comma."""
+_SHORTENED: Final = re.compile(r"[+-]?\d(\.\d{1,5})?E\+(1[1-9]|[2-9]\d)")
+"""How a spreadsheet writes a number of 12 digits or more to CSV, losing most of them."""
+_AS_ASCII: Final = {ord("\N{MINUS SIGN}"): "-"} | {0xFEE0 + ord(c): c for c in "0123456789+-.,"}
+"""The typographic minus, and the full-width forms that East Asian keyboards type."""
 _MOST_DIGITS: Final = 100
+_HINTS: Final = {
+    "int": ". Write it in plain digits, such as -1234",
+    "number": ". Write it with a decimal point and no unit or grouping, such as -1234.5",
+    "bool": ". Write true, false, yes, no, 1 or 0",
+}
 _BOOLEANS: Final = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -42,11 +53,17 @@ class Field(Struct, frozen=True):
         if not self.kind or value is None:
             return value
         text = payloads.as_text(value)
+        if self.kind == "int" and isinstance(value, str) and _SHORTENED.fullmatch(text.strip()):
+            raise InputError(
+                f"the field {self.name!r} is {text.strip()!r}, a long number that a spreadsheet "
+                "has cut short. Save it again with all its digits"
+            )
         try:
             return _CONVERTERS[self.kind](text if self.kind == "text" else text.strip())
         except (ValueError, KeyError):
             raise InputError(
                 f"the field {self.name!r} needs to be {self.kind}; it is {text[:40]!r}"
+                + _HINTS.get(self.kind, "")
             ) from None
 
 
@@ -92,8 +109,9 @@ class Shape:
 
         def lone(field: Field) -> Any:
             value = field.read(payload, key)
-            if value == "":
-                return OMIT if not send_blanks else "" if field.kind in ("", "text") else None
+            is_text = field.kind in ("", "text")
+            if value == "" or (not is_text and isinstance(value, str) and value.isspace()):
+                return OMIT if not send_blanks else "" if is_text else None
             return value if value is OMIT else field.convert(value)
 
         def visit(node: Any) -> Any:
@@ -134,6 +152,9 @@ def _field(text: str) -> Field:
 
 
 def _number(text: str) -> Decimal:
+    text = text.translate(_AS_ASCII)
+    if _GROUPED.fullmatch(text):
+        text = text.replace(",", "")
     if not _NUMBER.fullmatch(text):
         raise ValueError
     return Decimal(text)

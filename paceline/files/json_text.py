@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import IO, Any, Final
 
 import msgspec
@@ -48,7 +49,7 @@ def read_json(text: IO[str], path: str | None, notes: list[str]) -> Records:
 def _decoded(texts: Iterable[tuple[int, str]], unit: str) -> Iterator[tuple[int, Any]]:
     for number, text in texts:
         try:
-            yield number, payloads.decode(text.encode())
+            yield number, payloads.decode_written(text.encode())
         except InputError as error:
             raise InputError(f"{unit} {number}: {error}") from None
 
@@ -77,6 +78,7 @@ def _unwrap(text: IO[str], path: str) -> Iterator[str]:
     try:
         if len(found := text.read(MAX_WRAPPED + 1)) > MAX_WRAPPED:
             raise InputError(f"--records reads at most {MAX_WRAPPED:,} characters; use JSON Lines")
+        _refuse_repeated_steps(found, path.split("."))
         for step in path.split("."):
             found = msgspec.json.decode(found, type=dict[str, msgspec.Raw])[step]  # type: ignore[assignment]
         return (bytes(raw).decode() for raw in msgspec.json.decode(found, type=list[msgspec.Raw]))
@@ -86,6 +88,16 @@ def _unwrap(text: IO[str], path: str) -> Iterator[str]:
         raise InputError(f"--records: there is no list under {path!r}") from None
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(f"not valid JSON ({error})") from None
+
+
+def _refuse_repeated_steps(document: str, steps: list[str]) -> None:
+    """Of two lists under one name, only the last would be read. Records are checked one by one."""
+
+    def check(pairs: list[tuple[str, Any]]) -> None:
+        payloads.refuse_repeated_keys([pair for pair in pairs if pair[0] in steps])
+
+    with suppress(json.JSONDecodeError):  # The caller says what is wrong with it.
+        json.loads(document, object_pairs_hook=check, parse_int=len, parse_float=len)
 
 
 class _Scanner:

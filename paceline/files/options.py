@@ -42,7 +42,8 @@ class Records:
     notes: list[str] = field(default_factory=list)
     """What the reader assumed or skipped, for the user to check."""
     rounded: dict[int, Any] = field(default_factory=dict)
-    """The record last taken from `rows`, by its place, with its values as the sheet rounds them.
+    """The record last taken from `rows`, by its place, as the sheet shows it: with rounded values,
+    and a merged cell only in its first row.
 
     Empty unless that differs from the record. Stored jobs may have been made from this reading,
     and their rows must not be sent again.

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, dropwhile, islice, takewhile
+from itertools import chain, dropwhile, islice, pairwise, takewhile
 from typing import Final
 
 from paceline.errors import InputError
@@ -75,21 +75,21 @@ class _Table:
     def records(self, rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, str]]]:
         names, header = self._names, self._header
         all_named, repeats = all(names), 0
-        number, cells = 0, header
-        for number, cells in rows:
+        for (number, cells), (following, _) in pairwise(chain(rows, [(0, header)])):
             if cells == header and len(header) > 1:
                 repeats += 1
                 continue
             if len(cells) != len(names) or not all_named:
                 cells = self._fit(number, cells)
+            # Before the row is handed on, or "Total" would be reported as a bad value.
+            if not (following or self._reading.last_row) and likeness.total_label(cells):
+                self._check_total(number, cells)
             record = dict(zip(names, cells, strict=False))
             if not all_named:
                 del record[""]
             yield number, record
         if repeats:
             self._notes.append(f"Skipped {repeats:,} repeated header {self._unit}(s).")
-        if number and not self._reading.last_row and likeness.total_label(cells):
-            self._check_total(number, cells)
 
     def _check_total(self, number: int, cells: list[str]) -> None:
         where, leave_out = f"{self._unit} {number}", f"--last-row {number - 1}"

@@ -2,14 +2,16 @@
 
 import warnings
 import zipfile
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import IO, Any, Final
 from xml.parsers import expat
 
 import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
+from openpyxl.worksheet.cell_range import CellRange
 
 from paceline.errors import InputError
 from paceline.files.cells import cell_text, rounded_text
@@ -27,13 +29,21 @@ _MAX_ROWS: Final = 1_048_576
 class _Shown(str):
     """What a cell shows, where that is not its value: a rounded number or time, or an error.
 
+    A cell that is merged with the one above it shows nothing, and has that one's value.
+
     The table is found from what a person sees. Only the cells that end up in a record are then
     given their value, or refused, so an error in a title or a footer does no harm.
     """
 
-    coordinate: str
-    value: str | None
-    """None for an error."""
+    value: str = ""
+    error: str = ""
+
+
+@dataclass
+class _Layout:
+    hidden_rows: set[int] = field(default_factory=set)
+    merged_down: defaultdict[int, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
+    """For each row where merged cells begin: their columns' indexes, each with its last row."""
 
 
 def read_workbook(file: IO[bytes], reading: Reading, fields: Fields, notes: list[str]) -> Records:
@@ -42,12 +52,14 @@ def read_workbook(file: IO[bytes], reading: Reading, fields: Fields, notes: list
     try:
         _refuse_bomb(file)
         sheet = _choose(_sheets(file, values=True), reading, fields, notes)
-        hidden = _hidden_rows(sheet) if sheet and reading.hidden_rows != "send" else set()
+        layout = _layout(sheet) if sheet else _Layout()
     except InputError:
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged file causes.
         raise _damaged(error) from None
-    records = read_table(_rows(file, sheet) if sheet else (), reading, "row", notes)
+    rows = _filled_down(_rows(file, sheet), layout) if sheet else ()
+    records = read_table(rows, reading, "row", notes)
+    hidden = set() if reading.hidden_rows == "send" else layout.hidden_rows
     records.rows = _with_values(_visible(records.rows, hidden, reading, notes), records.rounded)
     return records
 
@@ -77,11 +89,8 @@ def _with_values(
         rounded.clear()
         for name, cell in record.items():
             if isinstance(cell, _Shown):
-                if cell.value is None:
-                    raise InputError(
-                        f"row {number}: the cell {cell.coordinate} ({name}) holds the error "
-                        f"{cell}. Correct it or clear it"
-                    )
+                if cell.error:
+                    raise InputError(f"row {number}: {cell.error}. Correct it or clear it")
                 if not rounded:
                     rounded[number] = {column: str(text) for column, text in record.items()}
                 record[name] = cell.value
@@ -141,23 +150,42 @@ def _has_fields(sheet: Any, reading: Reading, fields: Fields) -> bool:
     )
 
 
-def _hidden_rows(sheet: Any) -> set[int]:
-    """Read from the sheet's XML, since openpyxl tells only when it holds a whole workbook."""
-    hidden: set[int] = set()
-    number = 0
+def _layout(sheet: Any) -> _Layout:
+    """Read from the sheet's XML, since openpyxl gives it only when it holds a whole workbook."""
+    layout, number = _Layout(), 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         nonlocal number
         if tag.endswith("main row"):
             number = int(float(attributes.get("r", number + 1)))
             if attributes.get("hidden") in ("1", "true") and number <= _MAX_ROWS:
-                hidden.add(number)
+                layout.hidden_rows.add(number)
+        elif tag.endswith("main mergeCell"):
+            cells = CellRange(attributes["ref"])
+            if cells.max_row > cells.min_row:
+                layout.merged_down[cells.min_row][cells.min_col - 1] = cells.max_row
 
     parser = expat.ParserCreate(namespace_separator=" ")
     parser.StartElementHandler = start
     with sheet._get_source() as xml:
         parser.ParseFile(xml)
-    return hidden
+    return layout
+
+
+def _filled_down(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
+    """Gives a cell that is merged over several rows to each of them."""
+    above: dict[int, tuple[int, _Shown]] = {}
+    for number, cells in rows:
+        above = {index: merged for index, merged in above.items() if number <= merged[0]}
+        for index, (_, cell) in above.items():
+            cells += [""] * (index + 1 - len(cells))
+            cells[index] = cells[index] or cell
+        for index, last in layout.merged_down.get(number, {}).items():
+            if index < len(cells) and (top := cells[index]):
+                below = _Shown()
+                below.__dict__.update(vars(top) if isinstance(top, _Shown) else {"value": top})
+                above[index] = last, below
+        yield number, cells
 
 
 def _rows(file: IO[bytes], sheet: Any) -> Iterator[Row]:
@@ -187,11 +215,13 @@ def _rows(file: IO[bytes], sheet: Any) -> Iterator[Row]:
 def _text(cell: Any) -> str:
     value, number_format = cell.value, cell.number_format or ""
     text = rounded_text(value, number_format)
-    whole = None if value and cell.data_type == "e" else cell_text(value, number_format)
-    if whole == text:
+    whole = cell_text(value, number_format)
+    is_error = value and cell.data_type == "e"
+    if whole == text and not is_error:
         return text
     shown = _Shown(text)
-    shown.coordinate, shown.value = cell.coordinate, whole
+    shown.value = whole
+    shown.error = f"the cell {cell.coordinate} holds the error {text}" if is_error else ""
     return shown
 
 

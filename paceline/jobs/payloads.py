@@ -4,7 +4,9 @@ import hashlib
 import json
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Final
@@ -38,6 +40,37 @@ def decode(text: bytes | msgspec.Raw) -> Any:
     if text.count(b"{") + text.count(b"[") > MAX_NESTING and _depth(value) > MAX_NESTING:
         raise InputError(too_deep)
     return value
+
+
+def decode_written(text: bytes) -> Any:
+    """As `decode`, for JSON that a person supplies, and refuses an object that repeats a key.
+
+    `decode` lets the last value win, since a payload that is already stored has to stay readable.
+    """
+    if len(text) <= MAX_PAYLOAD_BYTES:
+        with suppress(json.JSONDecodeError, UnicodeDecodeError, RecursionError):  # Told below.
+            _check_written(text.decode())
+    return decode(text)
+
+
+def refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        [(name, _)] = Counter(name for name, _ in pairs).most_common(1)
+        raise InputError(f"an object has the key {name[:100]!r} more than once. Keep one of them")
+
+
+def _refuse_constant(word: str) -> None:
+    raise InputError(
+        f"the payload is not valid JSON ({word} is no number; write null, or quote it)"
+    )
+
+
+_check_written = json.JSONDecoder(
+    object_pairs_hook=refuse_repeated_keys,
+    parse_constant=_refuse_constant,
+    parse_int=str,
+    parse_float=str,
+).decode
 
 
 def from_python(value: object) -> bytes:

@@ -61,8 +61,8 @@ def test_blanks_are_left_out_unless_asked_for():
 
 
 def test_a_missing_field_is_named():
-    with pytest.raises(InputError, match="no field 'email'; it has: Email"):
-        request({"Email": "a"}, body={"to": "{email}"})
+    with pytest.raises(InputError, match="no field 'email'; it has: Mail"):
+        request({"Mail": "a"}, body={"to": "{email}"})
 
 
 def test_a_get_puts_the_payload_in_the_query():

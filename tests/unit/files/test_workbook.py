@@ -79,7 +79,7 @@ def test_an_error_in_a_record_is_refused_by_its_cell(read, error):
     book = workbook(People=[*PEOPLE, ["cy@example.com", error]])
     with pytest.raises(InputError) as refusal:
         read(book)
-    assert f"row 4: the cell B4 (City) holds the error {error}" in str(refusal.value)
+    assert f"row 4: the cell B4 holds the error {error}" in str(refusal.value)
     assert len(read(book, last_row=3)) == 2
     assert read(book, header_row=1, columns="email,")[-1] == {"email": "cy@example.com"}
 
@@ -122,3 +122,13 @@ def test_the_one_sheet_with_the_fields_is_taken_and_named(read, fields, notes):
 def test_no_sheet_is_guessed(read, other, fields):
     with pytest.raises(InputError, match=r"'Other', 'People'.*--sheet"):
         read(workbook(Other=other, People=PEOPLE), fields)
+
+
+def test_a_cell_that_is_merged_down_belongs_to_each_of_its_rows(read):
+    book = workbook(Orders=[["order", "sku", "rate"], ["A", "x", 0.125], [None, "y"], [None, "z"]])
+    book.active["C2"].number_format = "0.00"
+    book.active.merge_cells("A2:A3")
+    book.active.merge_cells("C2:C5")
+    rows = [list(row.values()) for row in read(book)]
+    assert rows == [["A", "x", "0.125"], ["A", "y", "0.125"], ["", "z", "0.125"]]
+    assert read.rounded[1] == {"order": "", "sku": "y", "rate": ""}
