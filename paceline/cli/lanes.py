@@ -30,20 +30,25 @@ def resume(lane: str, as_json: bool) -> None:
 @click.command()
 @click.argument("lane")
 @click.argument("limits", nargs=-1)
+@click.option("--replace-all", is_flag=True, help="Drop the limits of other periods too.")
 @click.option("--reset", is_flag=True, help="Return to the limits in paceline.toml.")
 @json_option
-def limit(lane: str, limits: tuple[str, ...], reset: bool, as_json: bool) -> None:
-    """Replace LANE's configured limits, from its next call on.
+def limit(
+    lane: str, limits: tuple[str, ...], replace_all: bool, reset: bool, as_json: bool
+) -> None:
+    """Set limits on LANE, from its next call on. Calls already made count against them.
+
+    Each replaces the limit of the same period, and the others stay.
 
     \b
-      paceline limit crm 5/second 20000/day
+      paceline limit crm 5/second
+      paceline limit crm 5/second 20000/day --replace-all
       paceline limit crm --reset
     """
-    if bool(limits) == reset:
-        raise click.UsageError("give either limits such as 100/minute, or --reset")
-    change = lanes.set_limits(open_backend(create=True), lane, list(limits) or None)
-    now = "has its configured limits" if reset else f"is limited to {' and '.join(limits)}"
-    _report(change, now, as_json)
+    if bool(limits) == reset or (reset and replace_all):
+        raise click.UsageError("give either limits such as 100/minute, or --reset alone")
+    change = lanes.set_limits(open_backend(create=True), lane, list(limits) or None, replace_all)
+    _report(change, change.summary, as_json)
 
 
 def _report(change: LaneChange, now: str, as_json: bool) -> None:

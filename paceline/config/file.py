@@ -59,6 +59,13 @@ class Config(Struct, frozen=True, dict=True):
     alerts: AlertSettings = AlertSettings()
     default_target: str | None = None
     """The file's only target, which stays the default when workers register others."""
+    limited_by_run: frozenset[str] = frozenset()
+    """The targets whose limits were changed by `send --limit`."""
+
+    def with_run_limits(self, overrides: Mapping[str, Mapping[str, Any]]) -> "Config":
+        """Notes which targets have limits among the command line's `overrides`."""
+        names = frozenset(name for name, table in overrides.items() if "limits" in table)
+        return replace(self, limited_by_run=names)
 
     def target(self, name: str | None) -> Target:
         """With one target configured, its name may be left out."""
@@ -81,7 +88,7 @@ class Config(Struct, frozen=True, dict=True):
         sharing: dict[str, list[Target]] = {}
         for target in self.targets.values():
             sharing.setdefault(target.quota, []).append(target)
-        return {quota: _merge(targets) for quota, targets in sharing.items()}
+        return {quota: _merge(targets, self.limited_by_run) for quota, targets in sharing.items()}
 
 
 def read_document(path: Path) -> dict[str, Any]:
@@ -151,9 +158,10 @@ def check_callbacks(
         check_callbacks(targets[name], targets, path)
 
 
-def _merge(targets: list[Target]) -> QuotaPolicy:
+def _merge(targets: list[Target], limited_by_run: frozenset[str]) -> QuotaPolicy:
     limits = parse_limits(list(dict.fromkeys(text for t in targets for text in t.limits)))
     overall = parse_limits(list(dict.fromkeys(text for t in targets for text in t.overall_limits)))
     concurrency = min((t.concurrency for t in targets if t.concurrency), default=None)
-    per_key = Policy(limits, concurrency, max(target.reserve for target in targets))
+    run_limits = limits if any(target.name in limited_by_run for target in targets) else ()
+    per_key = Policy(limits, concurrency, max(target.reserve for target in targets), run_limits)
     return QuotaPolicy(per_key, Policy(overall) if overall else None)

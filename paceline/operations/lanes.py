@@ -34,6 +34,20 @@ class LaneChange(Struct):
     """All that share the quota, and so are affected."""
 
 
+class LimitChange(LaneChange):
+    limits: list[str]
+    """All that apply to the lane after the change, configured ones included."""
+    overall_limits: list[str]
+    """The configured limits on all the quota's lanes together, which also apply."""
+
+    @property
+    def summary(self) -> str:
+        """Words to follow the lane's name, such as "is limited to 5 per 1 s and 30 per 1 d"."""
+        own = f"is limited to {' and '.join(self.limits)}" if self.limits else "has no limit set"
+        overall = " and ".join(self.overall_limits)
+        return f"{own}; all keys together are limited to {overall}" if overall else own
+
+
 @operation("GET", "/status", Role.VIEWER)
 def get_status(
     site: Site,
@@ -83,14 +97,25 @@ def resume(site: Site, lane: str) -> LaneChange:
 
 @operation("POST", "/lanes/limits", Role.ADMIN)
 def set_limits(
-    site: Site, lane: str, limits: Annotated[list[str], Meta(max_length=10)] | None
-) -> LaneChange:
-    """Replace a lane's configured limits. Null restores them."""
+    site: Site,
+    lane: str,
+    limits: Annotated[list[str], Meta(max_length=10)] | None,
+    replace_all: bool = False,
+) -> LimitChange:
+    """Set limits on a lane, each in place of the one of its period. Null restores the configured.
+
+    With `replace_all`, no other limit of the lane remains. What has been spent stays spent.
+    """
     parsed = None if limits is None else parse_limits(limits)
+    if parsed == () and not replace_all:
+        raise InputError("give at least one limit, or replace_all to leave the lane with none")
     change = _find(site, lane)
-    site.db.write(control.set_limits, change.lane, parsed)
+    policies = site.catalog.config.policies.get(split_lane(change.lane)[0])
+    configured = policies.per_key if policies else None
+    applying = site.db.write(control.set_limits, change.lane, parsed, replace_all, configured)
     site.wake()
-    return change
+    overall = policies.overall.limits if policies and policies.overall else ()
+    return LimitChange(change.lane, change.targets, [*map(str, applying)], [*map(str, overall)])
 
 
 def _with_stranded(site: Site, found: Status, wanted: JobFilter) -> Status:

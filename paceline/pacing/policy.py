@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
 from msgspec import Struct
@@ -35,10 +35,12 @@ class Cost(Struct, frozen=True, array_like=True):
 ONE_CALL = Cost()
 
 
-class Limit(Struct, frozen=True):
+class Limit(Struct, frozen=True, omit_defaults=True):
     amount: float
     period_s: float
     counts: Counts = "units"
+    written_period_s: float | None = None
+    """The period as the user wrote it, where that differs: 1 for "0.5/second"."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -58,9 +60,10 @@ class Limit(Struct, frozen=True):
         amount = float(match["amount"].replace(",", ""))
         if not (0 < amount < math.inf and period_s > 0):
             raise problem
+        counts = _NOUNS.get(match["noun"], "units")
         if amount < 1:  # No whole call would ever fit.
-            amount, period_s = 1.0, period_s / amount
-        return cls(amount, period_s, _NOUNS.get(match["noun"], "units"))
+            return cls(1.0, period_s / amount, counts, period_s)
+        return cls(amount, period_s, counts)
 
     def __str__(self) -> str:
         noun = "" if self.counts == "units" else f" {self.counts}"
@@ -80,6 +83,8 @@ class Policy(Struct, frozen=True):
     """The most calls in flight. None leaves it to the controller."""
     reserve: float = 0.0
     """The share of each reported quota that is left to the account's other users."""
+    run_limits: tuple[Limit, ...] = ()
+    """Those of `limits` that `send --limit` runs under. No operator's limit lifts them."""
 
 
 def parse_limits(texts: Iterable[str]) -> tuple[Limit, ...]:
@@ -87,9 +92,40 @@ def parse_limits(texts: Iterable[str]) -> tuple[Limit, ...]:
 
     Beside a token limit, a plain one counts requests: that is how APIs state the pair.
     """
-    limits = tuple(Limit.parse(text) for text in texts)
+    return _pair_with_tokens([Limit.parse(text) for text in texts])
+
+
+def merge_limits(current: Sequence[Limit], new: Sequence[Limit]) -> tuple[Limit, ...]:
+    """The limits that apply once `new` are set, shortest period first. See `kept_limits`."""
+    merged = _pair_with_tokens([*kept_limits(current, new), *new])
+    return tuple(sorted(dict.fromkeys(merged), key=lambda limit: limit.period_s))
+
+
+def kept_limits(current: Sequence[Limit], new: Sequence[Limit]) -> list[Limit]:
+    """Those of `current` that no new limit replaces.
+
+    A limit replaces the one of its period, so "5/second" leaves "30/day" alone. Limits on tokens
+    and on calls never replace each other. Where a period has both a plain limit and one on
+    requests, a new limit replaces the one of its own kind.
+    """
+    paired = _pair_with_tokens([*current, *new])
+    old, replaced = paired[: len(current)], set()
+    for limit in paired[len(current) :]:
+        rivals = [other for other in old if _are_rivals(limit, other)]
+        replaced.update([other for other in rivals if other.counts == limit.counts] or rivals)
+    return [
+        limit for limit, as_paired in zip(current, old, strict=True) if as_paired not in replaced
+    ]
+
+
+def _are_rivals(one: Limit, other: Limit) -> bool:
+    periods = {one.period_s, one.written_period_s} & {other.period_s, other.written_period_s}
+    return any(periods) and (one.counts == "tokens") == (other.counts == "tokens")
+
+
+def _pair_with_tokens(limits: Sequence[Limit]) -> tuple[Limit, ...]:
     if all(limit.counts != "tokens" for limit in limits):
-        return limits
+        return tuple(limits)
     return tuple(
         replace(limit, counts="requests") if limit.counts == "units" else limit for limit in limits
     )

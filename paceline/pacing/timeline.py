@@ -7,7 +7,7 @@ from operator import mul, sub
 from msgspec import Struct
 
 MAX_ENTRIES = 64
-_DUST = 1e-9
+DUST = 1e-9
 
 
 class Timeline(Struct, omit_defaults=True):
@@ -39,8 +39,8 @@ class Timeline(Struct, omit_defaults=True):
         if at <= self.forgotten_until:
             return
         index = bisect_left(self.times, _next_millisecond(at))
-        while amount > _DUST and index < len(self.times):
-            if self.amounts[index] > amount + _DUST:
+        while amount > DUST and index < len(self.times):
+            if self.amounts[index] > amount + DUST:
                 self.amounts[index] -= amount
                 return
             del self.times[index]
@@ -57,7 +57,7 @@ class Timeline(Struct, omit_defaults=True):
 
     def opens_at(self, need: float, limit: float, span_s: float) -> float:
         """When `need` more would leave at most `limit` in the last `span_s`. 0 if at any time."""
-        spare = limit - need + _DUST
+        spare = limit - need + DUST
         excess = sum(self.amounts) - spare
         if spare < 0:
             return math.inf

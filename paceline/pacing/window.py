@@ -7,6 +7,7 @@ from paceline.pacing.timeline import Timeline
 from paceline.replies.reply import Outcome
 
 QUICK_S = 0.25
+LONGEST_TRANSIT_S = 2.0
 UNHEARD_S = 10.0
 """The latest that a call can leave after its permit, which is when its lease ends."""
 
@@ -26,7 +27,7 @@ class Window(Struct, omit_defaults=True):
 
     @property
     def _longest_transit_s(self) -> float:
-        return min(2.0, max(QUICK_S, 0.02 * self.period_s))
+        return min(LONGEST_TRANSIT_S, max(QUICK_S, 0.02 * self.period_s))
 
     @property
     def _margin_s(self) -> float:

@@ -1,7 +1,7 @@
 """Turns `--to` and the options beside it into a target, and finds who can deliver to it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Final
 from urllib.parse import urlsplit
 
@@ -13,7 +13,7 @@ from paceline.config.settings import Settings
 from paceline.config.targets import Target
 from paceline.errors import ConfigError, InputError
 from paceline.jobs.payloads import short_hash
-from paceline.local import running
+from paceline.pacing.policy import kept_limits, parse_limits
 from paceline.sending.options import Options
 
 _OPTIONS: Final = {
@@ -53,9 +53,8 @@ def with_overrides(settings: Settings, options: Options) -> Settings:
     limits = options.limits
     if not options.is_url:
         configured = settings.load_config().target(options.to)
-        # `paceline up` spends the same quota, and counts on every call being charged to its limits.
-        if limits and running.find(settings.folder):
-            limits = (*configured.limits, *limits)
+        if limits:
+            limits = _merged(configured.limits, limits)
     given: dict[str, Any] = {
         "url": options.is_url and options.to,
         "headers": dict(map(split_header, options.headers)),
@@ -88,6 +87,17 @@ def split_header(text: str) -> tuple[str, str]:
     if not colon:
         raise InputError("--header needs the form 'Name: value'; one has no colon")
     return name.strip(), value.strip()
+
+
+def _merged(configured: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:
+    """The given limits, and the configured ones that they do not replace."""
+    try:
+        new = parse_limits(given)
+    except ConfigError as error:
+        raise InputError(f"--limit: {error}") from None
+    current = parse_limits(configured)
+    kept = kept_limits(current, new)
+    return *(text for text, limit in zip(configured, current, strict=True) if limit in kept), *given
 
 
 def _check_overrides(settings: Settings, name: str) -> None:

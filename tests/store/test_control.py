@@ -74,7 +74,7 @@ def test_a_limit_changes_live(store):
     store.configure('limits = ["1/hour"]')
     store.submit(*"abcd")
     assert len(store.drain(until_s=60)) == 1
-    lanes.set_limits(store.site, "api", ["100/second"])
+    lanes.set_limits(store.site, "api", ["100/hour"])
     assert len(store.drain(until_s=1)) == 3
 
 

@@ -1,54 +1,111 @@
 """What an operator can do to lanes: pause and resume them, and change their limits."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, func, or_, select, update
+from sqlalchemy import ColumnElement, Row, and_, bindparam, func, select, update
 
+from paceline.errors import InputError
 from paceline.jobs import lifecycle
-from paceline.pacing import Limit
+from paceline.jobs.lifecycle import State
+from paceline.pacing import Limit, Policy
+from paceline.pacing.policy import format_amount
 from paceline.store.database import Transaction
 from paceline.store.jobs.changes import SELECT_QUEUES, Changes
 from paceline.store.lanes.inheritance import create_lanes
-from paceline.store.lanes.lane import Lane, as_json
-from paceline.store.schema.jobs import lanes, queues
+from paceline.store.lanes.lane import Lane
+from paceline.store.lanes.overall import covered
+from paceline.store.lanes.override import Override
+from paceline.store.schema.jobs import jobs, lanes, queues
 
 
 def set_paused(tx: Transaction, lane: str, paused: bool) -> None:
     """Resuming also has a held lane try again at once."""
     with Changes(tx) as changes:
-        rows = _set(changes, lane, paused=paused)
+        rows = _lock_and_wake(changes, lane)
+        tx.execute(update(lanes).where(covered(lanes.c.name, lane)).values(paused=paused))
         if not paused:
             for state in (Lane(row) for row in rows if row.held):
                 state.pace.clear_hold()
                 state.save(tx)
 
 
-def set_limits(tx: Transaction, lane: str, limits: Sequence[Limit] | None) -> None:
-    """None returns the lane to its configured limits."""
+def set_limits(
+    tx: Transaction,
+    lane: str,
+    limits: Sequence[Limit] | None,
+    replace_all: bool,
+    configured: Policy | None,
+) -> tuple[Limit, ...]:
+    """Sets an operator's limits, or with None removes them. Returns all that then apply to `lane`.
+
+    Without `configured`, the policy that the lane last ran under stands in for it.
+    Raises InputError if a job that fits the present limits could never fit the new ones.
+    """
     with Changes(tx) as changes:
-        _set(changes, lane, limits=None if limits is None else as_json(limits))
+        rows = _lock_and_wake(changes, lane)
+        named = next(row for row in rows if row.name == lane)
+        configured = configured or Lane(named).configured
+        # Keys may have overrides of their own. All are worked out before any lane is updated.
+        updates = {}
+        for column in {row.limits for row in rows}:
+            before = Override.decode(column)
+            updates[column] = after = before.changed(limits, replace_all)
+            alike = and_(covered(lanes.c.name, lane), lanes.c.limits == column)
+            _check_jobs_fit(tx, alike, before.apply(configured), after.apply(configured))
+        encoded = {column: after.encode() for column, after in updates.items()}
+        values = [{"lane": row.name, "limits": encoded[row.limits]} for row in rows]
+        tx.execute(update(lanes).where(lanes.c.name == bindparam("lane")), values)
+        return updates[named.limits].apply(configured).limits
 
 
 def has_lane(tx: Transaction, lane: str) -> bool:
-    return bool(tx.execute(select(lanes.c.name).where(_covered(lanes.c.name, lane))).first())
+    return bool(tx.execute(select(lanes.c.name).where(covered(lanes.c.name, lane))).first())
 
 
-def _covered(column: ColumnElement[str], lane: str) -> ColumnElement[bool]:
-    """A name with no key stands for every lane of its quota."""
-    if "/" in lane:
-        return column == lane
-    return or_(column == lane, func.substr(column, 1, len(lane) + 1) == f"{lane}/")
+def _check_jobs_fit(
+    tx: Transaction, which_lanes: ColumnElement[bool], before: Policy, after: Policy
+) -> None:
+    """Refuses a limit that would make dead letters of jobs, by being below their cost."""
+    fit_before = [_charge(limit) <= limit.amount for limit in _weighed(before)]
+    for limit in _weighed(after):
+        if limit in before.limits:
+            continue
+        count, heaviest = tx.execute(
+            select(func.count(), func.max(_charge(limit)))
+            .select_from(lanes)
+            .join(queues, queues.c.lane == lanes.c.name)
+            .join(jobs, jobs.c.queue_id == queues.c.id)
+            .where(which_lanes, jobs.c.state.in_((State.WAITING, State.RUNNING)))
+            .where(_charge(limit) > limit.amount, *fit_before)
+        ).one()
+        if count:
+            amount = math.ceil(heaviest)
+            same_pace = Limit(amount, limit.period_s * amount / limit.amount, limit.counts)
+            raise InputError(
+                f"no limit was changed: {count:,} unfinished {'job' if count == 1 else 'jobs'} "
+                f"could never fit {limit}, at a cost of up to {format_amount(heaviest)}. "
+                f'For that pace, set "{same_pace}"'
+            )
 
 
-def _set(changes: Changes, name: str, **values: Any) -> Sequence[Row[*tuple[Any, ...]]]:
+def _weighed(policy: Policy) -> list[Limit]:
+    return [limit for limit in policy.limits if limit.counts != "requests"]
+
+
+def _charge(limit: Limit) -> ColumnElement[float]:
+    return jobs.c.tokens if limit.counts == "tokens" else jobs.c.cost
+
+
+def _lock_and_wake(changes: Changes, name: str) -> Sequence[Row[*tuple[Any, ...]]]:
+    """Locks and returns the lanes that `name` covers, and makes their backlogs due at once."""
     tx = changes.tx
     create_lanes(tx, [name])
     changes.lock_lanes([name])  # First, so that no lane is created between here and the update.
-    covered = _covered(lanes.c.name, name)
-    rows = tx.execute(select(lanes).where(covered).order_by(lanes.c.name).with_for_update()).all()
-    tx.execute(update(lanes).where(covered).values(values))
-    backlog = SELECT_QUEUES.where(_covered(queues.c.lane, name), queues.c.waiting > 0)
+    query = select(lanes).where(covered(lanes.c.name, name)).order_by(lanes.c.name)
+    rows = tx.execute(query.with_for_update()).all()
+    backlog = SELECT_QUEUES.where(covered(queues.c.lane, name), queues.c.waiting > 0)
     for queue in changes.track(tx.execute(backlog)):
         queue.wake(lifecycle.READY, tx.now)
     return rows

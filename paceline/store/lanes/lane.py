@@ -6,25 +6,22 @@ from typing import Any, Final
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
-from sqlalchemy import Row, bindparam, select, update
+from sqlalchemy import Row, bindparam, update
 
 from paceline.config.file import QuotaPolicy
 from paceline.jobs.claims import Report
 from paceline.jobs.submission import split_lane
-from paceline.pacing import Cost, Forecast, Ledger, Limit, Observation, Pace, Permit, Policy
+from paceline.pacing import Cost, Forecast, Observation, Pace, Permit, Policy
 from paceline.replies import Outcome
 from paceline.store.database import Transaction
-from paceline.store.schema.jobs import lanes, quotas
+from paceline.store.lanes import overall
+from paceline.store.lanes.override import Override
+from paceline.store.schema.jobs import lanes
 
 ACTIVITY_STEP_S: Final = 5
 ACTIVITY_SPAN_S: Final = 300
 
 _SAVE_LANE: Final = update(lanes).where(lanes.c.name == bindparam("lane"))
-_LOCK_QUOTA: Final = (
-    select(quotas.c.ledger).where(quotas.c.name == bindparam("quota")).with_for_update()
-)
-_SAVE_QUOTA: Final = update(quotas).where(quotas.c.name == bindparam("quota"))
 
 
 class Activity(Struct, array_like=True):
@@ -57,18 +54,25 @@ class Lane:
         self.paused: bool = row.paused
         self.pace = _decode_pace(row.pace or "{}")
         self.activity = _decode_activity(row.activity or "[]")
-        self._configured = policy or _decode_policy(row.policy or "{}")
-        self.policy = self._configured
+        self.configured = policy or _decode_policy(row.policy or "{}")
+        self.policy = Override.decode(row.limits).apply(self.configured)
         self.limits_overridden = row.limits is not None
-        if self.limits_overridden:
-            limits = msgspec.json.decode(row.limits, type=tuple[Limit, ...])
-            self.policy = replace(self.policy, limits=limits)
+
+    def describe(self, now: float) -> str:
+        """What is believed about the limit, telling an operator's limits from configured ones."""
+        by_operator = {
+            f"{limit}, configured": f"{limit}, set by an operator"
+            for limit in self.policy.limits
+            if self.limits_overridden and limit not in self.configured.limits
+        }
+        beliefs = self.pace.describe(self.policy, now).split("; ")
+        return "; ".join(by_operator.get(belief, belief) for belief in beliefs)
 
     def save(self, tx: Transaction) -> None:
         values = {
             "lane": self.name,
             "held": self.pace.hold is not None,
-            "policy": as_json(self._configured),
+            "policy": as_json(self.configured),
             "pace": as_json(self.pace),
             "activity": as_json(self.activity),
         }
@@ -95,8 +99,9 @@ class Permits:
     ) -> None:
         self._tx = tx
         self.lane = Lane(row, policies.per_key if policies else None)
+        self.lane.pace.ledger.open_windows(self.lane.policy)
         self._overall_policy = (policies and policies.overall) or Policy()
-        self._overall = self._lock_overall() if self._overall_policy.limits else None
+        self._overall = overall.lock(tx, self.lane.quota, self._overall_policy)
 
     def room(self, in_flight: int) -> int:
         room = self.lane.pace.room(self.lane.policy, in_flight, self._tx.now)
@@ -147,13 +152,4 @@ class Permits:
     def save(self) -> None:
         self.lane.save(self._tx)
         if self._overall is not None:
-            values = {"quota": self.lane.quota, "ledger": as_json(self._overall)}
-            self._tx.execute(_SAVE_QUOTA, values)
-
-    def _lock_overall(self) -> Ledger:
-        quota = {"quota": self.lane.quota}
-        if (row := self._tx.execute(_LOCK_QUOTA, quota).first()) is None:
-            self._tx.insert_missing(quotas, [{"name": self.lane.quota}])
-            row = self._tx.execute(_LOCK_QUOTA, quota).one()
-        self._tx.tick()
-        return msgspec.json.decode(row.ledger or "{}", type=Ledger)
+            overall.save(self._tx, self.lane.quota, self._overall)

@@ -105,7 +105,8 @@ def test_a_million_calls_a_day_fit_in_a_few_kilobytes():
     for step in range(5000):
         ledger.book(policy, [Permit(NOW + 17 * step)] * 200)
     assert ledger.room(policy, 0, NOW + 85_000) == 0
-    assert len(msgspec.json.encode(ledger)) < 2000
+    assert len(msgspec.json.encode(ledger.windows)) < 2000
+    assert len(msgspec.json.encode(ledger.history)) < 3000
 
 
 @pytest.mark.parametrize("seed", range(5))

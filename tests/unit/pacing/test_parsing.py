@@ -36,7 +36,7 @@ def test_a_bad_limit_is_quoted_beside_examples(text):
 
 
 def test_less_than_one_call_per_period_is_one_call_per_longer_period():
-    assert Limit.parse("0.5/second") == Limit(1, 2)
+    assert Limit.parse("0.5/second") == Limit(1, 2, written_period_s=1)
 
 
 def test_a_plain_limit_counts_requests_only_beside_a_token_limit():
