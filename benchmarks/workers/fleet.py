@@ -23,7 +23,8 @@ _PATIENCE_S: Final = 180.0
 _CONFIG: Final = """
 alerts.target = "pager"
 [targets.pager]
-command = ["sh", "-c", "cat; echo"]
+# Alerts run side by side and share the file, so a notice and its newline go in one write.
+command = ["sh", "-c", 'printf "%s\\n" "$(cat)"']
 payload_on_stdin = true
 output = "alerts.jsonl"
 """
