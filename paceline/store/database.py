@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import cache
+from contextlib import nullcontext, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Concatenate, Final, ParamSpec, TypeVar
+from weakref import WeakSet
 
 from sqlalchemy import (
     URL,
@@ -22,6 +23,7 @@ from sqlalchemy import (
 )
 
 from paceline.errors import ConfigError, Unavailable
+from paceline.forks import PerProcess, before_fork, no_fork
 from paceline.store import migrations
 from paceline.store.writers import Writers
 
@@ -36,10 +38,28 @@ _VALUE_TOO_LARGE: Final = "54000"
 _LONG_LOG_BYTES: Final = 64_000_000
 _CHECK_LOG_EVERY_S: Final = 5.0
 _POSTGRES_CLOCK: Final = text("SELECT date_part('epoch', clock_timestamp())")
+_BEGIN_POSTGRES: Final = "; ".join(
+    (
+        "BEGIN",
+        # A frozen instance must not keep a lane locked for so long that others' leases lapse.
+        "SET LOCAL idle_in_transaction_session_timeout = '6s'",
+        f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT_S}s'",
+        # A queue's tables change faster than their statistics, and a plan made for an empty one
+        # would scan it whole on every claim.
+        "SET LOCAL enable_seqscan = off",
+        "SET LOCAL jit = off",
+    )
+)
+"""One round trip. The settings end with the transaction, since a pooler such as PgBouncer may then
+give the session to another program."""
+
+Clock = Callable[[], float]
+"""Gives the time in epoch seconds."""
 
 
 class Transaction:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
+        self._clock = clock
         self.connection = connection
         self.on_postgres = connection.dialect.name == "postgresql"
         self._now: float | None = None
@@ -48,9 +68,12 @@ class Transaction:
     def now(self) -> float:
         """One clock for every instance. It stands still within a transaction, until `tick`."""
         if self._now is None:
-            self._now = (
-                self.execute(_POSTGRES_CLOCK).scalar_one() if self.on_postgres else time.time()
-            )
+            if self._clock:
+                self._now = self._clock()
+            elif self.on_postgres:
+                self._now = self.execute(_POSTGRES_CLOCK).scalar_one()
+            else:
+                self._now = time.time()
         return self._now
 
     def tick(self) -> None:
@@ -74,30 +97,41 @@ Work = Callable[Concatenate[Transaction, P], T]
 class Database:
     """Connects, and migrates if need be, on first use. Raises Unavailable while it is down."""
 
-    def __init__(self, url: str) -> None:
-        self.engine = _create_engine(url)
+    def __init__(self, url: str, clock: Clock | None = None) -> None:
+        """`clock` replaces the database's own, for a test or a simulation."""
+        self._engine = PerProcess(partial(_create_engine, url))
+        self._clock = clock
         self.is_sqlite = self.engine.dialect.name == "sqlite"
-        self._writers = Writers(str(self.engine.url.database), LOCK_TIMEOUT_S)
+        self._writers = PerProcess(partial(Writers, str(self.engine.url.database), LOCK_TIMEOUT_S))
+        self._fork_guard = no_fork if self.is_sqlite else nullcontext  # See `_close_sqlite`.
         self._check_log_at = 0.0
         self._migrated = False
 
+    @property
+    def engine(self) -> Engine:
+        """This process's own, so that a forked child never uses its parent's connections."""
+        return self._engine.get()
+
     def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        self._migrate()
-        return self._transact("BEGIN", lambda tx: work(tx, *args, **kwargs))
+        with self._fork_guard():
+            self._migrate()
+            return self._transact("BEGIN", lambda tx: work(tx, *args, **kwargs))
 
     def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """`work` is run again after a lost race, so it must change nothing but the store."""
-        self._migrate()
-        if not self.is_sqlite:
-            return self._transact("", lambda tx: work(tx, *args, **kwargs))
-        with self._writers.turn():
-            if time.monotonic() > self._check_log_at:
-                self._check_log_at = time.monotonic() + _CHECK_LOG_EVERY_S
-                self._shorten_log()
-            return self._transact("BEGIN IMMEDIATE", lambda tx: work(tx, *args, **kwargs))
+        with self._fork_guard():
+            self._migrate()
+            if not self.is_sqlite:
+                return self._transact("", lambda tx: work(tx, *args, **kwargs))
+            with self._writers.get().turn():
+                if time.monotonic() > self._check_log_at:
+                    self._check_log_at = time.monotonic() + _CHECK_LOG_EVERY_S
+                    self._shorten_log()
+                return self._transact("BEGIN IMMEDIATE", lambda tx: work(tx, *args, **kwargs))
 
     def close(self) -> None:
-        self.engine.dispose()
+        with self._fork_guard():
+            self.engine.dispose()
 
     def _shorten_log(self) -> None:
         """SQLite restarts its log only when nobody reads it, which may be never unless it waits."""
@@ -123,9 +157,8 @@ class Database:
             tries += 1
             try:
                 with self.engine.begin() as connection:
-                    if self.is_sqlite:
-                        connection.exec_driver_sql(sqlite_begin)
-                    return work(Transaction(connection))
+                    connection.exec_driver_sql(sqlite_begin if self.is_sqlite else _BEGIN_POSTGRES)
+                    return work(Transaction(connection, self._clock))
             except exc.TimeoutError:
                 raise Unavailable("the store is unavailable: every connection is busy") from None
             except exc.DBAPIError as error:
@@ -169,6 +202,7 @@ def _create_engine(url_text: str) -> Engine:
         # Without keepalives, a reply from a server that has vanished is awaited for two hours.
         keepalives = {"keepalives_idle": 5, "keepalives_interval": 2, "keepalives_count": 5}
         connect_args = {"connect_timeout": 5, "tcp_user_timeout": 15_000, **keepalives}
+        connect_args["autocommit"] = True  # As for SQLite, `_transact` sends its own BEGIN.
         on_connect = _set_up_postgres
     else:
         raise ConfigError(
@@ -188,7 +222,26 @@ def _create_engine(url_text: str) -> Engine:
     event.listen(engine, "connect", on_connect)
     if backend == "sqlite":
         event.listen(engine, "invalidate", _unlock_sqlite)
+        with no_fork():
+            _closed_inherited.get()
+            _sqlite_engines.add(engine)
     return engine
+
+
+def _close_sqlite() -> None:
+    """Closes this process's idle SQLite connections. They open again when they are next needed.
+
+    SQLite notes in memory which file locks the process has. A forked child inherits the notes but
+    not the locks, so even its new connections would write to a log that others feel free to delete.
+    """
+    for engine in list(_sqlite_engines):
+        engine.dispose()
+
+
+_sqlite_engines: Final[WeakSet[Engine]] = WeakSet()
+before_fork(_close_sqlite)
+_closed_inherited: Final = PerProcess(_close_sqlite)
+"""Closes them in the child instead, after a fork that ran no Python hooks."""
 
 
 def _set_up_sqlite(connection: Any, _record: object) -> None:
@@ -203,14 +256,13 @@ def _unlock_sqlite(connection: Any, _record: object, _error: object) -> None:
 
 
 def _set_up_postgres(connection: Any, _record: object) -> None:
-    # A frozen instance must not keep a lane locked for so long that others' leases lapse.
-    connection.execute("SET idle_in_transaction_session_timeout = '6s'")
-    connection.execute(f"SET lock_timeout = '{LOCK_TIMEOUT_S}s'")
-    # A queue's tables change faster than their statistics, and a plan cached while one was
-    # empty would scan it whole on every claim.
-    connection.execute("SET enable_seqscan = off")
-    connection.execute("SET jit = off")
-    connection.commit()
+    """Prepared statements belong to a session, so they are used only where the session is ours.
+
+    A pooler gives its clients a process id of its own making, not the server's.
+    """
+    [server_pid] = connection.execute("SELECT pg_backend_pid()").fetchone()
+    if server_pid != connection.info.backend_pid:
+        connection.prepare_threshold = None
 
 
 @cache

@@ -10,7 +10,6 @@ import pytest
 from paceline.config.file import parse_config
 from paceline.schedules.client import Schedules
 from paceline.schedules.duty import Ticker
-from paceline.store.database import Transaction
 from paceline.store.schedules import definitions
 from paceline.store.schedules.firing import Firer
 from tests.store.conftest import Store
@@ -22,7 +21,7 @@ class Clockwork(Store):
     """The real store and firing loop on a clock that the test moves, with the test as runner."""
 
     def __init__(self, url):
-        super().__init__(url)
+        super().__init__(url, fake_clock=True)
         self.now = START + 0.1
         self.started = []
         self._in_flight = []
@@ -86,22 +85,21 @@ class Clockwork(Store):
         return [claim.id.partition("@")[0] for claim, _ in self.started]
 
 
-def _clockwork(url, monkeypatch):
+def _clockwork(url):
     clockwork = Clockwork(url)
-    monkeypatch.setattr(Transaction, "now", property(lambda _: clockwork.now))
     yield clockwork
     clockwork.db.close()
 
 
 @pytest.fixture
-def clock(tmp_path, monkeypatch):
-    yield from _clockwork(f"sqlite:///{tmp_path}/store.db", monkeypatch)
+def clock(tmp_path):
+    yield from _clockwork(f"sqlite:///{tmp_path}/store.db")
 
 
 @pytest.fixture
-def any_clock(database_url, monkeypatch):
+def any_clock(database_url):
     """The same, once on each database."""
-    yield from _clockwork(database_url, monkeypatch)
+    yield from _clockwork(database_url)
 
 
 @pytest.fixture

@@ -12,17 +12,17 @@ from paceline.operations import jobs, lanes
 from paceline.operations.site import Site
 from paceline.replies import read_reply
 from paceline.store.catalog import Catalog
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.jobs.dispatch import Dispatch, lapse_leases
 from paceline.store.jobs.exchange import exchange
 from paceline.store.scope import Scope
 
 
 class Store:
-    """The real store on a clock that the test moves, with the test as its runner."""
+    """The real store, with the test as its runner. With `fake_clock`, its time is `now`."""
 
-    def __init__(self, url):
-        self.db = Database(url)
+    def __init__(self, url, fake_clock=False):
+        self.db = Database(url, clock=(lambda: self.now) if fake_clock else None)
         self.now = 1_800_000_000.0
         self.rng = Random(1)
         self.configure()
@@ -93,8 +93,7 @@ class Store:
 
 
 @pytest.fixture
-def store(database_url, monkeypatch):
-    store = Store(database_url)
-    monkeypatch.setattr(Transaction, "now", property(lambda _: store.now))
+def store(database_url):
+    store = Store(database_url, fake_clock=True)
     yield store
     store.db.close()

@@ -1,24 +1,29 @@
-"""A PostgreSQL server in a scratch folder, on loopback."""
+"""A PostgreSQL server, and PgBouncer, each in a scratch folder, on loopback."""
 
 import os
 import shutil
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
 import pytest
 
-from benchmarks.harness import free_port
+from benchmarks.harness import free_port, is_listening
+from tests.support.waiting import wait_until
 
 
 def _programs():
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    found = debian[-1] if debian else shutil.which("initdb")
+    return _require("PostgreSQL", debian[-1] if debian else shutil.which("initdb")).parent
+
+
+def _require(name, found):
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL is not installed")
-    return Path(found).parent
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+    return Path(found)
 
 
 class Postgres:
@@ -55,6 +60,25 @@ class Postgres:
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{server}/{name}"
+
+    @contextmanager
+    def pgbouncer(self, database_url, sessions=2):
+        """Yields the database's URL through PgBouncer, in transaction mode."""
+        found = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+        program, port = _require("PgBouncer", found), free_port()
+        settings = self._folder / f"pgbouncer-{port}.ini"
+        settings.write_text(
+            f"[databases]\n* = host=127.0.0.1 port={self.port} user=paceline\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {sessions}\n"
+        )
+        user = ["--user", self._user] if self._user else []
+        with subprocess.Popen([program, "--quiet", *user, settings]) as process:
+            try:
+                wait_until(lambda: is_listening(port))
+                yield database_url.replace(f":{self.port}/", f":{port}/")
+            finally:
+                process.kill()
 
     def _run(self, program, *arguments):
         command = [self._bin / program, "-D", self._folder / "data", *arguments]

@@ -14,7 +14,7 @@ from paceline.operations import jobs, schedules, workers
 from paceline.operations.site import Site
 from paceline.replies import Outcome, Reply
 from paceline.store.catalog import Catalog
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.jobs.views import JobFilter
 from paceline.workers.manifest import Manifest
 
@@ -29,7 +29,7 @@ class Service:
     """The real store on a clock that the test moves, with the test playing the workers."""
 
     def __init__(self, url):
-        self.db = Database(url)
+        self.db = Database(url, clock=lambda: self.now)
         self.now = 1_800_000_000.0
         self.deploy()
 
@@ -97,8 +97,7 @@ class Service:
 
 
 @pytest.fixture
-def service(database_url, monkeypatch):
+def service(database_url):
     service = Service(database_url)
-    monkeypatch.setattr(Transaction, "now", property(lambda _: service.now))
     yield service
     service.db.close()
