@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from paceline.errors import (
     ConfigError,
     Forbidden,
+    IncompleteReply,
     InputError,
     JobFailed,
     NotFound,
@@ -25,6 +26,7 @@ __all__ = [
     "Client",
     "ConfigError",
     "Forbidden",
+    "IncompleteReply",
     "InputError",
     "JobContext",
     "JobFailed",

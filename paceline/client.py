@@ -12,13 +12,14 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from paceline.config.settings import Settings
-from paceline.errors import ConfigError, InputError, JobFailed, NotFound
+from paceline.errors import ConfigError, IncompleteReply, InputError, JobFailed, Unavailable
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, lanes
 from paceline.operations.bulk import submit_all
 from paceline.operations.connect import BrokerFinder, connect
+from paceline.operations.decoding import decode
 from paceline.operations.jobs import Cause, JobDetail, When, instant
 from paceline.operations.operation import Backend, Operation
 from paceline.operations.site import Site
@@ -44,48 +45,56 @@ class Filters(TypedDict, total=False):
 
 
 class JobHandle:
-    __slots__ = ("_client", "_digest", "id", "target")
+    __slots__ = ("_client", "id", "target")
 
-    def __init__(self, client: "Client", id: str, target: str | None, digest: str | None) -> None:
+    def __init__(self, client: "Client", id: str, target: str | None) -> None:
         self.id = id
         self.target = target
         self._client = client
-        self._digest = digest
 
     def __repr__(self) -> str:
         return f"JobHandle({self.id!r}, target={self.target!r})"
 
     def wait(self, timeout: float | None = None) -> Job:
-        """The job once it has finished, however it ended. Raises TimeoutError."""
+        """The job once it has finished, however it ended. Raises TimeoutError.
+
+        Keeps waiting while the store or the service is down, since the job outlives that.
+        """
         started = time.monotonic()
-        while not ((job := self._look()) and job.state.finished):
+        while True:
+            try:
+                if (job := self._look()) and job.state.finished:
+                    return job
+                state = f"is still {job.state}" if job else "is still not in the store"
+            except Unavailable as error:
+                state = f"cannot be looked up ({error})"
             waited_s = time.monotonic() - started
             if timeout is not None and waited_s >= timeout:
-                state = job.state if job else "on its way to the store"
-                raise TimeoutError(f"job {self.id} is still {state} after {timeout:g} s")
+                raise TimeoutError(f"job {self.id} {state} after {timeout:g} s")
             time.sleep(min(_LONGEST_POLL_S, 0.005 + waited_s / 10))
-        return job
 
     def result(self, timeout: float | None = None) -> Any:
-        """The API's reply. Raises JobFailed if the job is dead or cancelled."""
+        """The API's whole reply. Raises JobFailed if the job is dead or cancelled."""
         job = self.wait(timeout)
         if job.state is not State.SUCCEEDED:
             why = "".join(f": {part}" for part in (job.cause, job.detail) if part)
             raise JobFailed(f"job {job.id} is {job.state}{why}", job)
+        if job.truncated or job.pruned:
+            why = "was deleted after keep_finished" if job.pruned else "is cut off"
+            raise IncompleteReply(f"job {job.id} succeeded, but its reply {why}", job)
         return job.response
 
     def _look(self) -> Job | None:
-        try:
-            job = self._client.show(self.id, self.target).job
-        except NotFound:
-            return None
-        if self._digest not in (None, job.digest):
-            raise InputError(f"the id {self.id!r} belongs to a job with another payload")
-        return job
+        """Reads the job without the history of its calls."""
+        wanted = JobFilter(ids=(self.id,), targets=(self.target,) if self.target else None)
+        found = self._client._call(jobs.list_jobs, wanted, 1 if self.target else _PAGE)
+        if len(targets := sorted({job.target for job in found if job.target})) > 1:
+            raise InputError(f"{', '.join(targets)} each have a job {self.id!r}; name the target")
+        return found[0] if found else None
 
 
 class Client:
-    """Safe to share between threads. With nothing running, jobs wait for `paceline up`."""
+    """Safe across threads and forks. With nothing running, jobs wait for `paceline up`."""
 
     def __init__(
         self, url: str | None = None, token: str | None = None, *, folder: str | Path | None = None
@@ -128,8 +137,8 @@ class Client:
         """Once this returns, the job cannot be lost. The same `id` and payload again is one job."""
         job = _submission(target, payload, id, key, cost, priority, delay, deadline, order_key)
         self._follow_file()
-        digest = self._submitter.submit(job)
-        return JobHandle(self, job.id, job.target, digest)
+        self._submitter.submit(job)
+        return JobHandle(self, job.id, job.target)
 
     def submit_many(
         self,
@@ -145,12 +154,10 @@ class Client:
     ) -> list[JobHandle]:
         """Far quicker than a loop over `submit`. If one payload is refused, none is submitted."""
         like = _submission(target, None, None, key, cost, priority, delay, deadline, order_key)
-        return [
-            JobHandle(self, id, target, None) for id in submit_all(self.backend, like, payloads)
-        ]
+        return [JobHandle(self, id, target) for id in submit_all(self.backend, like, payloads)]
 
     def job(self, id: str, target: str | None = None) -> JobHandle:
-        return JobHandle(self, id, target, None)
+        return JobHandle(self, id, target)
 
     def jobs(self, **filters: Unpack[Filters]) -> Iterator[Job]:
         """Newest first, fetched a page at a time."""
@@ -212,7 +219,7 @@ class Client:
     def _call(self, operation: Operation[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         """Operations keep payloads and replies as written. A program wants dicts and floats."""
         exact = payloads.encode(operation(self.backend, *args, **kwargs))
-        plain: R = msgspec.json.Decoder(operation.response_type, float_hook=float).decode(exact)
+        plain: R = decode(exact, operation.response_type, float)
         return plain
 
 

@@ -1,9 +1,9 @@
 """Finds the store, and the Pub/Sub of whatever is running."""
 
-import threading
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from paceline.config.settings import LOCAL_PROJECT, Settings
+from paceline.forks import PerProcess, no_fork
 from paceline.local import running
 from paceline.operations.operation import Backend
 from paceline.operations.site import Site
@@ -14,37 +14,45 @@ if TYPE_CHECKING:
     from paceline.pipeline.broker import Broker
 
 
+class _Address(NamedTuple):
+    project: str
+    emulator_host: str | None
+
+
 class BrokerFinder:
     """Looks each time, since `paceline up` may start and stop while a program runs."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._brokers: dict[tuple[str, str | None], Broker] = {}
-        self._opening = threading.Lock()
+        self._brokers: PerProcess[dict[_Address, Broker]] = PerProcess(dict)
 
-    def find(self) -> "Broker | None":
-        if (address := self._address()) is None:
-            return None
-        with self._opening:
-            if address not in self._brokers:
-                from paceline.pipeline.broker import Broker  # Slow, and often not needed.
-
-                self._brokers[address] = Broker(*address)
-            return self._brokers[address]
+    def durable(self) -> "Broker | None":
+        """Google's Pub/Sub. An emulator does not count, since its messages go with its machine."""
+        address = self._address()
+        return self._open(address) if address and address.emulator_host is None else None
 
     def wake_dispatcher(self) -> None:
-        if broker := self.find():
-            broker.wake_dispatcher()
+        if address := self._address():
+            self._open(address).wake_dispatcher()
 
-    def _address(self) -> tuple[str, str | None] | None:
+    def _open(self, address: _Address) -> "Broker":
+        brokers = self._brokers.get()
+        if address not in brokers:
+            with no_fork():  # A child would wait for ever on an import that was under way.
+                from paceline.pipeline.broker import Broker  # Slow, and often not needed.
+
+                brokers.setdefault(address, Broker(*address))
+        return brokers[address]
+
+    def _address(self) -> _Address | None:
         settings = self._settings
         if up := running.find(settings.folder):
-            return up.project, up.emulator_host
+            return _Address(up.project, up.emulator_host)
         if settings.emulator_host:
-            return settings.project or LOCAL_PROJECT, settings.emulator_host
+            return _Address(settings.project or LOCAL_PROJECT, settings.emulator_host)
         # A project alone proves nothing: many laptops have one set for other reasons.
         if settings.project and settings.on_gcp and settings.database_url:
-            return settings.project, None
+            return _Address(settings.project, None)
         return None
 
 

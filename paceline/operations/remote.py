@@ -1,7 +1,7 @@
 """Carries out operations on a service, through its REST API."""
 
 from decimal import Decimal
-from functools import cache
+from functools import partial
 from typing import Any, Final
 from urllib.parse import urlsplit
 
@@ -9,7 +9,9 @@ import msgspec
 import requests
 
 from paceline.errors import ConfigError, Forbidden, InputError, NotFound, Unavailable
+from paceline.forks import PerProcess
 from paceline.jobs import payloads
+from paceline.operations.decoding import decode
 from paceline.operations.operation import Operation
 from paceline.operations.site import UNSTORABLE
 
@@ -32,15 +34,14 @@ class Remote:
             raise ConfigError(f"set PACELINE_TOKEN to use the service at {self.url}")
         if not (token.isascii() and token.strip().isprintable()):
             raise ConfigError("PACELINE_TOKEN holds a character that no token has")
-        self._session = requests.Session()
-        self._session.headers["Authorization"] = f"Bearer {token.strip()}"
+        self._session = PerProcess(partial(_open_session, token.strip()))
         # Settled once, since `requests` would otherwise search the environment on every call.
-        self._environment = self._session.merge_environment_settings(url, {}, None, None, None)
-        self._session.trust_env = False
+        self._environment = requests.Session().merge_environment_settings(url, {}, None, None, None)
 
     def perform(
         self, operation: Operation[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
+        session = self._session.get()
         arguments = operation.to_request(args, kwargs)
         request = requests.Request(operation.method, self.url + operation.path)
         try:
@@ -49,18 +50,18 @@ class Remote:
             else:
                 request.data = payloads.encode(arguments)
                 request.headers["Content-Type"] = "application/json"
-            prepared = self._session.prepare_request(request)
+            prepared = session.prepare_request(request)
         except UnicodeEncodeError:
             raise InputError(UNSTORABLE) from None
         try:
-            response = self._session.send(
+            response = session.send(
                 prepared, timeout=self._timeouts, allow_redirects=False, **self._environment
             )
         except requests.RequestException as error:
             raise Unavailable(f"cannot reach {self.url} ({type(error).__name__})") from None
         try:
             if response.status_code == 200:
-                return _decoder(operation).decode(response.content)
+                return decode(response.content, operation.response_type, Decimal)
             problem = response.json()["error"]
         except (ValueError, KeyError, TypeError, msgspec.DecodeError):
             unexpected = (
@@ -70,9 +71,11 @@ class Remote:
         raise _ERRORS.get(response.status_code, Unavailable)(problem)
 
     def close(self) -> None:
-        self._session.close()
+        self._session.get().close()
 
 
-@cache
-def _decoder(operation: Operation[..., Any]) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(operation.response_type, float_hook=Decimal)
+def _open_session(token: str) -> requests.Session:
+    session = requests.Session()
+    session.headers["Authorization"] = f"Bearer {token}"
+    session.trust_env = False
+    return session

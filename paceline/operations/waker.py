@@ -7,9 +7,17 @@ from contextlib import suppress
 from typing import Final
 
 from paceline.errors import PacelineError
+from paceline.forks import PerProcess
 
 _FIRST_GAP_S: Final = 0.02
 _LONGEST_GAP_S: Final = 0.2
+
+
+class _State:
+    def __init__(self) -> None:
+        self.changing = threading.Lock()
+        self.wanted = False
+        self.thread: threading.Thread | None = None
 
 
 class Waker:
@@ -20,17 +28,16 @@ class Waker:
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self._wake = wake
-        self._changing = threading.Lock()
-        self._wanted = False
-        self._thread: threading.Thread | None = None
+        self._state = PerProcess(_State)
 
     def __call__(self) -> None:
-        with self._changing:
-            self._wanted = True
-            if not (self._thread and self._thread.is_alive()):  # None survives a fork.
+        state = self._state.get()
+        with state.changing:
+            state.wanted = True
+            if not (state.thread and state.thread.is_alive()):
                 # No daemon, so that a program that exits still sends its last.
-                self._thread = threading.Thread(target=self._run, name="waker", daemon=False)
-                self._thread.start()
+                state.thread = threading.Thread(target=self._run, name="waker", daemon=False)
+                state.thread.start()
 
     def _run(self) -> None:
         gap_s = _FIRST_GAP_S
@@ -41,7 +48,8 @@ class Waker:
             gap_s = min(2 * gap_s, _LONGEST_GAP_S)
 
     def _take(self) -> bool:
-        with self._changing:
-            wanted, self._wanted = self._wanted, False
-            self._thread = self._thread if wanted else None
+        state = self._state.get()
+        with state.changing:
+            wanted, state.wanted = state.wanted, False
+            state.thread = state.thread if wanted else None
             return wanted

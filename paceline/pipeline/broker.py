@@ -13,6 +13,7 @@ from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransp
 
 from paceline.config.settings import LOCAL_PROJECT, Settings
 from paceline.errors import ConfigError, Unavailable
+from paceline.forks import no_fork
 from paceline.pipeline import topology
 from paceline.pipeline.messages import Envelope, Message
 
@@ -76,7 +77,8 @@ class Broker:
         request = _PublishRequest.pb()(topic=f"{self._project}/topics/{topic}")
         for message in messages:
             request.messages.add(data=message.data, attributes=message.attributes)
-        with _as_unavailable(f"publish to {topic}"):
+        # gRPC prepares itself for a fork only if no call is under way.
+        with no_fork(), _as_unavailable(f"publish to {topic}"):
             response = self._publisher.publish(
                 _PublishRequest.wrap(request),
                 retry=(_RETRY_HEAVY if is_heavy(messages) else _RETRY).with_timeout(timeout_s),

@@ -63,7 +63,8 @@ def test_jobs_arrive_by_every_way_in(any_project, api):
     assert project.parts(service) == {}
 
 
-def test_a_burst_of_submits_is_delivered_and_a_reused_id_is_refused_at_once(project, api):
+def test_a_burst_of_submits_is_delivered_and_a_reused_id_is_refused_at_once(any_project, api):
+    project = any_project
     project.configure(one_target(api))
     project.up()
     wait_until(lambda: not project.client().status().stalled)
@@ -72,24 +73,9 @@ def test_a_burst_of_submits_is_delivered_and_a_reused_id_is_refused_at_once(proj
         burst = list(threads.map(lambda n: client.submit("users", n), range(200)))
     assert [job.result(30) for job in burst] == [{"echo": str(n)} for n in range(200)]
     assert len(api.calls) == 200
-    if not project.env.get("PACELINE_DATABASE_URL"):
-        client.submit("users", "first", id="taken")
-        with pytest.raises(paceline.InputError, match="another payload"):
-            client.submit("users", "second", id="taken")
-
-
-def test_a_client_elsewhere_that_knows_only_the_emulator_publishes_every_job(
-    project, api, tmp_path_factory, monkeypatch
-):
-    project.configure(one_target(api))
-    project.up()
-    up, elsewhere = running.find(project.folder), tmp_path_factory.mktemp("elsewhere")
-    (elsewhere / "paceline.toml").write_text(one_target(api))
-    monkeypatch.setenv("PUBSUB_EMULATOR_HOST", up.emulator_host)
-    with paceline.Client(folder=elsewhere) as client:
-        for number in range(20):
-            client.submit("users", number, id=None if number % 2 else f"job-{number}")
-    wait_until(lambda: len(api.calls) == 20)
+    client.submit("users", "first", id="taken")
+    with pytest.raises(paceline.InputError, match="another payload"):
+        client.submit("users", "second", id="taken")
 
 
 def test_bad_messages_become_dead_letters_and_repeats_are_dropped(any_project, api):

@@ -1,0 +1,120 @@
+"""Each program runs in a process of its own, since forking pytest would copy other tests' state."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+PRELUDE = """
+import ctypes, faulthandler, os, sys, threading, time, traceback
+import paceline
+
+def fork(work, *arguments, how=os.fork):
+    if pid := how():
+        return pid
+    try:
+        faulthandler.dump_traceback_later(60, exit=True)
+        work(*arguments)
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+def join(*pids):
+    assert [os.waitpid(pid, 0)[1] for pid in pids] == [0] * len(pids)
+"""
+
+BUSY_PARENT = """
+client = paceline.Client(url=sys.argv[1] or None)
+
+def work(name, count=8):
+    for number in range(count):
+        payload = {"by": name, "n": number}
+        assert client.submit("users", payload).result(60) == payload
+
+done, rounds = threading.Event(), []
+def keep_busy():
+    while not done.is_set():
+        work(f"parent-{len(rounds)}", 1)
+        rounds.append(1)
+
+client.submit("users", {"by": "nobody"})  # This starts loading gRPC in the background.
+busy = threading.Thread(target=keep_busy, daemon=True)
+busy.start()
+children = [fork(work, f"child-{number}") for number in range(4)]
+work("parent")
+join(*children)
+assert busy.is_alive()
+done.set()
+busy.join()
+print(1 + 5 * 8 + len(rounds))
+"""
+
+PARENT_LEAVES = """
+client = paceline.Client()
+client.submit("users", "parent")
+(child_began, began), (parent_left, left) = os.pipe(), os.pipe()
+
+def work():
+    client.submit("users", "child")
+    os.write(began, b".")
+    os.read(parent_left, 1)
+    for number in range(20):
+        client.submit("users", number)
+
+for thread in threading.enumerate()[1:]:
+    thread.join()
+child = fork(work, how=os.fork if sys.argv[1] == "python" else ctypes.PyDLL(None).fork)
+os.read(child_began, 1)
+client.close()
+os.write(left, b".")
+join(child)
+"""
+
+FORKING_TASK = """
+def wait_to_be_stopped(job_id):
+    assert paceline.current_job().id == job_id
+    client.cancel(job_id)
+    while not paceline.current_job().stopped:
+        time.sleep(0.01)
+
+def task():
+    join(fork(wait_to_be_stopped, paceline.current_job().id))
+    stopped.set()
+
+client, stopped, scheduler = paceline.Client(), threading.Event(), paceline.Scheduler()
+scheduler.add(task, "0 0 1 1 *")
+with scheduler:
+    scheduler.schedules.run("task")
+    assert stopped.wait(60)
+"""
+
+
+def run(project, program, *arguments):
+    command = [sys.executable, "-c", PRELUDE + program, *arguments]
+    env = os.environ | project.env
+    done = subprocess.run(
+        command, cwd=project.folder, env=env, capture_output=True, text=True, timeout=100
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_each_process_gets_its_own_replies(any_project, api):
+    api.respond = lambda call: (200, call.json)
+    any_project.configure(f'[targets.users]\nurl = "{api.url}"')
+    any_project.up()
+    submitted = sum(int(run(any_project, BUSY_PARENT, url)) for url in ("", any_project.url))
+    assert any_project.client().status().counts.succeeded == len(api.calls) == submitted
+
+
+@pytest.mark.parametrize("forked_by", ["python", "a server written in C"])
+def test_a_childs_jobs_are_kept_when_its_parent_closes_the_client(any_project, forked_by):
+    any_project.configure('[targets.users]\nurl = "http://127.0.0.1/"')
+    run(any_project, PARENT_LEAVES, forked_by)
+    assert any_project.client().status().counts.waiting == 22
+
+
+def test_the_child_of_a_task_learns_that_its_job_is_cancelled(project):
+    run(project, FORKING_TASK)
