@@ -20,7 +20,7 @@ def test_many_processes_define_and_fire_each_schedule_once(any_clock, database_u
     tables = "".join(f'[schedules.s{n}]\nevery = "minute"\noverlap = "allow"\n' for n in range(20))
     any_clock.deploy("")
     defined, firer = any_clock.parse(tables), Firer(any_clock.config)
-    others = [Database(database_url) for _ in range(6)]
+    others = [Database(database_url, lambda: any_clock.now) for _ in range(6)]
     with ThreadPoolExecutor(len(others)) as pool:
         list(pool.map(lambda db: db.write(definitions.sync, "group:a", defined), others))
         any_clock.now += 60
