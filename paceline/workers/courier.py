@@ -8,7 +8,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from paceline.errors import PacelineError, Unavailable
-from paceline.jobs.claims import MAX_PERMIT_WAIT_S, Exchange, Grant, Report
+from paceline.jobs.claims import Exchange, Grant, Report
 from paceline.operations.operation import Backend
 from paceline.operations.workers import work
 from paceline.workers.share import Share
@@ -36,8 +36,6 @@ class Courier:
     def exchange(self, request: Exchange) -> Grant:
         lane, finished, free = request.lane, len(request.reports), request.slots
         share = self._shares.get(lane) or Share()
-        if finished:
-            share.note_calls(max(each.answered_at - each.sent_at for each in request.reports))
         slots = min(free, share.slots(finished, time.monotonic())) if self.has_peers else free
         # While a full worker only replaces its calls, the dispatcher's own pace will do.
         invite = slots != finished or (slots < free and share.left_at is None)
@@ -51,8 +49,7 @@ class Courier:
             raise Unavailable(str(error)) from None
         left_some = slots < free and grant.wait_s == 0
         share.note(finished, len(grant.claims), left_some, time.monotonic())
-        more_soon = grant.wait_s is not None and grant.wait_s <= MAX_PERMIT_WAIT_S
-        if share.held > 0 or (share.kept and more_soon):
+        if share.held > 0:
             self._shares[lane] = share
         else:
             self._shares.pop(lane, None)

@@ -13,8 +13,6 @@ LEFT_TO_PEERS_S: Final = 1.0
 """What no peer has taken by then, the worker takes itself."""
 GIVE_ONE_UP_EVERY_S: Final = 0.5
 """Lets a new worker in on a lane that is already at its limit."""
-BRIEF_S: Final = 0.01
-"""A call this short costs less than the exchange for it, so batches matter more than fairness."""
 
 
 class Share(Struct):
@@ -25,22 +23,17 @@ class Share(Struct):
     left_at: float | None = None
     """Since when the worker has left permits to its peers."""
     gave_up_at: float = 0.0
-    kept: int = 0
-    """What it held of brief calls. That is its own again after the line has run short."""
 
     def slots(self, finished: int, now: float) -> int:
         """The most calls to claim, along with the report of `finished` ones."""
         unwanted = self.left_at is not None and now >= self.left_at + LEFT_TO_PEERS_S
         if self.has_turn or unwanted or not self.held:
             self.has_turn, self.left_at = False, None
-            return finished + max(1, self.held, self.kept)
+            return finished + max(1, self.held)
         if finished and self.held > 1 and now >= self.gave_up_at + GIVE_ONE_UP_EVERY_S:
             self.gave_up_at = now
             return finished - 1
-        return finished + max(0, self.kept - self.held)
-
-    def note_calls(self, longest_s: float) -> None:
-        self.kept = max(self.kept, self.held) if longest_s < BRIEF_S else 0
+        return finished
 
     def note(self, finished: int, claimed: int, left_some: bool, now: float) -> None:
         self.held += claimed - finished

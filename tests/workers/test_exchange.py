@@ -124,11 +124,3 @@ def test_a_worker_grows_on_a_turn_or_when_no_peer_wants_the_work():
     share.has_turn = True
     assert share.slots(1, now=101) == 5
     assert share.slots(2, now=101) == 1
-
-
-@pytest.mark.parametrize(("call_s", "slots"), [(0.001, 8), (0.5, 1)])
-def test_only_brief_calls_keep_their_share_when_the_line_runs_short(call_s, slots):
-    share = Share(held=8, gave_up_at=100)
-    share.note_calls(call_s)
-    share.note(finished=8, claimed=0, left_some=False, now=100)
-    assert share.slots(finished=0, now=100.05) == slots
