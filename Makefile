@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint lint-deploy format bench pins
+.PHONY: demo test lint lint-deploy check-cases format bench pins
 
 demo: $(INSTALLED)
 	$(BIN)/paceline demo
@@ -18,6 +18,13 @@ lint: $(INSTALLED)-dev
 # Checks the deploy scripts with the real gcloud, offline. The first run downloads it.
 lint-deploy: $(INSTALLED)-dev
 	deploy/lint.sh
+
+# Checks against data from other projects, which is not in this repository. The folder holds
+# cron.json, every.json and gcloud-flags.json: make check-cases CASES=FOLDER
+check-cases: $(INSTALLED)-dev
+	$(if $(CASES),,$(error name the folder of outside cases: make check-cases CASES=FOLDER))
+	PACELINE_TEST_CASES="$(CASES)" $(BIN)/python -m pytest -q -p tests.deploy.check_flags \
+		tests/schedules/check_outside_cases.py tests/deploy
 
 format: $(INSTALLED)-dev
 	$(BIN)/ruff check --fix

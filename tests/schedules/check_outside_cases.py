@@ -1,6 +1,7 @@
-"""Cases drawn from other projects' tests, which are not ours to copy. They run where present."""
+"""Cases drawn from other projects' tests, which are not ours to copy. Run `make check-cases`."""
 
 import json
+import os
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -10,8 +11,7 @@ from paceline import every, next_runs
 from paceline.schedules.crontab import time_fields
 from paceline.schedules.when import to_rule
 
-CASES = Path(__file__).parents[2] / "../shared/cases"
-pytestmark = pytest.mark.skipif(not CASES.is_dir(), reason="the outside cases are not here")
+CASES = Path(os.environ["PACELINE_TEST_CASES"])
 
 
 def test_cron_cases():
