@@ -5,6 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from cron_service.auth import Gate
 from paceline.errors import Unavailable
+from paceline.store.health import work_is_untaken
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.lanes.status import is_stalled
 
@@ -15,11 +16,15 @@ def blueprint(gate: Gate) -> Blueprint:
     @routes.get("/health")
     def health() -> ResponseReturnValue:
         """Open to all, so it says no more than what is wrong."""
+        db, targets = gate.site.db, gate.site.catalog.deployed.targets.values()
         try:
-            stalled = gate.site.db.read(lambda tx: is_stalled(last_beat(tx), tx.now))
+            if db.read(lambda tx: is_stalled(last_beat(tx), tx.now)):
+                return {"status": "the dispatcher has stalled"}, 503
+            if db.read(work_is_untaken, [target.name for target in targets if not target.group]):
+                return {"status": "jobs are due, and the function is not taking them"}, 503
         except Unavailable:
             return {"status": "the store is unavailable"}, 503
-        return ({"status": "the dispatcher has stalled"}, 503) if stalled else {"status": "ok"}
+        return {"status": "ok"}
 
     @routes.get("/metrics")
     def metrics() -> Response:

@@ -15,6 +15,8 @@ from paceline.pipeline import messages, topology
 from paceline.pipeline.messages import Envelope, Message
 from paceline.pipeline.services import Services
 from paceline.runner.runner import SLOTS, Runner
+from paceline.store import health
+from paceline.store.database import Transaction
 from paceline.store.jobs.admission import admit
 from paceline.store.jobs.exchange import exchange
 from paceline.store.scope import Scope
@@ -43,11 +45,14 @@ class Function:
         self._publish_together = Combiner(self._publish, _MOST_SHARED)
         self._admitting = threading.Semaphore(2)
         self._busy: tuple[float, set[str]] = (0.0, set())
+        self._turn_came_at = self._answered_at = 0.0
 
     def handle(self, message: Message) -> None:
         """Returning acknowledges the message, so by then its jobs are recorded or republished."""
         contents = messages.read(message, self._config)
         lanes = list(contents.turns)
+        if lanes and not self._scope.run:
+            self._turn_came_at = time.monotonic()
         if contents.jobs and not contents.needs and self._admit(contents.jobs):
             lanes += [job.lane for job in contents.jobs]
         elif contents.jobs or contents.needs:
@@ -88,7 +93,17 @@ class Function:
         return self.services.broker.publish(topology.TASK_QUEUE, *some)
 
     def _exchange(self, request: Exchange) -> Grant:
-        return self.services.db.write(exchange, request, self._config, self._scope, self._rng)
+        turn_came_at = self._turn_came_at
+
+        def exchange_and_answer(tx: Transaction) -> Grant:
+            grant = exchange(tx, request, self._config, self._scope, self._rng)
+            if turn_came_at != self._answered_at:  # Only the first exchange after a turn pays.
+                health.answer_turns(tx)
+            return grant
+
+        grant = self.services.db.write(exchange_and_answer)
+        self._answered_at = turn_came_at
+        return grant
 
     def _hand_back(self, reports: dict[str, list[Report]]) -> None:
         self.services.broker.send(topology.TASK_QUEUE, Envelope(reports=reports))

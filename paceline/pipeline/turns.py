@@ -1,5 +1,7 @@
 """Publishes turns: to the function, or to the topic of the group that runs the lane."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import islice
@@ -12,9 +14,11 @@ from paceline.logs import EventLog
 from paceline.pipeline import topology
 from paceline.pipeline.messages import Envelope
 from paceline.pipeline.services import Services
+from paceline.store import health
 from paceline.store.jobs.dispatch import Turn
 
 _LANES_PER_MESSAGE: Final = 200
+_NOTE_EVERY_S: Final = 2.0
 
 log = EventLog(__name__)
 
@@ -23,6 +27,7 @@ class TurnPublisher:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._warned_of: set[str] = set()
+        self._noted_at = -math.inf
 
     def publish(self, turns: Iterable[Turn]) -> None:
         targets = self._services.config.targets
@@ -30,10 +35,18 @@ class TurnPublisher:
         for turn in turns:
             if target := targets.get(turn.target):
                 by_group[target.group][turn.lane] = None
+        if None in by_group and not self._services.settings.run:
+            self._note_turn()
         for group, lanes in by_group.items():
             unsent = iter(lanes)
             while some := list(islice(unsent, _LANES_PER_MESSAGE)):
                 self._send(group, Envelope(turns=some))
+
+    def _note_turn(self) -> None:
+        """For the health check. Unanswered turns are repeated, so noting only some is enough."""
+        if time.monotonic() >= self._noted_at + _NOTE_EVERY_S:
+            self._services.db.write(health.note_turn)
+            self._noted_at = time.monotonic()
 
     def _send(self, group: str | None, envelope: Envelope) -> None:
         broker, topic = self._services.broker, topology.turns_topic(group)

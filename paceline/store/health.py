@@ -1,0 +1,37 @@
+"""Whether the function takes the work that the dispatcher announces.
+
+A dispatcher can be alive while its turns go nowhere: the function is broken, or Pub/Sub pushes to
+another address. So the dispatcher notes a turn before it publishes one, and the function erases
+the note when it acts on any turn. A note that grows old means that no turn is being answered.
+"""
+
+from collections.abc import Collection
+from typing import Final
+
+from sqlalchemy import delete, select
+
+from paceline.store.database import Transaction
+from paceline.store.lanes.status import STALLED_AFTER_S
+from paceline.store.schema.jobs import heartbeats, queues
+from paceline.store.scope import Scope
+from paceline.store.workers.groups import is_due
+
+_UNANSWERED: Final = "unanswered turn"
+_NOTE: Final = heartbeats.c.name == _UNANSWERED
+
+
+def note_turn(tx: Transaction) -> None:
+    """An earlier note stays, so its time is that of the oldest unanswered turn."""
+    tx.insert_missing(heartbeats, [{"name": _UNANSWERED, "at": tx.now}])
+
+
+def answer_turns(tx: Transaction) -> None:
+    tx.execute(delete(heartbeats).where(_NOTE))
+
+
+def work_is_untaken(tx: Transaction, targets: Collection[str]) -> bool:
+    """Whether jobs of the function's `targets` are due, and turns have long gone unanswered."""
+    ignored = select(heartbeats).where(_NOTE, heartbeats.c.at < tx.now - STALLED_AFTER_S)
+    ours = Scope(frozenset(targets)).condition()
+    due = select(queues.c.id).where(ours, is_due(tx.now), queues.c.waiting > 0)
+    return bool(tx.execute(select(ignored.exists() & due.exists())).scalar())
