@@ -2,15 +2,16 @@
 
 import os
 import sys
-import threading
 import time
 from contextlib import suppress
+from typing import NoReturn
 
 import click
 
 from paceline import logs
 from paceline.cli.backend import open_backend
 from paceline.cli.words import echo, echo_json, json_option, plural
+from paceline.errors import Unavailable
 from paceline.operations.workers import list_alerts, list_groups, remove_group
 from paceline.pacing import format_duration
 from paceline.workers.roster import GRACE_S, MAX_SLOTS, SLOTS, Group
@@ -46,7 +47,11 @@ def worker(group: str, slots: int, grace: float, modules: tuple[str, ...]) -> No
     with suppress(KeyboardInterrupt):
         member.start()
         echo(f"Worker {member.name} of {group} runs: {', '.join(member.tasks)}")
-        threading.Event().wait()
+        try:
+            member.wait()
+        except Unavailable as error:
+            echo(f"Error: {error}", err=True)
+            _exit_now(1)
     echo("Stopping. Interrupt again to hand running jobs back at once.", err=True)
     try:
         finished = member.stop(grace)
@@ -54,8 +59,13 @@ def worker(group: str, slots: int, grace: float, modules: tuple[str, ...]) -> No
         finished = member.stop(0)
     if not finished:
         echo("Handed back the jobs that were still running.", err=True)
-        sys.stdout.flush()
-        os._exit(0)  # Their threads cannot be ended, and would keep the process alive.
+        _exit_now(0)
+
+
+def _exit_now(code: int) -> NoReturn:
+    """Skips Python's own exit, which would wait for threads that the running tasks started."""
+    sys.stdout.flush()
+    os._exit(code)
 
 
 @click.command()
@@ -98,8 +108,8 @@ def _describe(group: Group, now: float) -> str:
             f"{len(member.running)} of {member.slots} slots busy, version {member.version}"
         )
         for job in member.running:
-            started = _ago(job.since, now)
-            lines.append(f"    {job.target} {job.id}: attempt {job.attempt}, started {started}")
+            started = f", started {_ago(job.since, now)}" if job.since else ""
+            lines.append(f"    {job.target} {job.id}: attempt {job.attempt}{started}")
     return "\n".join(lines)
 
 

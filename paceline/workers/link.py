@@ -7,27 +7,52 @@ from typing import Any, Final
 from paceline.access import Access, Role
 from paceline.config.settings import Settings
 from paceline.errors import NotFound, Unavailable
+from paceline.jobs.claims import LEASE_S
 from paceline.local import running
-from paceline.operations.operation import Operation
+from paceline.operations.operation import Backend, Operation
 from paceline.operations.remote import Remote
 from paceline.store import tokens
 from paceline.store.database import Database
 from paceline.workers.roster import local_token_name
 
-_TIMEOUT_S: Final = 20
-"""Longer than the service waits for a lock, yet a dead connection stalls no worker for long."""
+_TIMEOUT_S: Final = 2 * LEASE_S
+"""For requests that claim or report. They may be large, and may wait for the store's locks."""
+_QUICK_TIMEOUT_S: Final = LEASE_S / 4
+"""For heartbeats and renewals, so that there is time to try again on a new connection."""
 
 
-class LocalLink:
-    """Makes itself a token through the store, and follows `up` from one port to the next."""
+class LocalToken:
+    """A token that a worker makes itself through the store, when it first needs one."""
 
     def __init__(self, settings: Settings, group: str, worker: str) -> None:
         self._settings = settings
         self._access = Access(Role.SUBMITTER, groups=(group,))
-        self._token_name = local_token_name(group, worker)
+        self._name = local_token_name(group, worker)
         self._token: str | None = None
+        self._lock = threading.Lock()
+
+    def get(self) -> str:
+        with self._lock:
+            if self._token is None:
+                with closing(Database(self._settings.store_url())) as db:
+                    self._token = db.write(tokens.create, self._name, self._access)
+            return self._token
+
+    def revoke(self) -> None:
+        if self._token:
+            store = Database(self._settings.store_url())
+            with suppress(NotFound, Unavailable), closing(store):
+                store.write(tokens.revoke, self._name)
+
+
+class LocalLink:
+    """Follows `up` from one port to the next."""
+
+    def __init__(self, settings: Settings, token: LocalToken, timeout_s: float) -> None:
+        self._settings = settings
+        self._token = token
+        self._timeout_s = timeout_s
         self._remote: Remote | None = None
-        self._finding = threading.Lock()
 
     def perform(
         self, operation: Operation[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -39,30 +64,24 @@ class LocalLink:
             raise
 
     def close(self) -> None:
-        if self._token:
-            with suppress(NotFound, Unavailable), closing(self._open_store()) as db:
-                db.write(tokens.revoke, self._token_name)
+        self._token.revoke()
         if self._remote:
             self._remote.close()
 
     def _find(self) -> Remote:
-        with self._finding:
-            if (up := running.find(self._settings.folder)) is None:
-                raise Unavailable(
-                    f"`paceline up` is not running in {self._settings.folder}; start it, "
-                    "or set PACELINE_URL and PACELINE_TOKEN for a deployment"
-                )
-            if self._token is None:
-                with closing(self._open_store()) as db:
-                    self._token = db.write(tokens.create, self._token_name, self._access)
-            self._remote = Remote(up.url, self._token, _TIMEOUT_S)
-            return self._remote
-
-    def _open_store(self) -> Database:
-        return Database(self._settings.store_url())
+        if (up := running.find(self._settings.folder)) is None:
+            raise Unavailable(
+                f"`paceline up` is not running in {self._settings.folder}; start it, "
+                "or set PACELINE_URL and PACELINE_TOKEN for a deployment"
+            )
+        self._remote = remote = Remote(up.url, self._token.get(), self._timeout_s)
+        return remote
 
 
-def link(settings: Settings, group: str, worker: str) -> Remote | LocalLink:
+def links(settings: Settings, group: str, worker: str) -> list[Backend]:
+    """Two links that share no connection: a patient one, and one that gives up quickly."""
+    timeouts = _TIMEOUT_S, _QUICK_TIMEOUT_S
     if settings.service_url:
-        return Remote(settings.service_url, settings.token, _TIMEOUT_S)
-    return LocalLink(settings, group, worker)
+        return [Remote(settings.service_url, settings.token, each) for each in timeouts]
+    token = LocalToken(settings, group, worker)
+    return [LocalLink(settings, token, each) for each in timeouts]

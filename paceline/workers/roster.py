@@ -26,7 +26,8 @@ class RunningJob(Struct, frozen=True):
     id: str
     target: str
     attempt: int
-    since: float
+    since: float | None
+    """None if its lease lapsed and was restored, since the start of the call is then unknown."""
 
 
 class Member(Struct, kw_only=True):

@@ -11,17 +11,19 @@ from typing import Final, Self
 
 from msgspec.structs import replace
 
+from paceline import open_files
 from paceline.config.file import FILE_NAME
 from paceline.config.settings import Settings
 from paceline.errors import ConfigError, NotFound, PacelineError, Unavailable
 from paceline.logs import EventLog
 from paceline.operations import workers
-from paceline.runner.runner import Runner
 from paceline.workers.courier import Courier
-from paceline.workers.link import link
+from paceline.workers.leases import LeaseKeeper, Leases
+from paceline.workers.link import links
 from paceline.workers.repertoire import Source, load_repertoire
 from paceline.workers.roster import GRACE_S, HEARTBEAT_S, MAX_SLOTS, SLOTS
 from paceline.workers.subscription import Subscription
+from paceline.workers.task_runner import TaskRunner
 
 _GOODBYE_S: Final = 1.5
 _RETRY_S: Final = 0.5
@@ -33,7 +35,11 @@ log = EventLog(__name__)
 
 
 class Worker:
-    """Runs a group's tasks on background threads, from `start` to `stop` or in a `with` block."""
+    """Runs a group's tasks on background threads, from `start` to `stop` or in a `with` block.
+
+    Besides the runner's threads it has one each to send heartbeats, pull turns, and watch over
+    the runner. `_reporting` keeps a heartbeat from registering again after the goodbye.
+    """
 
     def __init__(
         self,
@@ -50,20 +56,23 @@ class Worker:
         found = Settings.from_env(folder=None if folder is None else Path(folder))
         settings = replace(found, service_url=url or found.service_url, token=token or found.token)
         targets, self._manifest = load_repertoire(group, tasks, settings)
-        self._runner = Runner(
+        self._leases = LeaseKeeper(lambda request: self._courier.exchange(request), self._renew)
+        self._runner = TaskRunner(
             targets,
-            lambda request: self._courier.exchange(request),
+            self._leases.exchange,
             lambda reports: None,  # A message could not prove who sent it.
-            slots,
+            min(slots, open_files.most_calls()),
         )
         self.group, self.name, self.tasks = group, self._runner.name, sorted(targets)
-        self._service = link(settings, group, self.name)
+        self._service, self._quick_service = links(settings, group, self.name)
         self._courier: Courier = Courier(self._service, group, self.name, targets)
         self._subscription = Subscription(settings, group)
         self._registered = False
         self._reporting = threading.Lock()
         self._stopping = threading.Event()
         self._stopped = threading.Event()
+        self._closed = threading.Event()
+        self._failure: Unavailable | None = None
 
     def __enter__(self) -> Self:
         return self.start()
@@ -85,7 +94,11 @@ class Worker:
             self.stop(wait_s=0)
             raise
         self._attend(lanes)
-        for step, until in ((self._beat, self._stopped), (self._listen, self._stopping)):
+        for step, until in (
+            (self._beat, self._stopped),
+            (self._listen, self._stopping),
+            (self._watch_runner, self._stopped),
+        ):
             threading.Thread(target=_repeat, args=(step, until), daemon=True).start()
         atexit.register(self.stop)
         return self
@@ -101,7 +114,30 @@ class Worker:
             goodbye.start()
             goodbye.join(_GOODBYE_S)
             self._service.close()
+            self._quick_service.close()
+            self._closed.set()
         return finished
+
+    def wait(self) -> None:
+        """Blocks until it has stopped. Raises Unavailable if hung tasks made it stop itself."""
+        self._closed.wait()
+        if self._failure:
+            raise self._failure
+
+    def _watch_runner(self) -> float:
+        if self._runner.is_stuck and not self._stopping.is_set():
+            log.warning("worker.stuck", group=self.group, hung_tasks=self._runner.threads)
+            self._failure = Unavailable(
+                f"tasks that outran their timeout hold all {self._runner.threads} threads of this "
+                "worker, so it can start nothing; restart it, and have long tasks watch "
+                "current_job().stopped"
+            )
+            self.stop()
+        return self._leases.renew_if_stuck()
+
+    def _renew(self, lane: str, leases: Leases) -> None:
+        who = self._quick_service, self.group, self.name
+        workers.work(*who, tuple(self.tasks), lane, renew=leases)
 
     def _beat(self) -> float:
         with self._reporting:
@@ -117,11 +153,12 @@ class Worker:
         return HEARTBEAT_S / 2
 
     def _report(self) -> workers.Standing:
-        who = self._service, self.group, self.name
         if self._registered:
             with suppress(NotFound):
-                return workers.heartbeat(*who, self._is_full)
-        standing = workers.register_worker(*who, self._runner.slots, self._manifest)
+                return workers.heartbeat(self._quick_service, self.group, self.name, self._is_full)
+        standing = workers.register_worker(
+            self._service, self.group, self.name, self._runner.slots, self._manifest
+        )
         self._registered = True
         log.info("worker.registered", group=self.group, worker=self.name, tasks=len(self.tasks))
         if standing.lacking:
@@ -131,7 +168,8 @@ class Worker:
 
     def _leave(self) -> None:
         with self._reporting, suppress(PacelineError):
-            if self._registered:
+            # One that failed says no goodbye, so that it raises an alert unless it is replaced.
+            if self._registered and not self._failure:
                 workers.leave_group(self._service, self.group, self.name)
 
     def _listen(self) -> float:
@@ -153,7 +191,7 @@ class Worker:
 
     @property
     def _is_full(self) -> bool:
-        return self._runner.in_flight >= self._runner.slots
+        return self._runner.free == 0
 
 
 def _repeat(step: Callable[[], float], until: threading.Event) -> None:

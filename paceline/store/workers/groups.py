@@ -83,5 +83,5 @@ def _add_running(tx: Transaction, everyone: list[Member], group_of: Mapping[str,
     )
     for job in tx.execute(running.order_by(jobs.c.seq)):
         if member := by_name.get((group_of[job.target], job.runner)):
-            since = decode_permit(job.permit).at
+            since = decode_permit(job.permit).at if job.permit else None
             member.running.append(RunningJob(job.id, job.target, job.attempts + 1, since))
