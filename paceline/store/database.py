@@ -134,21 +134,37 @@ class Database:
             self.engine.dispose()
 
     def _shorten_log(self) -> None:
-        """SQLite restarts its log only when nobody reads it, which may be never unless it waits."""
-        with suppress(OSError, exc.SQLAlchemyError):
-            if Path(f"{self.engine.url.database}-wal").stat().st_size > _LONG_LOG_BYTES:
-                with self.engine.connect() as connection:
-                    connection.exec_driver_sql("PRAGMA busy_timeout=500")
-                    try:
-                        connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
-                    finally:
-                        connection.exec_driver_sql(f"PRAGMA busy_timeout={LOCK_TIMEOUT_S * 1000}")
+        """Empties SQLite's log if it is long, or if that would give pruned pages back to the disk.
+
+        SQLite restarts its log only when nobody reads it, which may be never unless it waits.
+        """
+        file = self.engine.url.database
+        with suppress(OSError, exc.SQLAlchemyError), self.engine.connect() as connection:
+            execute = connection.exec_driver_sql
+            in_use = execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            )
+            has_shrunk = in_use.scalar_one() < Path(str(file)).stat().st_size
+            if has_shrunk or Path(f"{file}-wal").stat().st_size > _LONG_LOG_BYTES:
+                execute("PRAGMA busy_timeout=500")
+                try:
+                    execute("PRAGMA wal_checkpoint(TRUNCATE)").all()
+                finally:
+                    execute(f"PRAGMA busy_timeout={LOCK_TIMEOUT_S * 1000}")
 
     def _migrate(self) -> None:
         if not self._migrated:
             if not self._transact("BEGIN", lambda tx: migrations.is_current(tx.connection)):
                 self._transact("BEGIN IMMEDIATE", lambda tx: migrations.migrate(tx.connection))
+                if self.is_sqlite:
+                    self._let_file_shrink()
             self._migrated = True
+
+    def _let_file_shrink(self) -> None:
+        """Lets pruning give pages back. Only a VACUUM applies the setting, and it needs room."""
+        with suppress(exc.SQLAlchemyError), self.engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
+            connection.exec_driver_sql("VACUUM")
 
     def _transact(self, sqlite_begin: str, work: Callable[[Transaction], T]) -> T:
         started = time.monotonic()
