@@ -189,10 +189,16 @@ class Client:
     def resume(self, lane: str) -> None:
         lanes.resume(self.backend, lane)
 
-    def limit(self, lane: str, limits: str | Sequence[str] | None) -> None:
-        """None restores the configured limits."""
+    def limit(
+        self, lane: str, limits: str | Sequence[str] | None, *, replace_all: bool = False
+    ) -> list[str]:
+        """Sets limits, each in place of the one of its period, and returns all that then apply.
+
+        With `replace_all`, no other limit of the lane remains. None restores the configured ones.
+        """
         texts = [limits] if isinstance(limits, str) else limits
-        lanes.set_limits(self.backend, lane, None if texts is None else list(texts))
+        wanted = None if texts is None else list(texts)
+        return lanes.set_limits(self.backend, lane, wanted, replace_all).limits
 
     def status(self) -> Status:
         return lanes.get_status(self.backend)

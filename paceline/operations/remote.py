@@ -22,7 +22,7 @@ _ERRORS: Final = {400: InputError, 401: Forbidden, 403: Forbidden, 404: NotFound
 
 class Remote:
     def __init__(self, url: str, token: str | None, timeout_s: float = 300) -> None:
-        self._timeouts = (_CONNECT_TIMEOUT_S, timeout_s)
+        self._timeouts = (min(_CONNECT_TIMEOUT_S, timeout_s), timeout_s)
         self.url = url.rstrip("/")
         address = urlsplit(url)
         on_loopback = address.scheme == "http" and address.hostname in _LOOPBACK

@@ -26,7 +26,9 @@ def test_a_client_finds_and_mends_failures(client, service):
     assert client.replay(cause=group.cause) == 1
 
     client.pause("mine")
-    client.limit("mine", "3/minute")
+    assert len(client.limit("mine", "9/second")) == 1
+    assert len(client.limit("mine", "500/day")) == 2
+    assert len(client.limit("mine", "3/minute", replace_all=True)) == 1
     [lane] = client.status().lanes
     assert (lane.paused, lane.limit_per_s) == (True, pytest.approx(3 / 60, rel=0.05))
     client.resume("mine")
