@@ -88,5 +88,6 @@ def resume() -> ResponseReturnValue:
 @routes.post("/lanes/limits")
 def set_limits() -> ResponseReturnValue:
     limits = [text for text in request.form["limits"].split(" and ") if text.strip()]
-    change = lanes.set_limits(site(), request.form["lane"], limits or None)
-    return done(f"{change.lane} now has {' and '.join(limits) or 'its configured limits'}.")
+    replace_all = "replace_all" in request.form
+    change = lanes.set_limits(site(), request.form["lane"], limits or None, replace_all)
+    return done(f"{change.lane} {change.summary}.")

@@ -175,9 +175,7 @@ def _describe(lane: Lane, counts: Counts, line: Line, now: float) -> LaneStatus:
     pace_per_s = _accepted_per_s(activity, now)
     hold = pace.hold if counts.unfinished else None
     next_call_s, remaining_s, retrying = outlook(lane, line, counts.running, pace_per_s, now)
-    belief = pace.describe(policy, now)
-    if lane.limits_overridden:
-        belief = belief.replace("configured", "set by an operator")
+    belief = lane.describe(now)
     words = ["paused"] if lane.paused else []
     words.append(f"held: {hold.reason}" if hold else belief)
     if next_call_s and next_call_s >= 0.05:
