@@ -57,10 +57,10 @@ class OAuthGrant:
             if not self._refresh:
                 options.setdefault("grant_type", "client_credentials")
                 return dict(session.fetch_token(url, **options))
-            current = self._refresh.current(wallet)
-            token = dict(session.refresh_token(url, refresh_token=current, **options))
-        if (successor := token["refresh_token"]) and isinstance(successor, str):
-            self._refresh.replace(successor)
+            with self._refresh.current(wallet) as current:
+                token = dict(session.refresh_token(url, refresh_token=current, **options))
+                if (successor := token["refresh_token"]) and isinstance(successor, str):
+                    self._refresh.replace(successor)
         return token
 
     def _checked(self, wallet: Wallet, reply: requests.Response) -> requests.Response:

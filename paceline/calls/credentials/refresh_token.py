@@ -1,41 +1,50 @@
 """An OAuth2 refresh token, which the provider may replace each time that it is used."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Final
 
 from paceline.calls.credentials import names, secret_manager
 from paceline.calls.credentials.auth import fill
 from paceline.calls.credentials.renewal import CredentialError, SourceDown
+from paceline.calls.credentials.token_file import TokenFile
 from paceline.calls.secrets import Wallet, stored_as
 from paceline.calls.templates import Secret, parse
 from paceline.logs import EventLog
 
 _SAVE_PAUSES_S: Final = (0.2, 1.0)
-_NOWHERE_TO_SAVE: Final = "a single-use token outlasts a restart only as ${secret:NAME}"
 
 log = EventLog(__name__)
 
 
 class RefreshToken:
-    """One from Secret Manager has its successors saved there, for other processes to find."""
+    """Saves each successor for other processes to find: in Secret Manager, or else in a file."""
 
     def __init__(self, template: str, key: str) -> None:
         self._template = template
         self._key = key
-        self._configured = self._newest = ""
+        self._configured = self._saved = self._newest = ""
         self._stored: secret_manager.Version | None = None
+        self._file: TokenFile | None = None
 
-    def current(self, wallet: Wallet) -> str:
+    @contextmanager
+    def current(self, wallet: Wallet) -> Iterator[str]:
+        """Spend the token and `replace` it within the block, while the folder's processes wait."""
         if secret := self._secret():
             # Another process may have spent a cached one, and some providers punish a reuse.
             self._stored = secret_manager.read(secret)
-            configured = self._stored.value
+            configured, self._file = self._stored.value, None
         else:
             configured = fill(self._template, self._key, wallet.resolve)
+            self._file = TokenFile(configured)
         if configured != self._configured:
-            self._configured = self._newest = configured
-        wallet.values += (configured, self._newest)
-        return self._newest
+            self._configured = self._saved = self._newest = configured
+        with self._file.locked() if self._file else nullcontext() as saved:
+            if saved and saved != self._saved:  # Another process has renewed it.
+                self._saved = self._newest = saved
+            wallet.values += (configured, self._newest)
+            yield self._newest
 
     def replace(self, successor: str) -> None:
         """If it cannot be saved, this process at least carries on."""
@@ -51,11 +60,15 @@ class RefreshToken:
         """For a token that the provider refuses."""
         if secret := self._secret():
             return f"add a new refresh token to the secret {secret}"
-        return f"set a new refresh token; {_NOWHERE_TO_SAVE}"
+        return "set a new refresh token"
 
     def _save(self) -> None:
-        if not (self._stored and (secret := self._secret())):
-            raise CredentialError(_NOWHERE_TO_SAVE)
+        if self._file:
+            self._file.save(self._newest)
+            self._saved = self._newest
+            return
+        secret = self._secret()
+        assert secret and self._stored
         for pause_s in _SAVE_PAUSES_S:  # Losing it takes a person to sign in again.
             try:
                 secret_manager.supersede(secret, self._stored, self._newest)
