@@ -1,14 +1,23 @@
 """Decoding a body of unknown size and shape at a bounded cost."""
 
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
-MAX_BODY_BYTES = 4 * 1024 * 1024
+MAX_SEARCHED_BYTES = 4 * 1024 * 1024
+"""How much is looked at of a body that is not valid JSON."""
 _DECODE_WHOLE_BYTES = 64 * 1024
 _OUTLINE_DEPTH = 4
 _OUTLINE_KEYS = 100
+_BOM = b"\xef\xbb\xbf"
+_OPENING = re.compile(rb"\s*[\[{]")
+_STRING_OR_PUNCTUATION = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{},]', re.DOTALL)
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 class _FirstItem(Struct, array_like=True):
@@ -19,33 +28,78 @@ class _FirstItem(Struct, array_like=True):
 
 _decode = msgspec.json.Decoder().decode
 _decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
+_decode_items = msgspec.json.Decoder(list[Raw]).decode
 _decode_first_item = msgspec.json.Decoder(_FirstItem).decode
+_decode_leniently = json.JSONDecoder(
+    strict=False, parse_int=lambda digits: int(digits) if len(digits) < 100 else float(digits)
+).decode
 
 
 def decode_json(body: bytes) -> Any:
-    """The body as JSON, or None. Of a large body, only an outline is built."""
-    if not body or len(body) > MAX_BODY_BYTES:
+    """The body as JSON, or None. Of a large body, only an outline is built.
+
+    JSON that is cut short, or has a flaw such as a NaN or a byte of Latin-1, is read as far as it
+    goes, since what did arrive may report a failure.
+    """
+    if not body:
         return None
-    body = body.removeprefix(b"\xef\xbb\xbf")
-    try:
+    body = body.removeprefix(_BOM)
+    with suppress(*_UNREADABLE):
         if len(body) <= _DECODE_WHOLE_BYTES:
             return _decode(body)
         return _outline(memoryview(body.lstrip()), _OUTLINE_DEPTH)
-    except (msgspec.DecodeError, ValueError, RecursionError):
-        return None
+    if _OPENING.match(body):
+        for text in _completions(body[:MAX_SEARCHED_BYTES].decode(errors="replace")):
+            with suppress(*_UNREADABLE):
+                return _decode_leniently(text)
+    return None
 
 
-def _outline(json: memoryview, depth: int) -> Any:
+def all_items(document: Any, body: bytes, key: str | None) -> Iterator[Any]:
+    """Every item of a top-level list, of which a large body's outline has only the first.
+
+    `key` is None where the body itself is the list.
+    """
+    if len(body) > _DECODE_WHOLE_BYTES:
+        with suppress(*_UNREADABLE):
+            body = body.removeprefix(_BOM)
+            items = _decode_items(body if key is None else _decode_members(body)[key])
+            return (decode_json(bytes(item)) for item in items)
+    listed: list[Any] = document if key is None else document[key]
+    return iter(listed)
+
+
+def _outline(text: memoryview, depth: int) -> Any:
     """Keep small values, where errors and usage are, and cut large arrays to their first item."""
-    if len(json) <= _DECODE_WHOLE_BYTES // 8:
-        return _decode(json)
-    if json[0] == ord("["):
-        return [_outline(memoryview(_decode_first_item(json).item), depth - 1) if depth else None]
-    if json[0] == ord("{") and depth:
-        members = list(_decode_members(json).items())
+    if len(text) <= _DECODE_WHOLE_BYTES // 8:
+        return _decode(text)
+    if text[0] == ord("["):
+        return [_outline(memoryview(_decode_first_item(text).item), depth - 1) if depth else None]
+    if text[0] == ord("{") and depth:
+        members = list(_decode_members(text).items())
         del members[_OUTLINE_KEYS // 2 : -_OUTLINE_KEYS // 2]
         return {key: _outline(memoryview(value), depth - 1) for key, value in members}
+    if text[0] == ord('"'):  # A long error, such as a stack trace, is still an error.
+        return bytes(text[1:200]).decode(errors="replace")
     return None
+
+
+def _completions(text: str) -> list[str]:
+    """Ways to close JSON that may be cut short, starting with those that keep most of it."""
+    closers: list[str] = []
+    whole_until = 0
+    for token in _STRING_OR_PUNCTUATION.finditer(text):
+        mark = text[token.start()]
+        if mark in "[{":
+            closers.append("]" if mark == "[" else "}")
+        elif mark in "]}":
+            closers.pop()
+            if not closers:
+                return [text]
+        if mark != '"':
+            whole_until = token.start() if mark == "," else token.end()
+    ending = "".join(reversed(closers))
+    return [text + ending, f'{text}"{ending}', text[:whole_until] + ending]
 
 
 def dig(value: Any, *path: str) -> Any:
@@ -58,6 +112,13 @@ def dig(value: Any, *path: str) -> Any:
         else:
             return None
     return value
+
+
+def has_id(fields: dict[str, Any]) -> bool:
+    """An id marks an object as a record. JSON-RPC's only pairs a reply with its request."""
+    return "jsonrpc" not in fields and any(
+        fields.get(name) not in (None, "") for name in ("id", "_id", "Id", "ID", "uuid")
+    )
 
 
 def as_amount(value: Any) -> float | None:

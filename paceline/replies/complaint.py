@@ -25,6 +25,7 @@ _CODE_KEYS = (
     "__type",
     "type",
     "status",
+    "statusCode",
 )
 _MESSAGE_KEYS = ("message", "Message", "detail", "description", "error")
 # Words joined without spaces, or a short number. Addresses, ids and keys do not fit.
@@ -49,7 +50,9 @@ def read_complaint(document: Any, body: bytes) -> Complaint:
     errors = _error_objects(document)
     codes = [as_code(error.get(key)) for error in errors for key in _CODE_KEYS]
     texts = (error.get(key) for error in errors for key in _MESSAGE_KEYS)
-    message = next((text for text in texts if isinstance(text, str)), "")
+    message = next((text for text in texts if isinstance(text, str)), None)
+    if message is None:  # Jira's, and Shopify's and Rails's.
+        message = _first_text(dig(document, "errorMessages") or dig(document, "errors"))
     waits = (wait_s for error in errors if (wait_s := _wait_s(error)) is not None)
     return Complaint(
         [code for code in codes if code and code.lower() not in ("error", "fail")],
@@ -80,6 +83,15 @@ def _error_objects(document: Any) -> list[dict[str, Any]]:
         *_objects(dig(document, "parameters")),  # Telegram
         *_objects(document),
     ]
+
+
+def _first_text(value: Any) -> str:
+    """From a text, a list of texts, or a table of such lists by field."""
+    if isinstance(value, dict):
+        value = next(iter(value.values()), None)
+    if isinstance(value, list):
+        value = next(iter(value), None)
+    return value if isinstance(value, str) else ""
 
 
 def _objects(value: Any) -> list[dict[str, Any]]:

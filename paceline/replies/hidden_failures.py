@@ -1,44 +1,92 @@
-"""Telling when a 2xx reports a failure.
+"""Telling when a 2xx reports a failure, of the whole call or of one part of a batch.
 
 Only the places where protocols put errors are examined, since the rest may be the user's own data.
 """
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from paceline.replies.body import MAX_BODY_BYTES, dig
+from paceline.replies.body import MAX_SEARCHED_BYTES, all_items, dig, has_id
+from paceline.replies.echoes import Sent
 
 _TELLING_KEYS = frozenset({"ok", "success", "errors", "error", "status", "data"})
+# Some APIs always send an error object, with one of these codes for "no error".
+_NO_ERROR_CODES = (0, "0", "ok", "OK", 200)
 _WEBDAV_FAILURE = re.compile(rb"status>\s*HTTP/[\d.]{1,3} [45]\d\d")
 
+# The names of lists that hold one result for each part of a batch, and of those that may.
+_RESULTS = re.compile(r".*(responses?|results?)|operations", re.IGNORECASE)
+_PERHAPS_RESULTS = frozenset({"data", "items", "records", "entries", "messages", "rows"})
+# Fields that are set only if a part failed: AWS's, BigQuery's, Salesforce's and HubSpot's.
+_FAILURE_SUMMARIES = (
+    *("Failed", "FailedRecordCount", "FailedEntryCount", "FailedPutCount", "UnprocessedItems"),
+    *("insertErrors", "hasErrors", "numErrors"),
+)
+_STATUS_KEYS = ("status", "statusCode", "status_code", "httpStatusCode", "code")
+_FAILED_STATES = ("error", "ERROR", "fail", "failed", "FAILED", "failure", "rejected")
+_ERROR_STATUS = re.compile(r"[45]\d\d")
+_REPLY_KEYS = frozenset({"body", "headers", "httpHeaders", "response", "result"})
+# An object with any other field may be a record, whose status or error describes itself.
+_RESULT_KEYS = _REPLY_KEYS | {
+    *_STATUS_KEYS,
+    *("id", "index", "path", "method", "rev", "ok", "success", "error", "errors"),
+    *("message", "reason", "details"),
+}
 
-def find_failure(status: int, document: Any, body: bytes) -> str | None:
-    """Name the part of a 2xx body that reports a failure, if any does."""
-    if status == 207 and _has_failed_part(document, body):
-        return "partial failure"
+
+def find_failure(document: Any, body: bytes, sent: Sent, *, shows_record: bool) -> str | None:
+    """Name the field of a 2xx body that says that the call failed, if any does.
+
+    `shows_record` is for a 201 or a lookup, whose body is expected to be a record.
+    """
     if not isinstance(document, dict) or _TELLING_KEYS.isdisjoint(document):
         return None
-    for flag in ("ok", "success"):
-        if document.get(flag) is False:
-            return f"{flag} is false"
     if "data" in document and b"serErrors" in body and user_errors(document):
         return "userErrors"
-    if document.get("ok") is True or document.get("success") is True:
+    if shows_record and has_id(document) and not _gives_error(document):
         return None
-    if "id" in document and "jsonrpc" not in document:
-        return None  # A record, whose `errors` or `status` describe it and not the call.
+    return _failure_in(document) and _failure_in(document, _own_words(document, sent))
 
-    errors, error = document.get("errors"), document.get("error")
-    if errors is True or (errors and _lists_errors(errors, alone=len(document) == 1)):
-        return "errors"
-    if error and (error is True or len(document) == 1 or _is_error_object(error)):
-        return "error"
-    state = document.get("status")
-    if state in ("error", "ERROR", "fail") and ("message" in document or "code" in document):
-        return "error status"
-    if state in ("OVER_QUERY_LIMIT", "OVER_DAILY_LIMIT", "REQUEST_DENIED"):  # Google Maps
-        return "error status"
-    return None
+
+def has_failed_part(status: int, document: Any, body: bytes, sent: Sent) -> bool:
+    """Whether a write's reply is a batch's, and says that some of it failed."""
+    if status == 207:
+        if document is None:
+            return _WEBDAV_FAILURE.search(body, 0, MAX_SEARCHED_BYTES) is not None
+        if dig(document, "errors"):
+            return True
+    elif isinstance(document, dict) and has_id(document):
+        return False
+    if isinstance(document, dict):
+        summaries = [name for name in _FAILURE_SUMMARIES if document.get(name)]
+        if summaries and not sent.without_echo(document).keys().isdisjoint(summaries):
+            return True
+    for name, part in parts_of(status, document, body):
+        if status == 207 and (_gives_error(part) or _is_flagged(part) or error_status(part)):
+            return True
+        if _part_failed(name, part, sent):
+            return True
+    return False
+
+
+def parts_of(status: int, document: Any, body: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The objects that may be results of a batch's parts, each with the name of its list."""
+    names: list[str | None] = [None] if isinstance(document, list) else []
+    for name, value in document.items() if isinstance(document, dict) else ():
+        if isinstance(value, list) and (
+            status == 207 or name.lower() in _PERHAPS_RESULTS or _RESULTS.fullmatch(name)
+        ):
+            names.append(name)
+    for name in names:
+        for part in all_items(document, body, name):
+            if isinstance(part, dict):
+                yield name or "", part
+
+
+def error_status(part: dict[str, Any]) -> int | None:
+    stated = (str(part[key]) for key in _STATUS_KEYS if isinstance(part.get(key), int | str))
+    return next((int(text) for text in stated if _ERROR_STATUS.fullmatch(text)), None)
 
 
 def user_errors(document: Any) -> list[Any]:
@@ -51,6 +99,70 @@ def user_errors(document: Any) -> list[Any]:
     return []
 
 
+def _failure_in(fields: dict[str, Any], own: dict[str, Any] | None = None) -> str | None:
+    """`own` holds those of the fields that are no echo of the request. By default, all are."""
+    own = fields if own is None else own
+    for flag in ("ok", "success"):
+        if own.get(flag) is False:
+            return f"{flag} is false"
+    if own.get("ok") is True or own.get("success") is True:
+        return None
+    if has_id(fields):
+        return None  # A record, whose `errors` or `status` describe it and not the call.
+
+    errors, error, alone = own.get("errors"), own.get("error"), len(fields) == 1
+    if errors is True or (errors and _lists_errors(errors, alone=alone)):
+        return "errors"
+    if error is True or _is_error_object(error) or (alone and error and _gives_error(own)):
+        return "error"
+    state = own.get("status")
+    if state in ("error", "ERROR", "fail") and ("message" in own or "code" in own):
+        return "error status"
+    if state in ("OVER_QUERY_LIMIT", "OVER_DAILY_LIMIT", "REQUEST_DENIED"):  # Google Maps
+        return "error status"
+    return None
+
+
+def _part_failed(list_name: str, part: dict[str, Any], sent: Sent) -> bool:
+    """A bare `"success": false` or `"status": 404` is not enough, since records have those too."""
+    is_reply = not _REPLY_KEYS.isdisjoint(part) and list_name.lower() not in _PERHAPS_RESULTS
+    lists_results = bool(_RESULTS.fullmatch(list_name))
+    is_result = part.keys() <= _RESULT_KEYS
+
+    def failed(own: dict[str, Any]) -> bool:
+        if _is_flagged(own):
+            explained = _gives_error(own) or (is_result and bool(own.get("message")))
+            return explained or (is_result and lists_results)
+        if error_status(own) and (is_reply or (is_result and lists_results)):
+            return True
+        if _gives_error(own) and own.get("ok") is not True and own.get("success") is not True:
+            if is_result and (lists_results or "reason" in own):  # CouchDB gives a reason.
+                return True
+            if not has_id(part) and (error_status(own) or own.get("status") in _FAILED_STATES):
+                return True
+        return _failure_in(part, own) is not None
+
+    # Where each part is a reply of its own, its id is the request's and marks no record.
+    if is_reply and list_name.lower().endswith(("response", "responses")):
+        return failed(part)
+    return failed(part) and failed(_own_words(part, sent))
+
+
+def _own_words(fields: dict[str, Any], sent: Sent) -> dict[str, Any]:
+    """Beside an error of the API's own, a flag is meant, even if the job happens to have it too."""
+    own = sent.without_echo(fields)
+    return fields if _gives_error(own) else own
+
+
+def _is_flagged(fields: dict[str, Any]) -> bool:
+    return fields.get("ok") is False or fields.get("success") is False
+
+
+def _gives_error(fields: dict[str, Any]) -> bool:
+    error = fields.get("error")
+    return bool(fields.get("errors") or (error and dig(error, "code") not in _NO_ERROR_CODES))
+
+
 def _lists_errors(errors: Any, *, alone: bool) -> bool:
     if isinstance(errors, list):
         return alone or isinstance(errors[0], dict)
@@ -58,30 +170,8 @@ def _lists_errors(errors: Any, *, alone: bool) -> bool:
 
 
 def _is_error_object(error: Any) -> bool:
-    # Some APIs always send the object, with code 0 for "no error".
     return (
         isinstance(error, dict)
-        and error.get("code") not in (0, "0", "ok", "OK", 200)
+        and error.get("code") not in _NO_ERROR_CODES
         and bool(error.get("code") or error.get("message") or error.get("type"))
-    )
-
-
-def _has_failed_part(document: Any, body: bytes) -> bool:
-    if document is None:
-        return _WEBDAV_FAILURE.search(body, 0, MAX_BODY_BYTES) is not None
-    if dig(document, "errors") or dig(document, "numErrors"):
-        return True
-    lists = document.values() if isinstance(document, dict) else [document]
-    return any(_part_failed(part) for parts in lists if isinstance(parts, list) for part in parts)
-
-
-def _part_failed(part: Any) -> bool:
-    if not isinstance(part, dict):
-        return False
-    status = part.get("status", part.get("statusCode"))
-    return bool(
-        part.get("error")
-        or part.get("errors")
-        or part.get("success") is False
-        or (isinstance(status, int) and 400 <= status < 600)
     )

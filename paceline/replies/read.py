@@ -6,6 +6,7 @@ from typing import Any, cast
 from msgspec import structs
 
 from paceline.replies.body import decode_json
+from paceline.replies.echoes import Sent
 from paceline.replies.headers import pick_headers
 from paceline.replies.quotas import read_quotas
 from paceline.replies.reply import Outcome, Quota, Reply
@@ -13,10 +14,12 @@ from paceline.replies.rules import Rule
 from paceline.replies.times import ApiClock
 from paceline.replies.usage import read_cost_bucket, read_tokens_used
 from paceline.replies.verdict import (
+    LOOKUPS,
     SENT_TO_SIGN_IN,
     Verdict,
     judge_2xx,
     judge_error,
+    judge_page,
     judge_redirect,
 )
 from paceline.replies.vocabulary import FAIL, Blocked, Meaning
@@ -36,14 +39,19 @@ def read_reply(
     *,
     rules: Sequence[Rule] = (),
     method: str = "",
+    request_body: bytes = b"",
+    expects_json: bool = False,
 ) -> Reply:
     """Say what an HTTP reply means. Never raises, whatever the API sent.
 
     `now` is when the reply arrived, in epoch seconds. The first of `rules` that matches
-    overrides the built-in judgement. `method` is the request's, without which `outcome_lost`
-    and `not_found` are never set.
+    overrides the built-in judgement.
+
+    The rest describes the request. Without `method`, `outcome_lost` and `not_found` are never set.
+    `request_body` tells an echo of the job from an error, and `expects_json` says that a web page
+    is not the answer that was asked for.
     """
-    method = method.upper()
+    method, sent = method.upper(), Sent(request_body)
     picked = pick_headers(headers, rules)
     clock = ApiClock(now, picked.named.get("date"))
     quotas = read_quotas(picked, clock)
@@ -61,13 +69,15 @@ def read_reply(
         status in (429, 503) or not _repeats_a_reset(retry_after_s, quotas)
     )
     if 200 <= status < 300:
-        verdict = judge_2xx(status, picked.named, document, body_bytes)
+        verdict = judge_page(status, body_bytes, method, expects_json) or judge_2xx(
+            status, picked.named, document, body_bytes, method, sent
+        )
     elif 300 <= status < 400:
         verdict = judge_redirect(status, picked.named, method)
     else:
         spent = any(map(_is_spent, quotas))
         verdict = judge_error(
-            status, picked.named, document, body_bytes, spent=spent, waits=asks_to_wait
+            status, picked.named, document, body_bytes, sent, spent=spent, waits=asks_to_wait
         )
     if rules:
         verdict = _apply_rules(rules, verdict, status, headers, document, body_bytes)
@@ -140,7 +150,7 @@ def _build_reply(
         blocked=verdict.meaning.blocked,
         overloaded=status in (503, 529) and outcome is Outcome.RETRY,
         crashed=status == 500 and outcome is Outcome.RETRY,
-        not_found=status in (404, 410) and method in ("GET", "HEAD") and verdict.meaning == FAIL,
+        not_found=status in (404, 410) and method in LOOKUPS and verdict.meaning == FAIL,
         # The other methods are idempotent, so a repeat does no harm.
         outcome_lost=verdict.meaning.unsure and method in ("POST", "PATCH"),
         tokens_used=tokens_used,

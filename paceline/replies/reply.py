@@ -50,7 +50,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     overloaded: bool = False
     """A 503 or 529, which may be a limiter or an outage."""
     crashed: bool = False
-    """A 500: the API is up, and the job itself may be what breaks it."""
+    """A 500, an exception or a failed command: the job itself may be the cause."""
     not_found: bool = False
     """A lookup found nothing. That is an answer about the job, never a sign of a broken lane."""
     outcome_lost: bool = False

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import msgspec
 from msgspec import Struct
 
-from paceline.replies.body import MAX_BODY_BYTES, dig
+from paceline.replies.body import MAX_SEARCHED_BYTES, dig
 from paceline.replies.reply import Outcome
 from paceline.replies.times import TimeFormat
 
@@ -65,7 +65,7 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
         if self.field is not None and not self._accepts(dig(document, *self.field.split("."))):
             return False
         if self.text is not None:
-            return self.text.lower() in body[:MAX_BODY_BYTES].decode(errors="replace").lower()
+            return self.text.lower() in body[:MAX_SEARCHED_BYTES].decode(errors="replace").lower()
         return True
 
     def _accepts(self, value: Any) -> bool:

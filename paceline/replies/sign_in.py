@@ -16,6 +16,17 @@ _PATH = re.compile(
 )
 _HOST = re.compile(rf"({_SIGN_IN})\..+\..+|accounts\.google\.com")
 
+_MOST_PAGE_BYTES = 256 * 1024
+_SHORT_PAGE_CHARS = 1000
+_PAGE = re.compile(
+    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<(!doctype\s+html|html[\s>])", re.I
+)
+_PASSWORD_FIELD = re.compile(r"""<input\b[^<>]*\b(type|name)=["']?password""", re.IGNORECASE)
+_FORM_ACTION = re.compile(r"""<form\b[^<>]*\baction=["']?([^"'\s<>]+)""", re.IGNORECASE)
+_HEADING = re.compile(r"<(?:title|h1|h2)\b[^<>]*>([^<]*)", re.IGNORECASE)
+_LINK_OR_TAG = re.compile(r"<a\b.*?</a>|<[^<>]*>", re.IGNORECASE | re.DOTALL)
+_WORDS = re.compile(r"\b(log|sign)[ -]?(in|on)\b|session (has )?expired", re.IGNORECASE)
+
 
 def is_sign_in_url(location: str) -> bool:
     """Whether a redirect's `Location`, absolute or relative, leads to a sign-in page."""
@@ -32,3 +43,19 @@ def is_sign_in_url(location: str) -> bool:
         or "SAMLRequest" in parameters
         or {"client_id", "redirect_uri"} <= parameters
     )
+
+
+def is_page(body: bytes) -> bool:
+    """Whether a body is a whole HTML document, whatever its `Content-Type` says."""
+    return _PAGE.match(body, 0, 4096) is not None
+
+
+def signs_of_sign_in(page: bytes) -> int:
+    """Counts two signs: that the page has a field for signing in, and that it says so."""
+    html = page[:_MOST_PAGE_BYTES].decode(errors="replace")
+    actions = _FORM_ACTION.findall(html)
+    has_form = bool(_PASSWORD_FIELD.search(html)) or any(map(is_sign_in_url, actions))
+    headings = _HEADING.findall(html)
+    if len(html) <= _SHORT_PAGE_CHARS:  # All of it counts, but for links such as a menu's.
+        headings.append(_LINK_OR_TAG.sub(" ", html))
+    return has_form + any(map(_WORDS.search, headings))

@@ -40,6 +40,7 @@ STATUSES = {
     423: RETRY,
     425: RETRY,
     429: THROTTLED,
+    477: THROTTLED,  # HubSpot, while it moves an account between data centres
     501: FAIL,
     505: FAIL,
     511: BAD_CREDENTIALS,
@@ -76,6 +77,7 @@ CODES = _table(
         too_many_requests TooManyRequestsException REQUEST_LIMIT_EXCEEDED M_LIMIT_EXCEEDED
         throttled Throttling ThrottlingException ThrottledException RequestThrottled
         RequestThrottledException ProvisionedThroughputExceededException SlowDown
+        quotaExceeded sharingRateLimitExceeded TooManyJobs activityLimitReached ApplicationThrottled
         """,
     ),
     (
@@ -83,6 +85,7 @@ CODES = _table(
         """
         insufficient_quota insufficient_credits enforced_spend_limit_reached
         billing_hard_limit_reached billing_not_active BILLING_DISABLED
+        PUBLIC_API_BILLING_LIMIT_EXCEEDED
         """,
     ),
     (
@@ -93,10 +96,31 @@ CODES = _table(
         InvalidClientTokenId UnrecognizedClientException
         """,
     ),
-    (RETRY, "lock_timeout idempotency_key_in_use ABORTED RequestTimeout overloaded_error"),
+    (RETRY, "RequestTimeout overloaded_error"),
+    # Conflicts that pass, such as a record that another call has locked.
+    (RETRY, "lock_timeout idempotency_key_in_use"),  # Stripe
+    (RETRY, "UNABLE_TO_LOCK_ROW SERVER_UNAVAILABLE"),  # Salesforce
+    (
+        RETRY,
+        "TOO_MANY_PARALLEL_REQUESTS_FOR_THIS_PRODUCT IDEMPOTENCY_CONCURRENT_REQUEST",
+    ),  # Shopify
+    (RETRY, "RETRIABLE_ERROR"),  # Airtable
+    (RETRY, "team_added_to_org"),  # Slack
+    (RETRY, "DatabaseConflict"),  # Zendesk
+    (RETRY, "ABORTED CONCURRENT_MODIFICATION concurrentAccess resourceNotReady"),  # Google
+    (
+        RETRY,  # Microsoft Graph
+        """
+        Directory_ConcurrencyViolation ErrorIrresolvableConflict IrresolvableConflict
+        ConcurrentItemSave ErrorTooManyObjectsOpened ErrorServerBusy
+        """,
+    ),
     # Stripe's 402 is about one customer's card or one request, not about our account.
     (FAIL, "card_error card_declined"),
 )
+
+# Notion's. Other spellings, such as `ConflictError`, usually mean that the record exists.
+EXACT_CODES = {"conflict_error": RETRY}
 
 # Under an error status these may be about the job, or add nothing. Under a 2xx they are all we get.
 CODES_UNDER_2XX = CODES | _table(
@@ -115,8 +139,20 @@ META_CODES = _table((THROTTLED, "4 17 32 613 80004 130429"), (BAD_CREDENTIALS, "
 # How a message begins where the codes mislead, and the code that it should have had.
 OPENINGS = {
     "Your credit balance is too low": (NO_CREDIT, "credit_too_low"),  # Anthropic's 400
+    "You have reached your specified .*usage limit": (NO_CREDIT, "usage_limit_reached"),  # The same
+    "Your prepayment credits are depleted": (NO_CREDIT, "credit_too_low"),  # Gemini's 429
     "Request too large for": (FAIL, "request_too_large"),  # OpenAI's 429: it can never fit
+    r"This \w+ is currently being modified": (RETRY, "being_modified"),  # Shopify's 409 and 422
+    "Base branch was modified": (RETRY, "being_modified"),  # GitHub's 405
+    "was submitted too quickly": (THROTTLED, "submitted_too_quickly"),  # GitHub's 422
 }
+
+# How a 409 with no known code, such as Jira's, says that it will pass.
+PASSING_CONFLICT = re.compile(
+    r"(try again|retry)( later| shortly| in |\W*$)|conflicting update|concurrent|simultaneous"
+    r"|being (modified|updated|processed)",
+    re.IGNORECASE,
+)
 
 # Anchored, because further on a message may be quoting the job.
 THROTTLE_OPENING = re.compile(

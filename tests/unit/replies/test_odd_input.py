@@ -16,6 +16,7 @@ CASES = json.loads(Path(__file__).with_name("replies.json").read_text())
 HEADERS = [header for case in CASES for header in case["headers"].items()]
 BODIES = [json.loads(case["body"]) for case in CASES if case["body"].startswith(("{", "["))] + [
     {"data": {"a": {"userErrors": [{"code": "TAKEN"}]}}, "usage": {"input_tokens": 1}},
+    [{"success": False, "errors": [{"statusCode": "X"}], "body": {"error": {"code": 1}}}],
     {"status": "error", "code": 1, "results": [{"status": 400}], "retry_after_ms": 1},
 ]
 ODD_TEXT = [
@@ -54,7 +55,10 @@ def test_mangled_replies(seed):
         body = rng.choice([body, body, body, body[: len(body) // 2], rng.randbytes(20)])
         status = rng.choice([200, 200, 207, 400, 403, 429, 503, rng.randrange(1000)])
 
-        reply = read_reply(status, headers, body, NOW, rules=rng.choice([(), RULES]))
+        sent = json.dumps(mangle_json(rng, rng.choice(BODIES))).encode()
+        request = {"method": rng.choice(["GET", "POST"]), "request_body": rng.choice([sent, body])}
+
+        reply = read_reply(status, headers, body, NOW, rules=rng.choice([(), RULES]), **request)
 
         waits = [reply.wait_s, reply.retry_after_s, *(quota.reset_s for quota in reply.quotas)]
         assert all(wait is None or 0 <= wait <= MAX_WAIT_S for wait in waits)

@@ -1,0 +1,188 @@
+"""A 2xx that reports a failure, and a record that only looks like one."""
+
+import json
+
+import pytest
+
+from paceline.replies import read_reply
+
+
+def encoded(body):
+    return body if isinstance(body, bytes) else json.dumps(body).encode()
+
+
+def read(body, status=200, method="POST", sent=b""):
+    return read_reply(
+        status, {}, encoded(body), 0, method=method, request_body=encoded(sent), expects_json=True
+    )
+
+
+ERRORS = [{"statusCode": "REQUIRED_FIELD_MISSING", "message": "Name"}]
+ENVELOPES = {
+    "Kinto": ("responses", {"status": 201, "body": {}}, {"status": 400, "path": "/", "body": {}}),
+    "Graph": ("responses", {"id": "1", "status": 204}, {"id": "2", "status": 404}),
+    "Salesforce": (None, {"id": "1", "success": True}, {"success": False, "errors": ERRORS}),
+    "Salesforce update": (None, {"success": True}, {"id": "2", "success": False, "errors": ERRORS}),
+    "Salesforce composite": (
+        "compositeResponse",
+        {"httpStatusCode": 201, "body": {}},
+        {"httpStatusCode": 400, "body": [], "referenceId": "b"},
+    ),
+    "Meta": (None, {"code": 200, "body": "{}"}, {"code": 400, "headers": [], "body": "{}"}),
+    "JSON-RPC": (
+        None,
+        {"jsonrpc": "2.0", "id": 1, "result": 1},
+        {"jsonrpc": "2.0", "id": 2, "error": {"code": -32602}},
+    ),
+    "GraphQL": (None, {"data": {}}, {"data": None, "errors": [{"message": "No"}]}),
+    "CouchDB": (None, {"ok": True, "id": "a"}, {"id": "b", "error": "conflict", "reason": "x"}),
+    "SCIM": ("Operations", {"status": "201"}, {"bulkId": "b", "status": "409", "response": {}}),
+    "Google": ("responses", {}, {"error": {"code": 3, "message": "Bad image"}}),
+    "Zoho": ("data", {"status": "success"}, {"status": "error", "code": "INVALID_DATA"}),
+    "by row": ("results", {"row": 1}, {"row": 2, "status": "failed", "error": "No email"}),
+}
+
+
+@pytest.mark.parametrize("size", [2, 10_000])
+@pytest.mark.parametrize("name", ENVELOPES)
+def test_a_failed_part_fails_the_job_wherever_it_is(name, size):
+    key, good, bad = ENVELOPES[name]
+
+    def cause(parts):
+        return read({key: parts} if key else parts).cause
+
+    assert cause([good] * size) == ""
+    assert cause([good] * size + [bad, good]) == "HTTP 200: partial failure"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"Successful": [{"Id": "1"}], "Failed": [{"Id": "2", "Code": "X"}]},
+        {"FailedRecordCount": 1, "Records": []},
+        {"UnprocessedItems": {"table": [{}]}},
+        {"kind": "bigquery#tableDataInsertAllResponse", "insertErrors": [{"index": 1}]},
+        {"hasErrors": True, "results": []},
+        {"success": True, "results": [{"success": True}, {"success": False}]},
+    ],
+    ids=str,
+)
+def test_a_summary_of_failed_parts(body):
+    assert read(body).cause == "HTTP 200: partial failure"
+
+
+@pytest.mark.parametrize(
+    ("part", "outcome"),
+    [
+        ({"success": False, "errors": [{"statusCode": "UNABLE_TO_LOCK_ROW"}]}, "retry"),
+        ({"status": 429, "body": {}}, "throttled"),
+    ],
+)
+def test_only_a_batch_of_one_part_is_sent_again(part, outcome):
+    assert read({"responses": [part]}).outcome == outcome
+    assert read({"responses": [part, {"status": 200}]}).outcome == "fail"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"results": [{"id": 1, "url": "/gone", "status": 404}]},
+        {"items": [{"status": 500}]},
+        {"data": [{"id": 1, "code": 404, "body": "Not found"}]},
+        [{"id": 1, "name": "build", "success": False}],
+        [{"id": 1, "name": "build", "status": "failed", "error": "Out of memory"}],
+        {"id": 7, "results": [{"success": False, "error": "timeout"}]},
+        {"name": "nightly", "checks": [{"success": False, "error": "timeout"}]},
+        {"responses": [{"status": 200, "body": {"status": 404}}]},
+        {"results": [{"error": None}, {"errors": []}, {"error": {"code": 0}}]},
+        {"Failed": [], "FailedRecordCount": 0, "UnprocessedItems": {}},
+    ],
+    ids=str,
+)
+def test_a_records_own_fields_fail_nothing(body):
+    assert read(body).outcome == "success"
+
+
+def test_a_lookup_returns_records_and_not_parts():
+    assert read([{"success": False, "error": "timeout"}], method="GET").outcome == "success"
+    assert read({"id": 7, "success": False}, method="GET").outcome == "success"
+    assert read({"success": False}, method="GET").outcome == "fail"
+
+
+LOG = {"status": 500, "body": "Oops", "success": False, "error": "timeout"}
+
+
+@pytest.mark.parametrize(
+    ("sent", "body", "outcome"),
+    [
+        ({"success": False, "n": 1}, {"id": 7, "success": False}, "success"),
+        ({"success": "FALSE"}, {"id": 7, "success": False}, "success"),
+        (b"ok=false&n=1", {"ok": False, "n": 1}, "success"),
+        ({"run": {"ok": False}}, {"id": 7, "ok": False}, "success"),
+        ({"status": "error", "message": "x"}, {"status": "error", "message": "x"}, "success"),
+        ({"error": {"code": 429}}, {"error": {"code": 429}}, "success"),
+        ([LOG, LOG], [{"id": 1, **LOG}, {"id": 2, **LOG}], "success"),
+        ({"success": True}, {"id": 7, "success": False}, "fail"),
+        ({"success": False, "n": 1}, {"success": False, "message": "Bad n"}, "fail"),
+        ({"ok": False}, {"ok": False, "error": "no_text"}, "fail"),
+        ({"ok": False}, {"id": 7, "ok": False, "error": "no_text"}, "fail"),
+        ({"ok": False, "n": 1}, {"ok": False, "n": 1, "error": "no_text"}, "fail"),
+        ([LOG], [{"id": 1, "success": False, "errors": ERRORS}], "fail"),
+        ({"requests": [{"body": LOG}]}, {"responses": [{"id": "1", **LOG}]}, "fail"),
+    ],
+    ids=str,
+)
+def test_an_echo_of_the_request_is_not_the_apis_word(sent, body, outcome):
+    assert read(body, sent=sent).outcome == outcome
+
+
+def test_a_created_record_is_a_success_unless_it_comes_with_errors():
+    assert read({"id": 7, "success": False}, 201).outcome == "success"
+    assert read({"id": 7, "success": False, "errors": ERRORS}, 201).outcome == "fail"
+
+
+def test_a_cause_holds_no_value_of_the_job():
+    def cause(plan):
+        return read({"code": plan, "error": "unknown_plan"}, 422, sent={"plan": plan}).cause
+
+    assert cause("gold") == cause("silver") == "HTTP 422: unknown_plan"
+
+
+def test_a_failure_is_seen_wherever_the_reply_is_cut_after_it():
+    start = b'{"ok":false'
+    whole = start + rb',"error":"n\"o\u00e9","de":[1.5e3,{"a":null},[true]],"z":"' + "é".encode()
+    assert {read(whole[:n]).outcome for n in range(len(start), len(whole) + 1)} == {"fail"}
+    whole = whole.replace(b"false", b"true")
+    assert {read(whole[:n]).outcome for n in range(len(whole) + 1)} == {"success"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"data":"' + b"x" * 5_000_000 + b'","ok":false}',
+        b'{"ok":false,"data":"' + b"x" * 5_000_000,
+        b'{"error":"' + b"x" * 100_000 + b'"}',
+        b'{"responses":[' + b'{"status":200},' * 9000 + b'{"status":400},{"sta',
+        b'{"ok":false,"n":' + b"9" * 5000 + b"}",
+        b'{"ok":false,"error":"caf\xe9\n","score":NaN}',
+    ],
+    ids=lambda body: str(body[:30]),
+)
+def test_a_failure_is_seen_in_a_large_or_flawed_reply(body):
+    assert read(body).outcome == "fail"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        b'\xef\xbb\xbf\n<!doctype html><title>Anmelden</title><input id=p type="password">',
+        b'<!-- v2 --><html lang="en"><head><title>Sign In | Acme</title>',
+        b"<html><body><p>Your session has expired.</p></body></html>",
+        b'<HTML><FORM method=post action="/users/sign_in"></FORM></HTML>',
+    ],
+)
+@pytest.mark.parametrize("status", [200, 203])
+def test_a_sign_in_page_reads_like_a_401(page, status):
+    reply = read(page, status)
+    assert (reply.outcome, reply.blocked, reply.outcome_lost) == ("fail", "credentials", False)
+    assert reply.cause == f"HTTP {status}: a sign-in page"
