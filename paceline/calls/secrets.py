@@ -7,37 +7,63 @@ import re
 import time
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 from urllib.parse import quote, quote_plus
 
-from paceline.calls.credentials import names, secret_manager
-from paceline.calls.credentials.renewal import CredentialError, Issued
+import msgspec
 
-__all__ = ["MASK", "CredentialError", "Wallet", "expand", "mask", "missing", "resolve", "stored_as"]
+from paceline.calls.credentials import names, secret_manager
+from paceline.calls.credentials.renewal import CredentialError, Issued, Renewing
+
+__all__ = [
+    "MASK",
+    "CredentialError",
+    "Wallet",
+    "expand",
+    "mask",
+    "mask_reply",
+    "missing",
+    "resolve",
+    "stored_as",
+]
+
+T = TypeVar("T")
 
 MASK: Final = "[secret]"
 PATH_SAFE: Final = "/:@!$&'()*+,;="
 """What a secret may keep unencoded in a URL's path."""
 _SHORTEST_MASKED: Final = 6  # Masking a shorter value would mostly hit innocent text.
 _CORE: Final = re.compile(r"(?:bearer|basic|token) +(.+)|https?://[^/]+/(.{20,})", re.IGNORECASE)
+_JSON_VALUE: Final = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*')
+_SHORT_LIFE_S: Final = 0.5
 
 
 class Wallet:
     """The secrets that went into one call, so as to mask them and to renew them on a 401."""
 
-    __slots__ = ("issued", "key", "values")
+    __slots__ = ("issued", "key", "values", "waited_s")
 
     def __init__(self, key: str, known: Iterable[str] = ()) -> None:
         self.key = key
         self.values = list(known)
         self.issued: list[Issued[Any]] = []
+        self.waited_s = 0.0
+        """The time spent waiting for credentials that the next call will find ready."""
+
+    def take(self, source: Renewing[T]) -> T:
+        asked_at = time.monotonic()
+        self.issued.append(issued := source.get())
+        now = time.monotonic()
+        # If every call has to wait anew, giving this one up would mean that none is ever made.
+        if issued.renew_at > now + _SHORT_LIFE_S:
+            self.waited_s += now - asked_at
+        return issued.value
 
     def resolve(self, name: str) -> str:
         """`{key}` in the name selects one tenant's credential, and never falls back to another."""
         name = names.for_key(name, self.key)
         if secret := stored_as(name):
-            self.issued.append(issued := secret_manager.latest(secret))
-            value = issued.value
+            value = self.take(secret_manager.latest(secret))
         elif not (value := os.environ.get(name, "").strip()):
             raise CredentialError(f"the environment variable {name} is not set")
         self.values.append(value)
@@ -88,6 +114,37 @@ def mask(text: bytes, secrets: Iterable[str]) -> bytes:
     for spelling in _spellings(tuple(secrets)):
         text = text.replace(spelling, MASK.encode())
     return text
+
+
+def mask_reply(body: bytes, secrets: Iterable[str], *, cut: bool = False) -> bytes:
+    """Like `mask`, but JSON stays valid, and a body that was `cut` keeps no start of a secret."""
+    secrets = tuple(secrets)
+    spellings = _spellings(secrets)
+    masked = mask(body, secrets)
+    if cut:
+        starts = (text[:n] for text in spellings for n in range(_SHORTEST_MASKED, len(text)))
+        if start := max(filter(masked.endswith, starts), key=len, default=b""):
+            return masked.removesuffix(start) + MASK.encode()
+    if masked == body or _is_json(masked) or not _is_json(body):
+        return masked
+    hidden = f'"{MASK}"'.encode()
+
+    def mask_value(found: re.Match[bytes]) -> bytes:
+        if not found[0].startswith(b'"'):  # Digits inside a longer number are chance, not an echo.
+            return hidden if found[0] in spellings else found[0]
+        text = mask(found[0], secrets)
+        return text if text == found[0] or _is_json(text) else hidden
+
+    # Only a secret with a quote in it can reach across values. Hiding it matters more than syntax.
+    return mask(_JSON_VALUE.sub(mask_value, body), [text for text in secrets if '"' in text])
+
+
+def _is_json(text: bytes) -> bool:
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (msgspec.DecodeError, RecursionError):
+        return False
+    return True
 
 
 @lru_cache(maxsize=4096)

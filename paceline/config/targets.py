@@ -7,7 +7,7 @@ from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, Struct
 
-from paceline.calls.action import Action
+from paceline.calls.action import MAX_REPLY_BYTES, Action
 from paceline.calls.command.action import CommandAction
 from paceline.calls.http.action import HttpAction
 from paceline.calls.python.action import PythonAction, WorkersAction
@@ -31,6 +31,7 @@ NAME: Final = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 MAX_CONCURRENCY: Final = 1000
 GROUP_TIMEOUT_S: Final = 86400
 """The default for a task or command on a worker, which has no platform to cut it short."""
+GROUP_REPLY_MB: Final = MAX_REPLY_BYTES // 1_000_000
 ACTIONS: Final[dict[str, type[Struct]]] = {"url": HttpAction, "command": CommandAction}
 """The key that marks each kind of target, and the settings that go with it."""
 
@@ -68,6 +69,10 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
             found = self.action.timeout
             problem = f"expected at most {MAX_CALL_S} s without a group, found {found:g} s"
             raise Invalid("timeout", problem)
+        action = self.action
+        if self.group and isinstance(action, HttpAction) and action.max_reply_mb > GROUP_REPLY_MB:
+            problem = f"expected at most {GROUP_REPLY_MB} with a group, found {action.max_reply_mb}"
+            raise Invalid("max_reply_mb", problem)
         for key, texts in (("limits", self.limits), ("overall_limits", self.overall_limits)):
             try:
                 parse_limits(texts)
@@ -125,6 +130,8 @@ def _read(
     own = {key: value for key, value in table.items() if key not in _COMMON}
     if table.get("group") and kind in (PythonAction, CommandAction):
         own.setdefault("timeout", GROUP_TIMEOUT_S)
+    if table.get("group") and kind is HttpAction:
+        own.setdefault("max_reply_mb", GROUP_REPLY_MB)
     action = read_table(kind, own, where, **given)
     settings = {"quota": name} | {key: value for key, value in table.items() if key in _COMMON}
     return read_table(Target, settings, where, name=name, action=action)

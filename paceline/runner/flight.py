@@ -8,6 +8,8 @@ from paceline.runner.clock import Offset
 
 _OVERDUE_GRACE_S: Final = 2.0
 _PERMIT_KEEPS_S: Final = 2.0
+_CREDENTIALS_WAIT_S: Final = 0.05
+"""Short, because all the calls that wait for one token would then leave in the same instant."""
 
 
 class Flight(NamedTuple):
@@ -26,7 +28,8 @@ class Flight(NamedTuple):
         cls, lane: str, claim: Claim, timeout_s: float, asked_at: float, now: float, offset: Offset
     ) -> Self:
         start_by = min(now + _PERMIT_KEEPS_S, asked_at + LEASE_S)
-        return cls(lane, Call(claim), now, start_by, now + timeout_s + _OVERDUE_GRACE_S, offset)
+        call = Call(claim, _CREDENTIALS_WAIT_S)
+        return cls(lane, call, now, start_by, now + timeout_s + _OVERDUE_GRACE_S, offset)
 
     def report(self, result: Result, sent_at: float, answered_at: float) -> Report:
         claim = self.call.claim

@@ -15,6 +15,8 @@ _PATIENCE_S: Final = 0.04
 _LARGE_BYTES: Final = 1_000_000
 _LARGE_PATIENCE_S: Final = 1.0
 """Such a reply takes as long to publish as to store, and holds up the outcomes behind it."""
+_LARGEST_BYTES: Final = 6_500_000
+"""A larger reply would not fit a Pub/Sub message in base64, so only the store can take it."""
 _RETRY_S: Final = 0.2
 log = EventLog(__name__)
 
@@ -31,8 +33,9 @@ class Outbox:
 
     def insure(self, lane: str, report: Report) -> None:
         """Sends an outcome until that works, unless the store takes it first."""
-        line = self._large if len(report.result.body) > _LARGE_BYTES else self._small
-        line.add(lane, [report], key=id(report))
+        if (size := len(report.result.body)) <= _LARGEST_BYTES:
+            line = self._large if size > _LARGE_BYTES else self._small
+            line.add(lane, [report], key=id(report))
 
     def forget(self, reports: Iterable[Report]) -> None:
         keys = list(map(id, reports))

@@ -157,3 +157,14 @@ def test_an_outcome_waits_neither_for_other_news_nor_for_a_large_reply():
     release.set()
     outbox.close()
     assert sorted(sent) == ["large", "news", "small"]
+
+
+def test_a_reply_too_large_for_a_message_is_left_to_the_store():
+    sent = []
+    outbox = Outbox(sent.extend)
+    for lane, size in (("huge", 17_000_000), ("large", 4_000_000)):
+        outbox.insure(
+            lane, Report(1, "token", Result(Reply(Outcome.SUCCESS), 200, b"x" * size), 0, 0)
+        )
+    outbox.close()
+    assert sent == ["large"]

@@ -2,7 +2,9 @@
 
 import base64
 import sys
+import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import parse_qsl
 
 import pytest
@@ -13,6 +15,7 @@ from paceline.calls.credentials.auth import Auth
 from paceline.calls.credentials.oauth import OAuthGrant
 from paceline.calls.credentials.renewal import CredentialError
 from paceline.config.settings import Settings
+from paceline.jobs.claims import UNSTARTED
 from tests.support.api import Api
 from tests.support.calling import call
 from tests.support.waiting import wait_until
@@ -21,6 +24,11 @@ from tests.support.waiting import wait_until
 @pytest.fixture(autouse=True)
 def no_rest(monkeypatch):
     monkeypatch.setattr(renewal, "REST_S", 0)
+
+
+@pytest.fixture(autouse=True)
+def own_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("PACELINE_FOLDER", str(tmp_path))
 
 
 @pytest.fixture
@@ -221,11 +229,72 @@ def test_a_refresh_token_that_cannot_be_saved_is_kept_until_it_can(
     other.fetch()
 
 
-def test_a_spent_refresh_token_from_the_environment_names_the_way_out(provider, monkeypatch):
+def test_a_single_use_refresh_token_outlasts_its_process_in_a_private_file(
+    provider, monkeypatch, tmp_path
+):
     monkeypatch.setenv("REFRESH", "refresh-0")
-    instance(provider, "${REFRESH}").fetch()
-    with pytest.raises(CredentialError, match=r"invalid_grant: .* single-use .*\$\{secret:NAME}"):
-        instance(provider, "${REFRESH}").fetch()
+    one = instance(provider, "${REFRESH}")
+    one.fetch()
+    provider.auth["scope"] = "edited"
+    instance(provider, "refresh-0").fetch()
+    one.fetch()
+    assert [form["refresh_token"] for form in provider.forms] == [f"refresh-{n}" for n in range(3)]
+    files = list((tmp_path / ".paceline/refresh-tokens").iterdir())
+    assert {file.read_text() for file in files} == {"", "refresh-3"}
+    assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
+    assert (tmp_path / ".paceline/.gitignore").read_text() == "*\n"
+
+
+def test_instances_in_one_folder_take_turns_to_spend_a_refresh_token(provider):
+    grants = [instance(provider, "refresh-0") for _ in range(6)]
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(OAuthGrant.fetch, grants))
+    assert [form["refresh_token"] for form in provider.forms] == [f"refresh-{n}" for n in range(6)]
+
+
+def test_where_no_file_can_be_written_the_process_keeps_the_token(provider, tmp_path, caplog):
+    (tmp_path / ".paceline").write_text("not a folder")
+    grant = instance(provider, "refresh-0")
+    grant.fetch()
+    grant.fetch()
+    assert "cannot create" in caplog.text and "refresh-1" not in caplog.text
+    with pytest.raises(CredentialError, match="invalid_grant: set a new refresh token"):
+        instance(provider, "refresh-0").fetch()
+
+
+def test_a_single_use_refresh_token_serves_one_send_after_another(project, api, provider):
+    provider.respond = provider.issue_once
+    project.configure(f"""
+        [targets.api]
+        url = "{api.url}"
+        auth = {{ token_url = "{provider.url}", client_id = "me", refresh_token = "refresh-0" }}
+    """)
+    for n in range(2):
+        project.run("send", project.write_jsonl(f"{n}.jsonl", [{"n": n}]), "--to", "api")
+    assert [seen.json["n"] for seen in api.accepted] == [0, 1]
+    assert [form["refresh_token"] for form in provider.forms] == ["refresh-0", "refresh-1"]
+
+
+@pytest.mark.parametrize("lifetime_s", [3600, 0.01])
+def test_a_call_that_waited_for_a_token_gives_up_its_permit_unless_every_call_would(
+    api, provider, lifetime_s
+):
+    provider.lifetime_s = lifetime_s
+    provider.respond = lambda call: time.sleep(0.2) or provider.issue(call)
+    result = call(api.url, auth=provider.auth, may_wait_s=0.1)
+    assert (result == UNSTARTED, len(api.calls)) == ((True, 0) if lifetime_s > 1 else (False, 1))
+
+
+def test_a_slow_token_lets_no_burst_through(project, api, provider):
+    provider.respond = lambda call: time.sleep(2.5) or provider.issue(call)
+    project.env["CLIENT"] = "client-secret"
+    project.configure(oauth_target(api, provider.url))
+    file = project.write_jsonl("in.jsonl", [{"n": n} for n in range(25)])
+    project.run("send", file, "--to", "api", "--results", "out.jsonl")
+    rows = project.read_jsonl("out.jsonl")
+    assert {(row["attempts"], row.get("uncertain", False)) for row in rows} == {(1, False)}
+    # At 10 a second, the last five belong to a third window. Stale permits would put all in one.
+    assert len(api.calls) == 25 and api.calls[-1].at - provider.calls[0].at > 2.5 + 1.5
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """One call against a real server, well-behaved or not."""
 
 import gzip
+import json
 import socket
 import ssl
 import subprocess
@@ -11,7 +12,6 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from benchmarks.harness import free_port
-from paceline.calls.action import MAX_REPLY_BYTES
 from paceline.calls.http import connections, pools
 from tests.support.calling import call
 from tests.support.waiting import wait_until
@@ -39,11 +39,11 @@ def test_redirects_are_not_followed_and_cookies_not_kept(api):
 
 
 def test_a_huge_reply_is_cut_off_even_when_compressed(api):
-    bomb = gzip.compress(b"x" * 10 * MAX_REPLY_BYTES)
+    bomb = gzip.compress(b"x" * 10_000_000)
     api.respond = lambda call: (200, bomb, {"Content-Encoding": "gzip"})
-    result = call(api.url)
+    result = call(api.url, max_reply_mb=1)
     assert (result.reply.outcome, result.truncated) == ("success", True)
-    assert result.body == b"x" * MAX_REPLY_BYTES
+    assert result.body == b"x" * 1_000_000
 
 
 def test_a_trickle_ends_at_the_timeout(api):
@@ -174,3 +174,107 @@ def test_a_redirect_can_be_counted_as_success(api):
     api.respond = lambda call: (302, b"", {"Location": "/thanks"})
     result = call(api.url, success_statuses=[302])
     assert (result.reply.outcome, result.outcome_lost) == ("success", False)
+
+
+def cut_after(body):
+    def respond(call):
+        call.handler.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n" + body)
+
+    return respond
+
+
+def test_what_arrived_of_a_cut_reply_is_judged(api):
+    api.respond = cut_after(b'{"ok":false,"error":"no","de')
+    failed = call(api.url)
+    api.respond = cut_after(b'{"ok":true,"de')
+    wrote, looked_up = call(api.url), call(api.url, method="GET")
+    assert [(r.reply.outcome, r.reply.cause, r.truncated) for r in (failed, wrote, looked_up)] == [
+        ("fail", "HTTP 200: no", True),
+        ("success", "", True),
+        ("retry", "the reply was cut off", True),
+    ]
+
+
+def test_a_lookups_reply_is_kept_whole_or_fails(api):
+    body = json.dumps({"data": "x" * 17_000_000}).encode()
+    api.respond = lambda call: (200, body)
+    whole = call(api.url, method="GET")
+    assert (whole.reply.outcome, whole.truncated, whole.body == body) == ("success", False, True)
+    reply = call(api.url, method="GET", max_reply_mb=17).reply
+    assert (reply.outcome, reply.cause) == ("fail", "the reply is over 17 MB; raise max_reply_mb")
+
+
+@pytest.mark.parametrize("closing", [b"", b"Connection: close\r\n"])
+def test_each_read_gets_only_the_time_left(api, monkeypatch, closing):
+    """Were the timeout to start anew, a late and stalled reply would outlast the runner's wait."""
+    timeouts, done, read = [], threading.Event(), socket.SocketIO.readinto
+
+    def noting(reader, buffer):
+        if (timeout := reader._sock.gettimeout()) is not None:
+            timeouts.append(timeout)
+        return read(reader, buffer)
+
+    def late_then_stalled(call):
+        time.sleep(0.3)
+        call.handler.wfile.write(b"HTTP/1.1 200 OK\r\n%bContent-Length: 9\r\n\r\n{" % closing)
+        done.wait(60)
+
+    monkeypatch.setattr(socket.SocketIO, "readinto", noting)
+    api.respond = late_then_stalled
+    result = call(api.url, timeout=2)
+    done.set()
+    assert (result.reply.outcome, result.truncated, result.outcome_lost) == ("success", True, False)
+    assert timeouts[-1] <= 1.7
+
+
+def test_a_reply_is_judged_before_it_is_masked_and_stays_json(api, monkeypatch):
+    monkeypatch.setenv("ACCOUNT", "48151623")
+    sent = {"ok": False, "account": 48151623, "of": "no. 48151623", "score": 0.48151623}
+    api.respond = lambda call: (200, sent)
+    result = call(f"{api.url}/${{ACCOUNT}}")
+    assert result.reply.outcome == "fail"
+    assert json.loads(result.body) == sent | {"account": "[secret]", "of": "no. [secret]"}
+
+
+def test_a_cut_through_a_secret_shows_none_of_it(api, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "hunter2-hunter3")
+    api.respond = cut_after(b'{"token":"hunter2-hunt')
+    assert call(api.url, headers={"X": "${API_TOKEN}"}).body == b'{"token":"[secret]'
+
+
+def test_an_echo_of_the_payload_is_no_failure(api):
+    api.respond = lambda call: (200, {"id": 7, **call.json})
+    assert call(api.url, payload=b'{"success":false}').reply.outcome == "success"
+
+
+SIGN_IN = b"<!DOCTYPE html><title>Log in</title><form><input type='password'></form>"
+HOME = b"<!DOCTYPE html><title>Shop</title><a href='/login'>Log in</a>"
+
+
+@pytest.mark.parametrize(
+    ("page", "settings", "expected"),
+    [
+        (SIGN_IN, {}, "refused"),
+        (SIGN_IN, {"form": {"a": "{a}"}}, "refused"),
+        (SIGN_IN, {"method": "GET", "headers": {"Authorization": "Bearer abc"}}, "refused"),
+        (SIGN_IN, {"method": "GET"}, "success"),
+        (HOME, {}, "may have run"),
+        (HOME, {"headers": {"accept": "text/html"}}, "success"),
+        (HOME, {"form": {"a": "{a}"}}, "success"),
+        (HOME, {"method": "GET", "headers": {"Authorization": "Bearer abc"}}, "success"),
+        (b"OK", {}, "success"),
+    ],
+)
+def test_a_web_page_is_a_success_only_where_one_may_be_wanted(api, page, settings, expected):
+    api.respond = lambda call: (200, page, {"Content-Type": "text/html"})
+    result = call(api.url, **settings)
+    assert (result.reply.outcome, result.reply.blocked, result.outcome_lost) == {
+        "success": ("success", None, False),
+        "refused": ("fail", "credentials", False),
+        "may have run": ("fail", None, True),
+    }[expected]
+
+
+def test_json_is_preferred(api):
+    call(api.url)
+    assert api.calls[0].headers["Accept"] == "application/json, */*;q=0.5"

@@ -76,6 +76,7 @@ def test_a_shell_gets_values_as_arguments_and_variables(command, new_call):
 def test_any_ending_but_zero_fails(command, new_call, words, cause):
     reply = command(f"command = {json.dumps(words)}").caller()(new_call()).reply
     assert (reply.outcome, reply.cause) == (Outcome.RETRY, cause)
+    assert reply.crashed == ("cannot start" not in cause)
 
 
 def test_secrets_are_withheld_or_masked(command, new_call, monkeypatch):

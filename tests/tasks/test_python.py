@@ -50,6 +50,7 @@ def test_an_exception_decides_the_outcome(caller_of, new_call, is_async, error, 
     result = caller_of(paceline.task(awaited if is_async else plain))(new_call())
     assert (result.reply.outcome, result.reply.retry_after_s) == (outcome, wait_s)
     assert result.reply.cause == f"the task raised {type(error).__name__}"
+    assert result.reply.crashed == (result.reply.outcome == "retry")
     assert b"raise error" in result.body and str(error).encode() in result.body
 
 

@@ -70,6 +70,38 @@ def test_a_get_puts_the_payload_in_the_query():
     assert (sent.url, sent.body) == ("https://example.com/?q=a%26b&n=1&n=2", None)
 
 
+@pytest.mark.parametrize("blank", ["", " ", None, []])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"query": {"email": "{email}"}},
+        {"query": {"email": "{email}"}, "blanks": "send"},
+        {"query": {"filter": {"q": "email:{email}"}}},
+        {"url": "https://example.com/?email={email}"},
+    ],
+    ids=str,
+)
+def test_a_blank_filter_is_refused(settings, blank):
+    with pytest.raises(InputError, match=r"'email' .* cannot be blank.*\{email\?\}"):
+        request({"email": blank}, method="GET", **settings)
+
+
+def test_an_optional_filter_may_be_blank_and_zero_is_no_blank():
+    query = {"a": "{a?}", "n": "{n}", "on": "{on}"}
+    sent = request({"a": "", "n": 0, "on": False}, method="GET", query=query)
+    assert sent.url == "https://example.com/?n=0&on=false"
+
+
+def test_json_in_a_header_is_no_field():
+    value = '{"path": "/a", "mode": {".tag": "add"}}'
+    assert request({}, headers={"X-Arg": value}).headers["X-Arg"] == value
+
+
+def test_a_workers_reply_has_to_fit_its_report():
+    settings = {"url": "https://example.com/", "group": "g"}
+    assert read_target("api", settings).action.max_reply_mb == 20
+
+
 def test_a_form():
     sent = request({"e": "a@b.c"}, form={"email": "{e}", "meta": {"by": "us"}})
     assert sent.body == b"email=a%40b.c&meta%5Bby%5D=us"
@@ -114,6 +146,13 @@ def test_an_absurd_number_is_refused():
         ({"query": {"x": "${secret:paceline-{key}}"}}, "query: expected a prefix"),
         ({"body": "${secret:../other}"}, "after `secret:`"),
         ({"auth": {"user": "u", "password": "${{key}_PASSWORD}"}}, "auth: expected a prefix"),
+        ({"headers": {"traceparent": "{tp}"}}, "headers.traceparent: .* not filled in"),
+        ({"headers": {"X": "${A} shop={key}"}}, "not filled in"),
+        ({"headers": {"X": '{"path": "{file.name?}"}'}}, "not filled in"),
+        ({"auth": {"user": "{email}"}}, "auth: .* not filled in"),
+        ({"max_reply_mb": 0}, "max_reply_mb: expected a whole number"),
+        ({"max_reply_mb": 21, "group": "g"}, "max_reply_mb: expected at most 20 with a group"),
+        ({"success_statuses": [200]}, "success_statuses: expected a list of statuses"),
         ({"auth": {}}, "auth: expected one of token_url, hook, user"),
         ({"auth": {"hook": "auth.py"}}, "expected a hook such as"),
         ({"auth": {"hook": "a:b", "scope": "x"}}, "scope does not go with hook"),

@@ -14,7 +14,7 @@ from paceline.calls.command import process
 from paceline.calls.command.action import CommandAction, Invocation
 from paceline.errors import InputError
 from paceline.jobs import payloads
-from paceline.jobs.claims import Claim, Result
+from paceline.jobs.claims import UNSTARTED, Claim, Result
 from paceline.jobs.submission import MISFIT, printable
 from paceline.replies import Outcome, Reply
 from paceline.tasks.environment import SENSITIVE, own_variables, secret_values
@@ -28,14 +28,13 @@ class CommandCaller:
 
     def __call__(self, call: Call) -> Result:
         claim = call.claim
-        used = list(self._secrets)
-
-        def secret(name: str) -> str:
-            used.insert(0, secrets.resolve(name, claim.key))
-            return used[0]
-
+        wallet = secrets.Wallet(claim.key, self._secrets)
+        used = wallet.values
         try:
-            invocation = self._action.invocation(payloads.decode(claim.payload), claim.key, secret)
+            payload = payloads.decode(claim.payload)
+            invocation = self._action.invocation(payload, claim.key, wallet.resolve)
+            if wallet.waited_s > call.may_wait_s:
+                return UNSTARTED
             ending = self._run(call, invocation)
         except secrets.CredentialError as error:
             return Result(Reply(Outcome.FAIL, blocked="credentials", cause=printable(str(error))))
@@ -95,9 +94,11 @@ def _reply_for(ending: process.Ending, stopped: bool) -> Reply:
     if ending.interrupted:
         return Reply(Outcome.RETRY, cause="the command was stopped" if stopped else "timed out")
     if ending.code < 0:
-        return Reply(Outcome.RETRY, cause=f"the command was killed by signal {-ending.code}")
+        return Reply(
+            Outcome.RETRY, crashed=True, cause=f"the command was killed by signal {-ending.code}"
+        )
     if ending.code:
-        return Reply(Outcome.RETRY, cause=f"the command exited with {ending.code}")
+        return Reply(Outcome.RETRY, crashed=True, cause=f"the command exited with {ending.code}")
     return Reply(Outcome.SUCCESS)
 
 

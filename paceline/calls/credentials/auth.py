@@ -12,6 +12,10 @@ from paceline.calls.templates import Field, Secret, parse
 from paceline.errors import ConfigError
 
 _HOOK: Final = re.compile(r"[\w.]+:\w+")
+_FIELD: Final = re.compile(r"\{[^\W\d][\w. -]*(:\w+)?\??\}")
+NO_FIELDS: Final = (
+    "a job's {field} is not filled in here; if the braces are plain text, give the value as ${NAME}"
+)
 _KINDS: Final = {
     "token_url": (
         {"client_id"},
@@ -55,6 +59,9 @@ class Auth(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=T
             if any(isinstance(part, Field) and part != Field("key") for part in self.url.parts):
                 raise ConfigError("token_url may hold {key}, but no field of the payload")
         self.secrets  # noqa: B018  Parsing checks their names.
+        for text in (self.user, self.client_id, self.scope, *self.params.values()):
+            if holds_field(text.replace("{key}", "key")):
+                raise ConfigError(NO_FIELDS)
 
     @cached_property
     def url(self) -> UrlTemplate:
@@ -72,6 +79,11 @@ class Auth(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=T
     def _texts(self) -> Iterator[str]:
         yield from (self.token_url, self.client_id, self.client_secret, self.refresh_token)
         yield from (self.scope, self.user, self.password, *self.params.values())
+
+
+def holds_field(text: str) -> bool:
+    """Whether text that takes only secrets has a `{field}`, which would be sent as it stands."""
+    return any(isinstance(p, str) and _FIELD.search(p) for p in parse(text, fields=False))
 
 
 def fill(text: str, key: str, secret: Callable[[str], str]) -> str:

@@ -54,10 +54,9 @@ class _Tokens:
     def __call__(self, wallet: Wallet) -> dict[str, str]:
         key = wallet.key if self._auth.hook or self._auth.uses_key else ""
         renewing = self._by_key.get(key) or self._by_key.setdefault(key, self._source(key))
-        issued = renewing.get()
-        wallet.issued.append(issued)
-        wallet.values += issued.value.secrets
-        return issued.value.headers
+        granted = wallet.take(renewing)
+        wallet.values += granted.secrets
+        return granted.headers
 
     def _source(self, key: str) -> Renewing[Pass]:
         if self._auth.hook:

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 from paceline.calls.credentials.renewal import (
     FETCH_TIMEOUT_S,
     CredentialError,
-    Issued,
     Renewing,
     SourceDown,
 )
@@ -44,12 +43,12 @@ def backs_environment() -> bool:
     return on_gcp and bool(env.get(STAND_IN) or not env.get("PUBSUB_EMULATOR_HOST"))
 
 
-def latest(name: str) -> Issued[str]:
+def latest(name: str) -> Renewing[str]:
     if (url := _url(name)) not in _secrets:
         _secrets.setdefault(
             url, Renewing(lambda: (read(name).value, CACHE_S), outlives_outages=True)
         )
-    return _secrets[url].get()
+    return _secrets[url]
 
 
 def read(name: str) -> Version:

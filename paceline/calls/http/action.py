@@ -10,10 +10,10 @@ from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller
-from paceline.calls.credentials.auth import Auth
+from paceline.calls.credentials.auth import NO_FIELDS, Auth, holds_field
 from paceline.calls.credentials.names import label
 from paceline.calls.http import literals
-from paceline.calls.http.urls import UrlTemplate
+from paceline.calls.http.urls import UrlTemplate, check_parameter
 from paceline.calls.secrets import MASK, missing
 from paceline.calls.templates import Field, Part, Secret, Shape, parse
 from paceline.config.tables import Duration, Invalid, Seconds, Table, Text, TextTable
@@ -44,6 +44,9 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     form: Table | None = None
     blanks: Annotated[Literal["omit", "send"], Meta(description='"omit" or "send"')] = "omit"
     timeout: Duration = Seconds(DEFAULT_TIMEOUT_S)
+    max_reply_mb: Annotated[
+        int, Meta(ge=1, le=500, description="a whole number of megabytes from 1 to 500")
+    ] = 50
     rules: tuple[Rule, ...] = ()
     success_statuses: Annotated[
         tuple[Annotated[int, Meta(ge=300, le=599)], ...],
@@ -69,6 +72,9 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
                 getattr(self, f"_{key}")
             except ConfigError as error:
                 raise Invalid(key, error) from None
+        for name, value in self.headers.items():
+            if holds_field(value):
+                raise Invalid(f"headers.{name}", NO_FIELDS)
 
     @cached_property
     def all_rules(self) -> tuple[Rule, ...]:
@@ -117,6 +123,9 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
             return shape.fill(payload, key, secret, self.blanks == "send")
 
         url = self._url.fill(payload, key, secret)
+        for part in self._query.parts() if self._query else ():
+            if isinstance(part, Field):
+                check_parameter(part, payload, key)
         query = payload if self._payload_is_query else self._query and fill(self._query)
         if self._payload_is_query and isinstance(payload, dict):
             for name in self._url.parameters.intersection(payload):

@@ -9,18 +9,23 @@ from urllib3 import BaseHTTPResponse, Retry, Timeout
 from urllib3 import exceptions as failures
 
 from paceline.calls import secrets
-from paceline.calls.action import MAX_REPLY_BYTES, Call
+from paceline.calls.action import Call
 from paceline.calls.credentials.passes import authorizer
 from paceline.calls.http.action import HttpAction, Request
 from paceline.calls.http.connections import NotConnected
 from paceline.calls.http.pools import route_to
 from paceline.errors import InputError
-from paceline.jobs.claims import Result
+from paceline.jobs.claims import UNSTARTED, Result
 from paceline.jobs.submission import MISFIT
 from paceline.replies import Outcome, Reply, read_reply
 
 CONNECT_TIMEOUT_S: Final = 10.0
-_DEFAULT_HEADERS: Final = {"User-Agent": "paceline", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_DEFAULT_HEADERS: Final = {
+    "User-Agent": "paceline",
+    # Some frameworks send a redirect or a page in place of an error unless JSON is preferred.
+    "Accept": "application/json, */*;q=0.5",
+    "Accept-Encoding": "gzip",
+}
 _NO_RETRY: Final = Retry(False)
 _URL: Final = re.compile(r"(https?://[^/?#]+)/?([^#]*)", re.IGNORECASE)
 
@@ -28,9 +33,13 @@ _URL: Final = re.compile(r"(https?://[^/?#]+)/?([^#]*)", re.IGNORECASE)
 class HttpCaller:
     def __init__(self, action: HttpAction) -> None:
         self._action = action
-        self._timeout = Timeout(connect=min(CONNECT_TIMEOUT_S, action.timeout), read=action.timeout)
+        self._timeout = Timeout(
+            connect=min(CONNECT_TIMEOUT_S, action.timeout), total=action.timeout
+        )
         self._authorize = action.auth and authorizer(action.auth)
         self._has_secrets = bool(action.auth or action.secrets or action.written_secrets)
+        self._looks_up = action.method.upper() in ("GET", "HEAD")
+        self._expects_json = _expects_json(action, self._looks_up, self._has_secrets)
 
     def __call__(self, call: Call) -> Result:
         claim = call.claim
@@ -45,8 +54,8 @@ class HttpCaller:
             return _blocked(str(error))
         except InputError as error:
             return Result(Reply(Outcome.FAIL, cause=MISFIT), body=str(error).encode())
-        if call.stopped:  # Fetching a credential can take seconds.
-            return Result(Reply(Outcome.RETRY, cause="stopped before the call"), answered=False)
+        if call.stopped or wallet.waited_s > call.may_wait_s:
+            return UNSTARTED  # The job goes back in line for a fresh permit.
         headers = {**_DEFAULT_HEADERS, "Idempotency-Key": claim.idempotency_key, **request.headers}
         if claim.due:
             headers["Paceline-Due"] = claim.due
@@ -54,7 +63,6 @@ class HttpCaller:
         return _judge_credentials(result, wallet) if wallet.issued else result
 
     def _send(self, request: Request, headers: dict[str, str], used: list[str]) -> Result:
-        ends_at = time.monotonic() + self._action.timeout
         try:
             if not (url := _URL.match(request.url)):
                 raise ValueError
@@ -72,20 +80,44 @@ class HttpCaller:
             )
         except (NotConnected, failures.HTTPError, OSError, ValueError) as error:
             return _unanswered(error)
-        body, truncated = _read_body(response, ends_at)
-        if used:
-            body = secrets.mask(body, used)
+        return self._read(response, request, used)
+
+    def _read(self, response: BaseHTTPResponse, request: Request, used: list[str]) -> Result:
+        """The reply is judged as it came, and masked only then."""
+        action = self._action
+        most_bytes = action.max_reply_mb * 1_000_000
+        body, cut = _read_body(response, most_bytes)
+        too_large, body = len(body) > most_bytes, body[:most_bytes]
         reply = read_reply(
             response.status,
             response.headers,
             body,
             now=time.time(),
-            rules=self._action.all_rules,
+            rules=action.all_rules,
             method=request.method,
+            request_body=request.body or b"",
+            expects_json=self._expects_json,
         )
-        if used and reply.cause:  # It may come from a header.
-            reply = replace(reply, cause=secrets.mask(reply.cause.encode(), used).decode())
-        return Result(reply, response.status, body, truncated, outcome_lost=reply.outcome_lost)
+        # A write has done its work by now, but a lookup's work is its reply.
+        if cut and self._looks_up and reply.outcome is Outcome.SUCCESS:
+            if too_large:
+                cause = f"the reply is over {action.max_reply_mb} MB; raise max_reply_mb"
+                reply = replace(reply, outcome=Outcome.FAIL, cause=cause)
+            else:
+                reply = replace(reply, outcome=Outcome.RETRY, cause="the reply was cut off")
+        if used:
+            body = secrets.mask_reply(body, used, cut=cut)
+            if reply.cause:
+                reply = replace(reply, cause=secrets.mask(reply.cause.encode(), used).decode())
+        return Result(reply, response.status, body, cut, outcome_lost=reply.outcome_lost)
+
+
+def _expects_json(action: HttpAction, looks_up: bool, has_secrets: bool) -> bool:
+    """Whether a web page would be the wrong answer. A form, or a GET by anyone, may want one."""
+    accept = next((v.lower() for name, v in action.headers.items() if name.lower() == "accept"), "")
+    if "html" in accept or "json" in accept:
+        return "html" not in accept
+    return has_secrets if looks_up else action.form is None
 
 
 def _check_headers(headers: dict[str, str]) -> None:
@@ -108,11 +140,11 @@ def _blocked(cause: str) -> Result:
     return Result(Reply(Outcome.FAIL, blocked="credentials", cause=cause))
 
 
-def _read_body(response: BaseHTTPResponse, ends_at: float) -> tuple[bytes, bool]:
-    """The status line already gave the outcome, so a broken body is no reason to call again."""
+def _read_body(response: BaseHTTPResponse, most_bytes: int) -> tuple[bytes, bool]:
+    """Returns what arrived, up to one byte past the limit, and whether that is less than all."""
     body = bytearray()
     try:
-        while len(body) <= MAX_REPLY_BYTES and time.monotonic() < ends_at:
+        while len(body) <= most_bytes:
             if not (chunk := response.read1(1 << 16, decode_content=True)):
                 response.release_conn()
                 return bytes(body), False
@@ -121,7 +153,7 @@ def _read_body(response: BaseHTTPResponse, ends_at: float) -> tuple[bytes, bool]
         pass
     response.close()
     response.release_conn()
-    return bytes(body[:MAX_REPLY_BYTES]), True
+    return bytes(body[: most_bytes + 1]), True
 
 
 def _unanswered(error: Exception) -> Result:

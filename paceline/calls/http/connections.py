@@ -1,5 +1,8 @@
 """Connections that keep "this call may have run" for the calls that really may have."""
 
+import http.client
+import io
+import socket
 import ssl
 import time
 from functools import cache
@@ -27,7 +30,36 @@ class NotConnected(Exception):
     """No byte of the request has left. The message is safe to show."""
 
 
+class _TimedReader(io.RawIOBase):
+    """Makes a socket's timeout cover all reads together, where it would apply to each anew."""
+
+    def __init__(self, sock: socket.socket, reader: io.RawIOBase) -> None:
+        self._sock = sock
+        self._reader = reader
+        self._ends_at = time.monotonic() + (sock.gettimeout() or 0.0)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        if (left_s := self._ends_at - time.monotonic()) <= 0:
+            raise TimeoutError
+        self._sock.settimeout(left_s)
+        return self._reader.readinto(buffer)
+
+    def close(self) -> None:
+        super().close()
+        self._reader.close()
+
+
+class _TimedResponse(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.fp = io.BufferedReader(_TimedReader(sock, self.fp.detach()))
+
+
 class _Careful(HTTPConnection):
+    response_class = _TimedResponse
     _answered_at = 0.0
     _unsent: list[bytes] | None = None
 

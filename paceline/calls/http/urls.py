@@ -98,7 +98,20 @@ def _encoded_secret(value: str, place: str) -> str:
     return quote(value, safe=PATH_SAFE if place == "path" else "", errors="surrogateescape")
 
 
+def check_parameter(field: Field, payload: Any, key: str) -> None:
+    """An API ignores a blank filter, and answers with everyone's records or acts on them."""
+    value = field.read(payload, key)
+    is_blank = not value.strip() if isinstance(value, str) else value in (None, [], {})
+    if is_blank and not field.optional:
+        raise InputError(
+            f"the field {field.name!r} is part of the URL's query; it cannot be blank. "
+            f"If it may be, write {{{field.name}{field.kind and ':'}{field.kind}?}}"
+        )
+
+
 def _encoded_field(field: Field, place: str, payload: Any, key: str) -> str:
+    if place == "query":
+        check_parameter(field, payload, key)
     value = field.read(payload, key)
     text = "" if value in (OMIT, None, "") else payloads.as_text(field.convert(value))
     if place == "path" and (text in ("", ".", "..") or isinstance(value, dict | list)):

@@ -67,7 +67,7 @@ class PythonCaller:
             log.warning("hook.failed", target=job.target, job=job.id, error=type(failure).__name__)
 
     def _result(self, reply: Reply, body: bytes) -> Result:
-        body = body and secrets.mask(body, self._secrets)
+        body = body and secrets.mask_reply(body, self._secrets)
         return Result(reply, body=body[:MAX_REPLY_BYTES], truncated=len(body) > MAX_REPLY_BYTES)
 
 
@@ -78,7 +78,7 @@ def _reply_for(error: BaseException) -> Reply:
         wait_s = error.retry_after_s and min(error.retry_after_s, MAX_WAIT_S)
         return Reply(Outcome.THROTTLED, wait_s, retry_after_s=wait_s, cause=cause)
     permanent = isinstance(error, PermanentFailure)
-    return Reply(Outcome.FAIL if permanent else Outcome.RETRY, cause=cause)
+    return Reply(Outcome.FAIL if permanent else Outcome.RETRY, crashed=not permanent, cause=cause)
 
 
 def _traceback(error: BaseException) -> bytes:
