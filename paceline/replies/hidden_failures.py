@@ -24,6 +24,7 @@ _FAILURE_SUMMARIES = (
     *("insertErrors", "hasErrors", "numErrors"),
 )
 _STATUS_KEYS = ("status", "statusCode", "status_code", "httpStatusCode", "code")
+_TELLING_PART_KEYS = _TELLING_KEYS.union(_STATUS_KEYS)
 _FAILED_STATES = ("error", "ERROR", "fail", "failed", "FAILED", "failure", "rejected")
 _ERROR_STATUS = re.compile(r"[45]\d\d")
 _REPLY_KEYS = frozenset({"body", "headers", "httpHeaders", "response", "result"})
@@ -63,6 +64,8 @@ def has_failed_part(status: int, document: Any, body: bytes, sent: Sent) -> bool
         if summaries and not sent.without_echo(document).keys().isdisjoint(summaries):
             return True
     for name, part in parts_of(status, document, body):
+        if _TELLING_PART_KEYS.isdisjoint(part):
+            continue
         if status == 207 and (_gives_error(part) or _is_flagged(part) or error_status(part)):
             return True
         if _part_failed(name, part, sent):
