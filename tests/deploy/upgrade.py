@@ -14,20 +14,22 @@ from paceline.pipeline.messages import Message
 from tests.deploy.gcloud_stand_in import parse
 
 NEW_COLUMN = "added_by_the_next_release"
-_MIGRATIONS = "MIGRATIONS: Final[Sequence[Migration]] = ("
-_ADD_COLUMN = (
-    f"Migration(lambda c: c.exec_driver_sql('ALTER TABLE jobs ADD {NEW_COLUMN} text'), 1),"
-)
+_AFTER_THE_LIST = "\n\ndef is_current("
+_ADD_COLUMN = f"""
+MIGRATIONS += (Migration(lambda c: c.exec_driver_sql("ALTER TABLE jobs ADD {NEW_COLUMN} text"), 1),)
+"""
 
 
 def next_release(uploads):
     """A copy that has one more migration, and whose calls say that they are its own."""
     release = shutil.copytree(uploads, uploads.with_name("next-release"))
     for name, old, new in (
-        ("paceline/store/migrations.py", _MIGRATIONS, _MIGRATIONS + _ADD_COLUMN),
+        ("paceline/store/migrations/__init__.py", _AFTER_THE_LIST, _ADD_COLUMN + _AFTER_THE_LIST),
         ("paceline.toml", "/flow/old", "/flow/new"),
     ):
-        for file in release.glob(f"*/{name}"):
+        files = list(release.glob(f"*/{name}"))
+        assert files, name
+        for file in files:
             assert old in file.read_text()
             file.write_text(file.read_text().replace(old, new))
     return release
