@@ -8,5 +8,5 @@ from paceline.jobs import payloads
 def payload() -> bytes:
     """Checked to be JSON. A blank one is an empty object."""
     text = (request.form.get("payload", "").strip() or "{}").encode()
-    payloads.decode(text)
+    payloads.decode_written(text)
     return text
