@@ -1,5 +1,6 @@
 """Operations on schedules. `settings` are the keys of a `[schedules.NAME]` table."""
 
+import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -23,6 +24,7 @@ from paceline.store.schedules.views import ScheduleRun, ScheduleView
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 _FILE_ONLY_KEYS: Final = ("roles", "output", "errors")
+_DEPENDENCYS_CAUSE: Final = re.compile(r"(its dependency .+? failed): .*", re.DOTALL)
 
 
 class Preview(Struct):
@@ -34,7 +36,9 @@ class Preview(Struct):
 def list_schedules(site: Site, limit: Limit = 1000, after: str = "") -> list[ScheduleView]:
     """List schedules by name. For the next page, pass the last name as `after`."""
     follow_file(site)
-    return site.db.read(views.list_schedules, site.visible_targets, limit, after)
+    found = site.db.read(views.list_schedules, site.visible_targets, limit, after)
+    _redact(site, *found, *(one.previous for one in found))
+    return found
 
 
 @operation("GET", "/schedule", Role.VIEWER)
@@ -45,6 +49,7 @@ def show_schedule(site: Site, name: str) -> ScheduleView:
     found = site.db.read(views.find_schedule, name, visible) if name.isprintable() else None
     if found is None:
         raise NotFound(f"there is no schedule {name!r}")
+    _redact(site, found, found.previous)
     return found
 
 
@@ -54,7 +59,9 @@ def schedule_history(
 ) -> list[ScheduleRun]:
     """List a schedule's runs and skips, newest first. `before` is a run's `number`."""
     show_schedule(site, name)
-    return site.db.read(views.history, name, site.visible_targets, limit, before)
+    runs = site.db.read(views.history, name, site.visible_targets, limit, before)
+    _redact(site, *runs)
+    return runs
 
 
 @operation("GET", "/schedules/preview", Role.VIEWER)
@@ -150,6 +157,16 @@ def follow_file(site: Site, loaded_at: float = 0.0) -> None:
             digest = definitions.file_digest(defined := deployed.schedules.values())
             if digest != site.db.read(definitions.followed_digest):
                 site.db.write(definitions.follow_file, defined, digest, loaded_at, False)
+
+
+def redacted(site: Site, text: str) -> str:
+    """Tells a scoped token that a dependency failed but not why, as it may be another target's."""
+    return _DEPENDENCYS_CAUSE.sub(r"\1", text) if site.access.scoped else text
+
+
+def _redact(site: Site, *records: ScheduleView | ScheduleRun | None) -> None:
+    for record in filter(None, records):
+        record.cause = record.cause and redacted(site, record.cause)
 
 
 def _checked(site: Site, name: str, settings: dict[str, Any]) -> Schedule:

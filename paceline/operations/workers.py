@@ -15,6 +15,7 @@ from paceline.errors import ConfigError, Forbidden, InputError
 from paceline.jobs.claims import Exchange, Grant, Report
 from paceline.jobs.submission import check_name
 from paceline.operations.operation import operation
+from paceline.operations.schedules import redacted
 from paceline.operations.site import Site
 from paceline.store.alerts import raising
 from paceline.store.database import Transaction
@@ -53,7 +54,7 @@ def list_alerts(site: Site) -> list[Alert]:
     """List the open alerts, newest first."""
     visible = site.visible_targets
     return [
-        alert
+        replace(alert, text=redacted(site, alert.text))
         for alert in site.db.read(raising.open_alerts)
         if visible is None or alert.target in visible or alert.group in site.access.groups
     ]

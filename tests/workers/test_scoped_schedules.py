@@ -5,7 +5,9 @@ from msgspec.structs import replace
 
 from paceline.access import Access, Role
 from paceline.errors import Forbidden, InputError
-from paceline.operations import schedules
+from paceline.operations import schedules, workers
+from paceline.replies import Outcome
+from paceline.store.schedules.firing import Firer
 
 TARGETS = """
 [targets.crm]
@@ -77,6 +79,29 @@ def test_it_sees_no_history_from_when_a_name_had_another_target(service, crm, re
     schedules.run_schedule(crm, "nightly")
     assert [run.number for run in schedules.schedule_history(crm, "nightly")] == [3]
     assert len(schedules.schedule_history(service.site, "nightly")) == 3
+
+
+def test_it_is_not_told_why_a_dependency_failed(service, crm):
+    service.register("a")
+    add(service.site, "bill", "invoice")
+    add(service.site, "sync", "crm", "bill")
+    schedules.run_schedule(service.site, "sync")
+    attend = Firer(service.config).attend
+    service.db.write(attend, ["bill"])
+    service.run_one(Outcome.FAIL, cause="confidential")
+    for name in ("bill", "sync"):
+        service.db.write(attend, [name])
+    service.look(alive=["a"])
+
+    for site in (service.site, crm):
+        for answer in (
+            schedules.list_schedules(site),
+            schedules.show_schedule(site, "sync"),
+            schedules.schedule_history(site, "sync"),
+            workers.list_alerts(site),
+        ):
+            assert "its dependency bill failed" in repr(answer)
+            assert ("confidential" in repr(answer)) == (site is service.site)
 
 
 def test_a_group_cannot_reach_outside_through_a_schedule_in_the_file(service):
