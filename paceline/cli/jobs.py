@@ -64,7 +64,7 @@ def _filter(
 def submit(target: str, payload: str, as_json: bool, **options: Any) -> None:
     """Submit one job, and print its id. PAYLOAD is JSON, or - to read standard input."""
     text = sys.stdin.buffer.read() if payload == "-" else os.fsencode(payload)
-    payloads.decode(text)
+    payloads.decode_written(text)
     backend = open_backend(create=True)
     receipt = operations.submit_job(backend, target, Raw(text.strip()), **options)
     if as_json:
@@ -127,11 +127,14 @@ def show(id: str, target: str | None, as_json: bool) -> None:
 @click.argument("ids", nargs=-1)
 @_filter_options
 @click.option("--all", "everything", is_flag=True, help="Every dead job.")
+@click.option(
+    "--new-key", is_flag=True, help="Use a new Idempotency-Key even if a job may have run."
+)
 @json_option
-def replay(everything: bool, as_json: bool, **filters: Any) -> None:
+def replay(everything: bool, new_key: bool, as_json: bool, **filters: Any) -> None:
     """Put dead jobs back in line. Cancelled ones too, if named by id or by --state."""
     backend = open_backend()
-    count = operations.replay(backend, _chosen(filters, everything), everything)
+    count = operations.replay(backend, _chosen(filters, everything), everything, new_key)
     _report("replayed", count, as_json)
     if count:
         echo_notices(get_status(backend, limit=1), err=True)
@@ -146,10 +149,12 @@ def replay(everything: bool, as_json: bool, **filters: Any) -> None:
 @json_option
 def cancel(everything: bool, as_json: bool, **filters: Any) -> None:
     """Cancel unfinished jobs. With --state dead, dismiss dead ones."""
-    count = operations.cancel(open_backend(), _chosen(filters, everything), everything)
+    wanted = _chosen(filters, everything)
+    count = operations.cancel(open_backend(), wanted, everything)
     _report("cancelled", count, as_json)
     if count < len(filters["ids"]):
-        echo("A finished job stays as it is. One yet to arrive is cancelled on arrival.", err=True)
+        late = " One yet to arrive is cancelled on arrival." if wanted.covers_arrivals else ""
+        echo(f"A finished job stays as it is.{late}", err=True)
 
 
 def _chosen(filters: dict[str, Any], everything: bool) -> JobFilter:

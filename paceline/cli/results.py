@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from paceline.cli.backend import open_backend
 from paceline.cli.words import echo
@@ -11,6 +12,7 @@ from paceline.errors import NotFound
 from paceline.files.results import check_destination, write_results
 from paceline.operations import runs
 from paceline.operations.operation import Backend
+from paceline.sending.spool import Spool
 from paceline.store.jobs.views import Job
 from paceline.store.runs.ownership import Run, RunState
 
@@ -40,11 +42,19 @@ def results(run: str | None, output: Path, as_csv: bool) -> None:
         echo(f"Run {found.id} is {found.state}, so these results are not final.", err=True)
 
 
-def export(backend: Backend, run: Run, path: Path, as_csv: bool = False) -> None:
+def export(
+    backend: Backend, run: Run, path: Path, as_csv: bool = False, spool: Spool | None = None
+) -> None:
+    """With a `spool`, inputs come from the file: a stored one may be pruned or outdated."""
+
     def jobs() -> Iterator[Job]:
         start = 0
         while page := runs.results(backend, run.id, start):
             yield from page
             start += len(page)
 
-    write_results(path, run, jobs(), as_csv)
+    if spool is None:
+        return write_results(path, run, jobs(), as_csv)
+    inputs = (row.job.submission.payload for batch in spool.batches() for row in batch)
+    pairs = zip(jobs(), inputs, strict=False)
+    return write_results(path, run, (replace(job, input=given) for job, given in pairs), as_csv)

@@ -20,7 +20,7 @@ from paceline.store.runs.ownership import Run, RunState
 @json_option
 @click.pass_context
 def runs(context: click.Context, limit: int, as_json: bool) -> None:
-    """List the sends of files, newest first. Or resume or cancel one."""
+    """List the sends of files, newest first. Or resume, cancel or delete one."""
     if context.invoked_subcommand:
         return
     backend = open_backend()
@@ -56,9 +56,21 @@ def cancel(run: str) -> None:
     echo(f"Cancelled {plural(operations.cancel_run(open_backend(), run), 'job')}.")
 
 
+@runs.command()
+@click.argument("run")
+def delete(run: str) -> None:
+    """Delete RUN, with its payloads, replies and dead letters.
+
+    Its delivered rows are still recognised, and are sent again only with `send --again`.
+    """
+    echo(f"Deleted run {run}, with {plural(operations.delete_run(open_backend(), run), 'row')}.")
+
+
 def _row(backend: Backend, run: Run) -> tuple[object, ...]:
     counts = run.tally or operations.tally(backend, run.id)
     left = counts.unfinished + (0 if run.cancelled else run.total - run.recorded)
-    numbers = (f"{count:,}" for count in (run.total, counts.succeeded, counts.dead, left))
+    numbers = [f"{count:,}" for count in (run.total, counts.succeeded, counts.dead, left)]
+    for column, callbacks in ((2, run.callbacks.dead), (3, run.callbacks.unfinished)):
+        numbers[column] += f" + {plural(callbacks, 'callback')}" if callbacks else ""
     file = Path(run.source).name
     return run.id, local_time(run.created_at), run.state, *numbers, file, run.target

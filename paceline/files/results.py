@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Final
+from typing import IO, Any, Final, Protocol
 
 import msgspec
 
@@ -19,13 +19,22 @@ from paceline.errors import InputError, Unavailable
 from paceline.files.options import STANDARD_STREAM
 from paceline.jobs import payloads
 from paceline.store.jobs.views import Job
-from paceline.store.runs.ownership import Run
 
 _SUFFIXES: Final = (".jsonl", ".ndjson", ".json", ".csv", "")
 _OUTCOME: Final = ("id", "state", "status", "attempts")
-_IF_SET: Final = ("cause", "detail", "truncated", "uncertain")
+_IF_SET: Final = ("cause", "detail", "truncated", "uncertain", "pruned")
 _FORMULA: Final = re.compile(r"\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 _NEGATIVE: Final = re.compile(r"-\d+(\.\d+)?")
+
+
+class Layout(Protocol):
+    """The columns of the file that was sent."""
+
+    @property
+    def columns(self) -> tuple[str, ...]: ...
+
+    @property
+    def tabular(self) -> bool: ...
 
 
 def check_destination(path: Path, source: Path) -> None:
@@ -43,17 +52,17 @@ def check_destination(path: Path, source: Path) -> None:
         raise InputError(f"cannot write the results to {path}: {why}")
 
 
-def write_results(path: Path, run: Run, jobs: Iterable[Job], as_csv: bool = False) -> None:
+def write_results(path: Path, layout: Layout, jobs: Iterable[Job], as_csv: bool = False) -> None:
     suffix = path.suffix.lower()
     with _replacing(path) as file:
         if as_csv or suffix == ".csv":
             # Without the byte-order mark, Excel takes the file for the local code page.
             encoding = "utf-8" if path == STANDARD_STREAM else "utf-8-sig"
             text = io.TextIOWrapper(file, encoding, newline="")
-            csv.writer(text, quoting=csv.QUOTE_ALL).writerows(_table(run, jobs))
+            csv.writer(text, quoting=csv.QUOTE_ALL).writerows(_table(layout, jobs))
             text.detach()
             return
-        lines = (payloads.encode(_line(run, job)) for job in jobs)
+        lines = (payloads.encode(_line(layout, job)) for job in jobs)
         if suffix == ".json":
             file.write(b"[")
             file.writelines((b",\n" if n else b"\n") + line for n, line in enumerate(lines))
@@ -93,26 +102,29 @@ def _is_stream(path: Path) -> bool:
     return path.exists() and not path.is_dir() and (not path.is_file() or path.parent.name == "dev")
 
 
-def _line(run: Run, job: Job) -> dict[str, Any]:
+def _line(layout: Layout, job: Job) -> dict[str, Any]:
     line = {name: getattr(job, name) for name in _OUTCOME}
-    line |= {"input": _whole_row(run, job) if run.tabular else job.input, "response": job.response}
+    line |= {
+        "input": _whole_row(layout, job) if layout.tabular else job.input,
+        "response": job.response,
+    }
     return line | {name: value for name in _IF_SET if (value := getattr(job, name))}
 
 
-def _whole_row(run: Run, job: Job) -> dict[str, Any]:
-    sent = _value(job.input)
-    sent = sent if isinstance(sent, dict) else {}
-    return {name: sent.get(name, "") for name in run.columns}
+def _whole_row(layout: Layout, job: Job) -> dict[str, Any] | None:
+    if not isinstance(sent := _value(job.input), dict):
+        return None
+    return {name: sent.get(name, "") for name in layout.columns}
 
 
-def _table(run: Run, jobs: Iterable[Job]) -> Iterator[list[str]]:
+def _table(layout: Layout, jobs: Iterable[Job]) -> Iterator[list[str]]:
     own = (*_OUTCOME, "input", "response", *_IF_SET)
-    names = [f"input.{name}" if name in own else name for name in run.columns] or ["input"]
+    names = [f"input.{name}" if name in own else name for name in layout.columns] or ["input"]
     yield list(map(_cell, (*_OUTCOME, *names, "response", *_IF_SET)))
     for job in jobs:
         given = _value(job.input)
-        if run.columns and isinstance(given, dict):
-            inputs = [given.get(name) for name in run.columns]
+        if layout.columns and isinstance(given, dict):
+            inputs = [given.get(name) for name in layout.columns]
         else:
             inputs = [given, *[None] * (len(names) - 1)]
         outcome = [getattr(job, name) for name in _OUTCOME]

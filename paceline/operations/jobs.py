@@ -138,19 +138,23 @@ def cancel(site: Site, wanted: JobFilter, all: bool = False) -> int:
     _require_a_choice(wanted, all, "cancel")
     for job_id in wanted.ids or ():
         check_name("id", job_id)
-    # A tombstone stops the id whatever its target, which is more than a scoped token may do.
-    if wanted.ids and not wanted.state and not site.access.scoped:
-        site.db.write(control.leave_tombstones, wanted.ids)
-    cancelled = control.cancel(site.db, site.narrow(wanted))
+    wanted = site.narrow(wanted)
+    # A scoped token's ids may be another's jobs, which is no reason to write anything.
+    if wanted.ids and wanted.covers_arrivals and not site.access.scoped:
+        site.db.write(control.leave_tombstones, wanted.ids, wanted.targets)
+    cancelled = control.cancel(site.db, wanted)
     site.wake()
     return cancelled
 
 
 @operation("POST", "/jobs/replay", Role.ADMIN)
-def replay(site: Site, wanted: JobFilter, all: bool = False) -> int:
-    """Put the dead jobs that match back in line, and return how many."""
+def replay(site: Site, wanted: JobFilter, all: bool = False, new_key: bool = False) -> int:
+    """Put the dead jobs that match back in line, and return how many.
+
+    A job that may have run keeps its Idempotency-Key, unless `new_key` is set.
+    """
     _require_a_choice(wanted, all, "replay")
-    replayed = control.replay(site.db, site.narrow(wanted))
+    replayed = control.replay(site.db, site.narrow(wanted), new_key)
     site.wake()
     return replayed
 

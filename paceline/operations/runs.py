@@ -7,21 +7,25 @@ from msgspec import Meta, Struct
 
 from paceline.access import Role
 from paceline.errors import InputError
-from paceline.jobs.submission import NewJob, Submission, prepare
+from paceline.jobs.lifecycle import State
+from paceline.jobs.submission import Submission, prepare
 from paceline.operations.jobs import prepare_all
 from paceline.operations.operation import Backend, operation
 from paceline.operations.site import Site
 from paceline.pacing import Cost
 from paceline.sending.profile import Profile, preview, profile_of
+from paceline.store.jobs.emptying import shrink_file
 from paceline.store.jobs.intake import BATCH
 from paceline.store.jobs.views import Job
 from paceline.store.lanes.status import Counts
-from paceline.store.runs import ownership, rows, views
-from paceline.store.runs.ownership import Count, Run, RunPlan
+from paceline.store.runs import failures, ownership, pruning, rows, views
+from paceline.store.runs.failures import Standing
+from paceline.store.runs.matching import Comparison, Marks, Row, match_rows
+from paceline.store.runs.ownership import Count, Run, RunPlan, Start
 from paceline.store.runs.views import Failure, Summary
 
 Rows = Annotated[list[Submission], Meta(max_length=BATCH)]
-Texts = Annotated[list[str], Meta(max_length=BATCH)]
+RowMarks = Annotated[tuple[Marks, ...], Meta(max_length=BATCH)]
 Weight = Annotated[float, Meta(gt=0, le=10**12)]
 
 
@@ -30,10 +34,23 @@ class Refusal(Struct, frozen=True):
     problem: str
 
 
+class Recognised(Struct, frozen=True, gc=False):
+    """The job that an earlier run made for a row, and what sending the row would do."""
+
+    seq: int
+    same: bool
+    """The row has not changed."""
+    replaced: bool
+    """If the row is sent as a new job, this one is not."""
+    skipped_as: State | None
+    """The state that the job stays in, if the row would not be sent."""
+    shape_digest: str | None
+
+
 @operation("GET", "/runs/target", Role.SUBMITTER)
 def describe_target(site: Site, target: str) -> Profile:
     """Say how the rows of a file become a target's payloads."""
-    return profile_of(site.target(target))
+    return profile_of(site.target(target), site.catalog.config.targets)
 
 
 @operation("POST", "/runs/check", Role.SUBMITTER)
@@ -72,19 +89,49 @@ def has_changed(site: Site, target: str, content_digest: str) -> bool:
     return site.db.read(views.other_shapes, found.name, found.shape_digest, content_digest)
 
 
-@operation("POST", "/runs/sent-otherwise", Role.SUBMITTER)
-def sent_otherwise(site: Site, target: str, ids: Texts, digests: Texts) -> bool:
-    """Say whether one of some rows was delivered before the target's request changed."""
-    found = describe_target(site, target)
-    return site.db.read(views.sent_otherwise, found.name, found.shape_digest, ids, digests)
+@operation("POST", "/runs/start", Role.SUBMITTER)
+def find_start(site: Site, plan: RunPlan, retrying: bool = False, only_new: bool = False) -> Start:
+    """Say which run a file would continue, and which it would repeat. Nothing is recorded."""
+    return site.db.read(ownership.find_start, plan, retrying, _fetches(site, plan, only_new))
+
+
+@operation("POST", "/runs/recognise", Role.SUBMITTER)
+def recognise_rows(
+    site: Site,
+    target: str,
+    rows: Rows,
+    marks: RowMarks = (),
+    stale_through: Count = 0,
+    comparison: Comparison = Comparison(),  # noqa: B008
+) -> list[Recognised | None]:
+    """Find the job that an earlier run made for each row. Nothing is recorded."""
+    batch = _prepare_rows(site, site.target(target).name, rows, marks)
+    return recognise_prepared(site, batch, stale_through, comparison)
+
+
+def recognise_prepared(
+    backend: Backend, batch: Sequence[Row], stale_through: int, comparison: Comparison
+) -> list[Recognised | None]:
+    """Spares a local run checking each row twice. A service checks for itself."""
+    if not isinstance(backend, Site):
+        given, marks = _as_sent(batch)
+        return recognise_rows(backend, given[0].target, given, marks, stale_through, comparison)
+    found: list[Recognised | None] = []
+    for earlier in backend.db.read(match_rows, batch, comparison, stale_through):
+        if earlier is None:
+            found.append(None)
+            continue
+        job, state = earlier.job, State(earlier.job.state)
+        stays = earlier.same and not earlier.stale and not rows.goes_back_in_line(job)
+        skipped_as = state if stays and state.finished else None
+        found.append(Recognised(job.seq, earlier.same, earlier.replaced, skipped_as, job.run_shape))
+    return found
 
 
 @operation("POST", "/runs", Role.SUBMITTER)
-def open_run(site: Site, plan: RunPlan, retrying: bool = False) -> Run:
+def open_run(site: Site, plan: RunPlan, retrying: bool = False, only_new: bool = False) -> Run:
     """Start the run of a file, or continue the one with the same rows."""
-    if site.target(plan.target).name != plan.target:
-        raise InputError("a run needs its target's name")
-    return site.db.write(ownership.open_run, plan, retrying)
+    return site.db.write(ownership.open_run, plan, retrying, _fetches(site, plan, only_new))
 
 
 @operation("POST", "/runs/attend", Role.SUBMITTER)
@@ -98,44 +145,78 @@ def attend(site: Site, run: str, private: bool = False, present: bool = True) ->
 
 
 @operation("POST", "/runs/rows", Role.SUBMITTER)
-def record_rows(site: Site, run: str, start: Count, rows: Rows, room: Count | None = None) -> Run:
+def record_rows(
+    site: Site,
+    run: str,
+    start: Count,
+    rows: Rows,
+    room: Count | None = None,
+    marks: RowMarks = (),
+    comparison: Comparison = Comparison(),  # noqa: B008
+) -> Run:
     """Record a run's rows from position `start` on, or only until `room` of them are in line."""
-    if {row.target for row in rows} - {get_run(site, run).target}:
-        raise InputError("every row needs the target of its run")
-    if len({row.id for row in rows}) < len(rows):
-        raise InputError("every row needs an id of its own")
-    for row in rows:
-        row.origin = "file"  # Which keeps it from being pruned.
-    return record_prepared(site, run, start, prepare_all(site, rows), room)
+    batch = _prepare_rows(site, get_run(site, run).target, rows, marks)
+    return record_prepared(site, run, start, batch, comparison, room)
 
 
 def record_prepared(
-    backend: Backend, run: str, start: int, batch: Sequence[NewJob], room: int | None
+    backend: Backend,
+    run: str,
+    start: int,
+    batch: Sequence[Row],
+    comparison: Comparison,
+    room: int | None,
 ) -> Run:
     """Spares a local run checking each row twice. A service checks for itself."""
     if not isinstance(backend, Site):
-        return record_rows(backend, run, start, [job.submission for job in batch], room)
-    after = backend.db.write(rows.record_rows, run, start, batch, room)
+        given, marks = _as_sent(batch)
+        return record_rows(backend, run, start, given, room, marks, comparison)
+    after = backend.db.write(rows.record_rows, run, start, batch, comparison, room)
     backend.wake()
     return after
 
 
 @operation("POST", "/runs/retry", Role.SUBMITTER)
-def retry_failed(site: Site, run: str, uncertain: bool = False) -> int:
-    """Put a run's dead and cancelled rows back in line; if asked, those that may have run too."""
+def retry_failed(site: Site, run: str, uncertain: bool = False, out_of_order: bool = False) -> int:
+    """Put a run's dead and cancelled rows and callbacks back in line.
+
+    Left out, unless asked for, are those held as uncertain, and those that a later job with the
+    same order key has passed.
+    """
     found = site.db.write(ownership.change, get_run(site, run).id, cancelled=False)
-    starts = range(0, found.recorded, BATCH)
-    retried = sum(site.db.write(rows.retry_rows, found, start, uncertain) for start in starts)
+    despite = {*[Standing.HELD] * uncertain, *[Standing.OVERTAKEN] * out_of_order}
+    seqs = site.db.read(failures.to_retry, found, despite)
+    batches = (seqs[start : start + BATCH] for start in range(0, len(seqs), BATCH))
+    retried = sum(site.db.write(failures.retry, found, batch) for batch in batches)
     site.wake()
     return retried
 
 
 @operation("POST", "/runs/cancel", Role.ADMIN)
-def cancel_run(site: Site, run: str) -> int:
+def cancel_run(site: Site, run: str, callbacks: bool = True) -> int:
     """Cancel a run's unfinished jobs, and record no more of its rows. Returns how many jobs."""
-    if get_run(site, run).state is not ownership.RunState.FINISHED:
+    if (found := get_run(site, run)).state is not ownership.RunState.FINISHED:
         site.db.write(ownership.change, run, cancelled=True)
-    return sum(iter(lambda: site.db.write(rows.cancel_some, run), 0))
+    return sum(iter(lambda: site.db.write(rows.cancel_some, found, callbacks), 0))
+
+
+@operation("POST", "/runs/delete", Role.ADMIN)
+def delete_run(site: Site, run: str) -> int:
+    """Delete a run, with its rows' payloads and replies. Returns how many rows it had.
+
+    Its dead letters are dismissed. The ids of its rows are kept, so none is delivered twice.
+    """
+    found = get_run(site, run)
+    if site.db.read(views.has_work, found) or found.state is ownership.RunState.RUNNING:
+        raise InputError(f"run {run} has unfinished jobs; first run: paceline runs cancel {run}")
+    while site.db.write(pruning.dismiss_dead, found):
+        pass
+    for start in range(0, found.recorded, BATCH):
+        site.db.write(pruning.empty_rows, found, start)
+    site.db.write(pruning.delete_run, found)
+    while site.db.write(shrink_file):
+        pass
+    return found.recorded
 
 
 @operation("POST", "/runs/ended", Role.SUBMITTER)
@@ -172,6 +253,12 @@ def results(site: Site, run: str, start: Count = 0) -> list[Job]:
     return site.db.read(views.results_page, get_run(site, run), start)
 
 
+@operation("GET", "/run/row-jobs", Role.VIEWER)
+def row_jobs(site: Site, run: str, start: Count = 0) -> list[tuple[int, bool]]:
+    """For a page of a run's rows, list each job's `seq`, and whether the run has yet to send it."""
+    return site.db.read(views.row_jobs, get_run(site, run), start)
+
+
 @operation("GET", "/run/tally", Role.VIEWER)
 def tally(site: Site, run: str) -> Counts:
     """Count a run's rows by state, whichever run delivered them."""
@@ -180,7 +267,7 @@ def tally(site: Site, run: str) -> Counts:
 
 @operation("GET", "/run/summary", Role.VIEWER)
 def summarise(site: Site, run: str) -> Summary:
-    """Count a run's rows, group its failures by cause, and name jobs that may have run twice."""
+    """Count a run's rows, group its failures by cause, and name the jobs that need a look."""
     return site.db.read(views.summarise, get_run(site, run))
 
 
@@ -201,3 +288,29 @@ def blocked_by(site: Site, run: str) -> list[str]:
     """Name the runs that stand still ahead of this one, if its jobs all wait for theirs."""
     ahead, visible = site.db.read(views.blocked_by, get_run(site, run)), site.visible_targets
     return [other.id for other in ahead if visible is None or other.target in visible]
+
+
+def _fetches(site: Site, plan: RunPlan, only_new: bool) -> bool:
+    """Whether rows that a whole run has delivered are to be fetched again."""
+    profile = describe_target(site, plan.target)
+    if profile.name != plan.target:
+        raise InputError("a run needs its target's name")
+    return profile.is_lookup and not only_new
+
+
+def _as_sent(batch: Sequence[Row]) -> tuple[list[Submission], tuple[Marks, ...]]:
+    return [row.job.submission for row in batch], tuple(row.marks for row in batch)
+
+
+def _prepare_rows(
+    site: Site, target: str, given: Sequence[Submission], marks: Sequence[Marks]
+) -> list[Row]:
+    if {row.target for row in given} - {target}:
+        raise InputError("every row needs the target of its run")
+    if len({row.id for row in given}) < len(given):
+        raise InputError("every row needs an id of its own")
+    if marks and len(marks) != len(given):
+        raise InputError(f"expected marks for all {len(given):,} rows, found {len(marks):,}")
+    for row in given:
+        row.origin = "file"  # So it is pruned with its run, and its id is kept for good.
+    return list(map(Row, prepare_all(site, given), marks or [Marks()] * len(given)))

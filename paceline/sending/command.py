@@ -17,7 +17,8 @@ from paceline.store.runs.ownership import Run
 
 _WITHHELD: Final = "…"
 _THIS_TIME_ONLY: Final = frozenset(
-    {"results", "dry_run", "no_wait", "only_new", "keep_going", "retry_failed", "retry_uncertain"}
+    {"results", "dry_run", "no_wait", "only_new", "keep_going", "replace", "add"}
+    | {"retry_failed", "retry_uncertain", "retry_out_of_order"}
 )
 _REFERENCE: Final = re.compile(r"((Bearer|Basic|Token) )?\$\{[^ ]+\}", re.IGNORECASE)
 _SEGMENT: Final = r"([a-z]{1,16}([-_.][a-z]{1,16}){0,2}|v?\d{1,2}|\$?\{[^{}]+\})"

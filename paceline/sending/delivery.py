@@ -55,7 +55,9 @@ class Delivery:
         assert self._spool is not None
         start = self.run.recorded
         rows = self._spool.rows(start, batches if self._local else 1)
-        self.run = runs.record_prepared(self._backend, self.run.id, start, rows, room)
+        self.run = runs.record_prepared(
+            self._backend, self.run.id, start, rows, self._spool.comparison, room
+        )
 
     def record_rest(self, within_s: float = float("inf")) -> None:
         ends_at = time.monotonic() + within_s
@@ -66,13 +68,15 @@ class Delivery:
             batches = max(2, min(round(fitting), _MOST_BATCHES))
             self._attend()
 
-    def retry_failed(self, uncertain: bool) -> int:
+    def retry_failed(self, uncertain: bool, out_of_order: bool) -> int:
         """Rows that an edited file shares with a failed run are its own once they are recorded."""
-        count = runs.retry_failed(self._backend, self.run.id, uncertain)
+        count = runs.retry_failed(self._backend, self.run.id, uncertain, out_of_order)
         self.run = runs.get_run(self._backend, self.run.id)
         if self.unrecorded:
             self.record_rest()
-            count += self.retry_failed(uncertain) if self.run.new < self.run.total else 0
+            count += (
+                self.retry_failed(uncertain, out_of_order) if self.run.new < self.run.total else 0
+            )
         self._before = self.run.counts
         return count
 

@@ -13,9 +13,11 @@ class Options(Reading):
     headers: tuple[str, ...] = ()
     method: str | None = None
     limits: tuple[str, ...] = ()
+    replace_limits: bool = False
     concurrency: int | None = None
     blanks: str | None = None
     if_uncertain: str | None = None
+    success_statuses: tuple[int, ...] = ()
     key_field: str | None = None
     id_field: str | None = None
     order_field: str | None = None
@@ -30,6 +32,9 @@ class Options(Reading):
     keep_going: bool = False
     retry_failed: bool = False
     retry_uncertain: bool = False
+    retry_out_of_order: bool = False
+    replace: bool = False
+    add: bool = False
 
     @property
     def is_url(self) -> bool:
@@ -37,10 +42,14 @@ class Options(Reading):
 
     @property
     def retrying(self) -> bool:
-        return self.retry_failed or self.retry_uncertain
+        return self.retry_failed or self.retry_uncertain or self.retry_out_of_order
 
     @property
     def overrides_target(self) -> bool:
         """No service knows such a target, so `send` has to deliver the run itself."""
         settings = self.headers, self.method, self.limits, self.concurrency, self.if_uncertain
-        return self.is_url or any(settings) or bool(self.blanks)
+        return (
+            self.is_url
+            or any(settings)
+            or bool(self.blanks or self.success_statuses or self.replace_limits)
+        )

@@ -1,20 +1,24 @@
 """What `send` needs to know about a target, in a form that a service can tell it."""
 
 import shlex
+from collections.abc import Mapping
 from typing import Final
 
 import msgspec
 from msgspec import Struct
 
 from paceline.calls.command.action import CommandAction
+from paceline.calls.fields import fields_of, takes_whole_payload
 from paceline.calls.http.action import HttpAction
 from paceline.calls.secrets import MASK
+from paceline.calls.templates import Field, Shape
 from paceline.config.targets import Target
 from paceline.jobs import payloads
 from paceline.jobs.submission import NewJob
 
 _SHAPE: Final = ("url", "method", "query", "body", "form", "command")
 """Not the headers: a new credential does not make a new request."""
+_ADDRESSING: Final = ("PUT", "PATCH", "DELETE")
 
 
 class Profile(Struct, frozen=True, kw_only=True):
@@ -23,18 +27,52 @@ class Profile(Struct, frozen=True, kw_only=True):
     omits_blanks: bool
     """Blank cells are to be left out of the payload."""
     shape_digest: str
+    fields: dict[str, bool] = {}
+    """The fields that its templates and settings name, and whether each is required."""
+    used_fields: tuple[str, ...] | None = None
+    """All that its request, key, order and callbacks read of a row. None if that is everything."""
+    record_fields: tuple[Field, ...] = ()
+    """The fields in the URL of a PUT, PATCH or DELETE, which name the record that it changes."""
+    patches: bool = False
+    is_lookup: bool = False
+    """A GET that nothing follows. Its reply is all that it is sent for, and that goes stale."""
 
 
-def profile_of(target: Target) -> Profile:
+def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
     action = target.action
-    whole = isinstance(action, HttpAction) and action.sends_payload and action.blanks == "omit"
+    http = action if isinstance(action, HttpAction) else None
+    method = http.method.upper() if http else None
     shape = msgspec.to_builtins([getattr(action, name, None) for name in _SHAPE])
+    settings = filter(None, (target.key, target.order_by, target.cost))
+    used = _used_fields(target, targets)
+    address = Shape([http.url, http.query] if http and method in _ADDRESSING else []).parts()
     return Profile(
         name=target.name,
         key_field=target.key,
-        omits_blanks=whole,
+        omits_blanks=bool(http and http.sends_payload and http.blanks == "omit"),
         shape_digest=payloads.digest(shape),
+        fields=fields_of(action) | dict.fromkeys(settings, True),
+        used_fields=None if used is None else tuple(sorted(used)),
+        record_fields=tuple(part for part in address if isinstance(part, Field)),
+        patches=method == "PATCH",
+        is_lookup=method in ("GET", "HEAD") and not (target.on_success or target.on_failure),
     )
+
+
+def _used_fields(target: Target, targets: Mapping[str, Target]) -> set[str] | None:
+    if takes_whole_payload(target.action):
+        return None
+    used = {*fields_of(target.action), *filter(None, (target.key, target.order_by))}
+    for callback in filter(None, (target.on_success, target.on_failure)):
+        if (told := _used_fields(targets[callback], targets)) is None:
+            return None
+        for name in told:  # A callback's payload has the job's under `input`.
+            first, _, rest = name.partition(".")
+            if payloads.loose_name(first) == "input":
+                if not rest:
+                    return None
+                used.add(rest)
+    return used
 
 
 def preview(target: Target, job: NewJob) -> str:

@@ -69,6 +69,8 @@ def test_a_dry_run_and_bad_input_send_nothing(project, api):
     assert "about 2 d, until" in shown
     assert "KEY_NOT_SET" in project.run(*command, expect=2).stderr
     project.write("in.csv", table(0))
+    assert "Nothing to send" in project.run(*command, "--no-wait").stdout
+    project.write("in.csv", "")
     assert "no records" in project.run(*command, "--no-wait", expect=2).stderr
     assert not api.calls
 

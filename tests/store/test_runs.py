@@ -2,6 +2,7 @@ import csv
 import json
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from paceline.files.results import check_destination, write_results
 from paceline.operations import runs
 from paceline.sending import command
 from paceline.sending.delivery import Delivery
+from paceline.sending.history import History
 from paceline.sending.options import Options
 from paceline.sending.spool import Spool
 from paceline.store.catalog import Catalog
@@ -23,12 +25,15 @@ from paceline.store.runs.ownership import RunPlan
 from paceline.store.scope import Scope
 
 
-def send(store, rows, columns=None, retrying=False, **given):
-    """Records a file, as a `send` that is then interrupted."""
+@contextmanager
+def checked(store, rows, columns=None, **given):
+    """A file that has been read, and the plan of its run."""
     options, site = Options(file=Path("in"), to="api", **given), store.site
     profile = runs.describe_target(site, "api")
     with Spool(site, profile, options) as spool:
-        spool.fill(Records(enumerate(rows, 1), columns=columns))
+        spool.fill(
+            rows if isinstance(rows, Records) else Records(enumerate(rows, 1), columns=columns)
+        )
         plan = RunPlan(
             target="api",
             source="in",
@@ -36,13 +41,28 @@ def send(store, rows, columns=None, retrying=False, **given):
             shape_digest=profile.shape_digest,
             total=spool.total,
             again=options.again,
+            partial=options.first is not None,
             columns=spool.columns,
             tabular=spool.tabular,
         )
-        delivery = Delivery(site, runs.open_run(site, plan, retrying), spool, private=True)
+        yield spool, plan
+
+
+def send(store, rows, columns=None, retrying=False, **given):
+    """Records a file, as a `send` that is then interrupted."""
+    with checked(store, rows, columns, **given) as (spool, plan):
+        run = runs.open_run(store.site, plan, retrying)
+        delivery = Delivery(store.site, run, spool, private=True)
         delivery.record_rest()
         delivery.leave()
     return delivery.run
+
+
+@contextmanager
+def history(store, rows, source="in", **given):
+    with checked(store, rows, **given) as (spool, plan):
+        plan = replace(plan, source=source)
+        yield History(store.site, spool, plan, runs.find_start(store.site, plan))
 
 
 def deliver(store, run, status=lambda row: 200, body=b"{}"):
@@ -151,13 +171,13 @@ def test_a_run_knows_that_it_waits_behind_an_interrupted_one(store):
 def test_a_changed_request_is_noticed_only_for_rows_that_were_delivered(store):
     run = send(store, [200, 422])
     deliver(store, run, status=lambda row: row)
-    done, failed = runs.results(store.site, run.id)
     store.configure('headers = { Authorization = "${NEW}" }')
     assert not runs.has_changed(store.site, "api", run.content_digest)
     store.configure('method = "PUT"')
     assert runs.has_changed(store.site, "api", run.content_digest)
-    assert runs.sent_otherwise(store.site, "api", [done.id], [done.digest])
-    assert not runs.sent_otherwise(store.site, "api", [failed.id], [failed.digest])
+    with history(store, [200]) as done, history(store, [422]) as failed:
+        assert done.sent_otherwise()
+        assert not failed.sent_otherwise()
 
 
 @pytest.mark.parametrize(
@@ -221,19 +241,20 @@ def test_a_scoped_token_sees_and_touches_only_its_own_runs(store):
     assert runs.list_runs(site) == []
     by_run = ("attend", "retry_failed", "cancel_run", "has_ended", "results", "tally", "summarise")
     for name, *more in [
-        *zip((*by_run, "blocked_by")),
+        *zip((*by_run, "blocked_by", "row_jobs", "delete_run")),
         *(("record_rows", 0, []), ("failures_since", 0), ("waiting_reply", "api")),
     ]:
         with pytest.raises(NotFound):
             getattr(runs, name)(site, run.id, *more)
     for name, *more in [
         *(("describe_target",), ("check_rows", []), ("preview_rows", []), ("estimate", 1)),
-        *(("has_changed", ""), ("sent_otherwise", [], [])),
+        *(("has_changed", ""), ("recognise_rows", [])),
     ]:
         with pytest.raises(Forbidden):
             getattr(runs, name)(site, "api", *more)
-    with pytest.raises(Forbidden):
-        runs.open_run(site, run)
+    for operation in (runs.open_run, runs.find_start):
+        with pytest.raises(Forbidden):
+            operation(site, run)
 
 
 def test_a_run_remembers_its_options_but_no_secret(store):

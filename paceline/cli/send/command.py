@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from paceline import importing
-from paceline.files.options import FORMATS
+from paceline.files.options import FORMATS, HIDDEN_ROWS
 from paceline.local import running
 from paceline.local.stack import Stack
 from paceline.sending.options import Options
@@ -39,6 +39,7 @@ def delivery_options(command: F) -> F:
             _option("no-wait", None, "Record the jobs and return."),
             _option("retry-failed", None, "Put the run's failed and cancelled jobs back in line."),
             _option("retry-uncertain", None, "The same, with the held jobs that may have run."),
+            _option("retry-out-of-order", None, "The same, with those that later rows passed."),
             _option("keep-going", None, "Do not stop when the first jobs all fail."),
             _option("only-new", None, "Skip rows already sent, though the target has changed."),
         )
@@ -54,8 +55,11 @@ def delivery_options(command: F) -> F:
 @_option("first", "N", "Send only the first N records, which a full run then skips.", type=_NUMBER)
 @delivery_options
 @_option("again", None, "Also send the records that were already sent.")
+@_option("replace", None, "Cancel the waiting rows of an earlier version that FILE lacks.")
+@_option("add", None, "Keep the waiting rows of an earlier version that FILE lacks.")
 @_option("method", "M", "Default: POST.")
 @_option("limit", "RATE", "Such as 100/minute or 50/4s.", "limits", multiple=True)
+@_option("replace-limits", None, "Drop the target's limits that --limit does not name.")
 @_option("concurrency", "N", "The most calls in flight.", type=_NUMBER)
 @_option("id", "FIELD", "The field that identifies a record.", "id_field")
 @_option("key", "FIELD", "Give each of its values its own lane.", "key_field")
@@ -63,11 +67,20 @@ def delivery_options(command: F) -> F:
 @_option("priority", "N", "Higher goes first. Default: 0.", type=int)
 @_choice("blanks", ("omit", "send"), "What to do with blank cells. Default: omit.")
 @_choice("if-uncertain", ("repeat", "hold"), "For a job that may have run. Default: repeat.")
+@_option(
+    "success-status",
+    "N",
+    "Count this status as success, such as a form's 302.",
+    "success_statuses",
+    type=click.IntRange(300, 599),
+    multiple=True,
+)
 @_choice("format", FORMATS, "Default: going by the file's name and content.")
 @_option("encoding", "NAME", "Such as cp1250. Default: UTF-8, UTF-16 or Windows-1252.")
 @_option("delimiter", "CHAR", "What separates cells, such as ';' or tab.")
 @_option("no-quotes", None, "Quotes in cells are ordinary text.")
 @_option("sheet", "NAME", "The workbook's sheet to send.")
+@_choice("hidden-rows", HIDDEN_ROWS, "What to do with a workbook's hidden rows.")
 @_option("header-row", "N", "The line that names the columns.", type=_NUMBER)
 @_option("first-row", "N", "The line of the first record.", type=_NUMBER)
 @_option("last-row", "N", "The last line to read, if a footer follows.", type=_NUMBER)
@@ -79,8 +92,8 @@ def send(context: click.Context, /, **given: Any) -> None:
     """Send each record of FILE to an API, as fast as the API allows.
 
     FILE is CSV, TSV, xlsx, JSON Lines or a JSON array; - is standard input. The same command again
-    resumes. Exits 0 when all succeeded, 1 when some did not, and 2 for bad input, in which case
-    nothing was sent.
+    resumes. Exits 0 when all succeeded, callbacks included, 1 when some did not, and 2 for bad
+    input, in which case nothing was sent.
     """
     options = Options(**given)
     with stack_for(options) as stack:

@@ -3,23 +3,27 @@
 import time
 from typing import Final
 
+from msgspec.structs import replace
+
 from paceline.cli.results import export
 from paceline.cli.words import describe_counts, echo, local_time, one_line, plural
 from paceline.files.options import STANDARD_STREAM
+from paceline.files.results import write_results
 from paceline.jobs import payloads
-from paceline.jobs.lifecycle import UNCERTAIN
+from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.pacing import format_duration
 from paceline.sending.command import how_to_continue
 from paceline.sending.delivery import Stop
+from paceline.sending.history import Overlap, Split
 from paceline.sending.options import Options
 from paceline.sending.spool import Spool
 from paceline.store.jobs.views import Job
+from paceline.store.lanes.status import Counts
 from paceline.store.runs.ownership import Run
-from paceline.store.runs.views import Summary
+from paceline.store.runs.views import Failure, Named, Summary
 
-_PREVIEWED: Final = 3
 _LARGE: Final = 10_000
 LONG_WAIT_S: Final = 3600
 
@@ -29,7 +33,10 @@ class Report:
         self._backend = backend
         self._options = options
         self._started = time.monotonic()
+        self._spool: Spool | None = None
         self._recorded_before = 0
+        self._skipped = 0
+        """Rows that were done when this `send` began, less those that its run had carried."""
         self._said_recorded = False
 
     def say(self, text: str) -> None:
@@ -45,22 +52,40 @@ class Report:
                 f"Taking the first {spool.total:,} of {spool.total + spool.skipped:,} records."
             )
 
-    def dry_run(self, spool: Spool, target: str) -> None:
-        first = [job.submission for job in spool.rows(0)[:_PREVIEWED]]
-        for request in runs.preview_rows(self._backend, target, first):
+    def nothing_to_send(self, spool: Spool) -> None:
+        self.say("Nothing to send: the file has no records.")
+        # An earlier file of results would pass for this send's.
+        if self._options.results and not self._options.dry_run:
+            write_results(self._options.results, spool, ())
+
+    def dry_run(self, spool: Spool, target: str, split: Split, questions: list[str]) -> None:
+        for request in runs.preview_rows(self._backend, target, split.first):
             self.say("\n".join(one_line(line, 2000) for line in request.split("\n")) + "\n")
-        self.say(f"{plural(spool.total, 'record')} checked. Nothing was sent.")
-        if (seconds := self._estimate(spool, target, spool.total)) is None:
+        shares = f": {split.to_send:,} to send, {split.unchanged:,} unchanged"
+        shares += f", {split.failed:,} failed before" if split.failed else ""
+        shares = shares if split.to_send < spool.total else ""
+        self.say(f"{plural(spool.total, 'record')} checked{shares}. Nothing was sent.")
+        for question in questions:
+            self.say(f"A real send will ask, since {question}.")
+        if not split.to_send:
+            return
+        if (seconds := self._estimate(spool, target, split.to_send)) is None:
             self.say("The API's limit is not known yet, so there is no estimate of the time.")
         elif seconds < 1:
             self.say("No known limit would hold them back.")
         else:
             self.say(f"Sending them all would take about {finish_in(seconds)}.")
 
-    def opened(self, run: Run) -> None:
+    def replaced(self, overlap: Overlap) -> None:
+        dropped = plural(overlap.lacking, "waiting row")
+        self.say(f"Replacing run {overlap.run.id}: cancelled {dropped} that this file lacks.")
+
+    def opened(self, run: Run, spool: Spool | None) -> None:
+        self._spool = spool
         self._recorded_before = run.recorded
         self._said_recorded = run.recorded == run.total
         if run.recorded and (done := runs.tally(self._backend, run.id).succeeded):
+            self._skipped = done - run.carried
             self.say(f"{done:,} of {plural(run.total, 'job')} already done.")
 
     def what_is_new(self, run: Run) -> str | None:
@@ -68,7 +93,7 @@ class Report:
         if self._said_recorded or run.recorded < run.total:
             return None
         self._said_recorded = True
-        if run.again or run.new == run.total:
+        if run.stale_through or run.new == run.total:
             return None
         done = f"{run.carried:,} of {plural(run.total, 'job')} already done. "
         left = run.total - run.carried - run.new - run.changed
@@ -109,28 +134,55 @@ class Report:
         took = format_duration(time.monotonic() - self._started)
         if run.cancelled:
             self.say("The run was cancelled.")
-        self.say(f"{describe_counts(summary.counts)}; took {took} (run {run.id})")
-        for failure in summary.failures:
-            self.say(f"  {failure.count:,} failed: {one_line(failure.cause)}")
-            self.say(f"    such as job {failure.example.id}: {reply_of(failure.example)}")
-        if others := summary.counts.dead - sum(failure.count for failure in summary.failures):
-            self.say(f"  {others:,} failed for other causes")
-        if summary.uncertain:
-            more = ", …" if summary.uncertain > len(summary.uncertain_ids) else ""
-            self.say(
-                f"{plural(summary.uncertain, 'job')} lost a reply and may have run twice, or run "
-                f"though marked as failed: {', '.join(summary.uncertain_ids)}{more}"
-            )
+        self.say(f"{self._describe_rows(run, summary)}; took {took} (run {run.id})")
+        self._say_failures(summary.failures, summary.counts.dead)
+        callbacks = summary.callbacks
+        if callbacks != Counts():
+            self.say(f"Callbacks: {describe_counts(callbacks)}")
+            self._say_failures(summary.callback_failures, callbacks.dead)
+        self._name(summary.repeated, "succeeded after an uncertain call, and may have run twice")
+        self._name(summary.held, "may have run, and will be held as uncertain until you decide")
+        self._name(summary.unconfirmed, "had an uncertain call, and may have run without success")
+        self._name(summary.overtaken, "failed before later rows with the same order key were sent")
+        self._name(summary.cut_off, "succeeded with a reply that was cut off")
         self._advise(run, summary, stop)
         self._write_results(run)
-        return 0 if summary.counts.succeeded == run.total else 1
+        rows_done = summary.counts.succeeded + summary.replaced == run.total
+        callbacks_left = callbacks.dead or callbacks.cancelled or callbacks.unfinished
+        return 0 if rows_done and not (callbacks_left or run.cancelled) else 1
+
+    def _describe_rows(self, run: Run, summary: Summary) -> str:
+        """Such as "3 succeeded", or "1 sent, 2 unchanged" where some were done already."""
+        counts, parts = summary.counts, []
+        if unchanged := self._skipped + run.carried:
+            parts += [f"{counts.succeeded - unchanged:,} sent", f"{unchanged:,} unchanged"]
+            counts = replace(counts, succeeded=0)
+        parts += [f"{count:,} {state}" for state in State if (count := getattr(counts, state))]
+        if summary.replaced:
+            parts.append(f"{summary.replaced:,} replaced by a later send")
+        return f"{', '.join(parts) or 'no jobs'}; {plural(counts.rejected_calls, 'call')} throttled"
+
+    def _say_failures(self, failures: list[Failure], dead: int) -> None:
+        for failure in failures:
+            cause, example = one_line(failure.cause), failure.example
+            if failure.cause == UNCERTAIN:
+                self.say(f"  {failure.count:,} {cause}: {one_line(example.detail or 'no reply')}")
+            else:
+                self.say(f"  {failure.count:,} failed: {cause}")
+            self.say(f"    such as job {example.id}: {reply_of(example)}")
+        if others := dead - sum(failure.count for failure in failures):
+            self.say(f"  {others:,} failed for other causes")
+
+    def _name(self, jobs: Named, what: str) -> None:
+        if jobs.count:
+            more = jobs.count - len(jobs.ids)
+            rest = f", and {more:,} more that `paceline results` lists" if more else ""
+            self.say(f"{plural(jobs.count, 'job')} {what}: {', '.join(jobs.ids)}{rest}")
 
     def _advise(self, run: Run, summary: Summary, stop: Stop | None) -> None:
         def advise(what: str, flag: str) -> None:
             self.say(f"To {what}, {how_to_continue(run, self._options, flag)}")
 
-        counts = summary.counts
-        held = sum(failure.count for failure in summary.failures if failure.cause == UNCERTAIN)
         if stop and stop.failure:
             self.say("Stopped, since the first jobs all failed for one cause. The rest are kept.")
             advise("send the rest regardless", "--keep-going")
@@ -140,10 +192,17 @@ class Report:
                 "key, and nothing is delivering that run. Finish or drop it, then send again:\n"
                 f"  paceline runs resume {other}\n  paceline runs cancel {other}"
             )
-        if counts.dead + counts.cancelled > held:
+        if summary.retryable:
             advise("try the failed jobs again", "--retry-failed")
-        if held:
-            advise("repeat the held jobs too, once you know that is safe", "--retry-uncertain")
+        if summary.held.count:
+            advise("repeat the held jobs, once you know that is safe", "--retry-uncertain")
+        if summary.overtaken.count:
+            advise("send the passed rows, which may undo the later ones", "--retry-out-of-order")
+        if summary.pruned:
+            self.say(
+                f"{plural(summary.pruned, 'cancelled job')} had the payload pruned. To try again, "
+                "send the file with --retry-failed."
+            )
 
     def _say_what_is_new(self, run: Run) -> None:
         if news := self.what_is_new(run):
@@ -151,7 +210,7 @@ class Report:
 
     def _write_results(self, run: Run) -> None:
         if self._options.results:
-            export(self._backend, run, self._options.results)
+            export(self._backend, run, self._options.results, spool=self._spool)
 
     def _estimate(self, spool: Spool, target: str, jobs: int) -> float | None:
         """Lanes run side by side, so the fullest one decides."""

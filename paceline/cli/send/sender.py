@@ -1,13 +1,12 @@
 """`paceline send`: check the file, record it, watch it drain, and report."""
 
-import sys
 from contextlib import suppress
 from dataclasses import replace as with_options
 from typing import Final
 
-import click
 from msgspec.structs import replace
 
+from paceline.cli.send import questions
 from paceline.cli.send.progress import Progress
 from paceline.cli.send.report import Report
 from paceline.config.settings import LOCAL_PROJECT, Settings
@@ -23,13 +22,13 @@ from paceline.operations.site import Site
 from paceline.sending import command
 from paceline.sending.delivery import Delivery, Stop
 from paceline.sending.destination import check_deliverable, target_name, with_overrides
+from paceline.sending.history import History, Overlap
 from paceline.sending.options import Options
 from paceline.sending.spool import Spool
 from paceline.store.runs.ownership import Run, RunPlan
 
 _LAST_RECORDING_S: Final = 2.0
-_RECENT_RUNS: Final = 100
-_CHANGED: Final = "the URL or body of {} has changed since some of these rows were sent"
+_RECENT_RUNS: Final = 1000
 
 
 class Sender:
@@ -39,6 +38,10 @@ class Sender:
     """
 
     def __init__(self, options: Options, stack: Stack | None) -> None:
+        if options.again and options.only_new:
+            raise InputError("--again and --only-new contradict each other; pass one")
+        if options.replace and options.add:
+            raise InputError("--replace and --add contradict each other; pass one")
         self._options = options
         self._stack = stack
         self._settings = with_overrides(Settings.from_env(), options)
@@ -56,21 +59,18 @@ class Sender:
     def send(self) -> int:
         with Spool(self._backend, self._profile, self._options) as spool:
             self._fill(spool)
-            if self._options.dry_run:
-                self._report.dry_run(spool, self._profile.name)
+            if not spool.total:
+                self._report.nothing_to_send(spool)
                 return 0
-            plan = RunPlan(
-                target=self._profile.name,
-                source=command.source_of(self._options),
-                content_digest=spool.content_digest,
-                shape_digest=self._profile.shape_digest,
-                total=spool.total,
-                again=self._means_again(spool),
-                columns=spool.columns,
-                tabular=spool.tabular,
-                command=command.remember(self._options),
-            )
-            return self._deliver(runs.open_run(self._backend, plan, self._options.retrying), spool)
+            recent = runs.list_runs(self._backend, _RECENT_RUNS)
+            if self._options.dry_run:
+                self._dry_run(spool, recent)
+                return 0
+            self._settle_again(spool, recent)
+            self._settle_overlaps(spool, recent)
+            plan, options = self._plan(spool), self._options
+            run = runs.open_run(self._backend, plan, options.retrying, options.only_new)
+            return self._deliver(run, spool)
 
     def resume(self, run: Run) -> int:
         if run.cancelled and not self._options.retrying:
@@ -78,8 +78,8 @@ class Sender:
         changed = run.shape_digest != self._profile.shape_digest
         if changed and (run.counts.succeeded or run.carried) and not self._options.only_new:
             raise InputError(
-                f"{_CHANGED.format(run.target)}. Pass --only-new to send the rest as it now is, "
-                "or send the file with --again"
+                f"{questions.CHANGED.format(run.target)}. Pass --only-new to send the rest as it "
+                "now is, or send the file with --again"
             )
         if run.recorded == run.total:
             return self._deliver(run, None)
@@ -93,42 +93,70 @@ class Sender:
             return self._deliver(run, spool)
 
     def _fill(self, spool: Spool) -> None:
-        with open_records(self._options.file, self._options) as records:
+        with open_records(self._options.file, self._options, spool.fields) as records:
             spool.fill(records)
-            if not spool.total:
-                header = ", only a header" if records.columns else ""
-                raise InputError(f"it has no records{header}")
+            if records.columns == ():  # Whatever was to write the table has probably failed.
+                raise InputError("it has no records, and no header")
         self._report.checked(records.notes, spool)
 
-    def _means_again(self, spool: Spool) -> bool:
-        backend, options, target = self._backend, self._options, self._profile.name
-        if options.again and options.only_new:
-            raise InputError("--again and --only-new contradict each other; pass one")
-        if not options.again:
-            command.check_same_ids(options, runs.list_runs(backend, _RECENT_RUNS))
-        if options.again or options.only_new:
-            return options.again
-        if not runs.has_changed(backend, target, spool.content_digest) or not any(
-            runs.sent_otherwise(
-                backend, target, [job.submission.id for job in rows], [job.digest for job in rows]
-            )
-            for rows in spool.batches()
-        ):
-            return False
-        if options.file == STANDARD_STREAM or not (sys.stdin.isatty() and sys.stderr.isatty()):
-            raise InputError(
-                f"{_CHANGED.format(target)}. Pass --again to send every row as it now is, or "
-                "--only-new to skip those"
-            )
-        question = f"Since {_CHANGED.format(target)}, send which rows?"
-        answer = click.prompt(question, type=click.Choice(["all", "new"]), err=True)
-        self._options = with_options(options, again=answer == "all")
-        return self._options.again
+    def _plan(self, spool: Spool) -> RunPlan:
+        return RunPlan(
+            target=self._profile.name,
+            source=command.source_of(self._options),
+            content_digest=spool.content_digest,
+            shape_digest=self._profile.shape_digest,
+            total=spool.total,
+            again=self._options.again,
+            partial=self._options.first is not None,
+            columns=spool.columns,
+            tabular=spool.tabular,
+            command=command.remember(self._options),
+        )
+
+    def _history(self, spool: Spool) -> History:
+        plan, options = self._plan(spool), self._options
+        start = runs.find_start(self._backend, plan, options.retrying, options.only_new)
+        return History(self._backend, spool, plan, start)
+
+    def _dry_run(self, spool: Spool, recent: list[Run]) -> None:
+        questions_left = []
+        if self._may_mean_again(spool, recent):
+            questions_left.append(questions.changed_request(self._profile.name))
+        if (overlaps := self._overlaps(spool, recent)) and not self._options.replace:
+            questions_left.append(questions.lacking_rows(overlaps))
+        split = self._history(spool).split(self._options.retrying)
+        self._report.dry_run(spool, self._profile.name, split, questions_left)
+
+    def _may_mean_again(self, spool: Spool, recent: list[Run]) -> bool:
+        options = self._options
+        if not (options.again or self._profile.is_lookup):
+            command.check_same_ids(options, recent)
+        return not (options.again or options.only_new) and self._history(spool).sent_otherwise()
+
+    def _settle_again(self, spool: Spool, recent: list[Run]) -> None:
+        if self._may_mean_again(spool, recent):
+            again = questions.wants_all_again(self._options, self._profile.name)
+            self._options = with_options(self._options, again=again)
+
+    def _overlaps(self, spool: Spool, recent: list[Run]) -> list[Overlap]:
+        options = self._options
+        # The rows that `--first` leaves out are not missing from the file.
+        if options.add or (spool.skipped and not options.replace):
+            return []
+        return self._history(spool).overlaps(recent, options.replace)
+
+    def _settle_overlaps(self, spool: Spool, recent: list[Run]) -> None:
+        """Replacing cancels the whole of a run. The rows that this file has too go back in line."""
+        overlaps, options = self._overlaps(spool, recent), self._options
+        if overlaps and (options.replace or questions.wants_to_replace(options, overlaps)):
+            for overlap in overlaps:
+                runs.cancel_run(self._backend, overlap.run.id, callbacks=False)
+                self._report.replaced(overlap)
 
     def _deliver(self, run: Run, spool: Spool | None) -> int:
         options, report = self._options, self._report
         private = bool(self._stack) or options.overrides_target
-        report.opened(run)
+        report.opened(run, spool)
         delivery = Delivery(self._backend, run, spool, private)
         try:
             stop = self._drive(delivery)
@@ -153,7 +181,9 @@ class Sender:
     def _drive(self, delivery: Delivery) -> Stop | None:
         options = self._options
         if options.retrying:
-            self._report.retried(delivery.retry_failed(options.retry_uncertain))
+            self._report.retried(
+                delivery.retry_failed(options.retry_uncertain, options.retry_out_of_order)
+            )
         if options.no_wait:
             delivery.record_rest()
             return None

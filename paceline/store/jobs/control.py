@@ -1,7 +1,7 @@
 """What an operator can do to jobs: cancel and replay them."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Final
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -15,6 +15,19 @@ from paceline.store.jobs.changes import Changes, StoredJob
 from paceline.store.jobs.intake import BATCH, TOMBSTONE, Intake, new_idempotency_key
 from paceline.store.jobs.views import JobFilter, conditions
 from paceline.store.schema.jobs import jobs
+
+_newer = jobs.alias()
+SUPERSEDED: Final = (
+    select(_newer.c.seq)
+    .where(_newer.c.id == jobs.c.id, _newer.c.target == jobs.c.target)
+    .where(_newer.c.revision > jobs.c.revision)
+    .correlate(jobs)
+    .exists()
+)
+"""Holds for a job whose row was sent again later."""
+_REUSED_ID: Final = jobs.c.id.endswith("~" + jobs.c.digest)
+"""Holds for a job that came under another job's id, and was renamed to keep it as a dead letter."""
+_UNSURE_STATUSES: Final = (500, 502, 504)
 
 
 def cancel(db: Database, wanted: JobFilter) -> int:
@@ -31,33 +44,35 @@ def cancel(db: Database, wanted: JobFilter) -> int:
     )
 
 
-def leave_tombstones(tx: Transaction, ids: Sequence[str]) -> None:
-    """Ids that are not recorded may still be in Pub/Sub. They are cancelled as they arrive."""
-    known = _seqs_of(tx, ids)
-    for unknown in _batches([job_id for job_id in dict.fromkeys(ids) if job_id not in known]):
-        given = (Submission(TOMBSTONE, Raw(b"null"), id, origin="generated") for id in unknown)
-        stones = [NewJob(job, TOMBSTONE, "(not arrived)") for job in given]
-        with Changes(tx) as changes:
-            intake = Intake(changes, stones)
-            for stone in stones:
-                intake.add(stone)
-            intake.write()
+def leave_tombstones(
+    tx: Transaction, ids: Sequence[str], targets: Sequence[str] | None = None
+) -> None:
+    """Ids that are not recorded may still be in Pub/Sub. They are cancelled as they arrive.
+
+    Without `targets`, that holds for the first job to arrive with each id, whatever its target.
+    """
+    known = _seqs_of(tx, ids) if targets is None else {}
+    for target in (TOMBSTONE,) if targets is None else dict.fromkeys(targets):
+        for unknown in _batches([job_id for job_id in dict.fromkeys(ids) if job_id not in known]):
+            given = (Submission(target, Raw(b"null"), id, origin="generated") for id in unknown)
+            stones = [NewJob(job, TOMBSTONE, "(not arrived)") for job in given]
+            with Changes(tx) as changes:
+                intake = Intake(changes, stones)
+                for stone in stones:
+                    intake.add(stone)
+                intake.write()
 
 
-def replay(db: Database, wanted: JobFilter) -> int:
+def replay(db: Database, wanted: JobFilter, new_key: bool = False) -> int:
     """Puts dead jobs back in line; cancelled ones too, if asked for by state or by id."""
     states = [wanted.state] if wanted.state else [State.DEAD]
     if wanted.ids and not wanted.state:
         states.append(State.CANCELLED)
-    newer = jobs.alias()
-    replaced = select(newer.c.seq).where(
-        newer.c.id == jobs.c.id, newer.c.target == jobs.c.target, newer.c.revision > jobs.c.revision
-    )
-    sendable = (~jobs.c.pruned, jobs.c.target != "", ~replaced.exists())
+    is_job = jobs.c.target != "", jobs.c.digest != TOMBSTONE
+    sendable = (*is_job, ~jobs.c.pruned, ~SUPERSEDED, ~_REUSED_ID)
 
     def change(changes: Changes, job: StoredJob) -> None:
-        key, now = new_idempotency_key(), changes.tx.now
-        changes.move(job, lifecycle.replay(job.progress, key, job.chain is not None, now))
+        put_back(changes, job, new_key)
 
     return sum(
         _each(db, change, *conditions(part), jobs.c.state == state.value, *sendable)
@@ -65,6 +80,15 @@ def replay(db: Database, wanted: JobFilter) -> int:
         for state in states
         if state in (State.DEAD, State.CANCELLED)
     )
+
+
+def put_back(changes: Changes, job: StoredJob, new_key: bool = False) -> None:
+    """Replays a job. Unless `new_key`, one that may have run keeps its idempotency key."""
+    before, fresh = job.progress, new_idempotency_key()
+    # Stored jobs that died of these statuses are not all marked as uncertain.
+    key = before.idempotency_key if before.status in _UNSURE_STATUSES else fresh
+    after = lifecycle.replay(before, key, job.chain is not None, changes.tx.now)
+    changes.move(job, replace(after, idempotency_key=fresh) if new_key else after)
 
 
 def _in_parts(db: Database, wanted: JobFilter) -> list[JobFilter]:

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select, text
 
 from paceline.jobs import lifecycle, payloads
 from paceline.jobs.lifecycle import State
-from paceline.jobs.submission import NewJob
+from paceline.jobs.submission import NewJob, Submission
 from paceline.store.bulk import BulkInsert
 from paceline.store.database import Transaction
 from paceline.store.jobs import arrivals
@@ -20,7 +20,8 @@ from paceline.store.schema.jobs import IN_CHAIN, jobs, lanes, queues
 BATCH: Final = 1000
 """Jobs per transaction: enough to be fast, few enough to keep other writers' waits short."""
 TOMBSTONE: Final = ""
-"""The target and digest of the row left by cancelling an id that had not arrived."""
+"""The digest of the row left by cancelling an id that had not arrived. It is the row's target too,
+if the id is cancelled for every target."""
 
 _KNOWN: Final = (
     select(jobs.c.id, jobs.c.target, jobs.c.seq, jobs.c.digest, jobs.c.revision, jobs.c.state)
@@ -71,7 +72,8 @@ class Intake:
             self._tx.execute(_LOCK_ALL_LANES)
         self._queues = open_queues(changes, {job.queue for job in batch}, run, private)
         self._ids = [job.submission.id for job in batch]
-        self._known = self._look_up()
+        self._tombstones: dict[tuple[str, str], int] = {}
+        self._known = look_up(self._tx, self._ids, self._tombstones)
         self._stale = False
         self._chains = {
             (job.lane, job.order_key): payloads.short_hash(f"{job.lane}\n{job.order_key}".encode())
@@ -86,9 +88,17 @@ class Intake:
 
     def known(self, job: NewJob) -> Known | None:
         if self._stale:
-            self._known |= self._look_up()
+            self._known |= look_up(self._tx, self._ids)
             self._stale = False
         return self._known.get((job.submission.id, job.submission.target))
+
+    def chain(self, job: NewJob) -> str | None:
+        """Names the jobs that it runs in order with."""
+        return self._chains[job.lane, job.order_key] if job.order_key else None
+
+    def wait_behind(self, chain: str) -> None:
+        """Says that the caller is putting a job of this chain back in line, ahead of any added."""
+        self._live_chains.add(chain)
 
     def match(self, job: NewJob) -> Match:
         if (known := self.known(job)) is None:
@@ -98,15 +108,12 @@ class Intake:
     def add(self, job: NewJob) -> None:
         """As a further revision, if its id is known."""
         given, now = job.submission, self._tx.now
-        if job.digest == TOMBSTONE and any(given.id == known_id for known_id, _ in self._known):
-            return  # It has arrived since the caller looked.
+        if job.digest == TOMBSTONE and self._is_needless(given.id, given.target):
+            return
         previous = self.known(job)
         revision = previous.revision + 1 if previous else 0
-        chain = self._chains[job.lane, job.order_key] if job.order_key else None
-        tombstone = self._known.get((given.id, TOMBSTONE))
-        cancelled = job.digest == TOMBSTONE or (
-            tombstone and tombstone.digest == TOMBSTONE and given.origin != "file"
-        )
+        chain = self.chain(job)
+        cancelled = job.digest == TOMBSTONE or (self._tombstones and self._meet_tombstones(given))
         state = State.DEAD if job.refusal else State.CANCELLED if cancelled else State.WAITING
         waiting = state is State.WAITING
         behind = waiting and chain in self._live_chains
@@ -119,7 +126,8 @@ class Intake:
             if chain:
                 self._live_chains.add(chain)
         queue.count(state, +1)
-        self._known[given.id, given.target] = Known(0, job.digest, revision, state)
+        if job.digest != TOMBSTONE:
+            self._known[given.id, given.target] = Known(0, job.digest, revision, state)
         deadline_at = given.deadline_at or (job.lifetime_s and starts_at + job.lifetime_s)
         self._rows.append(
             (
@@ -130,9 +138,6 @@ class Intake:
                 *(job.has_callback or None, None if waiting else now),
             )
         )
-        if cancelled and tombstone and job.digest != TOMBSTONE:
-            self._changes.forget(tombstone.seq)
-            del self._known[given.id, TOMBSTONE]
 
     def write(self) -> None:
         """Afterwards `known` gives each added job's seq."""
@@ -140,9 +145,36 @@ class Intake:
         self._stale |= bool(self._rows)
         self._rows.clear()
 
-    def _look_up(self) -> dict[tuple[str, str], Known]:
-        rows = self._tx.execute(_KNOWN, {"ids": self._ids}).all()
-        return {(row[0], row[1]): Known(*row[2:]) for row in rows}
+    def _is_needless(self, job_id: str, target: str) -> bool:
+        """Whether a tombstone is there already, or its job has arrived since the caller looked."""
+        if (job_id, target) in self._tombstones or (job_id, target) in self._known:
+            return True
+        return target == TOMBSTONE and any(job_id == known_id for known_id, _ in self._known)
+
+    def _meet_tombstones(self, given: Submission) -> bool:
+        """Removes those that waited for this job, and returns whether it is cancelled.
+
+        A file's rows never pass through Pub/Sub, so no cancellation can have been meant for one.
+        """
+        is_row = given.origin == "file"
+        places = [(given.id, given.target)] + [(given.id, TOMBSTONE)] * (not is_row)
+        met = [seq for place in places if (seq := self._tombstones.pop(place, None))]
+        for seq in met:
+            self._changes.forget(seq)
+        return bool(met) and not is_row
+
+
+def look_up(
+    tx: Transaction, ids: Sequence[str], tombstones: dict[tuple[str, str], int] | None = None
+) -> dict[tuple[str, str], Known]:
+    """The latest revision of each job, by id and target. Fills `tombstones` with their seqs."""
+    known = {}
+    for row in tx.execute(_KNOWN, {"ids": ids}).all() if ids else ():
+        if row[3] != TOMBSTONE:
+            known[row[0], row[1]] = Known(*row[2:])
+        elif tombstones is not None:
+            tombstones[row[0], row[1]] = row[2]
+    return known
 
 
 def record(tx: Transaction, batch: Sequence[NewJob]) -> list[Match]:

@@ -1,16 +1,18 @@
 """Frees the space of finished jobs without forgetting that they ran.
 
-Dead letters and the rows of files are left alone.
+Dead letters are left alone, and the rows of a file wait until their whole run has ended.
 """
 
 from typing import Final
 
-from sqlalchemy import delete, select, text, update
+from sqlalchemy import delete, select, text
 
 from paceline.store.database import Transaction
 from paceline.store.jobs import arrivals
+from paceline.store.jobs.emptying import empty, shrink_file
 from paceline.store.jobs.intake import BATCH
-from paceline.store.schema.jobs import FORGETTABLE, UNPRUNED, calls, jobs
+from paceline.store.runs.pruning import prune_runs
+from paceline.store.schema.jobs import FORGETTABLE, UNPRUNED, jobs
 
 REDELIVERY_HORIZON_S: Final = 70 * 86400
 """A message lives up to 31 days on each of two subscriptions. After that, a generated id cannot
@@ -18,14 +20,13 @@ come again. An id that a caller chose can, so it is remembered for good."""
 
 
 def prune(tx: Transaction, keep_s: float) -> int:
-    """Drops payloads and replies, then whole rows. Returns how many rows it touched."""
-    old = select(jobs.c.seq).limit(BATCH).with_for_update(skip_locked=True)
+    """Drops payloads and replies, then whole rows. Returns 0 once nothing is left to do."""
     settled = jobs.c.callback_due.is_not(True)
-    stale = old.where(text(UNPRUNED), jobs.c.finished_at < tx.now - keep_s, settled)
-    if emptied := tx.execute(stale).scalars().all():
-        tx.execute(update(jobs).where(jobs.c.seq.in_(emptied)).values(pruned=True, payload=None))
-        tx.execute(delete(calls).where(calls.c.job.in_(emptied)))
-    ancient = old.where(text(FORGETTABLE), jobs.c.finished_at < tx.now - REDELIVERY_HORIZON_S)
-    if forgotten := tx.execute(ancient).scalars().all():
+    emptied = empty(tx, text(UNPRUNED), jobs.c.finished_at < tx.now - keep_s, settled)
+    horizon = tx.now - REDELIVERY_HORIZON_S
+    ancient = select(jobs.c.seq).where(text(FORGETTABLE), jobs.c.finished_at < horizon)
+    locked = ancient.limit(BATCH).with_for_update(skip_locked=True)
+    if forgotten := tx.execute(locked).scalars().all():
         tx.execute(delete(jobs).where(jobs.c.seq.in_(forgotten)))
-    return len(emptied) + len(forgotten) + arrivals.forget(tx, tx.now - REDELIVERY_HORIZON_S, BATCH)
+    touched = emptied + len(forgotten) + arrivals.forget(tx, horizon, BATCH)
+    return touched + prune_runs(tx, keep_s) + shrink_file(tx)

@@ -33,6 +33,11 @@ class JobFilter(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
         """A state alone does not count: "every waiting job" is still everything."""
         return replace(self, state=None) != JobFilter()
 
+    @property
+    def covers_arrivals(self) -> bool:
+        """Whether it asks only for what a job has before it is recorded: an id and a target."""
+        return replace(self, ids=None, targets=None) == JobFilter()
+
 
 class Job(Struct, kw_only=True):
     """A job as it stands. Times are epoch seconds."""

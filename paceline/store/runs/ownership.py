@@ -1,22 +1,24 @@
 """Runs: each `send` of a file, who delivers it, and when a `send` continues an earlier one."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Collection
 from enum import StrEnum
 from typing import Annotated, Any, Final
 
 from msgspec import Meta, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict, astuple, replace
 from sqlalchemy import func, insert, or_, select, update
 
 from paceline.errors import NotFound
 from paceline.jobs import lifecycle
+from paceline.jobs.lifecycle import State
 from paceline.store.database import Transaction
 from paceline.store.jobs.changes import Changes
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.intake import BATCH
 from paceline.store.lanes.status import SUMS, Counts, is_stalled
-from paceline.store.schema.jobs import queues
+from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import runs
 
 ATTEND_EVERY_S: Final = 2.0
@@ -44,6 +46,8 @@ class RunPlan(Struct, frozen=True, kw_only=True):
     """Of the request that the target makes of a row."""
     total: Count
     again: bool = False
+    partial: bool = False
+    """It has only the first rows of its file."""
     columns: tuple[str, ...] = ()
     tabular: bool = False
     """Every row has every column, though its payload may leave the blank ones out."""
@@ -55,6 +59,8 @@ class Run(RunPlan, frozen=True, kw_only=True):
     id: str
     number: int
     """Counts its target's runs."""
+    stale_through: int = 0
+    """Rows whose jobs belong to the runs up to this number are sent again."""
     state: RunState
     private: bool
     """Delivered by its own `send` or by nobody, never by the service."""
@@ -70,6 +76,8 @@ class Run(RunPlan, frozen=True, kw_only=True):
     """Rows that an earlier run had already delivered."""
     counts: Counts
     """Its own jobs: not the carried rows, nor those that a later run has taken over."""
+    callbacks: Counts = Counts()
+    """The `on_success` and `on_failure` jobs that its own jobs led to."""
 
     @property
     def tally(self) -> Counts | None:
@@ -79,23 +87,50 @@ class Run(RunPlan, frozen=True, kw_only=True):
         return own if whole else None
 
 
-def open_run(tx: Transaction, plan: RunPlan, retrying: bool = False) -> Run:
+class Start(Struct, frozen=True):
+    """What sending a file would begin with."""
+
+    continues: Run | None
+    stale_through: int
+    """As for a Run."""
+
+
+def open_run(tx: Transaction, plan: RunPlan, retrying: bool = False, fetch: bool = False) -> Run:
     """The run of the same rows if that is to be continued, or else a new one."""
-    same_rows = runs.c.target == plan.target, runs.c.content_digest == plan.content_digest
-    for same in _runs(tx, same_rows, 1):
-        if _continues(tx, plan, same, retrying):
-            described = {name: getattr(plan, name) for name in ("source", "columns", "command")}
-            return change(tx, same.id, shape_digest=plan.shape_digest, **described)
-    # Of two sends at once, one loses the race for this number, tries again and finds the other.
-    last = select(func.coalesce(func.max(runs.c.number), 0)).where(runs.c.target == plan.target)
-    own = {"id": secrets.token_hex(4), "number": tx.execute(last).scalar_one() + 1}
-    tx.execute(insert(runs).values(created_at=tx.now, **own, **asdict(plan)))
-    return get_run(tx, own["id"])
+    if tx.on_postgres:  # Of two sends at once, the second waits here and then finds the first.
+        tx.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"runs of {plan.target}"))))
+    start = find_start(tx, plan, retrying, fetch)
+    if same := start.continues:
+        described = {name: getattr(plan, name) for name in ("source", "columns", "command")}
+        partial = same.partial and plan.partial
+        return change(tx, same.id, shape_digest=plan.shape_digest, partial=partial, **described)
+    run_id = secrets.token_hex(4)
+    own = {"number": _last_number(tx, plan.target) + 1, "stale_through": start.stale_through}
+    times = {"created_at": tx.now, "active_at": tx.now}
+    tx.execute(insert(runs).values(id=run_id, rounded=False, **own, **times, **asdict(plan)))
+    return get_run(tx, run_id)
+
+
+def find_start(tx: Transaction, plan: RunPlan, retrying: bool, fetch: bool) -> Start:
+    """`fetch` says that rows are lookups, whose replies go stale once a whole run has ended."""
+    of_target = runs.c.target == plan.target
+    stale_through = 0
+    if plan.again:
+        stale_through = _stale_for_again(tx, plan)
+    elif fetch and not retrying:
+        stale_through = _last_whole_run(tx, plan.target)
+    for same in _runs(tx, (of_target, runs.c.content_digest == plan.content_digest), 1):
+        ended = same.state is RunState.FINISHED and not retrying
+        if not (ended and same.number <= stale_through) and _continues(tx, plan, same, retrying):
+            return Start(same, same.stale_through)
+    return Start(None, stale_through)
 
 
 def attend(tx: Transaction, run_id: str, private: bool, present: bool) -> Run:
     """Says who is to deliver it, and whether a `send` is watching it."""
-    run = change(tx, run_id, private=private, seen_at=tx.now if present else None)
+    seen = {"seen_at": tx.now if present else None}
+    prunable = {"active_at": func.coalesce(runs.c.active_at, tx.now)}
+    run = change(tx, run_id, private=private, **seen, **prunable)
     others = select(queues.c.id, queues.c.lane).where(queues.c.run == run_id)
     wrong = tx.execute(others.where(queues.c.private != private).order_by(queues.c.lane)).all()
     with Changes(tx) as changes:
@@ -137,36 +172,76 @@ def _continues(tx: Transaction, plan: RunPlan, same: Run, retrying: bool) -> boo
     if same.cancelled:
         return False
     if plan.again:
-        unfinished = retrying or same.state is not RunState.FINISHED
-        return same.again and unfinished and same.shape_digest == plan.shape_digest
+        return same.again and same.shape_digest == plan.shape_digest
+    if retrying and _lost_payloads(tx, same):
+        return False
     # A later run may have replaced rows that this file now changes back.
     later = select(runs.c.id).where(runs.c.target == plan.target, runs.c.number > same.number)
-    return not tx.execute(later.where(or_(runs.c.changed > 0, runs.c.again)).limit(1)).first()
+    if not same.counts.cancelled:
+        later = later.where(or_(runs.c.changed > 0, runs.c.again, runs.c.deleted))
+    return not tx.execute(later.limit(1)).first()
+
+
+def _lost_payloads(tx: Transaction, run: Run) -> bool:
+    """Whether pruning has emptied cancelled rows, which only recording them again can refill."""
+    own = jobs.c.queue_id.in_(select(queues.c.id).where(queues.c.run == run.id))
+    emptied = select(jobs.c.seq).where(own, jobs.c.state == State.CANCELLED.value, jobs.c.pruned)
+    return bool(run.counts.cancelled and tx.execute(emptied.limit(1)).first())
+
+
+def _stale_for_again(tx: Transaction, plan: RunPlan) -> int:
+    """Every run so far, apart from a trial with `--first` and `--again` that this run extends."""
+    number = _last_number(tx, plan.target)
+    for last in _runs(tx, (runs.c.target == plan.target, runs.c.number == number), 1):
+        is_trial = last.again and last.partial and last.shape_digest == plan.shape_digest
+        if is_trial and (not plan.partial or plan.total > last.total):
+            return last.stale_through
+    return number
+
+
+def _last_whole_run(tx: Transaction, target: str) -> int:
+    """The number of the latest run that had all its file's rows and saw them through, or 0."""
+    busy = select(queues.c.id).where(
+        queues.c.run == runs.c.id, queues.c.waiting + queues.c.running > 0
+    )
+    ended = runs.c.recorded == runs.c.total, ~runs.c.cancelled, ~busy.exists()
+    last = select(func.max(runs.c.number)).where(runs.c.target == target, ~runs.c.partial, *ended)
+    return tx.execute(last).scalar() or 0
+
+
+def _last_number(tx: Transaction, target: str) -> int:
+    last = select(func.max(runs.c.number)).where(runs.c.target == target)
+    return tx.execute(last).scalar() or 0
 
 
 def _runs(tx: Transaction, where: tuple[Any, ...], limit: int) -> list[Run]:
     newest_first = runs.c.created_at.desc(), runs.c.number.desc()
-    query = select(runs).where(*where).order_by(*newest_first).limit(limit)
+    query = select(runs).where(*where, ~runs.c.deleted).order_by(*newest_first).limit(limit)
     rows = tx.execute(query).mappings().all()
     sums = tx.execute(
         select(queues.c.run, queues.c.target, *SUMS)
         .where(queues.c.run.in_([row["id"] for row in rows]))
         .group_by(queues.c.run, queues.c.target)
     )
-    counted = {(row[0], row[1]): Counts(*row[2:]) for row in sums}
+    counted: defaultdict[str, dict[str, Counts]] = defaultdict(dict)
+    for run_id, target, *numbers in sums:
+        counted[run_id][target] = Counts(*numbers)
     found = []
     for row in rows:
-        counts = counted.get((row["id"], row["target"]), Counts())
-        stored: dict[str, Any] = {**row, "columns": tuple(row["columns"])}
-        found.append(Run(**stored, counts=counts, state=_state(tx, stored, counts)))
+        counts = counted[row["id"]].pop(row["target"], Counts())
+        callbacks = Counts(*map(sum, zip(*map(astuple, counted[row["id"]].values()), strict=True)))
+        stored: dict[str, Any] = {name: row[name] for name in Run.__struct_fields__ if name in row}
+        stored["columns"] = tuple(row["columns"])
+        state = _state(tx, stored, counts.unfinished + callbacks.unfinished)
+        found.append(Run(**stored, counts=counts, callbacks=callbacks, state=state))
     return found
 
 
-def _state(tx: Transaction, run: dict[str, Any], counts: Counts) -> RunState:
+def _state(tx: Transaction, run: dict[str, Any], unfinished: int) -> RunState:
     whole = run["recorded"] == run["total"]
     if run["cancelled"]:
         return RunState.CANCELLED
-    if whole and not counts.unfinished:
+    if whole and not unfinished:
         return RunState.FINISHED
     if run["seen_at"] and run["seen_at"] > tx.now - _ABSENT_AFTER_S:
         return RunState.RUNNING

@@ -1,36 +1,47 @@
 """Gives each row of a run its job: a new one, or the one that an earlier run made for that row."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Final
 
-from sqlalchemy import bindparam, func, select, update
+from msgspec.structs import replace
+from sqlalchemy import bindparam, delete, func, select, text, update
 
 from paceline.errors import InputError
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
-from paceline.jobs.submission import NewJob
 from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.database import Transaction
 from paceline.store.jobs.changes import Changes, StoredJob
+from paceline.store.jobs.control import put_back
 from paceline.store.jobs.intake import BATCH, Intake, new_idempotency_key, open_queues
+from paceline.store.runs.matching import Comparison, Earlier, Row, Stored, latest_jobs, match_rows
 from paceline.store.runs.ownership import Run, attended_runs, get_run
-from paceline.store.schema.jobs import jobs, queues
-from paceline.store.schema.runs import run_rows, runs
+from paceline.store.schema.jobs import IN_CHAIN, jobs, queues
+from paceline.store.schema.runs import row_versions, run_rows, runs
 
 REPLACED: Final = "replaced by a later send of the same row"
 RUN_CANCELLED: Final = "its run was cancelled"
 _UNFINISHED: Final = (State.WAITING.value, State.RUNNING.value)
 _MOVE: Final = BulkUpdate(jobs, ("queue_id", "seq"))
+_REWRITE: Final = BulkUpdate(jobs, ("id", "revision", "digest", "cost", "tokens", "payload", "seq"))
+_REFILL: Final = BulkUpdate(jobs, ("pruned", "payload", "seq"))
 _LAST_SEQ: Final = select(func.max(jobs.c.seq))
 _ADDED: Final = select(jobs.c.id, jobs.c.seq).where(
     jobs.c.seq > bindparam("after"), jobs.c.target == bindparam("target")
 )
 _ADD_ROWS: Final = BulkInsert(run_rows, ("run", "position", "job"))
+_ADD_VERSIONS: Final = BulkInsert(row_versions, ("job", "record", "fingerprint"))
 
 
 def record_rows(
-    tx: Transaction, run_id: str, start: int, batch: Sequence[NewJob], room: int | None = None
+    tx: Transaction,
+    run_id: str,
+    start: int,
+    batch: Sequence[Row],
+    comparison: Comparison,
+    room: int | None = None,
 ) -> Run:
     """Records the rows from position `start` on. Doing so twice changes nothing.
 
@@ -43,10 +54,21 @@ def record_rows(
     for at in range(run.recorded - start, 0 if run.cancelled else len(batch), BATCH):
         left = len(batch) if room is None else room - totals["in line"]
         if left > 0:
-            totals += _record(tx, run, start + at, batch[at : at + BATCH], left)
+            with Changes(tx) as changes:
+                recording = _Recording(changes, run, batch[at : at + BATCH], comparison)
+                totals += recording.record(start + at, left)
+            recording.cancel_replaced()
     added = {n: runs.c[n] + totals[n] for n in ("recorded", "new", "changed", "carried")}
     tx.execute(update(runs).where(runs.c.id == run_id).values(added))
     return get_run(tx, run_id)
+
+
+def goes_back_in_line(job: Stored) -> bool:
+    """Whether a cancelled job is sent by a run that has its row: cancelling a run bars no row."""
+    if job.cause == lifecycle.UNCERTAIN or job.state == State.SUCCEEDED:
+        return False
+    # A job that was in flight ends with its last reply's cause.
+    return job.cause in (RUN_CANCELLED, REPLACED) or bool(job.cancelling and job.run_cancelled)
 
 
 def take_back(tx: Transaction, run: Run) -> int:
@@ -62,95 +84,17 @@ def take_back(tx: Transaction, run: Run) -> int:
     waiting = jobs.c.state == State.WAITING.value, jobs.c.queue_id.in_(left)
     with Changes(tx) as changes:
         found = changes.lock_jobs(*waiting, jobs.c.seq.in_(its_rows), limit=10 * BATCH)
-        _adopt(changes, found, run.id, run.private)
+        adopt(changes, found, run.id, run.private)
     return len(found)
 
 
-def retry_rows(tx: Transaction, run: Run, start: int, uncertain: bool) -> int:
-    """Puts the dead and cancelled among BATCH rows back in line, unless since replaced."""
-    rows = select(run_rows.c.job).where(
-        run_rows.c.run == run.id, run_rows.c.position.between(start, start + BATCH - 1)
-    )
-    newer = jobs.alias()
-    replaced = select(newer.c.seq).where(
-        newer.c.id == jobs.c.id, newer.c.target == jobs.c.target, newer.c.revision > jobs.c.revision
-    )
-    # `+ ""` keeps SQLite from reading every failed job through the index by state.
-    wanted: list[Any] = [(jobs.c.state + "").in_((State.DEAD.value, State.CANCELLED.value))]
-    if not uncertain:
-        wanted += [jobs.c.cause.is_distinct_from(lifecycle.UNCERTAIN)]
-    with Changes(tx) as changes:
-        found = changes.lock_jobs(jobs.c.seq.in_(rows), *wanted, ~replaced.exists(), limit=BATCH)
-        _adopt(changes, found, run.id, run.private)
-        _replay(changes, found)
-    return len(found)
-
-
-def cancel_some(tx: Transaction, run_id: str) -> int:
-    own = jobs.c.queue_id.in_(select(queues.c.id).where(queues.c.run == run_id))
+def cancel_some(tx: Transaction, run: Run, callbacks: bool = True) -> int:
+    theirs = select(queues.c.id).where(queues.c.run == run.id)
+    own = jobs.c.queue_id.in_(theirs if callbacks else theirs.where(queues.c.target == run.target))
     return _cancel(tx, RUN_CANCELLED, own, jobs.c.state.in_(_UNFINISHED))
 
 
-def _record(
-    tx: Transaction, run: Any, start: int, batch: Sequence[NewJob], room: int
-) -> Counter[str]:
-    new = changed = carried = in_line = recorded = 0
-    replaced, adopted = [], []
-    seqs: dict[str, int] = {}
-    again, run_id, private = run.again, run.id, run.private
-    with Changes(tx) as changes:
-        intake = Intake(changes, batch, run_id, private)
-        for job in batch:
-            if in_line == room:
-                break
-            recorded += 1
-            known = intake.known(job)
-            if known is None or known.digest != job.digest or again:
-                new += known is None
-                changed += known is not None and known.digest != job.digest
-                if known and known.state in _UNFINISHED:
-                    replaced.append(known.seq)
-                intake.add(job)
-                in_line += 1
-                continue
-            seqs[job.submission.id] = known.seq
-            if known.state == State.SUCCEEDED:
-                carried += 1
-            else:
-                adopted.append(known.seq)
-                in_line += known.state != State.DEAD
-        # The newest rows are much cheaper to read than to look up by their ids.
-        added = {"after": tx.execute(_LAST_SEQ).scalar() or 0, "target": run.target}
-        intake.write()
-        seqs |= {row[0]: row[1] for row in tx.execute(_ADDED, added).all()}
-        if adopted:
-            found = changes.lock_jobs(jobs.c.seq.in_(adopted), limit=len(adopted))
-            _adopt(changes, found, run_id, private)
-            # Cancelling a run does not bar its rows from a later one.
-            _replay(changes, [job for job in found if job.progress.cause == RUN_CANCELLED])
-    if replaced:
-        _cancel(tx, REPLACED, jobs.c.seq.in_(replaced), jobs.c.finished_at.is_(None))
-    placed = enumerate(batch[:recorded], start)
-    _ADD_ROWS(tx, [(run_id, position, seqs[job.submission.id]) for position, job in placed])
-    counted = {"recorded": recorded, "new": new, "changed": changed, "carried": carried}
-    return Counter(counted | {"in line": in_line})
-
-
-def _cancel(tx: Transaction, cause: str, *where: Any) -> int:
-    with Changes(tx) as changes:
-        found = changes.lock_jobs(*where, ~jobs.c.cancelling, limit=BATCH)
-        for job in found:
-            changes.move(job, lifecycle.cancel(job.progress, tx.now, cause))
-    return len(found)
-
-
-def _replay(changes: Changes, found: Sequence[StoredJob]) -> None:
-    for job in found:
-        key, ordered = new_idempotency_key(), job.chain is not None
-        changes.move(job, lifecycle.replay(job.progress, key, ordered, changes.tx.now))
-
-
-def _adopt(changes: Changes, found: Sequence[StoredJob], run_id: str, private: bool) -> None:
+def adopt(changes: Changes, found: Sequence[StoredJob], run_id: str, private: bool) -> None:
     """Moves jobs from other runs' queues into this run's, in the same lanes."""
     if not found:
         return
@@ -165,3 +109,163 @@ def _adopt(changes: Changes, found: Sequence[StoredJob], run_id: str, private: b
             home.wake(job.progress.wake_at, changes.tx.now)
         job.queue_id = home.id
     _MOVE(changes.tx, [(job.queue_id, job.seq) for job in found])
+
+
+class _Recording:
+    """One batch of a run's rows, with their lanes locked."""
+
+    def __init__(
+        self, changes: Changes, run: Any, batch: Sequence[Row], comparison: Comparison
+    ) -> None:
+        self._changes = changes
+        self._tx = tx = changes.tx
+        self._run = run
+        self._batch = batch
+        self._comparison = comparison
+        self._intake = intake = Intake(changes, [row.job for row in batch], run.id, run.private)
+        known = [intake.known(row.job) for row in batch]
+        self._earlier = match_rows(tx, batch, comparison, run.stale_through, known)
+        self._sent_records = latest_jobs(tx, [row for row in batch if row.marks.repeated])
+        self._tails = self._read_tails()
+        """By chain, the seq of the run's last job in it so far. A new job's is infinite."""
+        self._counted: Counter[str] = Counter()
+        self._kept: dict[str, int] = {}
+        """By a row's id, the seq of the earlier job that stands for it."""
+        self._adopted: list[int] = []
+        self._revived: set[int] = set()
+        self._corrected: dict[int, Row] = {}
+        self._refilled: list[tuple[Any, ...]] = []
+        self._replaced: list[int] = []
+
+    def record(self, start: int, room: int) -> Counter[str]:
+        for row, earlier in zip(self._batch, self._earlier, strict=True):
+            if self._counted["in line"] == room:
+                break
+            self._place(row, earlier)
+            self._counted["recorded"] += 1
+        self._take_over()
+        # The newest rows are much cheaper to read than to look up by their ids.
+        added = {"after": self._tx.execute(_LAST_SEQ).scalar() or 0, "target": self._run.target}
+        self._intake.write()
+        seq_of = {row[0]: row[1] for row in self._tx.execute(_ADDED, added).all()} | self._kept
+        seqs = [seq_of[row.job.submission.id] for row in self._batch[: self._counted["recorded"]]]
+        _ADD_ROWS(self._tx, [(self._run.id, at, seq) for at, seq in enumerate(seqs, start)])
+        self._write_versions(seqs)
+        return self._counted
+
+    def cancel_replaced(self) -> None:
+        """Dead jobs too, which then stop counting as failures. They may be in other lanes."""
+        if self._replaced:
+            unsettled = (jobs.c.state + "").in_((*_UNFINISHED, State.DEAD.value))
+            _cancel(self._tx, REPLACED, jobs.c.seq.in_(self._replaced), unsettled)
+
+    def _place(self, row: Row, earlier: Earlier | None) -> None:
+        if earlier is None:
+            self._counted["changed" if row.record in self._sent_records else "new"] += 1
+            return self._add(row, None)
+        job = earlier.job
+        self._counted["changed"] += not earlier.same
+        in_order = job.chain is None or job.seq > self._tails.get(job.chain, 0)
+        if earlier.stale or job.cause == REPLACED:
+            self._add(row, earlier)
+        elif not earlier.same:
+            # A new job would go to the end of its chain, so one that waits is corrected in place.
+            same_chain = job.chain is not None and job.chain == self._intake.chain(row.job)
+            if same_chain and in_order and earlier.replaced and job.state == State.WAITING:
+                self._corrected[job.seq] = row
+                self._keep(row, job)
+            else:
+                self._add(row, earlier)
+        elif job.state == State.SUCCEEDED:
+            self._counted["carried"] += 1
+            self._kept[row.job.submission.id] = job.seq
+        elif in_order or job.may_have_run or not _will_run(job):
+            self._keep(row, job)
+        else:
+            self._add(row, earlier)  # To follow a row that was put in before it.
+        return None
+
+    def _add(self, row: Row, earlier: Earlier | None) -> None:
+        if earlier:
+            self._replaced += [earlier.job.seq] * earlier.replaced
+            if (namesake := self._intake.known(row.job)) and namesake.seq != earlier.job.seq:
+                self._replaced += [namesake.seq] * (namesake.seq not in self._kept.values())
+        if chain := self._intake.chain(row.job):
+            self._tails[chain] = math.inf
+        self._intake.add(row.job)
+        self._counted["in line"] += 1
+
+    def _keep(self, row: Row, job: Stored) -> None:
+        self._kept[row.job.submission.id] = job.seq
+        self._adopted.append(job.seq)
+        if job.pruned:
+            self._refilled.append((False, bytes(row.job.submission.payload), job.seq))
+        if goes_back_in_line(job):
+            self._revived.add(job.seq)
+        if _will_run(job):
+            self._counted["in line"] += 1
+            if job.chain:
+                self._intake.wait_behind(job.chain)
+                self._tails[job.chain] = max(job.seq, self._tails.get(job.chain, 0))
+
+    def _take_over(self) -> None:
+        if not self._adopted:
+            return
+        changes = self._changes
+        found = changes.lock_jobs(jobs.c.seq.in_(self._adopted), limit=len(self._adopted))
+        adopt(changes, found, self._run.id, self._run.private)
+        _REFILL(self._tx, self._refilled)
+        rewritten = []
+        for job in found:
+            if row := self._corrected.get(job.seq):
+                changes.move(job, _for_another_payload(job.progress))
+                new, namesake = row.job, self._intake.known(row.job)
+                identity = new.submission.id, namesake.revision + 1 if namesake else 0, new.digest
+                cost, payload = new.cost, bytes(new.submission.payload)
+                rewritten.append((*identity, cost.units, cost.tokens, payload, job.seq))
+            elif job.seq in self._revived and job.progress.state == State.RUNNING:
+                changes.move(job, replace(job.progress, cancelling=False))
+            elif job.seq in self._revived and job.progress.state == State.CANCELLED:
+                put_back(changes, job)
+        _REWRITE(self._tx, rewritten)
+
+    def _write_versions(self, seqs: Sequence[int]) -> None:
+        versions, outdated, compares_fields = {}, [], self._comparison.fields is not None
+        for row, earlier, seq in zip(self._batch, self._earlier, seqs, strict=False):
+            before = earlier.job.fingerprint if earlier and earlier.job.seq == seq else None
+            needed = row.marks.record or row.marks.rounded or compares_fields or before
+            if needed and (fingerprint := self._comparison.fingerprint(row.job)) != before:
+                versions[seq] = seq, row.record, fingerprint
+                outdated += [seq] * bool(before)
+        if outdated:
+            self._tx.execute(delete(row_versions).where(row_versions.c.job.in_(outdated)))
+        _ADD_VERSIONS(self._tx, list(versions.values()))
+
+    def _read_tails(self) -> dict[str, float]:
+        found = [earlier.job for earlier in self._earlier if earlier]
+        if not (chains := {job.chain for job in found if job.chain and _will_run(job)}):
+            return {}
+        own = select(queues.c.id).where(queues.c.run == self._run.id)
+        tails = select(jobs.c.chain, func.max(jobs.c.seq)).where(
+            text(IN_CHAIN), jobs.c.chain.in_(chains), (jobs.c.queue_id + 0).in_(own)
+        )
+        return {row[0]: row[1] for row in self._tx.execute(tails.group_by(jobs.c.chain))}
+
+
+def _will_run(job: Stored) -> bool:
+    return job.state in _UNFINISHED or goes_back_in_line(job)
+
+
+def _for_another_payload(job: lifecycle.Progress) -> lifecycle.Progress:
+    """A waiting job keeps its place, and nothing that its earlier payload earned."""
+    wake_at = None if job.behind else lifecycle.READY
+    key = new_idempotency_key()
+    return replace(job, idempotency_key=key, token=None, attempts=0, faults=0, wake_at=wake_at)
+
+
+def _cancel(tx: Transaction, cause: str, *where: Any) -> int:
+    with Changes(tx) as changes:
+        found = changes.lock_jobs(*where, ~jobs.c.cancelling, limit=2 * BATCH)
+        for job in found:
+            changes.move(job, lifecycle.cancel(job.progress, tx.now, cause))
+    return len(found)

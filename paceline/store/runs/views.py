@@ -1,10 +1,12 @@
 """Reading a run: its rows' outcomes, its failures, and what keeps it waiting."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Final
 
 from msgspec import Struct
-from sqlalchemy import Select, func, select, text
+from msgspec.structs import replace
+from sqlalchemy import Select, and_, func, select, text
 
 from paceline.jobs.lifecycle import State
 from paceline.pacing import Cost, Pace, Policy
@@ -13,12 +15,21 @@ from paceline.store.jobs import views
 from paceline.store.jobs.intake import BATCH
 from paceline.store.lanes.lane import Lane
 from paceline.store.lanes.status import Counts
+from paceline.store.runs.failures import (
+    IS_REPLACED,
+    Noted,
+    Standing,
+    noted_jobs,
+    of_callbacks,
+    of_rows,
+)
 from paceline.store.runs.ownership import Run, RunState, get_run
-from paceline.store.schema.jobs import IN_CHAIN, OWES_CALLBACK, jobs, lanes, queues
+from paceline.store.schema.jobs import IN_CHAIN, OWES_CALLBACK, calls, jobs, lanes, queues
 from paceline.store.schema.runs import run_rows, runs
 
 _PAGE_BYTES: Final = 4_000_000
-_MOST_NAMED: Final = 10
+_MOST_CAUSES: Final = 10
+_MOST_NAMED: Final = 500
 
 
 class Failure(Struct, frozen=True):
@@ -27,33 +38,85 @@ class Failure(Struct, frozen=True):
     example: views.Job
 
 
-class Summary(Struct, frozen=True):
-    """Of every row, whichever run delivered it."""
+class Named(Struct, frozen=True):
+    """Some jobs: how many there are, and the ids of the first few hundred."""
+
+    count: int
+    ids: list[str]
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """Of every row, whichever run delivered it, and of the run's callbacks."""
 
     counts: Counts
+    """The rows, apart from the replaced ones."""
+    replaced: int
+    """Undelivered rows that a later send stands in for."""
     failures: list[Failure]
     """Commonest first."""
+    callbacks: Counts
+    callback_failures: list[Failure]
     uncertain: int
-    """How many jobs may have run twice."""
+    """How many jobs may have run twice, or run though they have not succeeded."""
     uncertain_ids: list[str]
-    """The first few of them."""
+    repeated: Named
+    """The uncertain jobs that succeeded."""
+    held: Named
+    """The uncertain jobs that wait for a decision."""
+    unconfirmed: Named
+    """The other uncertain jobs."""
+    overtaken: Named
+    """Failed jobs that a later job with the same order key has passed."""
+    cut_off: Named
+    """Jobs that succeeded, with a reply that is not whole."""
+    retryable: int
+    pruned: int
+    """Cancelled jobs whose payloads are gone."""
 
 
 def tally(tx: Transaction, run: Run) -> Counts:
     """The state of every row, whichever run delivered it."""
     if known := run.tally:
         return known
-    by_state = tx.execute(_of_rows(run, jobs.c.state, func.count()).group_by(jobs.c.state)).all()
+    by_state = tx.execute(of_rows(run, jobs.c.state, func.count()).group_by(jobs.c.state)).all()
     return Counts(**dict(by_state), rejected_calls=run.counts.rejected_calls)
 
 
 def summarise(tx: Transaction, run: Run) -> Summary:
-    counts = tally(tx, run)
-    causes = _of_rows(run, jobs.c.cause, func.count(), func.min(jobs.c.seq))
-    unsure = _of_rows(run, jobs.c.id, func.count().over()).where(jobs.c.uncertain)
-    named = tx.execute(unsure.order_by(run_rows.c.position).limit(_MOST_NAMED)).all()
-    failures = _failures(tx, causes) if counts.dead else []
-    return Summary(counts, failures, named[0][1] if named else 0, [row[0] for row in named])
+    counts, noted = tally(tx, run), list(noted_jobs(tx, run))
+    failed = [job for job in noted if job.standing]
+    standings = Counter(job.standing for job in failed)
+    replaced = Counter(j.state for j in failed if j.is_row and j.standing is Standing.REPLACED)
+    counts = replace(counts, **{state: getattr(counts, state) - n for state, n in replaced.items()})
+    causes = jobs.c.cause, func.count(), func.min(jobs.c.seq)
+    uncertain = [job for job in noted if job.uncertain]
+    unconfirmed = [job for job in uncertain if job.state != State.SUCCEEDED]
+    current = [job for job in failed if job.standing not in (Standing.REPLACED, Standing.PRUNED)]
+    return Summary(
+        counts=counts,
+        replaced=replaced.total(),
+        failures=_failures(tx, of_rows(run, *causes)) if counts.dead else [],
+        callbacks=run.callbacks,
+        callback_failures=_failures(tx, of_callbacks(run, *causes)) if run.callbacks.dead else [],
+        uncertain=len(uncertain),
+        uncertain_ids=_named(uncertain).ids,
+        repeated=_named([job for job in uncertain if job.state == State.SUCCEEDED]),
+        held=_named([job for job in failed if job.standing is Standing.HELD]),
+        unconfirmed=_named([job for job in unconfirmed if job.standing is not Standing.HELD]),
+        overtaken=_named([job for job in current if Standing.OVERTAKEN in job.obstacles]),
+        cut_off=_cut_off(tx, run),
+        retryable=standings[Standing.RETRIED],
+        pruned=standings[Standing.PRUNED],
+    )
+
+
+def row_jobs(tx: Transaction, run: Run, start: int) -> list[tuple[int, bool]]:
+    """For a page of rows, each job's seq, and whether this run has yet to deliver it."""
+    left = and_(jobs.c.finished_at.is_(None), ~jobs.c.cancelling, _in_queues(run))
+    page = run_rows.c.position.between(start, start + 10 * BATCH - 1)
+    return [
+        (row[0], bool(row[1])) for row in tx.execute(of_rows(run, jobs.c.seq, left).where(page))
+    ]
 
 
 def failures_since(tx: Transaction, run: Run, since: float) -> list[Failure]:
@@ -121,25 +184,6 @@ def other_shapes(tx: Transaction, target: str, shape: str, content: str) -> bool
     return last_time != shape and any(old != shape for _, old in earlier)
 
 
-def sent_otherwise(
-    tx: Transaction, target: str, shape: str, ids: Sequence[str], digests: Sequence[str]
-) -> bool:
-    """Whether one of these rows counts as done, though it went out as another request."""
-    found = tx.execute(
-        select(jobs.c.id, jobs.c.target, jobs.c.digest, jobs.c.state, runs.c.shape_digest)
-        .join(queues, queues.c.id == jobs.c.queue_id)
-        .outerjoin(runs, runs.c.id == queues.c.run)
-        .where(jobs.c.id.in_(ids))
-        .order_by(jobs.c.revision)
-    )
-    latest, wanted = {row.id: row for row in found if row.target == target}, set(digests)
-    return any(
-        row.state == State.SUCCEEDED and row.digest in wanted
-        for row in latest.values()
-        if row.shape_digest not in (shape, None)
-    )
-
-
 def seconds_for(tx: Transaction, lane: str, policy: Policy, count: int, cost: Cost) -> float | None:
     """How long `count` jobs would take, going by the limits and by what the lane has spent."""
     if row := tx.execute(select(lanes).where(lanes.c.name == lane)).first():
@@ -148,9 +192,18 @@ def seconds_for(tx: Transaction, lane: str, policy: Policy, count: int, cost: Co
     return Pace().seconds_for(policy, count, tx.now, cost)
 
 
-def _of_rows(run: Run, *columns: Any) -> Select[*tuple[Any, ...]]:
-    rows = run_rows.join(jobs, run_rows.c.job == jobs.c.seq)
-    return select(*columns).select_from(rows).where(run_rows.c.run == run.id)
+def _named(found: Sequence[Noted]) -> Named:
+    return Named(len(found), [job.id for job in found[:_MOST_NAMED]])
+
+
+def _cut_off(tx: Transaction, run: Run) -> Named:
+    cut = select(calls.c.job).where(
+        calls.c.job == jobs.c.seq, calls.c.number == jobs.c.calls, calls.c.truncated
+    )
+    query = of_rows(run, jobs.c.id, func.count().over())
+    query = query.where(jobs.c.state + "" == State.SUCCEEDED.value, cut.exists())
+    found = tx.execute(query.order_by(run_rows.c.position).limit(_MOST_NAMED)).all()
+    return Named(found[0][1] if found else 0, [row[0] for row in found])
 
 
 def _in_queues(run: Run, *more: Any) -> Any:
@@ -159,7 +212,7 @@ def _in_queues(run: Run, *more: Any) -> Any:
 
 
 def _failures(tx: Transaction, causes: Select[*tuple[Any, ...]]) -> list[Failure]:
-    dead = causes.where(jobs.c.state == State.DEAD.value).group_by(jobs.c.cause)
-    found = tx.execute(dead.order_by(func.count().desc()).limit(_MOST_NAMED)).all()
+    dead = causes.where(jobs.c.state == State.DEAD.value, ~IS_REPLACED).group_by(jobs.c.cause)
+    found = tx.execute(dead.order_by(func.count().desc()).limit(_MOST_CAUSES)).all()
     examples = views.jobs_by_seq(tx, [row[2] for row in found])
     return [Failure(row[0] or "", row[1], job) for row, job in zip(found, examples, strict=True)]

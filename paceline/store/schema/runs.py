@@ -4,7 +4,7 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Table, 
 
 from paceline.store.schema.base import metadata, required
 
-# The columns are described by the fields of store.runs.Run.
+# Columns without a comment are described by the fields of store.runs.Run.
 runs = Table(
     "runs",
     metadata,
@@ -27,6 +27,16 @@ runs = Table(
     required("carried", BigInteger, 0),
     required("created_at", Double),
     Column("seen_at", Double),
+    required("partial", Boolean, "false"),
+    required("stale_through", BigInteger, 0),
+    # Recorded by a release that rounded a workbook's numbers as the sheet showed them.
+    required("rounded", Boolean, "true"),
+    # Hidden, with its rows gone. Its jobs still need its number and shape to be recognised.
+    required("deleted", Boolean, "false"),
+    # How many of its rows the pruning that is under way has passed.
+    required("pruned", BigInteger, 0),
+    # Pruning looks at the run `keep_finished` after this time. Null once it is pruned.
+    Column("active_at", Double, server_default="0"),
     Index("runs_by_target", "target", "number", unique=True),
 )
 
@@ -36,5 +46,16 @@ run_rows = Table(
     Column("run", Text, primary_key=True),
     Column("position", BigInteger, primary_key=True),
     required("job", BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# What a row's job is recognised by, where its id and digest are not enough. See runs/matching.py.
+row_versions = Table(
+    "row_versions",
+    metadata,
+    Column("job", BigInteger, primary_key=True, autoincrement=False),
+    Column("record", Text),
+    required("fingerprint", Text),
+    Index("row_versions_by_record", "record", "job"),
     sqlite_with_rowid=False,
 )

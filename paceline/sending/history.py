@@ -1,0 +1,104 @@
+"""Compares a file with its target's earlier runs, before anything is recorded."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Final, NamedTuple
+
+from paceline.jobs.lifecycle import State
+from paceline.jobs.submission import Submission
+from paceline.operations import runs
+from paceline.operations.operation import Backend
+from paceline.operations.runs import Recognised
+from paceline.sending.spool import Spool
+from paceline.store.runs.ownership import Run, RunPlan, Start
+
+_PREVIEWED: Final = 3
+
+
+class Overlap(NamedTuple):
+    """An earlier run with rows left to send, which the file does not have."""
+
+    run: Run
+    lacking: int
+
+
+class Split(NamedTuple):
+    """What sending a file would do with its rows."""
+
+    to_send: int
+    unchanged: int
+    failed: int
+    """Rows that an earlier run left dead or cancelled, and that stay so."""
+    first: list[Submission]
+    """The first few of those to send."""
+
+
+class History:
+    def __init__(self, backend: Backend, spool: Spool, plan: RunPlan, start: Start) -> None:
+        self._backend = backend
+        self._spool = spool
+        self._plan = plan
+        self._start = start
+
+    def split(self, retrying: bool) -> Split:
+        states: Counter[State | None] = Counter()
+        first: list[Submission] = []
+        for row, earlier in self._recognised():
+            state = earlier.skipped_as if earlier else None
+            state = None if retrying and state is not State.SUCCEEDED else state
+            states[state] += 1
+            if state is None and len(first) < _PREVIEWED:
+                first.append(row)
+        failed = states[State.DEAD] + states[State.CANCELLED]
+        return Split(states[None], states[State.SUCCEEDED], failed, first)
+
+    def sent_otherwise(self) -> bool:
+        """Whether a row would be skipped as done, though it went out as another request."""
+        plan = self._plan
+        return runs.has_changed(self._backend, plan.target, plan.content_digest) and any(
+            earlier.skipped_as is State.SUCCEEDED
+            and earlier.shape_digest not in (plan.shape_digest, None)
+            for _, earlier in self._recognised()
+            if earlier
+        )
+
+    def overlaps(self, recent: Sequence[Run], replacing: bool) -> list[Overlap]:
+        """The runs that this file may be a corrected version of.
+
+        That takes an unchanged row in common. For a run of a file with the same path, a changed
+        row is enough, and so is `replacing`.
+        """
+        plan, continued = self._plan, self._start.continues
+        # The run to be continued was compared with those before it when it began.
+        settled = continued.number if continued and not replacing else 0
+        others = [
+            run
+            for run in recent
+            if run.target == plan.target and run.counts.unfinished and run.number > settled
+            if run.content_digest != plan.content_digest
+        ]
+        if not others:
+            return []
+        covered = {old.seq: old.same for _, old in self._recognised() if old and old.replaced}
+        found = []
+        for run in others:
+            same_path = run.source == plan.source != "-"
+            shares, lacking = same_path and replacing, 0
+            for seq, left in self._row_jobs(run):
+                shares = shares or (seq in covered and (same_path or replacing or covered[seq]))
+                lacking += left and seq not in covered
+            if shares and lacking:
+                found.append(Overlap(run, lacking))
+        return found
+
+    def _recognised(self) -> Iterator[tuple[Submission, Recognised | None]]:
+        stale_through, comparison = self._start.stale_through, self._spool.comparison
+        for batch in self._spool.batches():
+            found = runs.recognise_prepared(self._backend, batch, stale_through, comparison)
+            yield from zip((row.job.submission for row in batch), found, strict=True)
+
+    def _row_jobs(self, run: Run) -> Iterator[tuple[int, bool]]:
+        start = 0
+        while page := runs.row_jobs(self._backend, run.id, start):
+            yield from page
+            start += len(page)

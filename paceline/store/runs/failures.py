@@ -1,0 +1,137 @@
+"""A run's jobs that failed or may have run twice, and which of them can be tried again."""
+
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import Any, Final, NamedTuple
+
+from msgspec.structs import replace
+from sqlalchemy import and_, func, or_, select, text
+
+from paceline.jobs import lifecycle
+from paceline.jobs.lifecycle import State
+from paceline.store.database import Transaction
+from paceline.store.jobs.changes import Changes, StoredJob
+from paceline.store.jobs.control import SUPERSEDED, put_back
+from paceline.store.runs.ownership import Run
+from paceline.store.runs.rows import REPLACED, adopt
+from paceline.store.schema.jobs import IN_CHAIN, jobs, queues
+from paceline.store.schema.runs import row_versions, run_rows
+
+# `+ ""` keeps SQLite from reading every failed job through the index by state.
+_FAILED: Final = (jobs.c.state + "").in_((State.DEAD.value, State.CANCELLED.value))
+_own, _newer = row_versions.alias(), row_versions.alias()
+_RECORD_SENT_SINCE: Final = (
+    select(_newer.c.job)
+    .where(_own.c.job == jobs.c.seq, _newer.c.record == _own.c.record, _newer.c.job > _own.c.job)
+    .correlate(jobs)
+    .exists()
+)
+IS_REPLACED: Final = or_(
+    SUPERSEDED,
+    jobs.c.cause.is_not_distinct_from(REPLACED),
+    # A job that was replaced while it ran ends with its last reply's cause.
+    and_(jobs.c.cancelling, _RECORD_SENT_SINCE),
+)
+
+
+class Standing(StrEnum):
+    """What `--retry-failed` makes of a dead or cancelled job."""
+
+    RETRIED = "retried"
+    REPLACED = "replaced"
+    """A later send of its row stands in its place, so it is no failure."""
+    PRUNED = "pruned"
+    """Its payload is gone, and only sending the file brings it back."""
+    HELD = "held"
+    """It may have run, and waits for a decision."""
+    OVERTAKEN = "overtaken"
+    """A later job with its order key has run, and it would overwrite what that one did."""
+
+
+class Noted(NamedTuple):
+    seq: int
+    id: str
+    state: str
+    uncertain: bool
+    is_row: bool
+    """Otherwise it is a callback."""
+    obstacles: tuple[Standing, ...]
+
+    @property
+    def standing(self) -> Standing | None:
+        if self.state not in (State.DEAD, State.CANCELLED):
+            return None
+        return self.obstacles[0] if self.obstacles else Standing.RETRIED
+
+
+def of_rows(run: Run, *columns: Any) -> Any:
+    rows = run_rows.join(jobs, run_rows.c.job == jobs.c.seq)
+    return select(*columns).select_from(rows).where(run_rows.c.run == run.id)
+
+
+def of_callbacks(run: Run, *columns: Any) -> Any:
+    theirs = select(queues.c.id).where(queues.c.run == run.id, queues.c.target != run.target)
+    return select(*columns).where(jobs.c.queue_id.in_(theirs))
+
+
+def noted_jobs(tx: Transaction, run: Run) -> Iterator[Noted]:
+    """Its failed and uncertain jobs: the rows in input order, then the callbacks."""
+    columns = (
+        *jobs.c["seq", "id", "state", "uncertain", "cause", "chain", "pruned"],
+        IS_REPLACED.label("replaced"),
+    )
+    for is_row, select_from, order in (
+        (True, of_rows, run_rows.c.position),
+        (False, of_callbacks, jobs.c.seq),
+    ):
+        query = select_from(run, *columns).where(or_(_FAILED, jobs.c.uncertain))
+        found = tx.execute(query.order_by(order)).all()
+        ordered = [job.seq for job in found if job.chain and job.state != State.SUCCEEDED]
+        chains = select_from(run, jobs.c.chain).where(_FAILED)
+        last_run = _last_to_run(tx, chains, min(ordered)) if ordered else {}
+        for job in found:
+            applies = {
+                Standing.REPLACED: job.replaced,
+                Standing.PRUNED: job.pruned,
+                Standing.HELD: job.cause == lifecycle.UNCERTAIN,
+                Standing.OVERTAKEN: last_run.get(job.chain, 0) > job.seq,
+            }
+            obstacles = tuple(standing for standing, does in applies.items() if does)
+            yield Noted(job.seq, job.id, job.state, job.uncertain, is_row, obstacles)
+
+
+def to_retry(tx: Transaction, run: Run, despite: set[Standing]) -> list[int]:
+    """Oldest first, so that jobs with an order key go back in their order."""
+    noted = noted_jobs(tx, run)
+    return sorted({job.seq for job in noted if job.standing and despite.issuperset(job.obstacles)})
+
+
+def retry(tx: Transaction, run: Run, seqs: Sequence[int]) -> int:
+    with Changes(tx) as changes:
+        still = _FAILED, ~IS_REPLACED, ~jobs.c.pruned
+        found = changes.lock_jobs(jobs.c.seq.in_(seqs), *still, limit=len(seqs))
+        adopt(changes, found, run.id, run.private)
+        for job in found:
+            put_back(changes, job)
+        _make_way(changes, found)
+    return len(found)
+
+
+def _make_way(changes: Changes, retried: Sequence[StoredJob]) -> None:
+    """Puts a later job that waits at the head of its chain behind the retried ones again."""
+    if not (first := {job.chain: job.seq for job in reversed(retried) if job.chain}):
+        return
+    heads = text(IN_CHAIN), jobs.c.chain.in_(first), ~jobs.c.behind, jobs.c.lease_until.is_(None)
+    for head in changes.lock_jobs(*heads, limit=len(first)):
+        if head.seq > first[head.chain or ""]:
+            changes.move(head, replace(head.progress, behind=True, wake_at=None))
+
+
+def _last_to_run(tx: Transaction, chains: Any, after: int) -> dict[str, int]:
+    """By chain, the seq of the last job that has or may have taken effect."""
+    later = jobs.alias()
+    ran = later.c.state.in_((State.SUCCEEDED.value, State.RUNNING.value))
+    query = select(later.c.chain, func.max(later.c.seq)).where(
+        later.c.seq > after, later.c.chain.in_(chains), ran
+    )
+    return {row[0]: row[1] for row in tx.execute(query.group_by(later.c.chain))}

@@ -1,0 +1,210 @@
+"""Finds the job that an earlier run made for a row of a file, and says whether it still stands.
+
+A row is looked up by the first of these that finds a job: the record that its URL names, its id,
+and the id that it had when workbooks' numbers were rounded.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Final, NamedTuple
+
+from msgspec import Struct
+from sqlalchemy import bindparam, func, select
+
+from paceline.errors import InputError
+from paceline.jobs import payloads
+from paceline.jobs.lifecycle import State
+from paceline.jobs.submission import NewJob
+from paceline.store.database import Transaction
+from paceline.store.jobs.intake import Known, look_up
+from paceline.store.schema.jobs import jobs, queues
+from paceline.store.schema.runs import row_versions, runs
+
+
+class Marks(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    """What a row can be recognised by, beside its id."""
+
+    record: str | None = None
+    """A hash of what its URL names, for a PUT, PATCH or DELETE."""
+    repeated: bool = False
+    """Other rows of the file have the same record, so it does not identify this one."""
+    rounded: tuple[str, str] | None = None
+    """Its id and digest with its numbers rounded as the workbook shows them, if those differ."""
+
+
+class Row(Struct, array_like=True, gc=False):
+    job: NewJob
+    marks: Marks = Marks()
+
+    @property
+    def record(self) -> str | None:
+        """As it is stored. With the target in it, no row can stand for another target's job."""
+        if self.marks.record is None:
+            return None
+        return payloads.short_hash(f"{self.job.submission.target} {self.marks.record}".encode())
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    """How two versions of a row are compared."""
+
+    fields: tuple[str, ...] | None = None
+    """The fields that matter. None means all of them."""
+    patches: bool = False
+    """Rows change only the fields they have, so one with other fields does not replace another."""
+
+    def fingerprint(self, job: NewJob) -> str:
+        return job.digest if self.fields is None else self.of_payload(job.submission.payload)
+
+    def of_payload(self, text: Any) -> str:
+        payload = payloads.decode(text)
+        values = {name: payloads.field(payload, name) for name in self.fields or ()}
+        return payloads.digest({k: v for k, v in values.items() if v is not payloads.MISSING})
+
+
+class Stored(NamedTuple):
+    """A job, with what is known of the run that it belongs to."""
+
+    seq: int
+    digest: str
+    state: str
+    cause: str | None
+    uncertain: bool
+    cancelling: bool
+    pruned: bool
+    chain: str | None
+    fingerprint: str | None
+    run_number: int | None
+    run_shape: str | None
+    run_cancelled: bool | None
+    run_rounded: bool | None
+
+    @property
+    def may_have_run(self) -> bool:
+        return self.uncertain or self.state in (State.SUCCEEDED, State.RUNNING)
+
+
+class Earlier(Struct, gc=False):
+    """The job that an earlier run made for a row."""
+
+    job: Stored
+    same: bool
+    """The row is unchanged, in all that matters."""
+    stale: bool
+    """The row is to be sent again, changed or not."""
+    replaced: bool = True
+    """Sending the row makes that job needless."""
+
+
+_STORED: Final = (
+    select(
+        *jobs.c["seq", "digest", "state", "cause", "uncertain", "cancelling", "pruned", "chain"],
+        row_versions.c.fingerprint,
+        *runs.c["number", "shape_digest", "cancelled", "rounded"],
+    )
+    .join_from(jobs, queues, queues.c.id == jobs.c.queue_id)
+    .outerjoin(runs, runs.c.id == queues.c.run)
+    .outerjoin(row_versions, row_versions.c.job == jobs.c.seq)
+    .where(jobs.c.seq.in_(bindparam("seqs", expanding=True)))
+)
+_LATEST: Final = (
+    select(row_versions.c.record, func.max(row_versions.c.job))
+    .where(row_versions.c.record.in_(bindparam("records", expanding=True)))
+    .group_by(row_versions.c.record)
+)
+_PAYLOADS: Final = select(jobs.c.seq, jobs.c.payload).where(
+    jobs.c.seq.in_(bindparam("seqs", expanding=True)), ~jobs.c.pruned
+)
+
+
+def latest_jobs(tx: Transaction, rows: Sequence[Row]) -> dict[str, int]:
+    """The seq of the latest job for each of the rows' records that has had one."""
+    records = list({row.record for row in rows if row.marks.record})
+    found = tx.execute(_LATEST, {"records": records}).all() if records else ()
+    return {row[0]: row[1] for row in found}
+
+
+def match_rows(
+    tx: Transaction,
+    rows: Sequence[Row],
+    comparison: Comparison,
+    stale_through: int,
+    known: Sequence[Known | None] | None = None,
+) -> list[Earlier | None]:
+    """For each row of one target. Pass `known` if the rows' ids have been looked up already."""
+    if not rows:
+        return []
+    target = rows[0].job.submission.target
+    if known is None:
+        by_id = look_up(tx, [row.job.submission.id for row in rows])
+        known = [by_id.get((row.job.submission.id, target)) for row in rows]
+    by_record = latest_jobs(tx, rows)
+    by_rounded = look_up(tx, [row.marks.rounded[0] for row in rows if row.marks.rounded])
+    leads = [
+        (
+            None if row.marks.repeated else by_record.get(row.record or ""),
+            own.seq if own else None,
+            old.seq if (old := by_rounded.get(((row.marks.rounded or [""])[0], target))) else None,
+        )
+        for row, own in zip(rows, known, strict=True)
+    ]
+    stored = _load(tx, {seq for seqs in leads for seq in seqs if seq})
+    matches = [
+        _match(row, [stored.get(seq or 0) for seq in seqs], comparison, stale_through)
+        if any(seqs)
+        else None
+        for row, seqs in zip(rows, leads, strict=True)
+    ]
+    if comparison.fields is not None or comparison.patches:
+        pairs = zip(rows, matches, strict=True)
+        changed = {old.job.seq: (row, old) for row, old in pairs if old and not old.same}
+        _compare_payloads(tx, changed, comparison)
+    return matches
+
+
+def _load(tx: Transaction, seqs: Collection[int]) -> dict[int, Stored]:
+    found = tx.execute(_STORED, {"seqs": list(seqs)}).all() if seqs else ()
+    return {row[0]: Stored(*row) for row in found}
+
+
+def _match(
+    row: Row,
+    leads: Sequence[Stored | None],
+    comparison: Comparison,
+    stale_through: int,
+) -> Earlier | None:
+    by_record, by_id, by_rounded = leads
+    if not (by_rounded and by_rounded.run_rounded) or (by_id and not by_id.run_rounded):
+        by_rounded = None
+    if not (job := by_record or by_rounded or by_id):
+        return None
+    same = job.digest == row.job.digest
+    if not same and job.fingerprint:
+        same = job.fingerprint == comparison.fingerprint(row.job)
+    elif not same and job is by_rounded and row.marks.rounded:
+        # A job that cannot have run is replaced, so that the exact number goes out.
+        same = job.may_have_run and job.digest == row.marks.rounded[1]
+    return Earlier(job, same, stale=stale_through > 0 and (job.run_number or 0) <= stale_through)
+
+
+def _compare_payloads(
+    tx: Transaction, changed: Mapping[int, tuple[Row, Earlier]], comparison: Comparison
+) -> None:
+    """Settles what digests cannot, such as a change to a job that has no fingerprint."""
+    if not changed:
+        return
+    query = _PAYLOADS.execution_options(yield_per=50)
+    with tx.execute(query, {"seqs": list(changed)}) as found:
+        for seq, payload in found:
+            row, earlier = changed[seq]
+            try:
+                if comparison.fields is not None:
+                    earlier.same = comparison.of_payload(payload) == comparison.fingerprint(row.job)
+                if comparison.patches and row.marks.record:
+                    earlier.replaced = _filled(payload) <= _filled(row.job.submission.payload)
+            except InputError:
+                continue  # The stored payload does not fit the target any more, so it differs.
+
+
+def _filled(text: Any) -> set[str]:
+    payload = payloads.decode(text)
+    fields = payload.items() if isinstance(payload, dict) else ()
+    return {name for name, value in fields if value != ""}
