@@ -4,7 +4,7 @@ import atexit
 import math
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Final, Self
@@ -14,7 +14,9 @@ from msgspec.structs import replace
 from paceline import open_files
 from paceline.config.file import FILE_NAME
 from paceline.config.settings import Settings
+from paceline.config.targets import Target
 from paceline.errors import ConfigError, NotFound, PacelineError, Unavailable
+from paceline.forks import reset_in_child
 from paceline.logs import EventLog
 from paceline.operations import workers
 from paceline.workers.courier import Courier
@@ -56,6 +58,13 @@ class Worker:
         found = Settings.from_env(folder=None if folder is None else Path(folder))
         settings = replace(found, service_url=url or found.service_url, token=token or found.token)
         targets, self._manifest = load_repertoire(group, tasks, settings)
+        self._set_up(settings, group, targets, slots)
+        reset_in_child(self, lambda copy: copy._set_up(settings, group, targets, slots))
+
+    def _set_up(
+        self, settings: Settings, group: str, targets: Mapping[str, Target], slots: int
+    ) -> None:
+        """Makes this a new worker that has not started. Also runs in every forked child."""
         self._leases = LeaseKeeper(lambda request: self._courier.exchange(request), self._renew)
         self._runner = TaskRunner(
             targets,

@@ -90,6 +90,37 @@ with scheduler:
     assert stopped.wait(60)
 """
 
+WORKERS = """
+from paceline.operations.workers import list_groups
+
+@paceline.task(group="app")
+def whose():
+    return os.getpid()
+
+def live():
+    members = (one for group in list_groups(client.backend) for one in group.workers)
+    return {int(one.name.split(":")[1]) for one in members if one.state == "live"}
+
+def work():
+    with worker:
+        os.read(parent_done, 1)
+
+client, worker, (parent_done, done) = paceline.Client(), paceline.Worker("app", whose), os.pipe()
+children = [fork(work) for _ in range(2)]
+try:
+    gives_up_at = time.monotonic() + 30
+    while live() != set(children):
+        assert time.monotonic() < gives_up_at, live()
+        time.sleep(0.05)
+    assert client.submit("whose", {}).result(30) in children
+finally:
+    os.write(done, b"..")
+join(*children)
+with worker:
+    join(fork(worker.stop))
+    assert client.submit("whose", {}).result(30) == os.getpid()
+"""
+
 
 def run(project, program, *arguments):
     command = [sys.executable, "-c", PRELUDE + program, *arguments]
@@ -118,3 +149,8 @@ def test_a_childs_jobs_are_kept_when_its_parent_closes_the_client(any_project, f
 
 def test_the_child_of_a_task_learns_that_its_job_is_cancelled(project):
     run(project, FORKING_TASK)
+
+
+def test_a_worker_made_before_a_fork_is_a_worker_of_its_own_in_each_process(project):
+    project.up()
+    run(project, WORKERS)
