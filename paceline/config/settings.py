@@ -103,7 +103,8 @@ class Settings(Struct, frozen=True, kw_only=True):
     def load_whole_config(self) -> Config:
         # A URL from the command line is a whole target, so the file need not even load.
         if any("url" in table for table in self.overrides.values()):
-            return parse_config({"targets": self.overrides}, self.folder)
+            config = parse_config({"targets": self.overrides}, self.folder)
+            return config.with_run_limits(self.overrides)
         document = read_document(self.config_path)
         try:
             tasks = self._import_tasks(read_table(Document, document, "").tasks)
@@ -126,7 +127,8 @@ class Settings(Struct, frozen=True, kw_only=True):
             else task
             for task in tasks
         ]
-        return parse_config({**document, "targets": targets}, self.folder, tasks)
+        config = parse_config({**document, "targets": targets}, self.folder, tasks)
+        return config.with_run_limits(self.overrides)
 
     def _import_tasks(self, names: Sequence[str]) -> list[Task]:
         try:

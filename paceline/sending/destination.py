@@ -22,6 +22,7 @@ _OPTIONS: Final = {
     "method": "--method",
     "limits": "--limit",
     "concurrency": "--concurrency",
+    "success_statuses": "--success-status",
 }
 
 
@@ -47,13 +48,14 @@ def with_overrides(settings: Settings, options: Options) -> Settings:
     if settings.service_url:
         raise InputError(
             "the service at PACELINE_URL delivers only to its deployed targets, as they are: "
-            "--to URL, --header, --method, --limit, --concurrency, --blanks and --if-uncertain are "
-            "for local runs. `paceline limit` changes a lane's limit there"
+            "--to URL, --header, --method, --limit, --replace-limits, --concurrency, --blanks, "
+            "--success-status and --if-uncertain are for local runs. "
+            "`paceline limit` changes a lane's limit there"
         )
     limits = options.limits
     if not options.is_url:
         configured = settings.load_config().target(options.to)
-        if limits:
+        if limits and not options.replace_limits:
             limits = _merged(configured.limits, limits)
     given: dict[str, Any] = {
         "url": options.is_url and options.to,
@@ -63,8 +65,11 @@ def with_overrides(settings: Settings, options: Options) -> Settings:
         "concurrency": options.concurrency,
         "blanks": options.blanks,
         "if_uncertain": options.if_uncertain,
+        "success_statuses": list(options.success_statuses),
     }
     overrides = {name: value for name, value in given.items() if value}
+    if options.replace_limits:
+        overrides.setdefault("limits", [])
     settings = replace(settings, overrides={target_name(options): overrides})
     _check_overrides(settings, target_name(options))
     return settings
