@@ -7,17 +7,17 @@ import random
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, islice
 
 import msgspec
 
 from benchmarks.simulator.api import Request, Server
 from paceline.jobs import lifecycle
-from paceline.jobs.claims import Result
+from paceline.jobs.claims import Report, Result
 from paceline.jobs.lifecycle import Progress, Retries, State
-from paceline.pacing import Cost, Observation, Pace, Permit, Policy
+from paceline.pacing import Backlog, Cost, Pace, Permit, Policy
 from paceline.replies import read_reply
-from paceline.replies.reply import Outcome, Reply
+from paceline.replies.reply import Outcome
 
 START = 1_800_000_000.0
 WAKE_NOISE_S = 0.002
@@ -26,7 +26,7 @@ POLL_S = 0.5
 """How often the store asks again when the controller names no time."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     id: int
     cost: Cost = field(default_factory=Cost)
@@ -104,16 +104,35 @@ class Simulation:
             trace.largest_state = max(trace.largest_state, len(stored))
         trace.wakes += 1
         room = trace.pace.room(policy, self._in_flight, now)
-        costs = [job.cost for job in self._waiting[: room + 1]]
+        witnesses = self._witnesses(room + 1) if room else []
+        jobs = list(dict.fromkeys(witnesses + self._waiting[: room + 1]))[: room + 1]
+        costs = [job.cost for job in jobs]
         forecast = trace.pace.forecast(policy, costs, self._in_flight, now)
-        for permit in trace.pace.spend(policy, costs[: forecast.count], self._in_flight, now):
-            self._send(self._waiting.pop(0), permit)
+        permits = trace.pace.spend(policy, costs[: forecast.count], self._in_flight, now)
+        for job, permit in zip(jobs, permits, strict=False):
+            self._waiting.remove(job)
+            self._send(job, permit)
         next_at = forecast.next_at or (now + POLL_S if self._events else math.inf)
         late_s = WAKE_NOISE_S + (self.hop_s if next_at > now + 1 else 0.0)
         self._wake_at = next_at + self._random.uniform(0, late_s)
         if forecast.impossible:
-            trace.dead.append(self._waiting.pop(0).id)
+            self._waiting.remove(jobs[forecast.count])
+            trace.dead.append(jobs[forecast.count].id)
             self._wake_at = now
+
+    def _witnesses(self, count: int) -> list[Job]:
+        """The untried jobs that a stopped lane asks for, found as the store would."""
+        if (position := self.trace.pace.probe_position()) is None or not self._waiting:
+            return []
+        progress = self._progress
+        found = (job for job in self._waiting if not progress[job.id].strikes)
+        if not position:
+            return list(islice(found, count))
+        untried = list(found)
+        unblamed = [job for job in self._waiting if not progress[job.id].blamed]
+        self.trace.pace.note_backlog(Backlog(len(unblamed), bool(untried)))
+        line = untried or unblamed
+        return line[round(position * (len(line) - 1)) :: -1][:count]
 
     def _send(self, job: Job, permit: Permit) -> None:
         self._in_flight += 1
@@ -133,21 +152,22 @@ class Simulation:
             self.trace.rejected.append(self._now)
             work_s = min(work_s, 0.05)  # A refusal takes a round trip, but no work.
         reply = read_reply(*response, now=self._now + work_s)
-        self._after(work_s, lambda: self._answer(job, permit, reply))
+        self._after(work_s, lambda: self._answer(job, permit, Result(reply, response.status)))
 
-    def _answer(self, job: Job, permit: Permit, reply: Reply) -> None:
-        trace = self.trace
+    def _answer(self, job: Job, permit: Permit, result: Result) -> None:
+        trace, reply = self.trace, result.reply
         self._in_flight -= 1
         self._wake_at = min(self._wake_at, self._now + 0.001)
         progress = self._progress[job.id]
-        seen = Observation(permit, reply, permit.at, self._now, True, job.id, progress.faults)
-        excused = trace.pace.observe(self.policy, seen)
+        report = Report(job.id, "", result, permit.at, self._now)
+        seen = lifecycle.observation(progress, "", permit, report, Retries(), self._now)
+        verdict = trace.pace.observe(self.policy, seen)
         if trace.pace.hold:
             trace.holds.add(trace.pace.hold.kind)
         if reply.outcome is Outcome.SUCCESS:
             return
         self._progress[job.id] = progress = lifecycle.settle(
-            progress, Result(reply), excused, Retries(), self._now, self._random
+            progress, result, verdict, Retries(), self._now, self._random
         )
         if progress.attempts:
             trace.attempts[job.id] = progress.attempts

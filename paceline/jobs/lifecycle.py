@@ -5,10 +5,13 @@ from random import Random
 from typing import Final
 
 from msgspec import Struct
+from msgspec.json import Decoder, encode
 from msgspec.structs import replace
 
-from paceline.jobs.claims import LEASE_S, Result
-from paceline.replies.reply import Outcome
+from paceline.jobs.claims import LEASE_S, Report, Result
+from paceline.pacing import Blame, Observation, Permit, Strikes, Verdict
+from paceline.pacing.blame import failure_kind
+from paceline.replies.reply import Outcome, Reply
 
 READY: Final = 0.0
 MAX_BACKOFF_S: Final = 600.0
@@ -20,6 +23,8 @@ VERDICT_S: Final = 5.0
 
 UNCERTAIN: Final = "may have run; held for you to decide"
 DEADLINE_PASSED: Final = "deadline passed"
+
+_decode_strikes = Decoder(Strikes).decode
 
 
 class State(StrEnum):
@@ -70,6 +75,10 @@ class Progress(Struct, frozen=True, gc=False):
     detail: str | None = None
     callback_due: bool | None = None
     finished_at: float | None = None
+    strikes: str | None = None
+    """The job's record of failures, as JSON. None if it has never failed."""
+    blamed: str | None = None
+    """The kind of failure that was last found to be the job's own fault."""
 
 
 def backoff_s(failures: int, rng: Random) -> float:
@@ -89,38 +98,67 @@ def start(job: Progress, token: str, permit: str, runner: str, now: float) -> Pr
 
 
 def settle(
-    job: Progress, result: Result, excused: bool, retries: Retries, now: float, rng: Random
+    job: Progress, result: Result, verdict: Verdict, retries: Retries, now: float, rng: Random
 ) -> Progress:
-    """`excused` says that a fault was the lane's doing, not the job's."""
+    """Ends a call. `verdict` says whether a failure was the job's fault or its lane's."""
     reply = result.reply
-    uses_attempt = reply.outcome is not Outcome.THROTTLED and not (excused or result.blameless)
+    outcome, own_fault = reply.outcome, verdict.blame is Blame.JOB
+    free = verdict.blame is Blame.LANE or result.blameless
+    throttled = outcome is Outcome.THROTTLED and not reply.blocked
     job = replace(
         job,
         token=None,
         calls=job.calls + 1,
-        attempts=job.attempts + uses_attempt,
-        uncertain=job.uncertain or result.outcome_lost,
+        attempts=job.attempts + (not (throttled or free)),
         status=result.status,
         cause=reply.cause or None,
+        strikes=encode(verdict.strikes).decode() if verdict.strikes else job.strikes,
+        blamed=failure_kind(reply) if own_fault else job.blamed,
     )
-    if reply.outcome is Outcome.SUCCESS:
+    if outcome is Outcome.FAIL and result.status == 409 and job.uncertain:
+        outcome = Outcome.RETRY  # The repeat has probably met its original, which is still running.
+    job = replace(job, uncertain=job.uncertain or result.outcome_lost)
+    if outcome is Outcome.SUCCESS:
         return _finish(job, State.SUCCEEDED, now, None)
-    if reply.outcome is Outcome.THROTTLED:
-        return _wait(job, READY, now)
+    if throttled and not own_fault:
+        own_wait_s = verdict.suspected and reply.retry_after_s
+        return _wait(job, now + own_wait_s if own_wait_s else READY, now)
+    if throttled:
+        return _back_off(job, backoff_s(verdict.repeats, rng), reply, verdict.repeats > 1, now)
     job = replace(job, faults=job.faults + (not result.blameless))
-    if result.outcome_lost and not retries.repeat_uncertain:
+    if _needs_decision(result, retries):
         return _finish(job, State.DEAD, now, UNCERTAIN, job.cause)
-    if result.blameless:
-        return _wait(job, READY, now)
-    if excused:
-        # To the back of the line, so that a held lane's probes rotate among its jobs.
-        return _wait(replace(job, place=now), READY, now)
-    if reply.outcome is Outcome.FAIL:
+    if free:
+        # A job that keeps failing goes to the back, where it cannot stand for the whole line.
+        rotate = job.faults > 2 and not (result.blameless or verdict.suspected or reply.blocked)
+        return _wait(replace(job, place=now) if rotate else job, READY, now)
+    if outcome is Outcome.FAIL or reply.blocked:
         return _finish(job, State.DEAD, now, job.cause)
     if job.attempts >= retries.attempts:
-        return _wait(job, now + VERDICT_S, now) if job.faults == 1 else _give_up(job, now)
+        unproven = retries.attempts == 1 and not own_fault
+        return _wait(job, now + VERDICT_S, now) if unproven else _give_up(job, now)
     gap_s = backoff_s(job.attempts, rng) if retries.gap_s is None else retries.gap_s
-    return _wait(job, now + max(gap_s, reply.retry_after_s or 0), now)
+    return _back_off(job, gap_s, reply, own_fault, now)
+
+
+def observation(
+    job: Progress, target: str, permit: Permit, report: Report, retries: Retries, now: float
+) -> Observation:
+    """Describes a call for its lane, which learns from it and gives the verdict for `settle`."""
+    result = report.result
+    return Observation(
+        permit,
+        result.reply,
+        report.sent_at,
+        min(report.answered_at, now),
+        result.answered,
+        report.job,
+        job.faults,
+        _decode_strikes(job.strikes) if job.strikes else {},
+        target,
+        result.status,
+        _needs_decision(result, retries),
+    )
 
 
 def lapse(job: Progress, retries: Retries, now: float, rng: Random) -> Progress:
@@ -203,6 +241,18 @@ def step_forward(job: Progress, run_at: float | None) -> Progress:
 def _give_up(job: Progress, now: float) -> Progress:
     tried = "1 attempt" if job.attempts == 1 else f"{job.attempts} attempts"
     return _finish(job, State.DEAD, now, job.cause, f"gave up after {tried}")
+
+
+def _needs_decision(result: Result, retries: Retries) -> bool:
+    """Whether a call may have taken effect, and only a person may have it repeated."""
+    final = result.reply.outcome is Outcome.FAIL  # Such as a POST that was answered by a redirect.
+    return result.outcome_lost and (final or not retries.repeat_uncertain)
+
+
+def _back_off(job: Progress, gap_s: float, reply: Reply, to_back: bool, now: float) -> Progress:
+    """A job that is known to be at fault gives up its place, so that its retries delay no other."""
+    wake_at = now + max(gap_s, reply.retry_after_s or 0)
+    return _wait(replace(job, place=wake_at) if to_back else job, wake_at, now)
 
 
 def _wait(job: Progress, wake_at: float, now: float) -> Progress:

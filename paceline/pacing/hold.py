@@ -1,28 +1,45 @@
-"""Stops a lane whose account or API is broken, and probes until it works again."""
+"""A circuit breaker: stops a lane whose account or API is broken, and probes until it works.
 
-from typing import Literal
+A run of failures only raises the suspicion. The probes test it with jobs from elsewhere in the
+line (`witnesses.py`), and the first goes at once, so a block of bad jobs costs the lane about one
+round trip.
+"""
 
-from msgspec import Struct
+from typing import Final, Literal
 
-from paceline.pacing.permits import ON_REPLY, Observation, Permit
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from paceline.pacing.blame import NO_WITNESS_WAIT_S
+from paceline.pacing.permits import ON_REPLY, Backlog, Observation, Permit
+from paceline.pacing.witnesses import Witnesses
 from paceline.replies.reply import Outcome
 
-HoldKind = Literal["outage", "credentials", "credit"]
+HoldKind = Literal["outage", "credentials", "credit", "refusals"]
 
-SLOWEST_PROBE_S = 30.0
-WITNESSES_IF_NEW, WITNESSES = 3, 5
-"""Jobs whose first attempts must fail in a row to show an outage."""
-GRACE_S = 3.0
+SLOWEST_PROBE_S: Final = 30.0
+FAULTS_IF_NEW, FAULTS = 3, 5
+"""Jobs whose first attempts must fail in a row to suggest an outage."""
+GRACE_S: Final = 3.0
 """The longest that faults must go on to be an outage."""
 BRIEF_S, FLAKY_FOR_S = 2.0, 600.0
 """An outage this brief shows a flaky API, which is remembered for so long."""
-FEW_JOBS, FEW_JOBS_HELD_S = 20, 30.0
-"""If only this many jobs are left and all get 500s for this long, they are taken to be at fault."""
+REFUSALS, MOST_REFUSED = 20, 40
+"""Jobs that must be refused alike to stop a lane, and the most that die while it stops."""
+QUICK_PROBES: Final = 8
+"""After refusals, this many probes go with no wait. The hold is shown once they have all failed."""
+PROOF: Final = 3
+"""Failed probes after which an outage is taken as proven."""
+COSTLY_PROBES: Final = 6
+"""The most probes where each one that fails leaves a job for a person to decide."""
+FEW_JOBS: Final = 50
+"""A line this short may consist of bad jobs alone."""
 
-_REASONS: dict[HoldKind, str] = {
+_REASONS: Final[dict[HoldKind, str]] = {
     "outage": "its calls are failing",
     "credentials": "the credentials are missing or rejected",
     "credit": "the account's credit is spent",
+    "refusals": "every job is refused in the same way",
 }
 
 
@@ -30,6 +47,8 @@ class Hold(Struct, frozen=True):
     kind: HoldKind
     reason: str
     since: float
+    needs_resume: bool = False
+    """No more probes are sent, since each might take effect unseen."""
 
     def probe_gap_s(self, now: float) -> float:
         """An outage is probed more often at first, since it may be only a few bad jobs."""
@@ -37,109 +56,217 @@ class Hold(Struct, frozen=True):
         return min(SLOWEST_PROBE_S, max(0.25, age_s / 2) if self.kind == "outage" else age_s + 1)
 
 
+class Refusals(Struct, omit_defaults=True):
+    """The definite refusals, all alike, that one target has got since it last succeeded."""
+
+    target: str = ""
+    cause: str = ""
+    serials: list[int] = []
+    """Of their permits. A slow success clears only the refusals that were sent before it."""
+    stop_at: int = REFUSALS
+
+    def add(self, seen: Observation) -> None:
+        if (seen.target, seen.reply.cause) != (self.target, self.cause):
+            self.target, self.cause = seen.target, seen.reply.cause
+            self.serials, self.stop_at = [], REFUSALS
+        self.serials = [*self.serials[-MOST_REFUSED:], seen.permit.serial]
+
+    def accept(self, seen: Observation) -> None:
+        if self.serials and seen.target == self.target:
+            self.serials = [serial for serial in self.serials if serial > seen.permit.serial]
+            self.stop_at = REFUSALS
+
+
 class Breaker(Struct, omit_defaults=True):
     hold: Hold | None = None
     probe_at: float = 0.0
+    probes: Witnesses = field(default_factory=Witnesses)
+    backlog: Backlog | None = None
+    """As last seen by a probe of the stopped lane."""
+    succeeded_at: float = 0.0
+    """When the latest call that succeeded was sent."""
     worked_at: float = 0.0
     """When the latest call that got a sound reply was sent."""
-    witnesses: list[int] = []
+    failing: list[int] = []
     """Jobs whose first attempts have failed since then."""
     failing_since: float = 0.0
     failed_at: float = 0.0
     """When the latest probe that failed was sent."""
-    failed_jobs: int = 0
-    """How many first attempts have failed since then, the witnesses' included."""
-    repeats: int = 0
-    """Probes in a row that were of jobs that had failed before, and got a 500."""
+    refusals: Refusals = field(default_factory=Refusals)
+    by_refusals: bool = False
+    """The hold began with definite refusals."""
+    crashing: bool = False
+    """The latest fault was a 500 or an exception, which a job's own payload can cause."""
+    costly: bool = False
+    """The latest failure left its job for a person to decide."""
     false_alarms: int = 0
-    """Outages that were over at once. Each doubles the witnesses that the next one needs."""
+    """Outages that were over at once. Each doubles the faults that the next one needs."""
     false_alarm_at: float = 0.0
     held_until: float = 0.0
     """When the API last came back."""
+    outage_until: float = 0.0
+    """The same, counting only holds that several probes had proven."""
+
+    @property
+    def shown(self) -> Hold | None:
+        """The hold, unless it may still turn out to be a block of bad rows."""
+        hold = self.hold
+        testing = self.by_refusals and self.probes.failed < QUICK_PROBES
+        return None if hold and testing and not hold.needs_resume else hold
+
+    @property
+    def alone(self) -> bool:
+        """Whether the line is short, and has no untried job left to test a suspicion with."""
+        return bool(self.backlog and not self.backlog.untried and self.backlog.waiting <= FEW_JOBS)
 
     def opens_at(self, calls: int) -> float:
         if self.hold is None:
             return 0.0
-        return self.probe_at if calls == 1 else ON_REPLY
+        return self.probe_at if calls == 1 and not self.hold.needs_resume else ON_REPLY
+
+    def probe_position(self) -> float | None:
+        return self.probes.position(retries=not (self.by_refusals or self.costly))
 
     def spend(self, now: float) -> None:
-        if self.hold:
-            self.probe_at = now + self.hold.probe_gap_s(now)
+        if not (hold := self.hold):
+            return
+        backlog = self.backlog
+        gap_s = hold.probe_gap_s(now)
+        if self.costly:
+            gap_s = 2.0**self.probes.failed
+        elif self.crashing and backlog and backlog.untried and backlog.waiting <= FEW_JOBS:
+            # Every job is tried within the wait, so that bad ones can then be told from an outage.
+            gap_s = min(gap_s, NO_WITNESS_WAIT_S / FEW_JOBS)
+        self.probe_at = now + gap_s
+        refused = len(self.refusals.serials) + (backlog.waiting if backlog else MOST_REFUSED)
+        if hold.kind == "refusals" and refused <= MOST_REFUSED and not self.costly:
+            # So few are left that they are better reported as failed than left waiting.
+            self._lift()
+            self.refusals.stop_at = refused + 1
 
     def refund(self, permit: Permit) -> None:
         if self.hold and permit.at >= self.hold.since:
             self.probe_at = permit.at
 
     def observe(self, seen: Observation, latency_s: float) -> bool:
-        """Return whether the call failed for a reason that holds the lane, or is about to."""
+        """Takes in a call that its job is not blamed for. Returns whether the lane is at fault."""
         reply = seen.reply
         if reply.blocked:
+            self._note_failure(seen)
             if seen.sent_at >= self.worked_at:
                 self._trip(reply.blocked, seen)
             return True
-        if reply.outcome is not Outcome.RETRY:
-            self._note_sound_reply(seen)
-            return False
-        self.failed_jobs += not seen.faults
-        if self.hold:
-            self.failed_at = seen.sent_at
-            if self._jobs_are_at_fault(self.hold, seen):
-                self.clear()
+        if reply.outcome is Outcome.RETRY:
+            return self._note_fault(seen, latency_s)
+        if reply.outcome is Outcome.FAIL and not reply.not_found:
+            return self._note_refusal(seen)
+        if reply.outcome is not Outcome.THROTTLED:
+            self.refusals.accept(seen)
+            self.succeeded_at, self.backlog = max(self.succeeded_at, seen.sent_at), None
+        self._note_sound_reply(seen)
+        return False
+
+    def release_to_jobs(self, now: float) -> bool:
+        """Ends a hold that the few jobs left could explain by their payloads alone."""
+        hold = self.hold
+        if hold and hold.kind == "outage" and self.alone and now >= hold.since + NO_WITNESS_WAIT_S:
+            self._lift()
             return True
-        if not self._has_witnesses(seen):
+        return False
+
+    def clear(self) -> None:
+        self._lift()
+        self.refusals = Refusals()
+
+    def _lift(self) -> None:
+        self.hold, self.failing, self.by_refusals = None, [], False
+        self.probe_at = self.failing_since = 0.0
+        self.probes.failed = 0
+
+    def _note_fault(self, seen: Observation, latency_s: float) -> bool:
+        self._note_failure(seen)
+        if self.hold:
+            return True
+        if not self._enough_faults(seen):
             return False
         # Faults come back sooner than successes, and a limiter's 503s come in runs too.
-        patient = reply.overloaded or self.false_alarms > 1
-        grace_s = GRACE_S if patient else min(GRACE_S, 1.5 * latency_s)
-        if seen.answered_at >= self.failing_since + grace_s:
+        grace_s = GRACE_S if seen.reply.overloaded else min(GRACE_S, 1.5 * latency_s)
+        if self.costly or seen.answered_at >= self.failing_since + grace_s:
             self._trip("outage", seen)
         return self.hold is not None or not seen.faults
 
-    def clear(self) -> None:
-        self.hold, self.witnesses = None, []
-        self.probe_at = self.failing_since = 0.0
-        self.failed_jobs = self.repeats = 0
+    def _note_refusal(self, seen: Observation) -> bool:
+        if self.hold and not self.by_refusals:
+            self._note_sound_reply(seen)  # The API is up, and has let the call in.
+        self.refusals.add(seen)
+        refused = len(self.refusals.serials)
+        if self.hold and self.by_refusals:
+            probing = seen.permit.at >= self.hold.since
+            self._note_failure(seen)
+            return probing or refused > MOST_REFUSED
+        self._note_sound_reply(seen)
+        if refused >= self.refusals.stop_at and not self.hold:
+            self._note_failure(seen)
+            self._trip("credentials" if seen.status == 403 else "refusals", seen)
+            self.by_refusals = True
+            if self.costly and seen.sent_at > self.succeeded_at + SLOWEST_PROBE_S:
+                self._stop_probing()
+        return refused > MOST_REFUSED
 
-    def _jobs_are_at_fault(self, hold: Hold, seen: Observation) -> bool:
-        """Probes rotate, so a run of repeats shows that no untried job is left to tell better."""
-        if seen.permit.at > hold.since:
-            self.repeats = self.repeats + 1 if seen.faults and seen.reply.crashed else 0
-        return (
-            hold.kind == "outage"
-            and self.repeats >= WITNESSES
-            and self.failed_jobs <= FEW_JOBS
-            and seen.answered_at >= hold.since + FEW_JOBS_HELD_S
-        )
+    def _note_failure(self, seen: Observation) -> None:
+        self.crashing, self.costly = seen.reply.crashed, seen.costly
+        if not self.hold or seen.permit.at < self.hold.since:
+            return
+        self.failed_at = seen.sent_at
+        self.probes.note_failure(sampled=self.probe_position() is not None)
+        if self.costly and self.probes.failed >= COSTLY_PROBES:
+            self._stop_probing()
+        elif self.by_refusals and self.probes.failed < QUICK_PROBES:
+            self.probe_at = seen.answered_at
 
     def _note_sound_reply(self, seen: Observation) -> None:
-        if self.hold and self.hold.kind != "outage":
+        hold = self.hold
+        if hold and hold.kind != "outage":
             # Limiters often answer before credentials are checked, so a throttle proves nothing.
-            if seen.reply.outcome is Outcome.THROTTLED or seen.sent_at < self.hold.since:
+            if seen.reply.outcome is Outcome.THROTTLED or seen.sent_at < hold.since:
                 return
         elif seen.sent_at < self.failing_since:
             return
         self.worked_at = max(self.worked_at, seen.sent_at)
-        if self.hold:
+        if hold:
             self.held_until = seen.answered_at
-        if self.hold and self.hold.kind == "outage" and seen.sent_at < self.hold.since + BRIEF_S:
+            if self.probes.failed >= PROOF:
+                self.outage_until = seen.answered_at
+            self.probes.note_success(untried=not seen.strikes)
+        if hold and hold.kind == "outage" and seen.sent_at < hold.since + BRIEF_S:
             self.false_alarms, self.false_alarm_at = min(3, self.false_alarms + 1), seen.sent_at
         elif self.false_alarms and seen.sent_at > self.false_alarm_at + FLAKY_FOR_S:
             self.false_alarms, self.false_alarm_at = 0, 0.0
-        if self.failed_jobs or self.hold:
-            self.clear()
+        if self.failing or hold:
+            self._lift()
 
-    def _has_witnesses(self, seen: Observation) -> bool:
+    def _enough_faults(self, seen: Observation) -> bool:
         if seen.sent_at < self.worked_at:
             return False
-        needed = WITNESSES * 2**self.false_alarms if self.worked_at else WITNESSES_IF_NEW
-        if not seen.faults and seen.job not in self.witnesses and len(self.witnesses) < needed:
+        lasting = self.failing and seen.sent_at > self.failing_since + GRACE_S
+        needed = FAULTS * 2 ** (0 if self.costly or lasting else self.false_alarms)
+        needed = needed if self.worked_at else FAULTS_IF_NEW
+        if not seen.faults and seen.job not in self.failing and len(self.failing) < needed:
             self.failing_since = self.failing_since or seen.sent_at
-            self.witnesses.append(seen.job)
-        return len(self.witnesses) >= needed
+            self.failing.append(seen.job)
+        return len(self.failing) >= needed
 
     def _trip(self, kind: HoldKind, seen: Observation) -> None:
         if self.hold and self.hold.kind == kind:
             return
         cause = f" ({seen.reply.cause})" if seen.reply.cause else ""
-        self.hold = Hold(kind, _REASONS[kind] + cause, seen.answered_at)
-        self.probe_at = seen.answered_at + self.hold.probe_gap_s(seen.answered_at)
+        # A hold that only changes its kind keeps its age, and with it the pace of its probes.
+        since = self.hold.since if self.hold else seen.answered_at
+        if not self.hold:
+            self.probe_at, self.probes.failed = seen.answered_at, 0
+        self.hold, self.by_refusals = Hold(kind, _REASONS[kind] + cause, since), False
+
+    def _stop_probing(self) -> None:
+        if self.hold and not self.hold.needs_resume:
+            reason = f"{self.hold.reason}, and more calls might take effect unseen; resume to go on"
+            self.hold = replace(self.hold, reason=reason, needs_resume=True)

@@ -1,5 +1,7 @@
 """Learns a limit from refusals that no reported quota explains."""
 
+from copy import deepcopy
+
 from msgspec import Struct, field
 
 from paceline.pacing import probes
@@ -9,7 +11,7 @@ from paceline.pacing.learned_cap import LearnedCap
 from paceline.pacing.learned_rate import LearnedRate
 from paceline.pacing.learned_window import LearnedWindow
 from paceline.pacing.noise import Noise
-from paceline.pacing.permits import ON_REPLY, Observation, Permit
+from paceline.pacing.permits import ON_REPLY, Observation, Permit, Room
 from paceline.pacing.timeline import Timeline
 
 STREAK = 3
@@ -20,6 +22,13 @@ STALE_S = 600.0
 """A lane that was idle for this long, and for three times its longest wait, starts afresh."""
 MEMORY_S = 120.0
 """How long a lone closure is remembered, waiting for a second to compare it with."""
+
+
+class Prior(Struct, array_like=True):
+    """What was believed before the latest closure."""
+
+    belief: LearnedWindow | LearnedRate | LearnedCap | None
+    clue: Clue | None
 
 
 class Learned(Struct, omit_defaults=True):
@@ -45,6 +54,7 @@ class Learned(Struct, omit_defaults=True):
     depth: int = 1
     """How many calls went through before the first refusal."""
     cap_failures: int = 0
+    prior: Prior | None = None
 
     def opens_at(self, calls: int, in_flight: int, now: float) -> float:
         if self.closure:
@@ -96,6 +106,22 @@ class Learned(Struct, omit_defaults=True):
         if self.closure:
             self.closure.probe_at = 0.0
 
+    def room_for(self, permit: Permit) -> Room:
+        if self.closure:
+            return "none"
+        if isinstance(self.belief, LearnedWindow):
+            fits = 0 < self.run.accepted <= self.belief.limit - permit.crowd
+            return "plenty" if fits else "none"
+        proven_closure = self.clue and not self.prior
+        return "little" if self.belief or proven_closure else "plenty"
+
+    def retract(self) -> bool:
+        """Forgets the last closure, whose refusals have turned out to be their jobs' own."""
+        if not self.prior:
+            return False
+        self.belief, self.clue, self.prior = self.prior.belief, self.prior.clue, None
+        return True
+
     def drop_closure(self) -> None:
         """The closure says nothing of a limit."""
         self.closure, self.run, self.clue = None, Run(), None
@@ -104,6 +130,8 @@ class Learned(Struct, omit_defaults=True):
         """Take in an accepted call. Return whether the lane should ramp up anew."""
         self.streak = 0
         self.noise.accept(seen)
+        if "throttle" in seen.strikes:
+            self.prior = None  # A refused job has passed, so the closure was the lane's.
         closure, ramp_anew = self.closure, False
         if closure is None:
             self._test_belief(seen, latency_s)
@@ -149,6 +177,7 @@ class Learned(Struct, omit_defaults=True):
                 return False
             if self._failed_test(seen):
                 return True
+            self.prior = Prior(deepcopy(self.belief), self.clue)
             self.overloads = seen.reply.overloaded
             self.closure = Closure.begin(seen, last_serial)
             self.closure.least_crowd = trial.least_crowd if trial else 0

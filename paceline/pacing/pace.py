@@ -5,23 +5,23 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
+from paceline.pacing.blame import Blame, Circumstances, Evidence, Verdict, may_be_limiter
 from paceline.pacing.durations import format_duration
-from paceline.pacing.hold import Breaker, Hold
-from paceline.pacing.hurdle import Hurdle
+from paceline.pacing.hold import PROOF, Breaker, Hold
 from paceline.pacing.learned import Learned
 from paceline.pacing.learned_cap import LearnedCap
 from paceline.pacing.learned_rate import LearnedRate
 from paceline.pacing.learned_window import LearnedWindow
 from paceline.pacing.ledger import Ledger
-from paceline.pacing.permits import Demand, Forecast, Observation, Permit, forecast_queue
+from paceline.pacing.permits import Backlog, Demand, Forecast, Observation, Permit, forecast_queue
 from paceline.pacing.policy import ONE_CALL, Cost, Policy
 from paceline.pacing.ramp import Ramp
 from paceline.pacing.reported import Reported
+from paceline.pacing.witnesses import Witnesses
 from paceline.replies.reply import Outcome, Reply
 
-EXCUSED_OVERLOADS = 4
-"""A job's later 503s use attempts even where 503 means throttling, so that none lives forever."""
 LONGEST_503_WINDOW_S = 65.0
 """503s that go on for longer are remembered as an outage, and not as a limit."""
 CLUMP_S = 0.01
@@ -36,14 +36,17 @@ class Pace(Struct, omit_defaults=True):
     learned: Learned = field(default_factory=Learned)
     ramp: Ramp = field(default_factory=Ramp)
     breaker: Breaker = field(default_factory=Breaker)
-    hurdle: Hurdle = field(default_factory=Hurdle)
+    evidence: Evidence = field(default_factory=Evidence)
+    throttled_serial: int = 0
+    """The latest permit when a throttle stopped the lane, or 0 once a later call has passed."""
+    throttle_probes: Witnesses = field(default_factory=Witnesses)
     paused_until: float = 0.0
     """The end of the longest wait that a refusal stated."""
     serial: int = 0
 
     @property
     def hold(self) -> Hold | None:
-        return self.breaker.hold
+        return self.breaker.shown
 
     def outage_at(self, now: float) -> float:
         """The latest time at which the lane was held, or closed by 503s. 0 if never."""
@@ -53,10 +56,36 @@ class Pace(Struct, omit_defaults=True):
         closed_until = learned.clue.refused_at if learned.overloads and learned.clue else 0.0
         return max(self.breaker.held_until, closed_until)
 
-    def clear_hold(self) -> None:
-        """Try the API again now. A wait that the API itself stated still stands."""
-        self.breaker.clear()
+    def resume(self, now: float) -> None:
+        """Ends a hold, or a wait that the API has asked for, and tries again with one call."""
+        if self.paused_until > now:
+            self.paused_until = 0.0
+            self.reported.look_again()
+            self.learned.drop_closure()  # Its length would be mistaken for the API's window.
+            self.ramp.restart()
+        if self.breaker.hold:
+            self.breaker.clear()
+            self.ramp.restart()
         self.learned.probe_now()
+
+    def probe_position(self) -> float | None:
+        """Where in the line the next calls should come from, if not from its front.
+
+        A share of the line's length, at which to look for a job that has never failed or,
+        if there is none, for one that has not been blamed.
+        """
+        if self.breaker.hold:
+            return self.breaker.probe_position()
+        stated = self.paused_until > self.breaker.succeeded_at
+        if self.throttled_serial and (self.learned.closure or stated):
+            return self.throttle_probes.position_after_throttle(stated=stated)
+        if self.evidence.throttles.owed:
+            return self.throttle_probes.position(retries=False)
+        return None
+
+    def note_backlog(self, backlog: Backlog) -> None:
+        """Takes in what the search for an untried job has found."""
+        self.breaker.backlog = backlog
 
     def room(self, policy: Policy, in_flight: int, now: float) -> int:
         """An upper bound on the calls that could start now."""
@@ -110,40 +139,82 @@ class Pace(Struct, omit_defaults=True):
         self.ramp.last_start_at = now
         return permits
 
-    def observe(self, policy: Policy, seen: Observation) -> bool:
-        """Learn from a call. Return True if its fault is the lane's, and so uses no attempt."""
-        reply = seen.reply
+    def observe(self, policy: Policy, seen: Observation) -> Verdict:
+        """Learns from a call, and says whose fault it was if it failed."""
         self.ledger.observe(policy, seen)
-        explained = self.reported.observe(seen, self.serial - seen.permit.serial, policy.reserve)
-        wait_s = _stated_wait_s(reply)
-        if wait_s:
-            self.paused_until = max(self.paused_until, seen.answered_at + wait_s)
+        breaker, reply = self.breaker, seen.reply
         if reply.outcome is Outcome.SUCCESS:
-            self.hurdle.accept(seen)
-        elif reply.outcome is Outcome.RETRY and not (self.hold or reply.blocked):
-            if (telling := self.hurdle.discount(seen)) is None:
-                self.learned.probe_now()
-                self.ramp.accept(policy, seen, guarded=False)
-                return False
-            seen = telling
-        hold = self.hold
-        excused = self.breaker.observe(seen, self.ramp.latency_s)
-        if self.hold:
+            self.evidence.note_success(seen.target, seen.permit.serial)
+            if self.evidence.throttles.accept(seen) and self.learned.retract():
+                self.ramp.restore()
+        elif reply.crashed and breaker.release_to_jobs(seen.answered_at):
+            # From here on every job's earlier failures count, as they would after a success.
+            self.evidence.note_success(seen.target, self.serial + 1)
+        lane = Circumstances(
+            self.serial,
+            held=breaker.hold is not None,
+            alone=breaker.alone,
+            room=self.learned.room_for(seen.permit),
+            limit_seen=bool(self.learned.belief or self.learned.clue),
+            outage_until=breaker.outage_until,
+        )
+        verdict = self.evidence.judge(seen, lane)
+        if verdict.blame is Blame.JOB:
+            self._disregard(seen)
+            return verdict
+        wait_s = _stated_wait_s(reply)
+        if wait_s and not (verdict.suspected and verdict.repeats):
+            self.paused_until = max(self.paused_until, seen.answered_at + wait_s)
+        if verdict.suspected:
+            self._disregard(seen)
+            return replace(verdict, blame=Blame.LANE)
+        lane_fault = self._learn(policy, seen, wait_s)
+        return replace(verdict, blame=Blame.LANE if lane_fault else Blame.UNKNOWN)
+
+    def _disregard(self, seen: Observation) -> None:
+        """Keeps a job's own failure from slowing the lane."""
+        self.reported.release(seen.permit)
+        self.breaker.refund(seen.permit)
+        self.learned.refund(seen.permit)
+        if seen.answered and not (may_be_limiter(seen.reply) or self.learned.closure):
+            self.learned.accept(seen, self.ramp.latency_s)
+
+    def _learn(self, policy: Policy, seen: Observation, wait_s: float | None) -> bool:
+        """Takes in a call that may say something about the lane. Returns whether it is at fault."""
+        reply = seen.reply
+        explained = self.reported.observe(seen, self.serial - seen.permit.serial, policy.reserve)
+        self._track_throttles(seen)
+        before = self.breaker.hold
+        lane_fault = self.breaker.observe(seen, self.ramp.latency_s)
+        if hold := self.hold:
             self.learned.probe_now()  # The hold's own probes serve for both.
-            if seen.permit.at > self.hold.since:
+            if seen.permit.at > hold.since and self.breaker.probes.failed >= PROOF:
                 self.ramp.restart()
-            return excused
-        if hold and self.breaker.failed_at - hold.since > LONGEST_503_WINDOW_S:
+            return lane_fault
+        if before and self.breaker.failed_at - before.since > LONGEST_503_WINDOW_S:
             self.learned.drop_closure()
-        if reply.outcome in (Outcome.SUCCESS, Outcome.FAIL):
+        if _passed_the_limiter(seen):
             if self.learned.accept(seen, self.ramp.latency_s):
                 self.ramp.restart()
-            self.ramp.accept(policy, seen, guarded=self._guarded(policy))
+            if reply.outcome is not Outcome.RETRY:
+                self.ramp.accept(policy, seen, guarded=self._guarded(policy))
         elif reply.outcome is Outcome.THROTTLED and not explained:
             self.learned.refuse(seen, wait_s, self.serial, self._guarded(policy))
         elif reply.overloaded:
-            excused |= self._is_throttling(seen, wait_s) and seen.faults < EXCUSED_OVERLOADS
-        return excused
+            lane_fault |= self._is_throttling(seen, wait_s)
+        return lane_fault
+
+    def _track_throttles(self, seen: Observation) -> None:
+        """Counts rounds of throttled probes. Calls that were already in flight are no probes."""
+        if seen.permit.serial <= self.throttled_serial:
+            return
+        if may_be_limiter(seen.reply):
+            if self.throttled_serial:
+                self.throttle_probes.note_failure(sampled=bool(self.probe_position()))
+            self.throttled_serial = self.serial
+        elif self.throttled_serial:
+            self.throttle_probes.note_success(untried=not seen.strikes)
+            self.throttled_serial = 0
 
     def abandon(self, policy: Policy, permit: Permit, now: float) -> None:
         """Give up on hearing of a call. It may have been made, so its cost stays spent."""
@@ -199,9 +270,9 @@ class Pace(Struct, omit_defaults=True):
     def _is_throttling(self, overload: Observation, wait_s: float | None) -> bool:
         known_limiter = self.learned.overloads and bool(self.learned.belief or self.learned.clue)
         # A job that has failed before may simply always fail, so its 503 is no evidence.
-        if overload.faults <= known_limiter:
+        if known_limiter or not overload.faults:
             return self.learned.refuse(overload, wait_s, self.serial, guarded=False)
-        return known_limiter or self.learned.closure is not None
+        return self.learned.closure is not None
 
     def _learned_rate(self) -> float | None:
         belief = self.learned.belief
@@ -241,3 +312,10 @@ def _stated_wait_s(reply: Reply) -> float | None:
         until_full = any(q.refills and q.reset_s == reply.wait_s for q in reply.quotas)
         wait_s = None if until_full else reply.wait_s
     return wait_s if wait_s and math.isfinite(wait_s) else None
+
+
+def _passed_the_limiter(seen: Observation) -> bool:
+    """Whether the call reached the application, and so counts against the API's limit."""
+    reply = seen.reply
+    answered = reply.outcome in (Outcome.SUCCESS, Outcome.FAIL) and not reply.blocked
+    return answered or (seen.answered and seen.status in (500, 504))

@@ -4,7 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -30,6 +30,35 @@ class Permit(Struct, frozen=True, array_like=True):
     """The API is usually quick, so until it answers, the call may not have reached it."""
 
 
+class Strike(Struct, frozen=True, array_like=True):
+    """A job's record of one kind of failure, which `blame.py` weighs."""
+
+    serial: int
+    """The permit of the first call that failed this way."""
+    last_serial: int
+    """The lane's latest permit when the job last failed. Later calls were sent knowing of it."""
+    at: float
+    """When it first failed this way."""
+    repeats: int = 0
+    """How often it has done so again while other jobs worked."""
+    blamed: bool = False
+
+
+Strikes = dict[str, Strike]
+
+Room = Literal["none", "little", "plenty"]
+"""What the lane believed its limit had to spare for a call."""
+
+
+class Backlog(Struct, frozen=True, array_like=True):
+    """The line from which a probe is taken."""
+
+    waiting: int = 0
+    """Less the jobs that are already known to be at fault."""
+    untried: bool = True
+    """The probe's job has never failed. If it has, no better witness was left."""
+
+
 class Observation(Struct, frozen=True):
     """How one call ended."""
 
@@ -44,6 +73,11 @@ class Observation(Struct, frozen=True):
     job: int = 0
     faults: int = 0
     """The job's earlier faults, excused or not. Throttles are not faults."""
+    strikes: Strikes = {}
+    target: str = ""
+    status: int | None = None
+    costly: bool = False
+    """The call may have taken effect, and its job will not be repeated unless a person says so."""
 
     @property
     def latency_s(self) -> float:

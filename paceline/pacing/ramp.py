@@ -25,6 +25,7 @@ class Ramp(Struct, omit_defaults=True):
     latency_s: float = 0.0
     """A moving average over accepted calls."""
     last_start_at: float = 0.0
+    former_size: float = 1.0
 
     def ceiling(self, policy: Policy) -> int:
         if policy.concurrency is not None:
@@ -53,4 +54,8 @@ class Ramp(Struct, omit_defaults=True):
         self.size = max(self.size * 0.98, min(self.size, 2 * crowd + 2))
 
     def restart(self) -> None:
-        self.size = 1.0
+        self.size, self.former_size = 1.0, self.size
+
+    def restore(self) -> None:
+        """Undoes a restart that had no cause."""
+        self.size = max(self.size, self.former_size)

@@ -71,6 +71,12 @@ class Reported(Struct, omit_defaults=True):
             amount = self._amount(gauge, calls, tokens)
             gauge.spend(amount, self._amount(gauge, in_flight, flying), now)
 
+    def look_again(self) -> None:
+        """Lets one call go to see how the quotas stand, without waiting for their resets."""
+        for gauge in self.gauges.values():
+            if isinstance(gauge, ReportedWindow):
+                gauge.resets_at = 0.0
+
     def release(self, permit: Permit) -> None:
         self.tokens_in_flight = max(0.0, self.tokens_in_flight - permit.cost.tokens)
 

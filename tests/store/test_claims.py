@@ -47,13 +47,13 @@ def test_a_delayed_job_waits_and_holds_up_nothing(store):
     assert at - started == pytest.approx(60, abs=0.1)
 
 
-def test_a_throttled_job_keeps_its_place_its_key_and_its_attempts(store):
+def test_a_throttled_job_keeps_its_key_and_its_attempts(store):
     store.configure("attempts = 1")
     store.submit("a", "b")
     [refused] = store.claim()
     store.answer(refused, 429, {"Retry-After": "30"})
     refused_at = store.now
-    (again, at), _ = store.drain()
+    (_, at), (again, _) = store.drain()  # The other job probes, in case the limit was a's own.
     assert (again.id, again.idempotency_key) == ("a", refused.idempotency_key)
     assert at >= refused_at + 30
     assert (store.job("a").attempts, store.job("a").calls) == (1, 2)
@@ -78,15 +78,15 @@ def test_a_job_that_always_fails_dies_and_keeps_the_reply(store):
 
 @pytest.mark.parametrize("status", [401, 500, 503])
 def test_a_broken_account_or_api_costs_no_backlog(store, status):
-    store.submit(*map(str, range(50)))
+    store.submit(*map(str, range(60)))
     probes = store.drain(respond=lambda claim: (status,), until_s=3600)
     [lane] = lanes.get_status(store.site).lanes
     assert str(status) in lane.hold.reason
-    assert lane.counts.waiting == 50
+    assert lane.counts.waiting == 60
     assert len(probes) < 300
     assert len({claim.id for claim, _ in probes}) > 40
     store.drain()
-    assert store.counts.succeeded == 50
+    assert store.counts.succeeded == 60
 
 
 def test_a_deadline_ends_a_wait(store):

@@ -112,10 +112,10 @@ def test_an_api_that_fails_each_first_try_does_not_hold_the_lane(store, status):
 @pytest.mark.parametrize(("from_s", "to_s"), [(0, 60), (0.1, 60), (0.1, 4)])
 def test_an_outage_kills_no_job_that_has_one_attempt(store, status, from_s, to_s):
     store.configure("attempts = 1")
-    store.submit(*map(str, range(100)))
+    store.submit(*map(str, range(150)))
     began = store.now
     store.drain(respond=lambda claim: (status if from_s <= store.now - began < to_s else 200,))
-    assert store.counts.succeeded == 100
+    assert store.counts.succeeded == 150
 
 
 def test_a_job_with_one_attempt_that_fails_alone_is_called_once(store):

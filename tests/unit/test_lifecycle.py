@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import Result
 from paceline.jobs.lifecycle import MAX_BACKOFF_S, MAX_LAPSES, Progress, Retries, State
+from paceline.pacing import Blame, Verdict
 from paceline.replies import Outcome, Reply
 
 NOW = 1000.0
@@ -18,7 +19,8 @@ def running(job=None):
 
 
 def settle(job, result, excused=False, **retries):
-    return lifecycle.settle(job, result, excused, Retries(**retries), NOW, Random(0))
+    verdict = Verdict(Blame.LANE if excused else Blame.UNKNOWN)
+    return lifecycle.settle(job, result, verdict, Retries(**retries), NOW, Random(0))
 
 
 @pytest.mark.parametrize(

@@ -8,13 +8,14 @@ from random import Random
 from typing import Final
 
 from msgspec import Struct
-from sqlalchemy import bindparam, case, func, or_, select, update
+from sqlalchemy import Executable, bindparam, case, func, or_, select, update
 
 from paceline.config.file import Config
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import MAX_PERMIT_WAIT_S, Claim, Exchange, Grant
-from paceline.jobs.lifecycle import READY
-from paceline.pacing import Cost
+from paceline.jobs.lifecycle import READY, State
+from paceline.pacing import Backlog, Cost
+from paceline.pacing.hold import FEW_JOBS
 from paceline.store.bulk import within_budget
 from paceline.store.database import Transaction
 from paceline.store.jobs.changes import (
@@ -44,12 +45,36 @@ ACTIVE_QUEUES: Final = SELECT_QUEUES.where(
 )
 _IN_QUEUE: Final = jobs.c.queue_id == bindparam("queue")
 _SIZE: Final = func.length(jobs.c.payload)
+_JOBS: Final = select(
+    *JOB_COLUMNS,
+    *jobs.c["id", "target", "priority", "cost", "tokens", "due"],
+    _SIZE,
+    case((_SIZE <= _SMALL_BYTES, jobs.c.payload)),
+)
 _HEADS: Final = (
-    select(*JOB_COLUMNS, *jobs.c["id", "target", "priority", "cost", "tokens", "due"])
-    .add_columns(_SIZE, case((_SIZE <= _SMALL_BYTES, jobs.c.payload)))
-    .where(_IN_QUEUE, jobs.c.wake_at == READY)
+    _JOBS.where(_IN_QUEUE, jobs.c.wake_at == READY)
     .order_by(jobs.c.priority.desc(), jobs.c.place, jobs.c.seq)
     .limit(bindparam("count"))
+)
+_UNTRIED: Final = _HEADS.where(jobs.c.strikes.is_(None))
+_WAITING: Final = _IN_QUEUE, jobs.c.state == State.WAITING.value
+_ENDS: Final = select(
+    *(select(end(jobs.c.seq)).where(*_WAITING).scalar_subquery() for end in (func.min, func.max))
+)
+_BEFORE: Final = (
+    # The sum keeps the planner to the index that is in `seq` order.
+    _JOBS.where(*_WAITING, jobs.c.wake_at + 0 == READY, jobs.c.seq <= bindparam("seq"))
+    .order_by(jobs.c.seq.desc())
+    .limit(bindparam("count"))
+)
+_UNTRIED_BEFORE: Final = _BEFORE.where(jobs.c.strikes.is_(None))
+_UNBLAMED_BEFORE: Final = _BEFORE.where(jobs.c.blamed.is_(None))
+_UNBLAMED: Final = select(func.count()).select_from(
+    select(jobs.c.seq)
+    .where(jobs.c.queue_id.in_(bindparam("queues", expanding=True)), _WAITING[1])
+    .where(jobs.c.blamed.is_(None))
+    .limit(FEW_JOBS + 1)
+    .subquery()
 )
 _RING_TIMERS: Final = (
     update(jobs)
@@ -127,6 +152,8 @@ class _Desk:
         gathered_at = _gathered_at(in_line, wanted) if request.reports else 0.0
         if now < gathered_at <= now + _GATHER_S:
             return (), self._plan(gathered_at, attended=request.slots > 0)
+        if wanted > 1 and in_line:
+            in_line = self._with_witnesses(in_line, wanted)
         heads = self._drop_barred(in_line)
         costs = [Cost(head.units, head.tokens) for head in heads]
         forecast = self._permits.forecast(costs, in_flight)
@@ -171,13 +198,37 @@ class _Desk:
                 self._tx.execute(_RING_TIMERS, {"queue": queue.id, "now": now})
                 queue.timer_at = self._tx.execute(_NEXT_TIMER, {"queue": queue.id}).scalar()
             if queue.waiting:
-                rows = self._tx.execute(_HEADS, {"queue": queue.id, "count": count}).all()
-                heads += [Head(StoredJob.from_row(row), *row[len(JOB_COLUMNS) :]) for row in rows]
+                heads += self._read(_HEADS, queue=queue.id, count=count)
             else:
                 queue.timer_at = None
         if len(self._mine) > 1:
             heads = sorted(heads, key=lambda head: head.position)[:count]
         return heads
+
+    def _with_witnesses(self, heads: list[Head], count: int) -> list[Head]:
+        """Puts jobs from elsewhere in the line first, where a stopped lane asks for them."""
+        pace = self._permits.lane.pace
+        if (position := pace.probe_position()) is None:
+            return heads
+        waiting = [queue for queue in self._mine if queue.waiting]
+        queue = waiting[pace.serial % len(waiting)]
+        found: list[Head] = []
+        if position:
+            first, last = self._tx.execute(_ENDS, {"queue": queue.id}).one()
+            seq = round(first + position * (last - first))
+            found = self._read(_UNTRIED_BEFORE, queue=queue.id, seq=seq, count=count)
+        if not found:
+            found = [h for q in waiting for h in self._read(_UNTRIED, queue=q.id, count=count)]
+            found.sort(key=lambda head: head.position)
+        if position:
+            unblamed = self._tx.execute(_UNBLAMED, {"queues": [q.id for q in waiting]}).scalar_one()
+            pace.note_backlog(Backlog(unblamed, bool(found)))
+            found = found or self._read(_UNBLAMED_BEFORE, queue=queue.id, seq=seq, count=count)
+        return list({head.job.seq: head for head in [*found, *heads]}.values())[:count]
+
+    def _read(self, query: Executable, **parameters: int) -> list[Head]:
+        rows = self._tx.execute(query, parameters).all()
+        return [Head(StoredJob.from_row(row), *row[len(JOB_COLUMNS) :]) for row in rows]
 
     def _drop_barred(self, heads: list[Head]) -> list[Head]:
         for head in heads:

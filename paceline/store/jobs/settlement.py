@@ -12,7 +12,7 @@ from paceline.jobs import lifecycle
 from paceline.jobs.claims import LEASE_S, UNSTARTED, Report
 from paceline.jobs.lifecycle import Progress, Retries, State
 from paceline.jobs.submission import MAX_NAME_LENGTH, printable
-from paceline.pacing import Observation
+from paceline.pacing import Blame, Verdict
 from paceline.store.bulk import BulkInsert
 from paceline.store.jobs.changes import Changes, Queue, StoredJob
 from paceline.store.lanes.lane import Permits, decode_permit, is_rejection
@@ -61,10 +61,10 @@ class Settlement:
             if not reply.cause.isprintable() or len(reply.cause) > MAX_NAME_LENGTH:
                 reply = replace(reply, cause=printable(reply.cause))
                 report = replace(report, result=(result := replace(result, reply=reply)))
-            excused = self._observe(job, report)
-            before = job.progress if job.progress.state == State.RUNNING else self._found(job)
             retries = retries_for(config, queue.target)
-            after = lifecycle.settle(before, result, excused, retries, self._tx.now, rng)
+            verdict = self._observe(job, report, retries)
+            before = job.progress if job.progress.state == State.RUNNING else self._found(job)
+            after = lifecycle.settle(before, result, verdict, retries, self._tx.now, rng)
             self._changes.move(job, after)
             times = report.sent_at, report.answered_at
             answer = reply.outcome, result.status, reply.cause or None, before.runner
@@ -92,23 +92,21 @@ class Settlement:
         self._changes.write_jobs()
         return tuple(seq for seq, _ in leases if seq not in kept or kept[seq].progress.cancelling)
 
-    def _observe(self, job: StoredJob, report: Report) -> bool:
-        """Tells the lane of a call, and returns whether its fault is the lane's."""
-        result = report.result
+    def _observe(self, job: StoredJob, report: Report, retries: Retries) -> Verdict:
+        """Tells the lane of a call, and returns whose fault it was if it failed."""
+        result, queue = report.result, self._queues[job.queue_id]
         if job.progress.permit is None:  # It was written off when the lease lapsed.
             self._permits.heed(report)
-            return result.reply.blocked is not None
+            return Verdict(Blame.LANE if result.reply.blocked else Blame.UNKNOWN)
         permit = decode_permit(job.progress.permit)
         if result.blameless:
             (self._permits.refund if result == UNSTARTED else self._permits.abandon)(permit)
-            return False
-        times = report.sent_at, min(report.answered_at, self._tx.now)
-        seen = Observation(
-            permit, result.reply, *times, result.answered, job.seq, job.progress.faults
-        )
-        excused = self._permits.observe(seen)
-        self._queues[job.queue_id].rejected_calls += is_rejection(seen, excused)
-        return excused
+            return Verdict()
+        now = self._tx.now
+        seen = lifecycle.observation(job.progress, queue.target, permit, report, retries, now)
+        verdict = self._permits.observe(seen)
+        queue.rejected_calls += is_rejection(seen, verdict)
+        return verdict
 
     def _found(self, job: StoredJob) -> Progress:
         self._drop_calls(job, job.progress.calls, job.progress.calls)

@@ -26,8 +26,8 @@ def set_paused(tx: Transaction, lane: str, paused: bool) -> None:
         rows = _lock_and_wake(changes, lane)
         tx.execute(update(lanes).where(covered(lanes.c.name, lane)).values(paused=paused))
         if not paused:
-            for state in (Lane(row) for row in rows if row.held):
-                state.pace.clear_hold()
+            for state in map(Lane, rows):
+                state.pace.resume(tx.now)
                 state.save(tx)
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import Row, bindparam, update
 from paceline.config.file import QuotaPolicy
 from paceline.jobs.claims import Report
 from paceline.jobs.submission import split_lane
-from paceline.pacing import Cost, Forecast, Observation, Pace, Permit, Policy
+from paceline.pacing import Blame, Cost, Forecast, Observation, Pace, Permit, Policy, Verdict
 from paceline.replies import Outcome
 from paceline.store.database import Transaction
 from paceline.store.lanes import overall
@@ -43,8 +43,9 @@ def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def is_rejection(seen: Observation, excused: bool) -> bool:
-    return seen.reply.outcome is Outcome.THROTTLED or (excused and seen.reply.overloaded)
+def is_rejection(seen: Observation, verdict: Verdict) -> bool:
+    limited = verdict.blame is Blame.LANE and seen.reply.overloaded
+    return seen.reply.outcome is Outcome.THROTTLED or limited
 
 
 class Lane:
@@ -78,14 +79,14 @@ class Lane:
         }
         tx.execute(_SAVE_LANE, values)
 
-    def note(self, seen: Observation, excused: bool, now: float) -> None:
+    def note(self, seen: Observation, verdict: Verdict, now: float) -> None:
         step = int(now) // ACTIVITY_STEP_S * ACTIVITY_STEP_S
         if not self.activity or self.activity[-1].at < step:
             recent = [past for past in self.activity if past.at > step - ACTIVITY_SPAN_S]
             self.activity = [*recent, Activity(step)]
         if seen.reply.outcome is Outcome.SUCCESS:
             self.activity[-1].accepted += 1
-        elif is_rejection(seen, excused):
+        elif is_rejection(seen, verdict):
             self.activity[-1].rejected += 1
         else:
             self.activity[-1].failed += 1
@@ -125,12 +126,12 @@ class Permits:
             self._overall.book(self._overall_policy, permits)
         return permits
 
-    def observe(self, seen: Observation) -> bool:
+    def observe(self, seen: Observation) -> Verdict:
         if self._overall is not None:
             self._overall.observe(self._overall_policy, seen)
-        excused = self.lane.pace.observe(self.lane.policy, seen)
-        self.lane.note(seen, excused, self._tx.now)
-        return excused
+        verdict = self.lane.pace.observe(self.lane.policy, seen)
+        self.lane.note(seen, verdict, self._tx.now)
+        return verdict
 
     def heed(self, report: Report) -> None:
         """A refusal that is too late to learn from still says how long the lane has to wait."""

@@ -87,7 +87,7 @@ jobs = Table(
     Column("chain", Text),
     Column("due", Text),
     required("pruned", Boolean, "false"),
-    # From here to `finished_at`: the fields of lifecycle.Progress.
+    # From here on, apart from `payload`: the fields of lifecycle.Progress.
     required("state", Text),
     required("idempotency_key", Text),
     required("place", Double),
@@ -110,6 +110,8 @@ jobs = Table(
     Column("callback_due", Boolean),
     Column("finished_at", Double),
     Column("payload", LargeBinary),
+    Column("strikes", Text),
+    Column("blamed", Text),
     Index("jobs_by_id", "id", "target", "revision", unique=True),
     Index("jobs_by_state", "state", "seq"),
     Index("jobs_by_queue", "queue_id", "state", "seq"),

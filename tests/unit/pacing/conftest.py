@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from paceline.pacing import Cost, Observation, Pace, Policy, parse_limits
+from paceline.pacing import Blame, Cost, Observation, Pace, Policy, parse_limits
 from paceline.replies import read_reply
 from paceline.replies.reply import Outcome, Reply
 
@@ -42,8 +42,10 @@ class Lane:
         if status:
             reply = read_reply(status, headers or {}, body, now=self.now)
         job = permit.serial if job is None else job
-        seen = Observation(permit, reply, permit.at, self.now, bool(status), job, faults)
-        return self.pace.observe(self.policy, seen)
+        seen = Observation(
+            permit, reply, permit.at, self.now, bool(status), job, faults, status=status
+        )
+        return self.pace.observe(self.policy, seen).blame is Blame.LANE
 
     def call(self, *reply, cost=None, **about):
         """Wait for a permit, and make one call."""

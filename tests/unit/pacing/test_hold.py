@@ -16,7 +16,7 @@ def test_a_blocked_account_holds_the_lane_until_a_probe_succeeds(lane, reply, ki
         assert api.call(*reply, job=1, faults=faults)
         waits.append(round(api.wait_s()))
     assert api.pace.hold.kind == kind
-    assert waits == [1, 2, 4, 8, 16, 30, 30, 30]
+    assert waits == [0, 1, 2, 4, 8, 16, 30, 30]
     assert not api.call(200)
     assert api.pace.hold is None
 
@@ -42,7 +42,7 @@ def test_a_success_from_before_a_401_does_not_clear_the_hold(lane):
 def test_an_operator_can_end_the_wait(lane):
     api = lane()
     api.call(401)
-    api.pace.clear_hold()
+    api.pace.resume(api.now)
     assert api.pace.hold is None
     assert api.wait_s() == 0
 
@@ -103,7 +103,7 @@ def test_a_few_last_jobs_that_always_get_500_end_as_dead_letters(jobs, bad):
     assert trace.ended_at < START + 240
 
 
-@pytest.mark.parametrize(("jobs", "status"), [(50, 500), (5, 502), (5, 503)])
+@pytest.mark.parametrize(("jobs", "status"), [(51, 500), (5, 502), (5, 503)])
 def test_many_jobs_or_a_gateway_s_errors_are_still_an_outage(jobs, status):
     trace = poisoned(lambda _: True, jobs, status)
     assert trace.pace.hold

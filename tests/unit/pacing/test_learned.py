@@ -32,7 +32,6 @@ def test_retry_after_holds_the_whole_lane(lane):
     refused, accepted = api.start(Cost(), Cost())
     api.answer(refused, 429, {"Retry-After": "30"})
     api.answer(accepted, 200)
-    api.pace.clear_hold()
     assert api.wait_s() == pytest.approx(30)
     api.now += 30
     assert len(api.start(*[Cost()] * 99)) == 1
