@@ -50,8 +50,8 @@ class Circumstances(NamedTuple):
     room: Room
     limit_seen: bool
     """The lane has been throttled and has reopened before."""
-    outage_until: float
-    """When the lane last recovered from a proven outage."""
+    blocked_until: float
+    """When the lane last recovered from a broken account."""
 
 
 def may_be_limiter(reply: Reply) -> bool:
@@ -118,8 +118,8 @@ class Evidence(Struct, omit_defaults=True):
         if (kind := failure_kind(seen.reply)) is None:
             return Verdict()
         strike = seen.strikes.get(kind)
-        # Blame for a broken account is final, so what a job got during an outage must not count.
-        if strike and kind == "account" and not strike.blamed and strike.at <= lane.outage_until:
+        # Blame for a broken account is final, so what all jobs got for a while must not count.
+        if strike and kind == "account" and not strike.blamed and strike.at <= lane.blocked_until:
             strike = None
         limiter = may_be_limiter(seen.reply)
         if strike is None:
@@ -127,7 +127,7 @@ class Evidence(Struct, omit_defaults=True):
             suspected = limiter and self._own_throttle(seen, False, lane)
             return Verdict(strikes={**seen.strikes, kind: first}, suspected=suspected)
         worked = self.worked.get(seen.target, 0)
-        passed_since = worked > strike.last_serial and seen.sent_at >= lane.outage_until
+        passed_since = worked > strike.last_serial and seen.sent_at >= lane.blocked_until
         # Calls that are in flight together can arrive in any order, so this is only a hint.
         overtaken = worked > strike.serial and seen.answered_at > strike.at + NO_WITNESS_WAIT_S
         suspected = False

@@ -104,8 +104,8 @@ class Breaker(Struct, omit_defaults=True):
     false_alarm_at: float = 0.0
     held_until: float = 0.0
     """When the API last came back."""
-    outage_until: float = 0.0
-    """The same, counting only holds that several probes had proven."""
+    blocked_until: float = 0.0
+    """The same, counting only a broken account that several probes had proven."""
 
     @property
     def shown(self) -> Hold | None:
@@ -235,8 +235,8 @@ class Breaker(Struct, omit_defaults=True):
         self.worked_at = max(self.worked_at, seen.sent_at)
         if hold:
             self.held_until = seen.answered_at
-            if self.probes.failed >= PROOF:
-                self.outage_until = seen.answered_at
+            if self.probes.failed >= PROOF and hold.kind != "outage":
+                self.blocked_until = seen.answered_at
             self.probes.note_success(untried=not seen.strikes)
         if hold and hold.kind == "outage" and seen.sent_at < hold.since + BRIEF_S:
             self.false_alarms, self.false_alarm_at = min(3, self.false_alarms + 1), seen.sent_at

@@ -156,7 +156,7 @@ class Pace(Struct, omit_defaults=True):
             alone=breaker.alone,
             room=self.learned.room_for(seen.permit),
             limit_seen=bool(self.learned.belief or self.learned.clue),
-            outage_until=breaker.outage_until,
+            blocked_until=breaker.blocked_until,
         )
         verdict = self.evidence.judge(seen, lane)
         if verdict.blame is Blame.JOB:
