@@ -68,3 +68,17 @@ def test_a_deleted_run_is_gone_and_only_its_undelivered_rows_go_again(store):
     assert (runs.list_runs(store.site), store.counts.dead) == ([], 0)
     assert [(bytes(store.job(id).input), store.calls(id)) for id in ids] == [(b"null", [])] * 2
     assert deliver(store, send(store, [200, 422])) == [422]
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("by_deleting", [False, True])
+def test_the_file_shrinks(store, tmp_path, by_deleting):
+    def size():
+        store.db.close()  # The last connection to close moves the log into the file.
+        return (tmp_path / "store.db").stat().st_size
+
+    run = send(store, [f"{number:>2000}" for number in range(1100)])
+    deliver(store, run, body=b"x" * 1000)
+    full = size()
+    runs.delete_run(store.site, run.id) if by_deleting else prune_after(store, KEEP_S + 1)
+    assert size() < full / 4
