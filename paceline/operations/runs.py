@@ -6,6 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from paceline.access import Role
+from paceline.calls.http.action import HttpAction
 from paceline.errors import InputError
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import Submission, prepare
@@ -190,6 +191,15 @@ def retry_failed(site: Site, run: str, uncertain: bool = False, out_of_order: bo
     retried = sum(site.db.write(failures.retry, found, batch) for batch in batches)
     site.wake()
     return retried
+
+
+@operation("POST", "/runs/confirm", Role.SUBMITTER)
+def confirm_held(site: Site, target: str) -> int:
+    """Mark as succeeded the rows held for a status that the target has since counted as success."""
+    found = site.target(target)
+    if not (isinstance(found.action, HttpAction) and (statuses := found.action.success_statuses)):
+        return 0
+    return sum(iter(lambda: site.db.write(failures.confirm_held, found.name, statuses), 0))
 
 
 @operation("POST", "/runs/cancel", Role.ADMIN)

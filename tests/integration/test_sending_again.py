@@ -89,6 +89,16 @@ def test_the_summary_and_results_name_repeated_jobs_and_cut_replies(project, api
     assert marks == [set(), {"uncertain"}, {"truncated"}]
 
 
+def test_a_redirect_that_means_success_can_be_counted_as_one(project, api):
+    api.respond = lambda call: (302, {}, {"Location": "/thanks"})
+    command = ("send", project.write("in.csv", "n\n1\n2\n"), "--to", api.url)
+    said = project.run(*command, "--first", 1, "--if-uncertain", "hold", expect=1).stdout
+    assert "--success-status 302" in said
+    assert "--retry-failed" not in said
+    assert "1 sent, 1 unchanged" in project.run(*command, "--success-status", 302).stdout
+    assert len(api.calls) == 2
+
+
 def test_a_quiet_night_succeeds_and_leaves_no_old_results(project, api):
     project.write("out.csv", "yesterday")
     project.run("send", project.write("in.csv", "a,b\n"), "--to", api.url, "--results", "out.csv")

@@ -139,6 +139,13 @@ def test_sends_at_once_make_one_job_per_row(store):
     assert store.counts.waiting == 2500
 
 
+def test_sends_that_open_one_file_at_once_share_its_run(store):
+    with checked(store, ["a"]) as (_, plan), ThreadPoolExecutor(4) as pool:
+        plans = [replace(plan, content_digest=str(number // 4)) for number in range(120)]
+        opened = pool.map(lambda plan: runs.open_run(store.site, plan).id, plans)
+        assert len(set(opened)) == 30
+
+
 def test_failed_rows_are_grouped_and_retried_whichever_run_holds_them(store):
     first = send(store, [200, 404, 422, 422])
     deliver(store, first, status=lambda row: row)
@@ -248,7 +255,7 @@ def test_a_scoped_token_sees_and_touches_only_its_own_runs(store):
             getattr(runs, name)(site, run.id, *more)
     for name, *more in [
         *(("describe_target",), ("check_rows", []), ("preview_rows", []), ("estimate", 1)),
-        *(("has_changed", ""), ("recognise_rows", [])),
+        *(("has_changed", ""), ("confirm_held",), ("recognise_rows", [])),
     ]:
         with pytest.raises(Forbidden):
             getattr(runs, name)(site, "api", *more)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from paceline.files.options import Records
 from paceline.jobs.lifecycle import UNCERTAIN, State
@@ -266,6 +267,20 @@ def test_held_jobs_are_named_and_retried_only_by_force_with_their_key(store):
     [(repeat, _)] = store.drain(scope=scope_of(store, run))
     assert repeat.idempotency_key == claim.idempotency_key
     assert runs.summarise(store.site, run.id).repeated.ids == ["0"]
+
+
+def test_a_held_row_has_succeeded_once_its_status_is_known_to_mean_that(store):
+    store.configure('if_uncertain = "hold"')
+    run = send(store, rows("a"), id_field="id")
+    scope = scope_of(store, run)
+    report = store.report(*store.claim(scope=scope), 302)
+    lost = replace(report, result=replace(report.result, outcome_lost=True))
+    store.exchange(reports=[lost], scope=scope)
+    assert (runs.confirm_held(store.site, "api"), store.job("0").cause) == (0, UNCERTAIN)
+    store.configure("success_statuses = [302]")
+    assert runs.confirm_held(store.site, "api") == 1
+    assert (store.job("0").state, store.job("0").uncertain) == ("succeeded", False)
+    assert sent(store, rows("a"), id_field="id") == []
 
 
 @pytest.mark.parametrize(

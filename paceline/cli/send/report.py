@@ -80,6 +80,9 @@ class Report:
         dropped = plural(overlap.lacking, "waiting row")
         self.say(f"Replacing run {overlap.run.id}: cancelled {dropped} that this file lacks.")
 
+    def confirmed(self, count: int) -> None:
+        self.say(f"Counting {plural(count, 'held job')} as succeeded, by the status of the reply.")
+
     def opened(self, run: Run, spool: Spool | None) -> None:
         self._spool = spool
         self._recorded_before = run.recorded
@@ -147,9 +150,10 @@ class Report:
         self._name(summary.cut_off, "succeeded with a reply that was cut off")
         self._advise(run, summary, stop)
         self._write_results(run)
-        rows_done = summary.counts.succeeded + summary.replaced == run.total
+        excused = 0 if run.cancelled else summary.replaced
+        rows_done = summary.counts.succeeded + excused == run.total
         callbacks_left = callbacks.dead or callbacks.cancelled or callbacks.unfinished
-        return 0 if rows_done and not (callbacks_left or run.cancelled) else 1
+        return 0 if rows_done and not callbacks_left else 1
 
     def _describe_rows(self, run: Run, summary: Summary) -> str:
         """Such as "3 succeeded", or "1 sent, 2 unchanged" where some were done already."""

@@ -156,6 +156,9 @@ class Sender:
     def _deliver(self, run: Run, spool: Spool | None) -> int:
         options, report = self._options, self._report
         private = bool(self._stack) or options.overrides_target
+        if confirmed := runs.confirm_held(self._backend, run.target):
+            report.confirmed(confirmed)
+            run = runs.get_run(self._backend, run.id)
         report.opened(run, spool)
         delivery = Delivery(self._backend, run, spool, private)
         try:

@@ -12,6 +12,7 @@ from paceline.jobs.lifecycle import State
 from paceline.store.database import Transaction
 from paceline.store.jobs.changes import Changes, StoredJob
 from paceline.store.jobs.control import SUPERSEDED, put_back
+from paceline.store.jobs.intake import BATCH
 from paceline.store.runs.ownership import Run
 from paceline.store.runs.rows import REPLACED, adopt
 from paceline.store.schema.jobs import IN_CHAIN, jobs, queues
@@ -114,6 +115,24 @@ def retry(tx: Transaction, run: Run, seqs: Sequence[int]) -> int:
         for job in found:
             put_back(changes, job)
         _make_way(changes, found)
+    return len(found)
+
+
+def confirm_held(tx: Transaction, target: str, statuses: Sequence[int]) -> int:
+    """Marks as succeeded a batch of the held rows whose last reply had one of the statuses."""
+    held = jobs.c.state == State.DEAD.value, jobs.c.cause == lifecycle.UNCERTAIN
+    rows = jobs.c.target == target, jobs.c.origin == "file", jobs.c.status.in_(statuses)
+    with Changes(tx) as changes:
+        found = changes.lock_jobs(*held, *rows, limit=BATCH)
+        for job in found:
+            before = job.progress
+            after = replace(before, state=State.SUCCEEDED, cause=None, detail=None)
+            # Its `on_success` callback is owed, and only an earlier call could have doubled it.
+            owed = None if before.callback_due is None else True
+            doubt = before.calls > 1
+            changes.move(
+                job, replace(after, callback_due=owed, uncertain=doubt, finished_at=tx.now)
+            )
     return len(found)
 
 

@@ -258,9 +258,8 @@ def _will_run(job: Stored) -> bool:
 
 def _for_another_payload(job: lifecycle.Progress) -> lifecycle.Progress:
     """A waiting job keeps its place, and nothing that its earlier payload earned."""
-    wake_at = None if job.behind else lifecycle.READY
-    key = new_idempotency_key()
-    return replace(job, idempotency_key=key, token=None, attempts=0, faults=0, wake_at=wake_at)
+    fresh = lifecycle.replay(job, "", job.behind, job.place)
+    return replace(fresh, idempotency_key=new_idempotency_key(), deadline_at=job.deadline_at)
 
 
 def _cancel(tx: Transaction, cause: str, *where: Any) -> int:
