@@ -89,10 +89,22 @@ def test_the_summary_and_results_name_repeated_jobs_and_cut_replies(project, api
     assert marks == [set(), {"uncertain"}, {"truncated"}]
 
 
+def test_a_held_504_is_named_and_repeated_only_on_request_with_its_key(project, api):
+    api.respond = lambda call: (504 if call.json["id"] == "lost" else 200, {})
+    file = project.write("in.csv", "id\nfine\nlost\n")
+    command = ("send", file, "--to", api.url, "--id", "id", "--if-uncertain", "hold")
+    assert "until you decide: lost\n" in project.run(*command, expect=1).stdout
+    api.respond = lambda call: (200, {})
+    said = project.run(*command, "--retry-failed", expect=1).stdout
+    assert ("until you decide: lost\n" in said, len(api.calls)) == (True, 2)
+    assert "twice: lost\n" in project.run(*printed_command(said, "--retry-uncertain")).stdout
+    assert len({call.key for call in api.calls}) == 2
+
+
 def test_a_redirect_that_means_success_can_be_counted_as_one(project, api):
     api.respond = lambda call: (302, {}, {"Location": "/thanks"})
     command = ("send", project.write("in.csv", "n\n1\n2\n"), "--to", api.url)
-    said = project.run(*command, "--first", 1, "--if-uncertain", "hold", expect=1).stdout
+    said = project.run(*command, "--first", 1, expect=1).stdout
     assert "--success-status 302" in said
     assert "--retry-failed" not in said
     assert "1 sent, 1 unchanged" in project.run(*command, "--success-status", 302).stdout
