@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from paceline.config.file import Config
 from paceline.config.targets import NAME, Target, task_target
 from paceline.errors import ConfigError
+from paceline.forks import PerProcess
 from paceline.schedules.config import Schedule, read_schedule, refuse_cycles, timing_table
 from paceline.schedules.when import When
 from paceline.tasks.definition import Task, find_tasks, task
@@ -36,12 +37,12 @@ class Program:
         self._targets = dict(file.targets)
         self._functions: dict[str, Callable[..., Any]] = {}
         self._whole: Config | None = file
-        self._lock = threading.Lock()
+        self._lock = PerProcess(threading.Lock)
 
     @property
     def config(self) -> Config:
         """The same object for as long as nothing changes."""
-        with self._lock:
+        with self._lock.get():
             if self._whole is None:
                 schedules = {**self._file.schedules, **self.schedules}
                 self._whole = replace(self._file, targets=dict(self._targets), schedules=schedules)
@@ -79,14 +80,14 @@ class Program:
 
     def add(self, addition: Addition) -> None:
         schedule, target, function = addition
-        with self._lock:
+        with self._lock.get():
             if function is not None:
                 self._functions[target.name], self._targets[target.name] = function, target
             self.schedules[schedule.name], self._whole = schedule, None
 
     def remove(self, name: str) -> None:
         """Its function stays, for a run that has begun."""
-        with self._lock:
+        with self._lock.get():
             del self.schedules[name]
             self._whole = None
 

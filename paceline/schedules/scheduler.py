@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from paceline.config.settings import Settings
 from paceline.config.targets import NAME, not_a_name
 from paceline.errors import ConfigError, NotFound, Unavailable
+from paceline.forks import reset_in_child
 from paceline.logs import EventLog
 from paceline.operations.site import Site
 from paceline.schedules.client import Schedules
@@ -54,17 +55,23 @@ class Scheduler:
             raise ConfigError(f"name: {not_a_name(name)}")
         settings = Settings.from_env(folder=Path(folder) if folder else None)
         settings = replace(settings, database_url=database_url or settings.database_url)
-        self._owner, self._copy = definitions.PROGRAM + name, secrets.token_hex(4)
+        self._owner = definitions.PROGRAM + name
         self._file = settings.load_whole_config()
         self._program = Program(name, self._file, timezone or self._file.timezone)
         self._db = Database(settings.store_url())
         self._has_file = settings.config_path.exists()
+        self._set_up()
+        reset_in_child(self, Scheduler._set_up)
+        site = Site(self._db, Catalog(self._file, self._db), lambda: self._woken.set())
+        self.schedules = Schedules(site)
+        """Lists, pauses, resumes and fires them, and shows their history, once started."""
+
+    def _set_up(self) -> None:
+        """Makes this a new copy that has not started. Also runs in every forked child."""
+        self._copy = secrets.token_hex(4)
         self._changing, self._one_stop = threading.RLock(), threading.RLock()
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._running: tuple[threading.Thread, DirectRunner, Ticker] | None = None
-        site = Site(self._db, Catalog(self._file, self._db), self._woken.set)
-        self.schedules = Schedules(site)
-        """Lists, pauses, resumes and fires them, and shows their history, once started."""
 
     def add(
         self,

@@ -121,6 +121,32 @@ with worker:
     assert client.submit("whose", {}).result(30) == os.getpid()
 """
 
+SCHEDULERS = """
+scheduler, ran = paceline.Scheduler(), threading.Event()
+
+async def task():
+    ran.set()
+
+def fire():
+    ran.clear()
+    scheduler.schedules.run("task")
+    assert ran.wait(60)
+
+def work():
+    assert scheduler.stop(), "the parent's scheduler is not this process's to stop"
+    os.read(parent_stopped, 1)
+    with scheduler:
+        fire()
+
+parent_stopped, stopped = os.pipe()
+scheduler.add(task, "0 0 1 1 *", overlap="allow")
+with scheduler:
+    fire()
+    child = fork(work)
+os.write(stopped, b".")
+join(child)
+"""
+
 
 def run(project, program, *arguments):
     command = [sys.executable, "-c", PRELUDE + program, *arguments]
@@ -154,3 +180,7 @@ def test_the_child_of_a_task_learns_that_its_job_is_cancelled(project):
 def test_a_worker_made_before_a_fork_is_a_worker_of_its_own_in_each_process(project):
     project.up()
     run(project, WORKERS)
+
+
+def test_a_running_scheduler_is_stopped_in_a_child_and_can_start_there(any_project):
+    run(any_project, SCHEDULERS)

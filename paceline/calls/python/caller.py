@@ -12,6 +12,7 @@ from typing import Any, Final
 from paceline.calls import secrets
 from paceline.calls.action import MAX_REPLY_BYTES, Call
 from paceline.errors import InputError
+from paceline.forks import PerProcess
 from paceline.jobs import payloads
 from paceline.jobs.claims import Result
 from paceline.jobs.submission import printable
@@ -110,14 +111,14 @@ class _SharedLoop:
             return self._loop
 
 
-_LOOP: Final = _SharedLoop()
+_LOOP: Final = PerProcess(_SharedLoop)
 
 
 def _completed(returned: Any, job: JobContext) -> Any:
     """What a function returned, awaited if need be. A stopped job's coroutine is cancelled."""
     if not inspect.isawaitable(returned):
         return returned
-    loop = _LOOP.get()
+    loop = _LOOP.get().get()
     running: list[asyncio.Task[Any] | None] = []
 
     async def guarded(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
