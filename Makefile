@@ -14,6 +14,7 @@ lint: $(INSTALLED)-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 # Checks the deploy scripts with the real gcloud, offline. The first run downloads it.
 lint-deploy: $(INSTALLED)-dev

@@ -11,11 +11,11 @@ from typing import Any, Self
 from unittest import mock
 
 import paceline
+from paceline.base.timings import FUNCTION_TIMEOUT_S
 from paceline.config.settings import LOCAL_PROJECT
 from paceline.emulator.endpoint import Endpoint
 from paceline.local.cron_clock import CronClock
 from paceline.local.part import Part, bind
-from paceline.pipeline.topology import FUNCTION_TIMEOUT_S
 
 
 class Cluster:

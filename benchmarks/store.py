@@ -20,7 +20,7 @@ from sqlalchemy import text
 
 from benchmarks.harness import print_table
 from cron_service.app import create_app
-from paceline.access import Access, Role
+from paceline.base.access import Access, Role
 from paceline.config.settings import Settings
 from paceline.jobs.lifecycle import State
 from paceline.pipeline.services import Services

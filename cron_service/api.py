@@ -9,14 +9,14 @@ from msgspec import Struct
 from msgspec import inspect as types
 
 from cron_service import openapi
-from cron_service.auth import Gate
-from paceline.errors import InputError
+from cron_service.auth import Authenticator
+from paceline.base.errors import InputError
 from paceline.jobs import payloads
 from paceline.operations.index import all_operations
 from paceline.operations.operation import Operation
 
 
-def blueprint(gate: Gate) -> Blueprint:
+def blueprint(gate: Authenticator) -> Blueprint:
     routes = Blueprint("api", __name__)
 
     def serve(operation: Operation[..., Any]) -> Response:

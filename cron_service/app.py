@@ -5,11 +5,11 @@ from typing import Final
 from flask import Flask, Response
 
 from cron_service import api, cron, dashboard, errors, monitoring
-from cron_service.auth import Gate
-from paceline.operations.site import Site
+from cron_service.auth import Authenticator
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.waker import Waker
 from paceline.pipeline.services import Services
-from paceline.store.jobs.shared_intake import SharedIntake
+from paceline.store.jobs.group_insert import SharedIntake
 
 MAX_REQUEST_BYTES: Final = 30_000_000
 _HEADERS: Final = {
@@ -33,8 +33,8 @@ def create_app(services: Services) -> Flask:
         DEPLOYED=deployed,
     )
     waker = Waker(lambda: services.broker.wake_dispatcher())
-    site = Site(services.db, services.catalog, waker, intake=SharedIntake(services.db))
-    gate = Gate(site, settings.token)
+    site = LocalBackend(services.db, services.catalog, waker, intake=SharedIntake(services.db))
+    gate = Authenticator(site, settings.token)
     app.register_blueprint(cron.blueprint(services, gate))
     app.register_blueprint(api.blueprint(gate))
     app.register_blueprint(monitoring.blueprint(gate))

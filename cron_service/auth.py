@@ -9,19 +9,19 @@ from msgspec.structs import replace
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from paceline.access import OWNER, Access, dashboard_key
-from paceline.operations.site import Site
+from paceline.base.access import OWNER, Access, dashboard_key
+from paceline.operations.local_backend import LocalBackend
 from paceline.store import tokens
 
 
-class Gate(Struct, frozen=True):
-    """Turns a token into the Site as its holder may use it."""
+class Authenticator(Struct, frozen=True):
+    """Turns a token into the backend as its holder may use it."""
 
-    site: Site
+    site: LocalBackend
     owners_token: str | None
     _trusted: dict[str, tuple[Access, float]] = field(default_factory=dict)
 
-    def for_bearer(self) -> Site:
+    def for_bearer(self) -> LocalBackend:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (access := self._access_of(token.strip())):
             return replace(self.site, access=access)
@@ -30,7 +30,7 @@ class Gate(Struct, frozen=True):
             www_authenticate=WWWAuthenticate("Bearer"),
         )
 
-    def for_browser(self, token: str) -> Site | None:
+    def for_browser(self, token: str) -> LocalBackend | None:
         if self.owners_token and same(token, dashboard_key(self.owners_token)):
             return self.site
         access = self._access_of(token)

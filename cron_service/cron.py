@@ -4,13 +4,13 @@ from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 from msgspec.structs import asdict
 
-from cron_service.auth import Gate
-from paceline.access import Role
+from cron_service.auth import Authenticator
+from paceline.base.access import Role
 from paceline.pipeline.dispatcher import LOOP_S, Dispatcher
 from paceline.pipeline.services import Services
 
 
-def blueprint(services: Services, gate: Gate) -> Blueprint:
+def blueprint(services: Services, gate: Authenticator) -> Blueprint:
     routes = Blueprint("cron", __name__)
 
     @routes.get("/cron/dispatch")

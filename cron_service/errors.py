@@ -5,8 +5,8 @@ from typing import Final
 from flask import Response, g, jsonify, make_response, render_template, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, SecurityError
 
-from paceline.errors import Forbidden, NotFound, PacelineError, Unavailable
-from paceline.logs import EventLog
+from paceline.base.errors import Forbidden, NotFound, PacelineError, Unavailable
+from paceline.base.logs import EventLog
 
 _STATUSES: Final = ((Forbidden, 403), (NotFound, 404), (Unavailable, 503), (PacelineError, 400))
 _MOST_CHARACTERS: Final = 2000

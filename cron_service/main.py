@@ -1,7 +1,7 @@
 """The service's entry point, named by app.yaml."""
 
 from cron_service.app import create_app
-from paceline import logs
+from paceline.base import logs
 from paceline.config.settings import Settings
 from paceline.pipeline.services import Services
 

@@ -12,17 +12,17 @@ from prometheus_client.registry import Collector
 
 from paceline.jobs.lifecycle import State
 from paceline.operations.lanes import get_status, list_targets
-from paceline.operations.site import Site
+from paceline.operations.local_backend import LocalBackend
 
 CONTENT_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def exposition(site: Site) -> bytes:
+def exposition(site: LocalBackend) -> bytes:
     return generate_latest(_Store(site))
 
 
 class _Store(Collector):
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: LocalBackend) -> None:
         self._site = site
 
     def collect(self) -> Iterator[Metric]:

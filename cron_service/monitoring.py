@@ -3,14 +3,14 @@
 from flask import Blueprint, Response
 from flask.typing import ResponseReturnValue
 
-from cron_service.auth import Gate
-from paceline.errors import Unavailable
+from cron_service.auth import Authenticator
+from paceline.base.errors import Unavailable
 from paceline.store.health import work_is_untaken
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.lanes.status import is_stalled
 
 
-def blueprint(gate: Gate) -> Blueprint:
+def blueprint(gate: Authenticator) -> Blueprint:
     routes = Blueprint("monitoring", __name__)
 
     @routes.get("/health")

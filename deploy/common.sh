@@ -4,7 +4,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
-# As in paceline/pipeline/topology.py. Each topic has one subscription, of the same name.
+# As in paceline/broker/topology.py. Each topic has one subscription, of the same name.
 jobs=paceline-jobs
 task_queue=paceline-task-queue
 dead_letters=paceline-dead-letters

@@ -5,10 +5,10 @@ import base64
 import functions_framework
 from cloudevents.http.event import CloudEvent
 
-from paceline import logs
+from paceline.base import logs
+from paceline.broker.messages import Message
 from paceline.config.settings import Settings
 from paceline.pipeline.function import Function
-from paceline.pipeline.messages import Message
 from paceline.pipeline.services import Services
 
 logs.configure()

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from paceline.errors import (
+from paceline.base.errors import (
     ConfigError,
     Forbidden,
     IncompleteReply,
@@ -15,11 +15,13 @@ from paceline.errors import (
 )
 
 if TYPE_CHECKING:
-    from paceline.client import Client, JobHandle
+    from paceline.calls.python.context import JobContext, current_job
+    from paceline.calls.python.definition import task
+    from paceline.calls.python.signals import PermanentFailure, Throttled
+    from paceline.client.client import Client, JobHandle
     from paceline.replies import read_reply
+    from paceline.scheduler.scheduler import Scheduler
     from paceline.schedules import every, next_runs
-    from paceline.schedules.scheduler import Scheduler
-    from paceline.tasks import JobContext, PermanentFailure, Throttled, current_job, task
     from paceline.workers.worker import Worker
 
 __all__ = [
@@ -47,11 +49,13 @@ __all__ = [
 
 # Imported on first use, so that the CLI and the function load only what they need.
 _HOMES = {
-    "client": ("Client", "JobHandle"),
+    "calls.python.context": ("JobContext", "current_job"),
+    "calls.python.definition": ("task",),
+    "calls.python.signals": ("PermanentFailure", "Throttled"),
+    "client.client": ("Client", "JobHandle"),
     "replies": ("read_reply",),
     "schedules": ("every", "next_runs"),
-    "schedules.scheduler": ("Scheduler",),
-    "tasks": ("JobContext", "PermanentFailure", "Throttled", "current_job", "task"),
+    "scheduler.scheduler": ("Scheduler",),
     "workers.worker": ("Worker",),
 }
 

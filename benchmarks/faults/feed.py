@@ -15,9 +15,9 @@ from google.pubsub_v1.services.publisher.transports import PublisherGrpcTranspor
 
 from benchmarks.cluster import Cluster
 from paceline import Client
+from paceline.base.errors import Unavailable
+from paceline.broker import topology
 from paceline.config.settings import LOCAL_PROJECT
-from paceline.errors import Unavailable
-from paceline.pipeline import topology
 
 _TARGETS: Final = ("limited", "metered", "limited", "throttled", "limited")
 _MOST_AT_ONCE: Final = 20

@@ -14,7 +14,7 @@ from typing import Any, Final
 from sqlalchemy import select
 
 from benchmarks.cluster import Cluster
-from paceline.jobs.claims import LEASE_S
+from paceline.base.timings import LEASE_S
 from paceline.jobs.lifecycle import State
 from paceline.local.part import Part
 from paceline.store.database import Database

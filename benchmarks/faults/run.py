@@ -13,7 +13,7 @@ from benchmarks.faults.havoc import Havoc
 from benchmarks.faults.judge import Judge, Verdict, most_in_any
 from paceline import Client
 from paceline.emulator.faults import ENV_NAME
-from paceline.operations.site import Site
+from paceline.operations.local_backend import LocalBackend
 from tests.support.api import Api
 
 WINDOW_S: Final = 5
@@ -58,7 +58,7 @@ def run(plan: Plan, folder: Path, postgres: Any = None) -> Verdict:
             env={ENV_NAME: json.dumps({"seed": plan.seed, **_PUBSUB_FAULTS})},
         )
         with cluster, cluster.client() as client:
-            assert isinstance(client.backend, Site)
+            assert isinstance(client.backend, LocalBackend)
             havoc = Havoc(cluster, client.backend.db, postgres, plan.seed)
             feed = Feed(cluster, client, plan.seed)
             _feed_under_fire(plan, feed, havoc)

@@ -18,9 +18,9 @@ from sqlalchemy import func, select
 
 from benchmarks.harness import PACELINE, free_port, server
 from benchmarks.processes import largest_peak_mb
+from paceline.broker.pubsub import Broker
 from paceline.config.settings import LOCAL_PROJECT, Settings
 from paceline.emulator import Emulator
-from paceline.pipeline.broker import Broker
 from paceline.schedules.planner import LEAD_S
 from paceline.store.database import Database
 from paceline.store.schema.jobs import jobs, queues

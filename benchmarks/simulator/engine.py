@@ -14,7 +14,7 @@ import msgspec
 from benchmarks.simulator.api import Request, Server
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import Report, Result
-from paceline.jobs.lifecycle import Progress, Retries, State
+from paceline.jobs.lifecycle import JobState, Retries, State
 from paceline.pacing import Backlog, Cost, Pace, Permit, Policy
 from paceline.replies import read_reply
 from paceline.replies.reply import Outcome
@@ -75,7 +75,7 @@ class Simulation:
         self._random = random.Random(self.seed)
         self._events: list[tuple[float, int, Callable[[], None]]] = []
         self._order = count()
-        self._progress = {job.id: Progress(State.WAITING, "", job.id) for job in self.jobs}
+        self._progress = {job.id: JobState(State.WAITING, "", job.id) for job in self.jobs}
         self._waiting = list(self.jobs)
         self._busy_until: list[float] = []
         self._in_flight = 0
@@ -177,7 +177,7 @@ class Simulation:
             self._after(max(0.0, progress.wake_at - self._now), lambda: self._line_up(job))
 
     def _line_up(self, job: Job) -> None:
-        bisect.insort(self._waiting, job, key=lambda job: self._progress[job.id].place)
+        bisect.insort(self._waiting, job, key=lambda job: self._progress[job.id].queued_at)
         self._wake_at = min(self._wake_at, self._now + 0.001)
 
     def _after(self, delay_s: float, event: Callable[[], None]) -> None:

@@ -8,9 +8,9 @@ from benchmarks.harness import folder_with_users, print_table
 from benchmarks.peers.environment import open_api
 from benchmarks.throughput.measure import wait_for_calls
 from benchmarks.throughput.ours import produce, up
-from paceline.local import running
-from paceline.pipeline import topology
-from paceline.pipeline.broker import Broker
+from paceline.broker import topology
+from paceline.broker.pubsub import Broker
+from paceline.operations import running
 from tests.support.postgres import Postgres
 
 WAYS = {

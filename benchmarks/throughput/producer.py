@@ -9,7 +9,7 @@ from pathlib import Path
 
 import paceline
 from benchmarks.harness import user
-from paceline.local import running
+from paceline.operations import running
 
 
 def submit(count: int, folder: Path) -> None:

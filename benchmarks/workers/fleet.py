@@ -13,10 +13,9 @@ from typing import Any, Final, TypeVar
 from benchmarks.harness import PACELINE
 from benchmarks.workers.judge import Line
 from paceline.config.settings import Settings
-from paceline.local import running
-from paceline.operations import lanes, workers
+from paceline.jobs.membership import WorkerState
+from paceline.operations import lanes, running, workers
 from paceline.operations.connect import connect
-from paceline.workers.roster import WorkerState
 
 T = TypeVar("T")
 _PATIENCE_S: Final = 180.0

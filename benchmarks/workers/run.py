@@ -11,9 +11,9 @@ from msgspec import Raw
 
 from benchmarks.workers.fleet import Fleet, crash, wait_for
 from benchmarks.workers.judge import failover_s, firings, missed, repeats
+from paceline.jobs.membership import SLOTS
 from paceline.jobs.submission import Submission
 from paceline.operations.jobs import submit
-from paceline.workers.roster import SLOTS
 
 
 class Findings(NamedTuple):

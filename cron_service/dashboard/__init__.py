@@ -2,11 +2,11 @@
 
 from flask import Blueprint
 
-from cron_service.auth import Gate
+from cron_service.auth import Authenticator
 from cron_service.dashboard import formats, jobs, lanes, runs, schedules, session, workers
 
 
-def blueprint(gate: Gate) -> Blueprint:
+def blueprint(gate: Authenticator) -> Blueprint:
     routes = Blueprint("dashboard", __name__, template_folder="templates", static_folder="static")
     for name, function in formats.FILTERS.items():
         routes.add_app_template_filter(function, name)

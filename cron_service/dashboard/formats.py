@@ -11,9 +11,9 @@ import msgspec
 from markupsafe import Markup
 
 from cron_service.dashboard.chart import chart
+from paceline.base.durations import format_duration
 from paceline.jobs import payloads
 from paceline.operations.notices import plural
-from paceline.pacing import format_duration
 
 _MOST_SHOWN: Final = 20_000
 _UNITS: Final = {"s": 1, "min": 60, "h": 3600, "day": 86400}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from werkzeug.datastructures import MultiDict
 
 from cron_service.dashboard.session import done, page, site
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.jobs.lifecycle import State
 from paceline.operations import jobs
 from paceline.operations.notices import plural

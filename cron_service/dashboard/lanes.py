@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from cron_service.dashboard.formats import roughly
 from cron_service.dashboard.session import done, page, site
-from paceline.alerts.notices import Kind
+from paceline.jobs.alerts import Kind
 from paceline.operations import lanes, workers
 from paceline.operations.notices import notices, plural
 from paceline.store.lanes.status import Status

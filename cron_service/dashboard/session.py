@@ -7,17 +7,17 @@ from flask import Blueprint, abort, current_app, g, jsonify, redirect, render_te
 from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
-from cron_service.auth import Gate, same
-from paceline.access import derive
-from paceline.errors import Forbidden
-from paceline.operations.site import Site
+from cron_service.auth import Authenticator, same
+from paceline.base.access import derive
+from paceline.base.errors import Forbidden
+from paceline.operations.local_backend import LocalBackend
 
 _OPEN: Final = ("dashboard.static", "dashboard.sign_in")
 _SESSION_S: Final = 7 * 86400
 
 
-def site() -> Site:
-    signed_in: Site = g.site
+def site() -> LocalBackend:
+    signed_in: LocalBackend = g.site
     return signed_in
 
 
@@ -37,7 +37,7 @@ def csrf_token() -> str:
     return derive(request.cookies.get(_cookie(), ""), "csrf")
 
 
-def add_routes(routes: Blueprint, gate: Gate) -> None:
+def add_routes(routes: Blueprint, gate: Authenticator) -> None:
     @routes.before_request
     def admit() -> ResponseReturnValue | None:
         posting = request.method == "POST"

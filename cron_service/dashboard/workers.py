@@ -6,7 +6,7 @@ from msgspec import Raw
 
 from cron_service.dashboard import forms
 from cron_service.dashboard.session import done, page, site
-from paceline.access import Role
+from paceline.base.access import Role
 from paceline.operations import jobs, workers
 
 routes = Blueprint("workers", __name__)

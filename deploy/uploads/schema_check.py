@@ -6,7 +6,7 @@ The real function must start while the store is down, so it cannot do this itsel
 import functions_framework
 from flask import Request
 
-from paceline import logs
+from paceline.base import logs
 from paceline.config.settings import Settings
 from paceline.pipeline.services import Services
 

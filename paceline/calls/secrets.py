@@ -18,7 +18,7 @@ from paceline.calls.credentials.renewal import CredentialError, Issued, Renewing
 __all__ = [
     "MASK",
     "CredentialError",
-    "Wallet",
+    "UsedSecrets",
     "expand",
     "mask",
     "mask_reply",
@@ -38,7 +38,7 @@ _JSON_VALUE: Final = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*')
 _SHORT_LIFE_S: Final = 0.5
 
 
-class Wallet:
+class UsedSecrets:
     """The secrets that went into one call, so as to mask them and to renew them on a 401."""
 
     __slots__ = ("issued", "key", "values", "waited_s")
@@ -90,7 +90,7 @@ def stored_as(name: str) -> str | None:
 
 
 def resolve(name: str, key: str = "") -> str:
-    return Wallet(key).resolve(name)
+    return UsedSecrets(key).resolve(name)
 
 
 def missing(wanted: Iterable[str]) -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any, Final
 
 from msgspec import Struct
 
+from paceline.base.errors import ConfigError, InputError
 from paceline.calls.credentials import names
-from paceline.errors import ConfigError, InputError
 from paceline.jobs import payloads
 
 OMIT: Final = object()

@@ -6,8 +6,8 @@ from typing import Any, Final
 
 import click
 
-from paceline import importing
-from paceline.errors import PacelineError, Unavailable
+from paceline.base import importing
+from paceline.base.errors import PacelineError, Unavailable
 
 COMMANDS: Final = {
     "demo": ("demo", "Watch a burst of jobs pass through a rate-limited API."),

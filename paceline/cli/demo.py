@@ -16,7 +16,7 @@ from rich.console import Console, Group
 from rich.live import Live
 from rich.text import Text
 
-from paceline.errors import Unavailable
+from paceline.base.errors import Unavailable
 from paceline.local.stack import Stack
 
 _CONFIG = '[targets.create-user]\nurl = "{api}/create-user"\n'

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from paceline.errors import ConfigError
+from paceline.base.errors import ConfigError
 
 
 @click.command()

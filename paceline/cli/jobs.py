@@ -10,6 +10,7 @@ import click
 from msgspec import Raw
 from msgspec.structs import replace
 
+from paceline.base.durations import format_duration
 from paceline.cli.backend import open_backend
 from paceline.cli.status import echo_notices
 from paceline.cli.words import (
@@ -26,7 +27,6 @@ from paceline.jobs.lifecycle import State
 from paceline.operations import jobs as operations
 from paceline.operations.jobs import Cause, JobDetail
 from paceline.operations.lanes import get_status
-from paceline.pacing import format_duration
 from paceline.store.jobs.views import JobFilter
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from paceline.base.errors import NotFound
 from paceline.cli.backend import open_backend
 from paceline.cli.words import echo
-from paceline.errors import NotFound
-from paceline.files.results import check_destination, write_results
 from paceline.operations import runs
 from paceline.operations.operation import Backend
+from paceline.sending.results import check_destination, write_results
 from paceline.sending.spool import Spool
 from paceline.store.jobs.views import Job
 from paceline.store.runs.ownership import Run, RunState

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from paceline.cli.backend import open_backend
 from paceline.cli.words import describe_counts, echo, echo_json, json_option, one_line, plural
 from paceline.config.settings import Settings
-from paceline.local import running
+from paceline.operations import running
 from paceline.operations.lanes import get_status
 from paceline.operations.notices import notices
 from paceline.store.database import Database

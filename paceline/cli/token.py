@@ -2,7 +2,7 @@
 
 import click
 
-from paceline.access import Access, Role
+from paceline.base.access import Access, Role
 from paceline.cli.backend import open_backend
 from paceline.cli.words import echo, echo_json, echo_table, json_option, local_time
 from paceline.operations import tokens

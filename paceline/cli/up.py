@@ -9,12 +9,12 @@ from typing import Final
 
 import click
 
-from paceline.access import dashboard_key
+from paceline.base.access import dashboard_key
+from paceline.base.errors import ConfigError, Unavailable
+from paceline.broker import topology
 from paceline.config.settings import LOCAL_PROJECT, Settings
-from paceline.errors import ConfigError, Unavailable
-from paceline.local import running
 from paceline.local.stack import Stack
-from paceline.pipeline import topology
+from paceline.operations import running
 
 _LOOK_EVERY_S: Final = 0.25
 

@@ -8,13 +8,13 @@ from typing import NoReturn
 
 import click
 
-from paceline import logs
+from paceline.base import logs
+from paceline.base.durations import format_duration
+from paceline.base.errors import Unavailable
 from paceline.cli.backend import open_backend
 from paceline.cli.words import echo, echo_json, json_option, plural
-from paceline.errors import Unavailable
+from paceline.jobs.membership import GRACE_S, MAX_SLOTS, SLOTS, Group
 from paceline.operations.workers import list_alerts, list_groups, remove_group
-from paceline.pacing import format_duration
-from paceline.workers.roster import GRACE_S, MAX_SLOTS, SLOTS, Group
 
 
 @click.command()

@@ -9,14 +9,14 @@ from typing import Any, Final
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from paceline.alerts.config import AlertSettings
+from paceline.base.errors import ConfigError, InputError
+from paceline.base.tables import Duration, Seconds, Table, Tables, Text, Texts, read_table
 from paceline.calls.command.presets import Presets
-from paceline.config.tables import Duration, Seconds, Table, Tables, Text, Texts, read_table
+from paceline.calls.python.definition import Task
+from paceline.config.alerts import AlertSettings
 from paceline.config.targets import Target, read_target, task_target
-from paceline.errors import ConfigError, InputError
 from paceline.pacing import Policy, parse_limits
 from paceline.schedules.config import Schedule, read_schedules, refuse_cycles, task_schedule
-from paceline.tasks.definition import Task
 
 FILE_NAME: Final = "paceline.toml"
 

@@ -10,13 +10,13 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from paceline.base.errors import ConfigError
+from paceline.base.modules import import_user_module, is_loading
+from paceline.base.tables import read_table
+from paceline.calls.python.definition import Task, find_tasks
 from paceline.calls.secrets import expand
 from paceline.config.deferred import Deferred
 from paceline.config.file import FILE_NAME, Config, Document, parse_config, read_document
-from paceline.config.modules import import_user_module, is_loading
-from paceline.config.tables import read_table
-from paceline.errors import ConfigError
-from paceline.tasks.definition import Task, find_tasks
 
 STATE_FOLDER: Final = ".paceline"
 LOCAL_PROJECT: Final = "paceline-local"

@@ -1,17 +1,14 @@
 """A target: what to do with a job, and how to pace and retry it."""
 
-import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, Struct
 
-from paceline.calls.action import MAX_REPLY_BYTES, Action
-from paceline.calls.command.action import CommandAction
-from paceline.calls.http.action import HttpAction
-from paceline.calls.python.action import PythonAction, WorkersAction
-from paceline.config.tables import (
+from paceline.base.errors import ConfigError
+from paceline.base.names import NAME, not_a_name
+from paceline.base.tables import (
     Count,
     Duration,
     Invalid,
@@ -21,13 +18,15 @@ from paceline.config.tables import (
     read_table,
     refuse_unknown,
 )
-from paceline.errors import ConfigError
+from paceline.base.timings import MAX_CALL_S
+from paceline.calls.action import MAX_REPLY_BYTES, Action
+from paceline.calls.command.action import CommandAction
+from paceline.calls.http.action import HttpAction
+from paceline.calls.python.action import PythonAction, WorkersAction
+from paceline.calls.python.definition import Task
 from paceline.jobs.lifecycle import Retries
 from paceline.pacing import parse_limits
-from paceline.pipeline.topology import MAX_CALL_S
-from paceline.tasks.definition import Task
 
-NAME: Final = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 MAX_CONCURRENCY: Final = 1000
 GROUP_TIMEOUT_S: Final = 86400
 """The default for a task or command on a worker, which has no platform to cut it short."""
@@ -115,10 +114,6 @@ def read_workers_target(name: str, table: Mapping[str, Any], where: str) -> Targ
 
 def task_target(task: Task) -> Target:
     return _read(PythonAction, task.name, task.settings, f"task {task.name}", task=task)
-
-
-def not_a_name(found: str) -> str:
-    return f"expected a name of letters, digits, '-', '_' and '.', found {found[:120]!r}"
 
 
 def _read(

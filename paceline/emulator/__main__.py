@@ -6,8 +6,8 @@ import sys
 import threading
 from pathlib import Path
 
+from paceline.base.errors import PacelineError
 from paceline.emulator import Emulator
-from paceline.errors import PacelineError
 
 
 def main() -> None:

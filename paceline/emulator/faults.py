@@ -10,11 +10,11 @@ from typing import Self
 
 import grpc
 
+from paceline.base.errors import ConfigError
 from paceline.emulator import wire
 from paceline.emulator.refusal import Refusal
 from paceline.emulator.service import Handler, Rpc
 from paceline.emulator.wire import Proto
-from paceline.errors import ConfigError
 
 ENV_NAME = "PACELINE_EMULATOR_FAULTS"
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from grpc import StatusCode
 
+from paceline.base.errors import Unavailable
 from paceline.emulator.refusal import Refusal
-from paceline.errors import Unavailable
 
 # The exclusive lock keeps a second emulator from delivering the same messages.
 _SETUP = """

@@ -7,6 +7,7 @@ from typing import Self
 
 import grpc
 
+from paceline.base.errors import ConfigError, Unavailable
 from paceline.emulator import limits, wire
 from paceline.emulator.broker import Broker, once_at_once
 from paceline.emulator.faults import FaultInjector, Faults
@@ -15,7 +16,6 @@ from paceline.emulator.push import Pushers
 from paceline.emulator.refusal import Refusal
 from paceline.emulator.service import Rpc, Service
 from paceline.emulator.wire import Proto
-from paceline.errors import ConfigError, Unavailable
 
 # Each blocked pull holds a thread. They are made only as needed.
 _MAX_THREADS = 1024

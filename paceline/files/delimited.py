@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import chain, dropwhile, islice
 from typing import IO, Final
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.files.options import Reading, Records
 from paceline.files.table import SAMPLE_ROWS, Row, read_table
 from paceline.files.text import MAX_LINE, lines

@@ -8,7 +8,7 @@ from typing import IO, Any, Final
 
 import msgspec
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.files.options import Records
 from paceline.files.text import MAX_LINE, lines, undecodable
 from paceline.jobs import payloads

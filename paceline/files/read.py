@@ -10,7 +10,7 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import IO, Any, Final
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.files.delimited import read_delimited
 from paceline.files.json_text import is_json_lines, read_json, read_json_lines
 from paceline.files.options import STANDARD_STREAM, Fields, Reading, Records

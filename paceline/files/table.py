@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice, pairwise, takewhile
 from typing import Final
 
-from paceline.errors import InputError
-from paceline.files import likeness
+from paceline.base.errors import InputError
+from paceline.files import header_detection
 from paceline.files.options import Reading, Records
 
 Row = tuple[int, list[str]]
@@ -68,7 +68,9 @@ class _Table:
         self._unit = unit
         self._notes = notes
         self._top = top
-        self._numbered = not (reading.columns or names[0]) and likeness.is_row_numbers(_cells(top))
+        self._numbered = not (reading.columns or names[0]) and header_detection.is_row_numbers(
+            _cells(top)
+        )
         if self._numbered:
             notes.append("Left out the first column, which has no name and only counts the rows.")
 
@@ -82,7 +84,7 @@ class _Table:
             if len(cells) != len(names) or not all_named:
                 cells = self._fit(number, cells)
             # Before the row is handed on, or "Total" would be reported as a bad value.
-            if not (following or self._reading.last_row) and likeness.total_label(cells):
+            if not (following or self._reading.last_row) and header_detection.total_label(cells):
                 self._check_total(number, cells)
             record = dict(zip(names, cells, strict=False))
             if not all_named:
@@ -94,7 +96,7 @@ class _Table:
     def _check_total(self, number: int, cells: list[str]) -> None:
         where, leave_out = f"{self._unit} {number}", f"--last-row {number - 1}"
         above = [row for row in self._top if row[0] < number]
-        if likeness.may_sum_up(cells, _cells(above), all_above=len(above) < len(self._top)):
+        if header_detection.may_sum_up(cells, _cells(above), all_above=len(above) < len(self._top)):
             raise InputError(
                 f"{where}: it looks like a total, not a record. Pass {leave_out} to leave it out, "
                 f"or --last-row {number} to send it"
@@ -132,7 +134,7 @@ def _find_header(top: Sequence[Row], unit: str) -> int:
     index = next(i for i, extent in enumerate(extents) if extent >= width)
     number, header = top[index]
     below = _cells(top[index + 1 :])
-    if width > 1 and _count(header) == 1 and below and not likeness.is_row_numbers(below):
+    if width > 1 and _count(header) == 1 and below and not header_detection.is_row_numbers(below):
         index = next((i for i, (_, cells) in enumerate(top) if _count(cells) > 1), index)
         number, header = top[index]
 
@@ -151,7 +153,7 @@ def _find_header(top: Sequence[Row], unit: str) -> int:
             raise unsure(top[0][0] if mostly_one_column else above)
     elif width == 1 and _stands_apart(top):
         raise unsure(top[1][0])
-    if value := likeness.value_in_header(header, _cells(top[index + 1 :])):
+    if value := header_detection.value_in_header(header, _cells(top[index + 1 :])):
         raise InputError(
             f"{unit} {number}: {value[:40]!r} looks like a value, not a column's name. If there "
             "is no header, pass --columns a,b,c; otherwise pass --header-row N"
@@ -161,14 +163,14 @@ def _find_header(top: Sequence[Row], unit: str) -> int:
 
 def _stands_apart(top: Sequence[Row]) -> bool:
     """In a single column, only a gap below it shows that the first row may be a title."""
-    if len(top) < 3 or likeness.kind(top[1][1][0]):
+    if len(top) < 3 or header_detection.kind(top[1][1][0]):
         return False
     return top[0][0] + 1 < top[1][0] == top[2][0] - 1
 
 
 def _refuse_units(top: Sequence[Row], unit: str) -> None:
     (number, first), *rest = top
-    if likeness.is_units(first, _cells(rest)):
+    if header_detection.is_units(first, _cells(rest)):
         raise InputError(
             f"{unit} {number}: it looks like units, not a record. Pass --first-row {number + 1} to "
             f"leave it out, or --first-row {number} to send it"

@@ -8,7 +8,7 @@ from typing import IO, Final
 
 import chardet
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.jobs.payloads import MAX_PAYLOAD_BYTES
 
 MAX_LINE: Final = MAX_PAYLOAD_BYTES

@@ -13,7 +13,7 @@ import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.worksheet.cell_range import CellRange
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.files.cells import cell_text, rounded_text
 from paceline.files.options import Fields, Reading, Records
 from paceline.files.table import SAMPLE_ROWS, Row, read_table

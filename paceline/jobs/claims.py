@@ -6,10 +6,6 @@ from msgspec import Struct
 
 from paceline.replies.reply import Outcome, Reply
 
-LEASE_S: Final = 10.0
-MAX_PERMIT_WAIT_S: Final = 1.0
-"""A runner waits this long for a lane's next permit. Longer waits are the dispatcher's."""
-
 
 class Claim(Struct, frozen=True, gc=False):
     """Leave to make one call, at once."""
@@ -62,7 +58,7 @@ class Report(Struct, frozen=True, gc=False):
     answered_at: float
 
 
-class Exchange(Struct, frozen=True, omit_defaults=True):
+class ClaimRequest(Struct, frozen=True, omit_defaults=True):
     lane: str
     runner: str = ""
     reports: tuple[Report, ...] = ()
@@ -72,7 +68,7 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     """How many more calls the runner can start."""
 
 
-class Grant(Struct, frozen=True):
+class ClaimResponse(Struct, frozen=True):
     now: float
     claims: tuple[Claim, ...] = ()
     wait_s: float | None = None

@@ -8,14 +8,15 @@ from msgspec import Struct
 from msgspec.json import Decoder, encode
 from msgspec.structs import replace
 
-from paceline.jobs.claims import LEASE_S, Report, Result
+from paceline.base.timings import LEASE_S
+from paceline.jobs.claims import Report, Result
 from paceline.pacing import Blame, Observation, Permit, Strikes, Verdict
 from paceline.pacing.blame import failure_kind
 from paceline.replies.reply import Outcome, Reply
 
 READY: Final = 0.0
 MAX_BACKOFF_S: Final = 600.0
-MAX_LAPSES: Final = 10
+MAX_EXPIRIES: Final = 10
 """A job that is in flight for this many crashes is taken to be their cause."""
 
 VERDICT_S: Final = 5.0
@@ -46,16 +47,16 @@ class Retries(Struct, frozen=True):
     repeat_uncertain: bool = True
 
 
-class Progress(Struct, frozen=True, gc=False):
+class JobState(Struct, frozen=True, gc=False):
     """All that changes about a job."""
 
     state: str
     idempotency_key: str
-    place: float
+    queued_at: float
     """Order within a priority."""
     wake_at: float | None = READY
     """READY, the time it may start, or None if it is not waiting or is behind another job."""
-    behind: bool = False
+    order_blocked: bool = False
     """An earlier job with its order key is unfinished."""
     deadline_at: float | None = None
     token: str | None = None
@@ -85,7 +86,7 @@ def backoff_s(failures: int, rng: Random) -> float:
     return min(MAX_BACKOFF_S, 2.0 ** min(failures - 1, 20)) * rng.uniform(0.5, 1.0)
 
 
-def start(job: Progress, token: str, permit: str, runner: str, now: float) -> Progress:
+def start(job: JobState, token: str, permit: str, runner: str, now: float) -> JobState:
     return replace(
         job,
         state=State.RUNNING,
@@ -98,8 +99,8 @@ def start(job: Progress, token: str, permit: str, runner: str, now: float) -> Pr
 
 
 def settle(
-    job: Progress, result: Result, verdict: Verdict, retries: Retries, now: float, rng: Random
-) -> Progress:
+    job: JobState, result: Result, verdict: Verdict, retries: Retries, now: float, rng: Random
+) -> JobState:
     """Ends a call. `verdict` says whether a failure was the job's fault or its lane's."""
     reply = result.reply
     outcome, own_fault = reply.outcome, verdict.blame is Blame.JOB
@@ -131,7 +132,7 @@ def settle(
     if free:
         # A job that keeps failing goes to the back, where it cannot stand for the whole line.
         rotate = job.faults > 2 and not (result.blameless or verdict.suspected or reply.blocked)
-        return _wait(replace(job, place=now) if rotate else job, READY, now)
+        return _wait(replace(job, queued_at=now) if rotate else job, READY, now)
     if outcome is Outcome.FAIL or reply.blocked:
         return _finish(job, State.DEAD, now, job.cause)
     if job.attempts >= retries.attempts:
@@ -142,7 +143,7 @@ def settle(
 
 
 def observation(
-    job: Progress, target: str, permit: Permit, report: Report, retries: Retries, now: float
+    job: JobState, target: str, permit: Permit, report: Report, retries: Retries, now: float
 ) -> Observation:
     """Describes a call for its lane, which learns from it and gives the verdict for `settle`."""
     result = report.result
@@ -161,34 +162,36 @@ def observation(
     )
 
 
-def lapse(job: Progress, retries: Retries, now: float, rng: Random) -> Progress:
+def expire_lease(job: JobState, retries: Retries, now: float, rng: Random) -> JobState:
     """The runner went silent. Its token stays, so that a late report can still spare a repeat."""
     cause = "the process that ran it stopped"
     job = replace(job, calls=job.calls + 1, lapses=job.lapses + 1, uncertain=True, cause=cause)
     if not retries.repeat_uncertain:
         return _finish(job, State.DEAD, now, UNCERTAIN, cause)
-    if job.lapses >= MAX_LAPSES:
+    if job.lapses >= MAX_EXPIRIES:
         return _finish(job, State.DEAD, now, cause, f"{job.lapses} times")
     # Jitter parts a job that causes crashes from those that were merely beside it.
     return _wait(job, READY if job.lapses < 3 else now + backoff_s(job.lapses, rng), now)
 
 
-def found(job: Progress) -> Progress:
+def undo_expiry(job: JobState) -> JobState:
     """A lapsed call's runner was heard from after all, before any other call began."""
     # Any earlier call may have been lost too, so only a first call is cleared of doubt.
     earlier = job.calls - 1
     return replace(job, calls=earlier, lapses=job.lapses - 1, uncertain=earlier > 0, cause=None)
 
 
-def revive(job: Progress, now: float) -> Progress:
+def restore_lease(job: JobState, now: float) -> JobState:
     """A found call is still in flight. Its permit stays written off."""
     return replace(job, state=State.RUNNING, wake_at=None, lease_until=now + LEASE_S)
 
 
-def bar(job: Progress, retries: Retries, now: float, outage_at: float) -> Progress | None:
+def check_startable(
+    job: JobState, retries: Retries, now: float, outage_at: float
+) -> JobState | None:
     """The end of a waiting job that must not start, or None if it may."""
     if (job.deadline_at or now) < now:
-        return expire(job, now)
+        return miss_deadline(job, now)
     # Whoever ended its lease may not have known the target, or a `send`'s settings for it.
     if job.token and not retries.repeat_uncertain:
         return discard(job, UNCERTAIN, job.cause, now)
@@ -197,48 +200,48 @@ def bar(job: Progress, retries: Retries, now: float, outage_at: float) -> Progre
     return None
 
 
-def pardon(job: Progress, retries: Retries) -> Progress:
-    """A job that `bar` lets through with no attempts left lost the last one to an outage."""
+def refund_attempt(job: JobState, retries: Retries) -> JobState:
+    """Gives back a last attempt that was lost to an outage."""
     return replace(job, attempts=retries.attempts - 1)
 
 
-def discard(job: Progress, cause: str, detail: str | None, now: float) -> Progress:
+def discard(job: JobState, cause: str, detail: str | None, now: float) -> JobState:
     return _finish(replace(job, token=None), State.DEAD, now, cause, detail)
 
 
-def expire(job: Progress, now: float) -> Progress:
+def miss_deadline(job: JobState, now: float) -> JobState:
     detail = f"last reply: {job.cause}" if job.cause else "it was still waiting for its turn"
     return discard(job, DEADLINE_PASSED, detail, now)
 
 
-def cancel(job: Progress, now: float, cause: str | None = None) -> Progress:
+def cancel(job: JobState, now: float, cause: str | None = None) -> JobState:
     """A call in flight is told to stop, and counts if it succeeds anyway."""
     if job.state == State.RUNNING:
         return replace(job, cancelling=True)
     return _finish(replace(job, token=None), State.CANCELLED, now, cause)
 
 
-def replay(job: Progress, fresh_key: str, ordered: bool, now: float) -> Progress:
+def replay(job: JobState, fresh_key: str, ordered: bool, now: float) -> JobState:
     # An API that stored a refusal under the old key would only repeat it. Where the job
     # may have taken effect, the old key is what prevents a second effect.
-    return Progress(
+    return JobState(
         State.WAITING,
         job.idempotency_key if job.uncertain else fresh_key,
-        place=now,
+        queued_at=now,
         wake_at=None if ordered else READY,
-        behind=ordered,
+        order_blocked=ordered,
         calls=job.calls,
         uncertain=job.uncertain,
         callback_due=None if job.callback_due is None else True,
     )
 
 
-def step_forward(job: Progress, run_at: float | None) -> Progress:
+def unblock(job: JobState, run_at: float | None) -> JobState:
     """The job ahead of it has finished."""
-    return replace(job, behind=False, wake_at=run_at or READY)
+    return replace(job, order_blocked=False, wake_at=run_at or READY)
 
 
-def _give_up(job: Progress, now: float) -> Progress:
+def _give_up(job: JobState, now: float) -> JobState:
     tried = "1 attempt" if job.attempts == 1 else f"{job.attempts} attempts"
     return _finish(job, State.DEAD, now, job.cause, f"gave up after {tried}")
 
@@ -249,28 +252,28 @@ def _needs_decision(result: Result, retries: Retries) -> bool:
     return result.outcome_lost and (final or not retries.repeat_uncertain)
 
 
-def _back_off(job: Progress, gap_s: float, reply: Reply, to_back: bool, now: float) -> Progress:
+def _back_off(job: JobState, gap_s: float, reply: Reply, to_back: bool, now: float) -> JobState:
     """A job that is known to be at fault gives up its place, so that its retries delay no other."""
     wake_at = now + max(gap_s, reply.retry_after_s or 0)
-    return _wait(replace(job, place=wake_at) if to_back else job, wake_at, now)
+    return _wait(replace(job, queued_at=wake_at) if to_back else job, wake_at, now)
 
 
-def _wait(job: Progress, wake_at: float, now: float) -> Progress:
+def _wait(job: JobState, wake_at: float, now: float) -> JobState:
     if job.cancelling:
         return _finish(job, State.CANCELLED, now, None)
     return replace(job, state=State.WAITING, wake_at=wake_at, lease_until=None, permit=None)
 
 
 def _finish(
-    job: Progress, state: State, now: float, cause: str | None, detail: str | None = None
-) -> Progress:
+    job: JobState, state: State, now: float, cause: str | None, detail: str | None = None
+) -> JobState:
     if job.cancelling and state is State.DEAD:
         state = State.CANCELLED
     return replace(
         job,
         state=state,
         wake_at=None,
-        behind=False,
+        order_blocked=False,
         token=None,
         lease_until=None,
         permit=None,

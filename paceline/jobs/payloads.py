@@ -13,7 +13,7 @@ from typing import Any, Final
 
 import msgspec
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 
 MAX_PAYLOAD_BYTES: Final = 5_000_000
 MAX_NESTING: Final = 100

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
 
 from msgspec import Raw, Struct, json
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.jobs import payloads
 from paceline.pacing import Cost
 

@@ -17,7 +17,7 @@ from waitress.channel import HTTPChannel
 from waitress.server import TcpWSGIServer
 from waitress.utilities import RequestEntityTooLarge
 
-from paceline import open_files
+from paceline.base import open_files
 
 _THREADS: Final = 48
 _MOST_CONNECTIONS: Final = 1000

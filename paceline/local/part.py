@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import IO, Any, Final, Literal
 
-from paceline.errors import ConfigError
+from paceline.base.errors import ConfigError
 
 _START_TIMEOUT_S: Final = 60
 

@@ -18,8 +18,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from paceline import importing
-from paceline.errors import PacelineError
+from paceline.base import importing
+from paceline.base.errors import PacelineError
 
 if TYPE_CHECKING:
     from paceline.local.http_server import HttpServer

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Final, Self
 
-from paceline.errors import Unavailable
+from paceline.base.errors import Unavailable
 from paceline.local.cron_clock import CronClock
 from paceline.local.part import Part, bind
 from paceline.local.serve import FINISH_CALLS_S

@@ -4,10 +4,10 @@ from contextlib import suppress
 from random import Random
 from typing import IO
 
-from paceline.errors import Unavailable
-from paceline.local import locks
+from paceline.base import locks
+from paceline.base.errors import Unavailable
 from paceline.pipeline.services import Services
-from paceline.store.jobs.dispatch import lapse_runner
+from paceline.store.jobs.dispatch import expire_runner
 
 _held_for_life: list[IO[str] | None] = []
 
@@ -19,6 +19,6 @@ def take_over_from_dead_runners(services: Services, own_name: str) -> None:
         _held_for_life.append(locks.acquire(folder / own_name))
         for path in folder.iterdir():
             if not locks.is_held(path):
-                while services.db.write(lapse_runner, path.name, services.config, Random()):
+                while services.db.write(expire_runner, path.name, services.config, Random()):
                     pass
                 path.unlink(missing_ok=True)

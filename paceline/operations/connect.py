@@ -2,16 +2,16 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from paceline.base.forks import PerProcess, no_fork
 from paceline.config.settings import LOCAL_PROJECT, Settings
-from paceline.forks import PerProcess, no_fork
-from paceline.local import running
+from paceline.engine.registry import TargetRegistry
+from paceline.operations import running
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
-from paceline.operations.site import Site
-from paceline.store.catalog import Catalog
 from paceline.store.database import Database
 
 if TYPE_CHECKING:
-    from paceline.pipeline.broker import Broker
+    from paceline.broker.pubsub import Broker
 
 
 class _Address(NamedTuple):
@@ -39,7 +39,7 @@ class BrokerFinder:
         brokers = self._brokers.get()
         if address not in brokers:
             with no_fork():  # A child would wait for ever on an import that was under way.
-                from paceline.pipeline.broker import Broker  # Slow, and often not needed.
+                from paceline.broker.pubsub import Broker  # Slow, and often not needed.
 
                 brokers.setdefault(address, Broker(*address))
         return brokers[address]
@@ -59,8 +59,10 @@ class BrokerFinder:
 def connect(settings: Settings, brokers: BrokerFinder | None = None) -> Backend:
     """The service at PACELINE_URL if that is set, and otherwise the store."""
     if settings.service_url:
-        from paceline.operations.remote import Remote
+        from paceline.operations.http_backend import HttpBackend
 
-        return Remote(settings.service_url, settings.token)
+        return HttpBackend(settings.service_url, settings.token)
     config, db = settings.load_config(), Database(settings.store_url())
-    return Site(db, Catalog(config, db), (brokers or BrokerFinder(settings)).wake_dispatcher)
+    return LocalBackend(
+        db, TargetRegistry(config, db), (brokers or BrokerFinder(settings)).wake_dispatcher
+    )

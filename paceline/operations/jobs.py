@@ -9,15 +9,15 @@ from typing import Annotated, Final
 
 from msgspec import Meta, Raw, Struct
 
-from paceline.access import Role
-from paceline.errors import InputError, NotFound
+from paceline.base.access import Role
+from paceline.base.durations import parse_duration
+from paceline.base.errors import InputError, NotFound
 from paceline.jobs.submission import NewJob, Submission, check_name, prepare
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
-from paceline.operations.site import Site
-from paceline.pacing import parse_duration
 from paceline.store.database import Transaction
 from paceline.store.jobs import control, views
-from paceline.store.jobs.intake import BATCH, Match, record
+from paceline.store.jobs.insert import BATCH, Match, record
 from paceline.store.jobs.paging import END
 from paceline.store.jobs.views import CallRecord, Job, JobFilter
 from paceline.store.lanes import status
@@ -49,7 +49,7 @@ class Cause(Struct):
 
 @operation("POST", "/job", Role.SUBMITTER)
 def submit_job(
-    site: Site,
+    backend: LocalBackend,
     target: str,
     payload: Raw,
     id: str = "",
@@ -63,13 +63,13 @@ def submit_job(
     """Submit one job. `delay` and `deadline` are seconds from now, or text such as "10m"."""
     run_at, deadline_at = instant(delay), instant(deadline)
     job = Submission(target, payload, id, key, cost, priority, run_at, deadline_at, order_key)
-    submit(site, [job])
+    submit(backend, [job])
     return Receipt(job.id, job.target)
 
 
 @operation("POST", "/jobs", Role.SUBMITTER)
 def submit(
-    site: Site,
+    backend: LocalBackend,
     jobs: Annotated[list[Submission], Meta(max_length=MAX_JOBS_PER_REQUEST)],
     check_only: bool = False,
 ) -> list[str]:
@@ -77,90 +77,92 @@ def submit(
     for job in jobs:
         if not job.id:
             job.id, job.origin = uuid.uuid4().hex, "generated"
-    prepared = prepare_all(site, jobs)
+    prepared = prepare_all(backend, jobs)
     if prepared and not check_only:
-        if site.intake and len(prepared) == 1:
-            _refuse_conflicts(prepared, [site.intake.record(prepared[0])])
+        if backend.intake and len(prepared) == 1:
+            _refuse_conflicts(prepared, [backend.intake.record(prepared[0])])
         else:
-            site.db.write(_record_or_refuse, prepared)
-        site.wake()
+            backend.db.write(_record_or_refuse, prepared)
+        backend.wake()
     return [job.id for job in jobs]
 
 
 @operation("GET", "/jobs", Role.VIEWER)
 def list_jobs(
-    site: Site,
+    backend: LocalBackend,
     wanted: JobFilter,
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100,
     before: Seq | None = None,
 ) -> list[Job]:
     """List jobs, newest first. For the next page, pass the last job's `seq` as `before`."""
-    return site.db.read(views.list_jobs, site.narrow(wanted), limit, before)
+    return backend.db.read(views.list_jobs, backend.narrow(wanted), limit, before)
 
 
 @operation("GET", "/job", Role.VIEWER)
 def show_job(
-    site: Site, id: str, target: str | None = None, before: Seq | None = None
+    backend: LocalBackend, id: str, target: str | None = None, before: Seq | None = None
 ) -> JobDetail:
     """Show a job with every call made for it. `before` reaches a row's earlier versions."""
     wanted = JobFilter(ids=(id,), targets=(target,) if target else None)
-    found = list_jobs(site, wanted, before=before)
+    found = list_jobs(backend, wanted, before=before)
     if not found:
         raise NotFound(f"there is no job {id!r}")
     if len(targets := sorted({job.target for job in found if job.target})) > 1:
         raise InputError(f"{', '.join(targets)} each have a job {id!r}; name the target")
-    return JobDetail(found[0], site.db.read(views.history, found[0].seq))
+    return JobDetail(found[0], backend.db.read(views.history, found[0].seq))
 
 
 @operation("GET", "/jobs/counts", Role.VIEWER)
 def count_jobs(
-    site: Site,
+    backend: LocalBackend,
     targets: tuple[str, ...] | None = None,
     lane: str | None = None,
     run: str | None = None,
 ) -> Counts:
     """Count jobs by state, pruned ones included."""
-    wanted = site.narrow(JobFilter(targets=targets, lane=lane, run=run))
-    return site.db.read(status.totals, views.queue_conditions(wanted))
+    wanted = backend.narrow(JobFilter(targets=targets, lane=lane, run=run))
+    return backend.db.read(status.totals, views.queue_conditions(wanted))
 
 
 @operation("GET", "/jobs/causes", Role.VIEWER)
-def list_causes(site: Site, wanted: JobFilter) -> list[Cause]:
+def list_causes(backend: LocalBackend, wanted: JobFilter) -> list[Cause]:
     """Group jobs by the cause of their last failure, commonest first."""
-    found = site.db.read(views.causes, site.narrow(wanted))
-    examples = site.db.read(views.jobs_by_seq, [seq for _, _, seq in found])
+    found = backend.db.read(views.causes, backend.narrow(wanted))
+    examples = backend.db.read(views.jobs_by_seq, [seq for _, _, seq in found])
     return [Cause(cause, n, job) for (cause, n, _), job in zip(found, examples, strict=True)]
 
 
 @operation("POST", "/jobs/cancel", Role.ADMIN)
-def cancel(site: Site, wanted: JobFilter, all: bool = False) -> int:
+def cancel(backend: LocalBackend, wanted: JobFilter, all: bool = False) -> int:
     """Cancel the unfinished jobs that match, and return how many. `state=dead` dismisses those."""
     _require_a_choice(wanted, all, "cancel")
     for job_id in wanted.ids or ():
         check_name("id", job_id)
-    wanted = site.narrow(wanted)
+    wanted = backend.narrow(wanted)
     # A scoped token's ids may be another's jobs, which is no reason to write anything.
-    if wanted.ids and wanted.covers_arrivals and not site.access.scoped:
-        site.db.write(control.leave_tombstones, wanted.ids, wanted.targets)
-    cancelled = control.cancel(site.db, wanted)
-    site.wake()
+    if wanted.ids and wanted.covers_arrivals and not backend.access.scoped:
+        backend.db.write(control.leave_tombstones, wanted.ids, wanted.targets)
+    cancelled = control.cancel(backend.db, wanted)
+    backend.wake()
     return cancelled
 
 
 @operation("POST", "/jobs/replay", Role.ADMIN)
-def replay(site: Site, wanted: JobFilter, all: bool = False, new_key: bool = False) -> int:
+def replay(
+    backend: LocalBackend, wanted: JobFilter, all: bool = False, new_key: bool = False
+) -> int:
     """Put the dead jobs that match back in line, and return how many.
 
     A job that may have run keeps its Idempotency-Key, unless `new_key` is set.
     """
     _require_a_choice(wanted, all, "replay")
-    replayed = control.replay(site.db, site.narrow(wanted), new_key)
-    site.wake()
+    replayed = control.replay(backend.db, backend.narrow(wanted), new_key)
+    backend.wake()
     return replayed
 
 
-def prepare_all(site: Site, jobs: Sequence[Submission]) -> list[NewJob]:
-    targets = {name: site.target(name) for name in {job.target for job in jobs}}
+def prepare_all(backend: LocalBackend, jobs: Sequence[Submission]) -> list[NewJob]:
+    targets = {name: backend.target(name) for name in {job.target for job in jobs}}
     return [prepare(job, targets[job.target]) for job in jobs]
 
 

@@ -5,11 +5,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from paceline.access import Role
-from paceline.errors import ConfigError, Forbidden, InputError, NotFound
+from paceline.base.access import Role
+from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.jobs.submission import check_name, split_lane
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
-from paceline.operations.site import Site
 from paceline.pacing import parse_limits
 from paceline.store.jobs.views import JobFilter
 from paceline.store.lanes import control, status
@@ -50,54 +50,54 @@ class LimitChange(LaneChange):
 
 @operation("GET", "/status", Role.VIEWER)
 def get_status(
-    site: Site,
+    backend: LocalBackend,
     run: str | None = None,
     lane: str | None = None,
     target: str | None = None,
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50,
 ) -> Status:
     """Show the counts, and each lane's backlog, pace and limit."""
-    targets = site.visible_targets
+    targets = backend.visible_targets
     if target is not None:
         targets = (target,) if targets is None or target in targets else ()
-    known = site.catalog.config.targets
+    known = backend.catalog.config.targets
     quotas = None if targets is None else {known[name].quota for name in targets if name in known}
-    attended = site.db.read(ownership.attended_runs)
+    attended = backend.db.read(ownership.attended_runs)
     wanted = JobFilter(targets=targets, run=run, lane=lane)
-    found = site.db.read(status.status, wanted, limit, quotas, attended)
-    return _with_stranded(site, found, wanted)
+    found = backend.db.read(status.status, wanted, limit, quotas, attended)
+    return _with_stranded(backend, found, wanted)
 
 
 @operation("GET", "/targets", Role.VIEWER)
-def list_targets(site: Site) -> list[TargetStatus]:
+def list_targets(backend: LocalBackend) -> list[TargetStatus]:
     """List the targets, each with its counts."""
-    counted = site.db.read(status.counts_by_target)
+    counted = backend.db.read(status.counts_by_target)
     return [
         TargetStatus(name, target.quota, target.group, *counted.get(name, (Counts(), 0, 0)))
-        for name, target in sorted(site.targets.items())
+        for name, target in sorted(backend.targets.items())
     ]
 
 
 @operation("POST", "/lanes/pause", Role.ADMIN)
-def pause(site: Site, lane: str) -> LaneChange:
+def pause(backend: LocalBackend, lane: str) -> LaneChange:
     """Start no more calls on a lane, or on all the lanes of a target or quota. Jobs are kept."""
-    change = _find(site, lane)
-    site.db.write(control.set_paused, change.lane, True)
+    change = _find(backend, lane)
+    backend.db.write(control.set_paused, change.lane, True)
     return change
 
 
 @operation("POST", "/lanes/resume", Role.ADMIN)
-def resume(site: Site, lane: str) -> LaneChange:
+def resume(backend: LocalBackend, lane: str) -> LaneChange:
     """Undo a pause, and have a held lane try again at once."""
-    change = _find(site, lane)
-    site.db.write(control.set_paused, change.lane, False)
-    site.wake()
+    change = _find(backend, lane)
+    backend.db.write(control.set_paused, change.lane, False)
+    backend.wake()
     return change
 
 
 @operation("POST", "/lanes/limits", Role.ADMIN)
 def set_limits(
-    site: Site,
+    backend: LocalBackend,
     lane: str,
     limits: Annotated[list[str], Meta(max_length=10)] | None,
     replace_all: bool = False,
@@ -109,47 +109,49 @@ def set_limits(
     parsed = None if limits is None else parse_limits(limits)
     if parsed == () and not replace_all:
         raise InputError("give at least one limit, or replace_all to leave the lane with none")
-    change = _find(site, lane)
-    policies = site.catalog.config.policies.get(split_lane(change.lane)[0])
+    change = _find(backend, lane)
+    policies = backend.catalog.config.policies.get(split_lane(change.lane)[0])
     configured = policies.per_key if policies else None
-    applying = site.db.write(control.set_limits, change.lane, parsed, replace_all, configured)
-    site.wake()
+    applying = backend.db.write(control.set_limits, change.lane, parsed, replace_all, configured)
+    backend.wake()
     overall = policies.overall.limits if policies and policies.overall else ()
     return LimitChange(change.lane, change.targets, [*map(str, applying)], [*map(str, overall)])
 
 
-def _with_stranded(site: Site, found: Status, wanted: JobFilter) -> Status:
+def _with_stranded(backend: LocalBackend, found: Status, wanted: JobFilter) -> Status:
     """Adds the jobs and schedules whose target has been removed."""
-    waiting = site.db.read(status.waiting_by_target, wanted)
+    waiting = backend.db.read(status.waiting_by_target, wanted)
     try:
-        known = set(site.catalog.knowing(waiting).targets)
+        known = set(backend.catalog.knowing(waiting).targets)
     except ConfigError:  # A task module that does not import must not stop `status`.
         return found
     if unknown := waiting.keys() - known:
-        unknown -= site.db.read(schedules.program_targets)
+        unknown -= backend.db.read(schedules.program_targets)
     among = () if wanted.run or wanted.lane else wanted.targets
     return replace(
         found,
         unknown_targets={name: waiting[name] for name in sorted(unknown)},
-        stranded_schedules=site.db.read(schedules.without_target, known, among),
+        stranded_schedules=backend.db.read(schedules.without_target, known, among),
     )
 
 
-def _find(site: Site, lane: str) -> LaneChange:
+def _find(backend: LocalBackend, lane: str) -> LaneChange:
     name, key = split_lane(lane)
     check_name("key", key)
     if lane.endswith("/"):
         raise InputError(f"the lane {lane!r} has no key after its slash")
-    targets = site.targets
+    targets = backend.targets
     quotas = {target.quota for target in targets.values()}
     quota = targets[name].quota if name in targets and name not in quotas else name
     found = f"{quota}/{key}" if key else quota
     # A lane may have outlived its target, or come from `send --to URL`.
-    if quota not in quotas and (site.access.scoped or not site.db.read(control.has_lane, found)):
+    if quota not in quotas and (
+        backend.access.scoped or not backend.db.read(control.has_lane, found)
+    ):
         known = ", ".join(sorted(targets)) or "none"
         raise NotFound(f"there is no lane, target or quota {lane!r}; the targets are: {known}")
     sharing = [
-        target.name for target in site.catalog.config.targets.values() if target.quota == quota
+        target.name for target in backend.catalog.config.targets.values() if target.quota == quota
     ]
     if not targets.keys() >= set(sharing):
         raise Forbidden(f"{quota} is shared with a target that this token may not touch")

@@ -2,7 +2,7 @@
 
 import shlex
 
-from paceline.pacing import format_duration
+from paceline.base.durations import format_duration
 from paceline.store.lanes.status import Status
 
 

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from paceline.access import Role
-from paceline.operations.site import Site
+from paceline.base.access import Role
+from paceline.operations.local_backend import LocalBackend
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,7 +18,7 @@ Method = Literal["GET", "POST"]
 
 
 class Backend(Protocol):
-    """A Site or a Remote."""
+    """A LocalBackend or an HttpBackend."""
 
     def perform(
         self, operation: "Operation[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -34,7 +34,11 @@ class Operation(Generic[P, R]):
     """
 
     def __init__(
-        self, function: Callable[Concatenate[Site, P], R], method: Method, path: str, role: Role
+        self,
+        function: Callable[Concatenate[LocalBackend, P], R],
+        method: Method,
+        path: str,
+        role: Role,
     ) -> None:
         self.function = function
         self.name = function.__name__
@@ -95,6 +99,6 @@ class Operation(Generic[P, R]):
 
 def operation(
     method: Method, path: str, role: Role
-) -> Callable[[Callable[Concatenate[Site, P], R]], Operation[P, R]]:
-    """The function itself keeps a scoped token to its own targets, through the Site."""
+) -> Callable[[Callable[Concatenate[LocalBackend, P], R]], Operation[P, R]]:
+    """The function itself keeps a scoped token to its own targets, through the backend."""
     return lambda function: Operation(function, method, path, role)

@@ -5,18 +5,18 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from paceline.access import Role
+from paceline.base.access import Role
+from paceline.base.errors import InputError
 from paceline.calls.http.action import HttpAction
-from paceline.errors import InputError
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import Submission, prepare
 from paceline.operations.jobs import prepare_all
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, operation
-from paceline.operations.site import Site
+from paceline.operations.profile import Profile, preview, profile_of
 from paceline.pacing import Cost
-from paceline.sending.profile import Profile, preview, profile_of
 from paceline.store.jobs.emptying import shrink_file
-from paceline.store.jobs.intake import BATCH
+from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.views import Job
 from paceline.store.lanes.status import Counts
 from paceline.store.runs import failures, ownership, pruning, rows, views
@@ -49,13 +49,13 @@ class Recognised(Struct, frozen=True, gc=False):
 
 
 @operation("GET", "/runs/target", Role.SUBMITTER)
-def describe_target(site: Site, target: str) -> Profile:
+def describe_target(site: LocalBackend, target: str) -> Profile:
     """Say how the rows of a file become a target's payloads."""
     return profile_of(site.target(target), site.catalog.config.targets)
 
 
 @operation("POST", "/runs/check", Role.SUBMITTER)
-def check_rows(site: Site, target: str, rows: Rows) -> Refusal | None:
+def check_rows(site: LocalBackend, target: str, rows: Rows) -> Refusal | None:
     """Find the first row that could never be sent. Nothing is recorded."""
     found = site.target(target)
     for index, row in enumerate(rows):
@@ -67,7 +67,7 @@ def check_rows(site: Site, target: str, rows: Rows) -> Refusal | None:
 
 
 @operation("POST", "/runs/preview", Role.SUBMITTER)
-def preview_rows(site: Site, target: str, rows: Rows) -> list[str]:
+def preview_rows(site: LocalBackend, target: str, rows: Rows) -> list[str]:
     """Show the request that each row would make, with secrets masked."""
     found = site.target(target)
     return [preview(found, prepare(row, found)) for row in rows]
@@ -75,7 +75,12 @@ def preview_rows(site: Site, target: str, rows: Rows) -> list[str]:
 
 @operation("GET", "/runs/estimate", Role.SUBMITTER)
 def estimate(
-    site: Site, target: str, jobs: Count, key: str = "", units: Weight = 1, tokens: Weight = 1
+    site: LocalBackend,
+    target: str,
+    jobs: Count,
+    key: str = "",
+    units: Weight = 1,
+    tokens: Weight = 1,
 ) -> float | None:
     """Estimate the seconds that some jobs of one lane would take. Null if no limit is known."""
     quota = site.target(target).quota
@@ -84,21 +89,23 @@ def estimate(
 
 
 @operation("GET", "/runs/other-shapes", Role.SUBMITTER)
-def has_changed(site: Site, target: str, content_digest: str) -> bool:
+def has_changed(site: LocalBackend, target: str, content_digest: str) -> bool:
     """Say whether the target's request has changed since some run, for all that this file knows."""
     found = describe_target(site, target)
     return site.db.read(views.other_shapes, found.name, found.shape_digest, content_digest)
 
 
 @operation("POST", "/runs/start", Role.SUBMITTER)
-def find_start(site: Site, plan: RunPlan, retrying: bool = False, only_new: bool = False) -> Start:
+def find_start(
+    site: LocalBackend, plan: RunPlan, retrying: bool = False, only_new: bool = False
+) -> Start:
     """Say which run a file would continue, and which it would repeat. Nothing is recorded."""
     return site.db.read(ownership.find_start, plan, retrying, _fetches(site, plan, only_new))
 
 
 @operation("POST", "/runs/recognise", Role.SUBMITTER)
 def recognise_rows(
-    site: Site,
+    site: LocalBackend,
     target: str,
     rows: Rows,
     marks: RowMarks = (),
@@ -114,7 +121,7 @@ def recognise_prepared(
     backend: Backend, batch: Sequence[Row], stale_through: int, comparison: Comparison
 ) -> list[Recognised | None]:
     """Spares a local run checking each row twice. A service checks for itself."""
-    if not isinstance(backend, Site):
+    if not isinstance(backend, LocalBackend):
         given, marks = _as_sent(batch)
         return recognise_rows(backend, given[0].target, given, marks, stale_through, comparison)
     found: list[Recognised | None] = []
@@ -130,13 +137,15 @@ def recognise_prepared(
 
 
 @operation("POST", "/runs", Role.SUBMITTER)
-def open_run(site: Site, plan: RunPlan, retrying: bool = False, only_new: bool = False) -> Run:
+def open_run(
+    site: LocalBackend, plan: RunPlan, retrying: bool = False, only_new: bool = False
+) -> Run:
     """Start the run of a file, or continue the one with the same rows."""
     return site.db.write(ownership.open_run, plan, retrying, _fetches(site, plan, only_new))
 
 
 @operation("POST", "/runs/attend", Role.SUBMITTER)
-def attend(site: Site, run: str, private: bool = False, present: bool = True) -> Run:
+def attend(site: LocalBackend, run: str, private: bool = False, present: bool = True) -> Run:
     """Say that a `send` is watching a run, or has left. The service leaves a private run alone."""
     before = get_run(site, run)
     after = site.db.write(ownership.attend, run, private, present)
@@ -147,7 +156,7 @@ def attend(site: Site, run: str, private: bool = False, present: bool = True) ->
 
 @operation("POST", "/runs/rows", Role.SUBMITTER)
 def record_rows(
-    site: Site,
+    site: LocalBackend,
     run: str,
     start: Count,
     rows: Rows,
@@ -169,7 +178,7 @@ def record_prepared(
     room: int | None,
 ) -> Run:
     """Spares a local run checking each row twice. A service checks for itself."""
-    if not isinstance(backend, Site):
+    if not isinstance(backend, LocalBackend):
         given, marks = _as_sent(batch)
         return record_rows(backend, run, start, given, room, marks, comparison)
     after = backend.db.write(rows.record_rows, run, start, batch, comparison, room)
@@ -178,7 +187,9 @@ def record_prepared(
 
 
 @operation("POST", "/runs/retry", Role.SUBMITTER)
-def retry_failed(site: Site, run: str, uncertain: bool = False, out_of_order: bool = False) -> int:
+def retry_failed(
+    site: LocalBackend, run: str, uncertain: bool = False, out_of_order: bool = False
+) -> int:
     """Put a run's dead and cancelled rows and callbacks back in line.
 
     Left out, unless asked for, are those held as uncertain, and those that a later job with the
@@ -194,7 +205,7 @@ def retry_failed(site: Site, run: str, uncertain: bool = False, out_of_order: bo
 
 
 @operation("POST", "/runs/confirm", Role.SUBMITTER)
-def confirm_held(site: Site, target: str) -> int:
+def confirm_held(site: LocalBackend, target: str) -> int:
     """Mark as succeeded the rows held for a status that the target has since counted as success."""
     found = site.target(target)
     if not (isinstance(found.action, HttpAction) and (statuses := found.action.success_statuses)):
@@ -203,7 +214,7 @@ def confirm_held(site: Site, target: str) -> int:
 
 
 @operation("POST", "/runs/cancel", Role.ADMIN)
-def cancel_run(site: Site, run: str, callbacks: bool = True) -> int:
+def cancel_run(site: LocalBackend, run: str, callbacks: bool = True) -> int:
     """Cancel a run's unfinished jobs, and record no more of its rows. Returns how many jobs."""
     if (found := get_run(site, run)).state is not ownership.RunState.FINISHED:
         site.db.write(ownership.change, run, cancelled=True)
@@ -211,7 +222,7 @@ def cancel_run(site: Site, run: str, callbacks: bool = True) -> int:
 
 
 @operation("POST", "/runs/delete", Role.ADMIN)
-def delete_run(site: Site, run: str) -> int:
+def delete_run(site: LocalBackend, run: str) -> int:
     """Delete a run, with its rows' payloads and replies. Returns how many rows it had.
 
     Its dead letters are dismissed. The ids of its rows are kept, so none is delivered twice.
@@ -230,7 +241,7 @@ def delete_run(site: Site, run: str) -> int:
 
 
 @operation("POST", "/runs/ended", Role.SUBMITTER)
-def has_ended(site: Site, run: str) -> bool:
+def has_ended(site: LocalBackend, run: str) -> bool:
     """Say whether a run and its callbacks are done, first taking back rows that another left."""
     found = get_run(site, run)
     if site.db.read(views.has_work, found):
@@ -243,13 +254,13 @@ def has_ended(site: Site, run: str) -> bool:
 
 
 @operation("GET", "/runs", Role.VIEWER)
-def list_runs(site: Site, limit: Annotated[int, Meta(ge=1, le=1000)] = 20) -> list[Run]:
+def list_runs(site: LocalBackend, limit: Annotated[int, Meta(ge=1, le=1000)] = 20) -> list[Run]:
     """List runs, newest first."""
     return site.db.read(ownership.list_runs, site.visible_targets, limit)
 
 
 @operation("GET", "/run", Role.VIEWER)
-def get_run(site: Site, run: str) -> Run:
+def get_run(site: LocalBackend, run: str) -> Run:
     """Show a run."""
     found = site.db.read(ownership.get_run, run)
     if site.access.scoped and found.target not in (site.visible_targets or ()):
@@ -258,49 +269,49 @@ def get_run(site: Site, run: str) -> Run:
 
 
 @operation("GET", "/run/results", Role.VIEWER)
-def results(site: Site, run: str, start: Count = 0) -> list[Job]:
+def results(site: LocalBackend, run: str, start: Count = 0) -> list[Job]:
     """List a page of a run's jobs, in input order."""
     return site.db.read(views.results_page, get_run(site, run), start)
 
 
 @operation("GET", "/run/row-jobs", Role.VIEWER)
-def row_jobs(site: Site, run: str, start: Count = 0) -> list[tuple[int, bool]]:
+def row_jobs(site: LocalBackend, run: str, start: Count = 0) -> list[tuple[int, bool]]:
     """For a page of a run's rows, list each job's `seq`, and whether the run has yet to send it."""
     return site.db.read(views.row_jobs, get_run(site, run), start)
 
 
 @operation("GET", "/run/tally", Role.VIEWER)
-def tally(site: Site, run: str) -> Counts:
+def tally(site: LocalBackend, run: str) -> Counts:
     """Count a run's rows by state, whichever run delivered them."""
     return site.db.read(views.tally, get_run(site, run))
 
 
 @operation("GET", "/run/summary", Role.VIEWER)
-def summarise(site: Site, run: str) -> Summary:
+def summarise(site: LocalBackend, run: str) -> Summary:
     """Count a run's rows, group its failures by cause, and name the jobs that need a look."""
     return site.db.read(views.summarise, get_run(site, run))
 
 
 @operation("GET", "/run/failures", Role.VIEWER)
-def failures_since(site: Site, run: str, since: float) -> list[Failure]:
+def failures_since(site: LocalBackend, run: str, since: float) -> list[Failure]:
     """Group by cause the run's jobs that have died since a time."""
     return site.db.read(views.failures_since, get_run(site, run), since)
 
 
 @operation("GET", "/run/held", Role.VIEWER)
-def waiting_reply(site: Site, run: str, lane: str) -> Job | None:
+def waiting_reply(site: LocalBackend, run: str, lane: str) -> Job | None:
     """Show one of the run's jobs that has a reply and still waits in a lane."""
     return site.db.read(views.waiting_reply, get_run(site, run), lane)
 
 
 @operation("GET", "/run/blockers", Role.VIEWER)
-def blocked_by(site: Site, run: str) -> list[str]:
+def blocked_by(site: LocalBackend, run: str) -> list[str]:
     """Name the runs that stand still ahead of this one, if its jobs all wait for theirs."""
     ahead, visible = site.db.read(views.blocked_by, get_run(site, run)), site.visible_targets
     return [other.id for other in ahead if visible is None or other.target in visible]
 
 
-def _fetches(site: Site, plan: RunPlan, only_new: bool) -> bool:
+def _fetches(site: LocalBackend, plan: RunPlan, only_new: bool) -> bool:
     """Whether rows that a whole run has delivered are to be fetched again."""
     profile = describe_target(site, plan.target)
     if profile.name != plan.target:
@@ -313,7 +324,7 @@ def _as_sent(batch: Sequence[Row]) -> tuple[list[Submission], tuple[Marks, ...]]
 
 
 def _prepare_rows(
-    site: Site, target: str, given: Sequence[Submission], marks: Sequence[Marks]
+    site: LocalBackend, target: str, given: Sequence[Submission], marks: Sequence[Marks]
 ) -> list[Row]:
     if {row.target for row in given} - {target}:
         raise InputError("every row needs the target of its run")

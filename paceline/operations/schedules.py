@@ -9,10 +9,10 @@ from typing import Annotated, Any, Final
 
 from msgspec import Meta, Struct
 
-from paceline.access import Role
-from paceline.errors import ConfigError, Forbidden, InputError, NotFound
+from paceline.base.access import Role
+from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
-from paceline.operations.site import Site
 from paceline.schedules.config import TIMING_KEYS, Schedule, read_schedule
 from paceline.schedules.when import next_runs, to_rule
 from paceline.store.database import Transaction
@@ -33,53 +33,59 @@ class Preview(Struct):
 
 
 @operation("GET", "/schedules", Role.VIEWER)
-def list_schedules(site: Site, limit: Limit = 1000, after: str = "") -> list[ScheduleView]:
+def list_schedules(
+    backend: LocalBackend, limit: Limit = 1000, after: str = ""
+) -> list[ScheduleView]:
     """List schedules by name. For the next page, pass the last name as `after`."""
-    follow_file(site)
-    found = site.db.read(views.list_schedules, site.visible_targets, limit, after)
-    _redact(site, *found, *(one.previous for one in found))
+    follow_file(backend)
+    found = backend.db.read(views.list_schedules, backend.visible_targets, limit, after)
+    _redact(backend, *found, *(one.previous for one in found))
     return found
 
 
 @operation("GET", "/schedule", Role.VIEWER)
-def show_schedule(site: Site, name: str) -> ScheduleView:
+def show_schedule(backend: LocalBackend, name: str) -> ScheduleView:
     """Show a schedule, even a removed one."""
-    follow_file(site)
-    visible = site.visible_targets
-    found = site.db.read(views.find_schedule, name, visible) if name.isprintable() else None
+    follow_file(backend)
+    visible = backend.visible_targets
+    found = backend.db.read(views.find_schedule, name, visible) if name.isprintable() else None
     if found is None:
         raise NotFound(f"there is no schedule {name!r}")
-    _redact(site, found, found.previous)
+    _redact(backend, found, found.previous)
     return found
 
 
 @operation("GET", "/schedule/history", Role.VIEWER)
 def schedule_history(
-    site: Site, name: str, limit: Limit = 50, before: int | None = None
+    backend: LocalBackend, name: str, limit: Limit = 50, before: int | None = None
 ) -> list[ScheduleRun]:
     """List a schedule's runs and skips, newest first. `before` is a run's `number`."""
-    show_schedule(site, name)
-    runs = site.db.read(views.history, name, site.visible_targets, limit, before)
-    _redact(site, *runs)
+    show_schedule(backend, name)
+    runs = backend.db.read(views.history, name, backend.visible_targets, limit, before)
+    _redact(backend, *runs)
     return runs
 
 
 @operation("GET", "/schedules/preview", Role.VIEWER)
 def preview_schedule(
-    site: Site, when: str, timezone: str | None = None, count: Limit = 5, year_first: bool = False
+    backend: LocalBackend,
+    when: str,
+    timezone: str | None = None,
+    count: Limit = 5,
+    year_first: bool = False,
 ) -> Preview:
     """Explain a cron expression or plain words, and list the next runs."""
-    zone = timezone or site.catalog.deployed.timezone
+    zone = timezone or backend.catalog.deployed.timezone
     runs = next_runs(when, datetime.now(UTC), zone, count, year_first=year_first)
     return Preview(to_rule(when, zone, year_first).explain(), runs)
 
 
 @operation("POST", "/schedules", Role.ADMIN)
-def add_schedule(site: Site, name: str, settings: dict[str, Any]) -> ScheduleView:
+def add_schedule(backend: LocalBackend, name: str, settings: dict[str, Any]) -> ScheduleView:
     """Add a schedule. Adding the same one again changes nothing."""
-    follow_file(site)
-    schedule = _checked(site, name, settings)
-    visible = site.visible_targets
+    follow_file(backend)
+    schedule = _checked(backend, name, settings)
+    visible = backend.visible_targets
 
     def add(tx: Transaction) -> None:
         lock(tx)
@@ -92,114 +98,114 @@ def add_schedule(site: Site, name: str, settings: dict[str, Any]) -> ScheduleVie
             raise InputError(f"there is already a schedule {name!r}; change or remove it")
         definitions.put(tx, API, schedule)
 
-    site.db.write(add)
-    return _changed(site, name)
+    backend.db.write(add)
+    return _changed(backend, name)
 
 
 @operation("POST", "/schedules/change", Role.ADMIN)
-def change_schedule(site: Site, name: str, settings: dict[str, Any]) -> ScheduleView:
+def change_schedule(backend: LocalBackend, name: str, settings: dict[str, Any]) -> ScheduleView:
     """Change some settings of a schedule that was added at run time. Null restores a default."""
-    current = show_schedule(site, name)
-    if (owner := site.db.read(definitions.owner_of, name)) != API:
+    current = show_schedule(backend, name)
+    if (owner := backend.db.read(definitions.owner_of, name)) != API:
         raise InputError(f"{name!r} is defined {definitions.origin(owner)}; change it there")
     retimed = any(settings.get(key) for key in TIMING_KEYS)
     dropped = (*TIMING_KEYS, "at") if retimed else ()
     kept = {key: value for key, value in current.settings.items() if key not in dropped}
-    site.db.write(definitions.put, API, _checked(site, name, kept | settings))
-    return _changed(site, name)
+    backend.db.write(definitions.put, API, _checked(backend, name, kept | settings))
+    return _changed(backend, name)
 
 
 @operation("POST", "/schedules/remove", Role.ADMIN)
-def remove_schedule(site: Site, name: str) -> None:
+def remove_schedule(backend: LocalBackend, name: str) -> None:
     """Remove a schedule that was added at run time. Its history is kept."""
-    site.db.write(definitions.remove, API, show_schedule(site, name).name)
+    backend.db.write(definitions.remove, API, show_schedule(backend, name).name)
 
 
 @operation("POST", "/schedules/pause", Role.ADMIN)
-def pause_schedule(site: Site, name: str) -> ScheduleView:
+def pause_schedule(backend: LocalBackend, name: str) -> ScheduleView:
     """Stop a schedule until it is resumed. A run that has begun goes on."""
-    site.db.write(definitions.set_paused, show_schedule(site, name).name, True)
-    return _changed(site, name)
+    backend.db.write(definitions.set_paused, show_schedule(backend, name).name, True)
+    return _changed(backend, name)
 
 
 @operation("POST", "/schedules/resume", Role.ADMIN)
-def resume_schedule(site: Site, name: str) -> ScheduleView:
+def resume_schedule(backend: LocalBackend, name: str) -> ScheduleView:
     """Undo a pause, from the next instant on."""
-    site.db.write(definitions.set_paused, _runnable(site, name).name, False)
-    return _changed(site, name)
+    backend.db.write(definitions.set_paused, _runnable(backend, name).name, False)
+    return _changed(backend, name)
 
 
 @operation("POST", "/schedules/run", Role.ADMIN)
-def run_schedule(site: Site, name: str) -> ScheduleRun:
+def run_schedule(backend: LocalBackend, name: str) -> ScheduleRun:
     """Fire a schedule now, even a paused one. Its overlap rule and dependencies apply."""
-    found = _runnable(site, name)
-    if found.owner == API and site.catalog.config.targets:
-        site.target(found.target)  # If that has been removed, the run would wait for ever.
-    firing = site.db.write(Firer(site.catalog.config).run_now, name)
-    site.wake()
+    found = _runnable(backend, name)
+    if found.owner == API and backend.catalog.config.targets:
+        backend.target(found.target)  # If that has been removed, the run would wait for ever.
+    firing = backend.db.write(Firer(backend.catalog.config).run_now, name)
+    backend.wake()
     return views.to_run(firing)
 
 
 @operation("POST", "/schedules/tick", Role.ADMIN)
-def tick_schedule(site: Site, name: str) -> ScheduleRun | None:
+def tick_schedule(backend: LocalBackend, name: str) -> ScheduleRun | None:
     """For a crontab line: fire the instant of this minute, unless it has fired already."""
-    _runnable(site, name)
-    firing = site.db.write(Firer(site.catalog.config).run_if_due, name)
-    site.wake()
+    _runnable(backend, name)
+    firing = backend.db.write(Firer(backend.catalog.config).run_if_due, name)
+    backend.wake()
     return views.to_run(firing) if firing else None
 
 
-def follow_file(site: Site, loaded_at: float = 0.0) -> None:
+def follow_file(backend: LocalBackend, loaded_at: float = 0.0) -> None:
     """Does a dispatcher's work while there is none. With `loaded_at`, even if there is one."""
-    deployed = site.catalog.deployed
+    deployed = backend.catalog.deployed
     with suppress(ConfigError):  # The dispatcher reports it; operators need to get in.
         if deployed.targets or deployed.schedules:  # A folder without a file says nothing.
             digest = definitions.file_digest(defined := deployed.schedules.values())
-            if digest != site.db.read(definitions.followed_digest):
-                site.db.write(definitions.follow_file, defined, digest, loaded_at, False)
+            if digest != backend.db.read(definitions.followed_digest):
+                backend.db.write(definitions.follow_file, defined, digest, loaded_at, False)
 
 
-def redacted(site: Site, text: str) -> str:
+def redacted(backend: LocalBackend, text: str) -> str:
     """Tells a scoped token that a dependency failed but not why, as it may be another target's."""
-    return _DEPENDENCYS_CAUSE.sub(r"\1", text) if site.access.scoped else text
+    return _DEPENDENCYS_CAUSE.sub(r"\1", text) if backend.access.scoped else text
 
 
-def _redact(site: Site, *records: ScheduleView | ScheduleRun | None) -> None:
+def _redact(backend: LocalBackend, *records: ScheduleView | ScheduleRun | None) -> None:
     for record in filter(None, records):
-        record.cause = record.cause and redacted(site, record.cause)
+        record.cause = record.cause and redacted(backend, record.cause)
 
 
-def _checked(site: Site, name: str, settings: dict[str, Any]) -> Schedule:
+def _checked(backend: LocalBackend, name: str, settings: dict[str, Any]) -> Schedule:
     table = {key: value for key, value in settings.items() if value is not None}
     for key in _FILE_ONLY_KEYS:
         if key in table:
             raise InputError(f"{key} is for crontab lines, which come only from paceline.toml")
     if not table.get("target"):
-        table["target"] = site.target(None).name
-    schedule = read_schedule(name, table, site.catalog.deployed.timezone)
-    schedule.job(site.target(schedule.target), name)
+        table["target"] = backend.target(None).name
+    schedule = read_schedule(name, table, backend.catalog.deployed.timezone)
+    schedule.job(backend.target(schedule.target), name)
     schedule.require_a_run(time.time())
     for dependency in schedule.depends_on:
-        if dependency != name and show_schedule(site, dependency).state == "removed":
+        if dependency != name and show_schedule(backend, dependency).state == "removed":
             raise NotFound(f"there is no schedule {dependency!r}")
-    _require_reach(site, name, schedule.depends_on)
+    _require_reach(backend, name, schedule.depends_on)
     return schedule
 
 
-def _runnable(site: Site, name: str) -> ScheduleView:
+def _runnable(backend: LocalBackend, name: str) -> ScheduleView:
     """Returns the schedule, if the token may cause every call that a run of it can lead to."""
-    found = show_schedule(site, name)
-    _require_reach(site, name, [name])
+    found = show_schedule(backend, name)
+    _require_reach(backend, name, [name])
     return found
 
 
-def _require_reach(site: Site, name: str, schedules: Iterable[str]) -> None:
+def _require_reach(backend: LocalBackend, name: str, schedules: Iterable[str]) -> None:
     """A run starts its dependencies, and they theirs, so the token must cover all their targets."""
-    visible = site.visible_targets
-    if visible is not None and site.db.read(views.targets_reached, schedules) - set(visible):
+    visible = backend.visible_targets
+    if visible is not None and backend.db.read(views.targets_reached, schedules) - set(visible):
         raise Forbidden(f"{name!r} depends on a schedule whose target this token may not touch")
 
 
-def _changed(site: Site, name: str) -> ScheduleView:
-    site.wake()
-    return show_schedule(site, name)
+def _changed(backend: LocalBackend, name: str) -> ScheduleView:
+    backend.wake()
+    return show_schedule(backend, name)

@@ -2,16 +2,16 @@
 
 from msgspec.structs import replace
 
-from paceline.errors import Unavailable
+from paceline.base.errors import Unavailable
+from paceline.broker import topology
+from paceline.broker.messages import Envelope
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs
 from paceline.operations.connect import BrokerFinder
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
-from paceline.operations.site import Site
 from paceline.operations.waker import Waker
-from paceline.pipeline import topology
-from paceline.pipeline.messages import Envelope
-from paceline.store.jobs.shared_intake import SharedIntake
+from paceline.store.jobs.group_insert import SharedIntake
 
 
 class Submitter:
@@ -21,7 +21,7 @@ class Submitter:
     """
 
     def __init__(self, backend: Backend, brokers: BrokerFinder) -> None:
-        if isinstance(backend, Site):
+        if isinstance(backend, LocalBackend):
             waker, intake = Waker(backend.wake_dispatcher), SharedIntake(backend.db)
             backend = replace(backend, wake_dispatcher=waker, intake=intake)
         self._backend = backend
@@ -37,7 +37,7 @@ class Submitter:
             broker.send(topology.TASK_QUEUE, Envelope(jobs=[job]))
 
     def _can_wait_outside_store(self, job: Submission) -> bool:
-        if not isinstance(self._backend, Site) or job.origin != "generated":
+        if not isinstance(self._backend, LocalBackend) or job.origin != "generated":
             return False
         [prepared] = jobs.prepare_all(self._backend, [job])  # The target may add an order key.
         return not prepared.order_key

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Final
 
-from paceline.errors import PacelineError
-from paceline.forks import PerProcess
+from paceline.base.errors import PacelineError
+from paceline.base.forks import PerProcess
 
 _FIRST_GAP_S: Final = 0.02
 _LONGEST_GAP_S: Final = 0.2

@@ -7,24 +7,24 @@ from typing import Annotated, Final
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from paceline.access import Role
-from paceline.alerts.notices import Alert
+from paceline.base.access import Role
+from paceline.base.errors import ConfigError, Forbidden, InputError
+from paceline.base.names import NAME, not_a_name
 from paceline.config.file import Config
-from paceline.config.targets import NAME, not_a_name
-from paceline.errors import ConfigError, Forbidden, InputError
-from paceline.jobs.claims import Exchange, Grant, Report
+from paceline.config.manifest import MAX_TASKS, Manifest
+from paceline.jobs.alerts import Alert
+from paceline.jobs.claims import ClaimRequest, ClaimResponse, Report
+from paceline.jobs.membership import MAX_SLOTS, Group
 from paceline.jobs.submission import check_name
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.operations.schedules import redacted
-from paceline.operations.site import Site
+from paceline.operations.worker_reports import vetted
 from paceline.store.alerts import raising
 from paceline.store.database import Transaction
-from paceline.store.jobs.exchange import exchange
+from paceline.store.jobs.claim import exchange
 from paceline.store.scope import Scope
 from paceline.store.workers import groups, registry
-from paceline.workers.manifest import MAX_TASKS, Manifest
-from paceline.workers.reports import vetted
-from paceline.workers.roster import MAX_SLOTS, Group
 
 Slots = Annotated[int, Meta(ge=0, le=MAX_SLOTS)]
 _RNG: Final = Random()
@@ -43,60 +43,64 @@ class Standing(Struct, frozen=True):
 
 
 @operation("GET", "/groups", Role.VIEWER)
-def list_groups(site: Site) -> list[Group]:
+def list_groups(backend: LocalBackend) -> list[Group]:
     """List the groups, with their tasks, their workers and what each is running."""
-    only = site.access.groups if site.access.scoped else None
-    return site.db.read(groups.list_groups, site.catalog.refresh().targets, only)
+    only = backend.access.groups if backend.access.scoped else None
+    return backend.db.read(groups.list_groups, backend.catalog.refresh().targets, only)
 
 
 @operation("GET", "/alerts", Role.VIEWER)
-def list_alerts(site: Site) -> list[Alert]:
+def list_alerts(backend: LocalBackend) -> list[Alert]:
     """List the open alerts, newest first."""
-    visible = site.visible_targets
+    visible = backend.visible_targets
     return [
-        replace(alert, text=redacted(site, alert.text))
-        for alert in site.db.read(raising.open_alerts)
-        if visible is None or alert.target in visible or alert.group in site.access.groups
+        replace(alert, text=redacted(backend, alert.text))
+        for alert in backend.db.read(raising.open_alerts)
+        if visible is None or alert.target in visible or alert.group in backend.access.groups
     ]
 
 
 @operation("POST", "/groups/remove", Role.ADMIN)
-def remove_group(site: Site, group: str) -> None:
+def remove_group(backend: LocalBackend, group: str) -> None:
     """Stop the schedules of a group that has no live worker, and free its tasks' names."""
-    site.require_unscoped("remove a group")
-    site.db.write(registry.remove_group, group)
-    site.catalog.refresh()
+    backend.require_unscoped("remove a group")
+    backend.db.write(registry.remove_group, group)
+    backend.catalog.refresh()
 
 
 @operation("POST", "/workers/register", Role.SUBMITTER)
 def register_worker(
-    site: Site, group: str, worker: str, slots: Slots, manifest: Manifest
+    backend: LocalBackend, group: str, worker: str, slots: Slots, manifest: Manifest
 ) -> Standing:
     """Join a group, with its tasks and schedules. Safe to repeat."""
-    _admit(site, group, worker)
+    _admit(backend, group, worker)
     manifest.as_json()  # Refuses one that is too large, before any lock is taken.
     try:
-        site.db.write(registry.register, group, worker, slots, manifest, site.catalog.deployed)
+        backend.db.write(
+            registry.register, group, worker, slots, manifest, backend.catalog.deployed
+        )
     except ConfigError as error:
         raise InputError(str(error)) from None
-    site.catalog.refresh()
-    site.wake()
-    expected = {name for name, t in site.catalog.deployed.targets.items() if t.group == group}
-    return replace(heartbeat(site, group, worker), lacking=sorted(expected - manifest.tasks.keys()))
+    backend.catalog.refresh()
+    backend.wake()
+    expected = {name for name, t in backend.catalog.deployed.targets.items() if t.group == group}
+    return replace(
+        heartbeat(backend, group, worker), lacking=sorted(expected - manifest.tasks.keys())
+    )
 
 
 @operation("POST", "/workers/heartbeat", Role.SUBMITTER)
-def heartbeat(site: Site, group: str, worker: str, full: bool = False) -> Standing:
+def heartbeat(backend: LocalBackend, group: str, worker: str, full: bool = False) -> Standing:
     """Show that a worker is alive. One that was taken for lost gets 404, and registers again."""
-    _admit(site, group, worker)
-    live, due = site.db.write(registry.heartbeat, group, worker, full)
+    _admit(backend, group, worker)
+    live, due = backend.db.write(registry.heartbeat, group, worker, full)
     project, emulator = map(os.environ.get, ("GOOGLE_CLOUD_PROJECT", "PUBSUB_EMULATOR_HOST"))
     return Standing(live, due, project or None, emulator or None)
 
 
 @operation("POST", "/workers/exchange", Role.SUBMITTER)
 def work(
-    site: Site,
+    backend: LocalBackend,
     group: str,
     worker: str,
     tasks: Annotated[tuple[str, ...], Meta(max_length=MAX_TASKS)],
@@ -105,34 +109,34 @@ def work(
     renew: Annotated[tuple[tuple[int, str], ...], Meta(max_length=MAX_SLOTS)] = (),
     slots: Slots = 0,
     invite: bool = False,
-) -> Grant:
+) -> ClaimResponse:
     """Report finished jobs of a lane, renew leases, and claim up to `slots` jobs of `tasks`.
 
     With `invite`, what could start and was not claimed is offered to the group at once.
     """
-    _admit(site, group, worker)
-    config = site.catalog.knowing(tasks)
+    _admit(backend, group, worker)
+    config = backend.catalog.knowing(tasks)
     ours = (name for name in tasks if name in config.targets)
     scope = Scope(frozenset(name for name in ours if config.targets[name].group == group))
-    request = Exchange(lane, worker, reports, renew, slots)
-    grant = site.db.write(_vet_and_exchange, request, config, scope)
+    request = ClaimRequest(lane, worker, reports, renew, slots)
+    grant = backend.db.write(_vet_and_exchange, request, config, scope)
     if invite and grant.wait_s == 0:
-        site.wake()
+        backend.wake()
     return grant
 
 
 @operation("POST", "/workers/leave", Role.SUBMITTER)
-def leave_group(site: Site, group: str, worker: str) -> None:
+def leave_group(backend: LocalBackend, group: str, worker: str) -> None:
     """Say that a worker has stopped on purpose, so that it is not missed."""
-    _admit(site, group, worker)
-    site.db.write(registry.leave, group, worker)
-    site.wake()
+    _admit(backend, group, worker)
+    backend.db.write(registry.leave, group, worker)
+    backend.wake()
 
 
-def _admit(site: Site, group: str, worker: str) -> None:
+def _admit(backend: LocalBackend, group: str, worker: str) -> None:
     # Being able to submit anywhere is no leave to read a group's payloads or set its schedules.
-    is_owner = site.access.role is Role.ADMIN and not site.access.scoped
-    if not (is_owner or group in site.access.groups):
+    is_owner = backend.access.role is Role.ADMIN and not backend.access.scoped
+    if not (is_owner or group in backend.access.groups):
         raise Forbidden(
             f"this token may not work for the group {group[:100]!r}; create one with "
             "`paceline token create NAME --role submitter --group GROUP`"
@@ -144,6 +148,8 @@ def _admit(site: Site, group: str, worker: str) -> None:
     check_name("worker's name", worker)
 
 
-def _vet_and_exchange(tx: Transaction, request: Exchange, config: Config, scope: Scope) -> Grant:
+def _vet_and_exchange(
+    tx: Transaction, request: ClaimRequest, config: Config, scope: Scope
+) -> ClaimResponse:
     reports = tuple(vetted(report, tx.now) for report in request.reports)
     return exchange(tx, replace(request, reports=reports), config, scope, _RNG)

@@ -1,7 +1,6 @@
 """Decides when a lane may call its API. Pure: no clock, randomness or I/O. See docs/pacing.md."""
 
 from paceline.pacing.blame import Blame, Verdict
-from paceline.pacing.durations import format_duration, parse_duration
 from paceline.pacing.hold import Hold
 from paceline.pacing.ledger import Ledger
 from paceline.pacing.pace import Pace
@@ -22,7 +21,5 @@ __all__ = [
     "Policy",
     "Strikes",
     "Verdict",
-    "format_duration",
-    "parse_duration",
     "parse_limits",
 ]

@@ -4,15 +4,15 @@ import math
 
 from msgspec import Struct
 
-from paceline.pacing.closure import TRANSIT_S, Closure, Run
 from paceline.pacing.learned_cap import LearnedCap
 from paceline.pacing.learned_window import LearnedWindow
+from paceline.pacing.throttled_period import TRANSIT_S, Run, ThrottledPeriod
 
 SHORTEST_WINDOW_S = 0.9
 """Anything shorter is as well served by a rate."""
 
 
-class Clue(Struct, array_like=True):
+class LastThrottle(Struct, array_like=True):
     """What is kept of a closure, to compare with the next."""
 
     refused_at: float
@@ -23,7 +23,11 @@ class Clue(Struct, array_like=True):
 
 
 def as_window(
-    run: Run, closure: Closure, reopened_at: float, clue: Clue | None, latency_s: float
+    run: Run,
+    closure: ThrottledPeriod,
+    reopened_at: float,
+    clue: LastThrottle | None,
+    latency_s: float,
 ) -> LearnedWindow | None:
     """A short run and a long silence show a window: a bucket reopens as soon as it has a token."""
     period_s = reopened_at - run.opened_at
@@ -46,7 +50,7 @@ def as_window(
 
 
 def as_cap(
-    run: Run, closure: Closure, clue: Clue, depth: int, latency_s: float
+    run: Run, closure: ThrottledPeriod, clue: LastThrottle, depth: int, latency_s: float
 ) -> LearnedCap | None:
     """Two brief closures at the same crowd, with smaller crowds accepted between, show a cap."""
     brief = closure.may_be_brief or closure.silence_s <= 2 * latency_s

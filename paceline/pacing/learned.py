@@ -5,13 +5,13 @@ from copy import deepcopy
 from msgspec import Struct, field
 
 from paceline.pacing import probes
-from paceline.pacing.closure import BRIEF_S, Closure, Run, arrival
-from paceline.pacing.diagnosis import Clue, as_cap, as_window
+from paceline.pacing.diagnosis import LastThrottle, as_cap, as_window
 from paceline.pacing.learned_cap import LearnedCap
 from paceline.pacing.learned_rate import LearnedRate
 from paceline.pacing.learned_window import LearnedWindow
 from paceline.pacing.noise import Noise
 from paceline.pacing.permits import ON_REPLY, Observation, Permit, Room
+from paceline.pacing.throttled_period import BRIEF_S, Run, ThrottledPeriod, arrival
 from paceline.pacing.timeline import Timeline
 
 STREAK = 3
@@ -28,15 +28,15 @@ class Prior(Struct, array_like=True):
     """What was believed before the latest closure."""
 
     belief: LearnedWindow | LearnedRate | LearnedCap | None
-    clue: Clue | None
+    clue: LastThrottle | None
 
 
 class Learned(Struct, omit_defaults=True):
     """A refusal closes the lane until a probe is accepted. The closure's shape gives a belief."""
 
     belief: LearnedWindow | LearnedRate | LearnedCap | None = None
-    closure: Closure | None = None
-    clue: Clue | None = None
+    closure: ThrottledPeriod | None = None
+    clue: LastThrottle | None = None
     run: Run = field(default_factory=Run)
     history: Timeline = field(default_factory=Timeline)
     """When recent calls reached the API."""
@@ -179,7 +179,7 @@ class Learned(Struct, omit_defaults=True):
                 return True
             self.prior = Prior(deepcopy(self.belief), self.clue)
             self.overloads = seen.reply.overloaded
-            self.closure = Closure.begin(seen, last_serial)
+            self.closure = ThrottledPeriod.begin(seen, last_serial)
             self.closure.least_crowd = trial.least_crowd if trial else 0
         if wait_s and seen.sent_at < self.run.last_at + 1:
             self.history.add(seen.answered_at, 1)  # Some limiters count refusals.
@@ -227,17 +227,17 @@ class Learned(Struct, omit_defaults=True):
         elif not self.belief and seen.sent_at > self.run.opened_at + MEMORY_S:
             self.run, self.clue = Run(), None
 
-    def _next_probe(self, closure: Closure, now: float) -> float:
+    def _next_probe(self, closure: ThrottledPeriod, now: float) -> float:
         if isinstance(self.belief, LearnedRate):
             return probes.for_bucket(closure, now, self.belief.first_gap_s, self.epoch)
         if window := self._settled:
             return probes.for_window(closure, self.run, now, window.period_s, self.epoch)
         return probes.for_unknown(closure, self.run, now)
 
-    def _reopen(self, closure: Closure, probe: Observation, latency_s: float) -> None:
+    def _reopen(self, closure: ThrottledPeriod, probe: Observation, latency_s: float) -> None:
         belief, clue, run = self.belief, self.clue, self.run
         self.closure, self.run, self.settled_serial = None, Run(), probe.permit.serial
-        self.clue = Clue(closure.refused_at, self.accepted, closure.crowd, run.accepted)
+        self.clue = LastThrottle(closure.refused_at, self.accepted, closure.crowd, run.accepted)
         proven_rate = isinstance(belief, LearnedRate) and (belief.proven or closure.may_be_brief)
         window = None if proven_rate else as_window(run, closure, probe.sent_at, clue, latency_s)
         closed_s = probe.sent_at - closure.at
@@ -276,7 +276,7 @@ class Learned(Struct, omit_defaults=True):
             self.false_alarms = min(3, self.false_alarms + 1)
 
     def _keep_window(
-        self, window: LearnedWindow, run: Run, closure: Closure, reopened_at: float
+        self, window: LearnedWindow, run: Run, closure: ThrottledPeriod, reopened_at: float
     ) -> bool:
         """Fit a closure to a window that has held before. Return False if it does not fit."""
         full = run.accepted >= window.limit

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from paceline.pacing.closure import Closure
 from paceline.pacing.permits import Observation
 from paceline.pacing.policy import format_amount
+from paceline.pacing.throttled_period import ThrottledPeriod
 
 CALLS_PER_TEST = 45
 """Roughly how many calls pass between refusals once the rate is known."""
@@ -83,7 +83,9 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
             late_s = min(interval_s / 2, max(0.0, seen.latency_s - 1.2 * usual_latency_s))
             self.next_at = max(self.next_at, seen.sent_at + late_s + interval_s)
 
-    def remeasure(self, closure: Closure, accepted: int, pause_s: float, latency_s: float) -> None:
+    def remeasure(
+        self, closure: ThrottledPeriod, accepted: int, pause_s: float, latency_s: float
+    ) -> None:
         """`pause_s` is the time from the last call accepted before the closure to the next."""
         self.marks = [*self.marks[-3:], (closure.refused_at, accepted)]
         early = self.rate and self.sent < 0.45 * self.horizon

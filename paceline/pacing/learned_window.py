@@ -4,10 +4,10 @@ import math
 
 from msgspec import Struct
 
-from paceline.pacing.closure import Run
-from paceline.pacing.durations import format_duration
+from paceline.base.durations import format_duration
 from paceline.pacing.permits import ON_REPLY, Observation
 from paceline.pacing.probes import ROUNDEST_PERIODS_S, SMALL_LIMIT
+from paceline.pacing.throttled_period import Run
 from paceline.pacing.timeline import Timeline
 
 CYCLES_PER_STRETCH, CALLS_PER_STRETCH = 3, 40

@@ -8,10 +8,10 @@ from typing import Self
 
 from msgspec import Struct, field
 
+from paceline.pacing.arrival_mode import ArrivalMode
 from paceline.pacing.history import History, demand_of
 from paceline.pacing.permits import Demand, Forecast, Observation, Permit, forecast_queue
 from paceline.pacing.policy import ONE_CALL, Cost, Limit, Policy, format_amount
-from paceline.pacing.wariness import Wariness
 from paceline.pacing.window import UNHEARD_S, Window
 
 MAX_IDLE_WINDOWS = 4
@@ -39,7 +39,7 @@ class Ledger(Struct, omit_defaults=True):
     history: History = field(default_factory=History)
     lightest: float = 1.0
     """The fewest units that a job has cost, which keeps `room` an upper bound."""
-    wariness: Wariness = field(default_factory=Wariness)
+    wariness: ArrivalMode = field(default_factory=ArrivalMode)
 
     def __post_init__(self) -> None:
         if self.windows and not self.history.rows:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from paceline.base.durations import format_duration
 from paceline.pacing.blame import Blame, Circumstances, Evidence, Verdict, may_be_limiter
-from paceline.pacing.durations import format_duration
 from paceline.pacing.hold import PROOF, Breaker, Hold
 from paceline.pacing.learned import Learned
 from paceline.pacing.learned_cap import LearnedCap

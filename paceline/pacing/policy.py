@@ -8,8 +8,8 @@ from typing import Literal, Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from paceline.errors import ConfigError
-from paceline.pacing.durations import format_duration, parse_duration
+from paceline.base.durations import format_duration, parse_duration
+from paceline.base.errors import ConfigError
 
 Counts = Literal["units", "requests", "tokens"]
 

@@ -2,7 +2,7 @@
 
 import math
 
-from paceline.pacing.closure import Closure, Run
+from paceline.pacing.throttled_period import Run, ThrottledPeriod
 
 FIRST_GAP_S, LONGEST_GAP_S = 0.1, 900.0
 COMMON_PERIODS_S = (4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 86400)
@@ -11,7 +11,7 @@ SMALL_LIMIT = 20
 """Below this, each probe is a large share of a window's calls, so fewer are made."""
 
 
-def for_unknown(closure: Closure, run: Run, now: float) -> float:
+def for_unknown(closure: ThrottledPeriod, run: Run, now: float) -> float:
     """First as for a bucket, and then as for a window."""
     opened_at = run.opened_at or closure.at
     # The time in which a bucket would have reopened, were the run one second's worth.
@@ -23,7 +23,7 @@ def for_unknown(closure: Closure, run: Run, now: float) -> float:
     return next(ends, now + LONGEST_GAP_S)
 
 
-def for_bucket(closure: Closure, now: float, first_gap_s: float, origin: float) -> float:
+def for_bucket(closure: ThrottledPeriod, now: float, first_gap_s: float, origin: float) -> float:
     """At widening gaps, since a bucket reopens as soon as it has one token."""
     gap_s = max(first_gap_s, closure.silence_s)
     if gap_s > max(1.0, 2 * first_gap_s):
@@ -31,7 +31,9 @@ def for_bucket(closure: Closure, now: float, first_gap_s: float, origin: float) 
     return now + gap_s
 
 
-def for_window(closure: Closure, run: Run, now: float, period_s: float, epoch: float) -> float:
+def for_window(
+    closure: ThrottledPeriod, run: Run, now: float, period_s: float, epoch: float
+) -> float:
     """Once in case it was a blip, then as the window ends, then as for a longer one."""
     if not closure.silence_s:
         return now + FIRST_GAP_S
@@ -39,7 +41,7 @@ def for_window(closure: Closure, run: Run, now: float, period_s: float, epoch: f
     return ends_at if now < ends_at else _on_the_second(closure, now, epoch)
 
 
-def _on_the_second(closure: Closure, now: float, origin: float) -> float:
+def _on_the_second(closure: ThrottledPeriod, now: float, origin: float) -> float:
     """When a window that opened at `origin` is likely to end.
 
     Periods are nearly always whole seconds, and mostly round ones.

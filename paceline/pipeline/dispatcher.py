@@ -7,13 +7,13 @@ from typing import Final
 
 from msgspec import Struct
 
-from paceline.errors import Unavailable
-from paceline.logs import EventLog
-from paceline.pipeline import topology
-from paceline.pipeline.broker import MAX_PULL, is_heavy
+from paceline.base.errors import Unavailable
+from paceline.base.logs import EventLog
+from paceline.broker import topology
+from paceline.broker.messages import Message
+from paceline.broker.pubsub import MAX_PULL, is_heavy
 from paceline.pipeline.duties import standard_duties
 from paceline.pipeline.ingest import Ingest
-from paceline.pipeline.messages import Message
 from paceline.pipeline.services import Services
 from paceline.store.jobs.dispatch import beat
 
@@ -36,7 +36,7 @@ class Summary(Struct):
     last_failure: str | None = None
 
 
-class Contact:
+class StoreUptime:
     """For how long the store has been watched without a break.
 
     Whatever kept the dispatcher away (a hung store, Ctrl-Z, a laptop's sleep, a stepped clock) may
@@ -78,7 +78,7 @@ class Dispatcher:
         ]
         for puller in pullers:
             puller.start()
-        contact = Contact()
+        contact = StoreUptime()
         while self._left_s > 0:
             self._woken.clear()
             sleep_s = _TICK_S

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Final
 
-from paceline.alerts.sentry import Sentry
+from paceline.engine.alerts import AlertMonitor
+from paceline.engine.maintenance import Maintenance
+from paceline.engine.schedules import Firings
 from paceline.pipeline.ingest import Ingest
 from paceline.pipeline.services import Services
-from paceline.pipeline.tending import Tending
 from paceline.pipeline.turns import TurnPublisher
-from paceline.schedules.duty import Firings
 from paceline.store.jobs import dispatch
 from paceline.store.jobs.pruning import prune
 
@@ -21,12 +21,12 @@ HEARTBEAT_S: Final = 5.0
 _LONGEST_GAP_S: Final = 5.0
 
 
-Duty = Callable[[float], float]
+MaintenanceTask = Callable[[float], float]
 """Takes the seconds for which the store has answered without a break, and returns the seconds
 until it next has something to do. It may be called sooner."""
 
 
-def standard_duties(services: Services, ingest: Ingest) -> list[Duty]:
+def standard_duties(services: Services, ingest: Ingest) -> list[MaintenanceTask]:
     tend = _tending_for(services)
 
     def turns(in_contact_s: float) -> float:
@@ -39,21 +39,21 @@ def standard_duties(services: Services, ingest: Ingest) -> list[Duty]:
     return [
         Firings(services),
         WhileAwake(turns),
-        WhileAwake(Sentry(services.db, services.catalog)),
+        WhileAwake(AlertMonitor(services.db, services.catalog)),
         Housekeeping(services, ingest),
     ]
 
 
 @lru_cache(maxsize=1)
-def _tending_for(services: Services) -> Tending:
+def _tending_for(services: Services) -> Maintenance:
     """One for all of a process's cron requests, so that it knows when the settings are new."""
-    return Tending(services.db, TurnPublisher(services).publish, RELEASE_LEAD_S)
+    return Maintenance(services.db, TurnPublisher(services).publish, RELEASE_LEAD_S)
 
 
 class WhileAwake:
     """For a duty that judges others by their silence. A frozen service was not listening either."""
 
-    def __init__(self, duty: Duty) -> None:
+    def __init__(self, duty: MaintenanceTask) -> None:
         self._duty = duty
         self._called_at = time.monotonic()
         self._awake_since = -math.inf

@@ -5,20 +5,20 @@ import time
 from random import Random
 from typing import Final
 
-from paceline import open_files
-from paceline.combiner import Combiner
-from paceline.errors import Unavailable
-from paceline.jobs.claims import Exchange, Grant, Report
+from paceline.base import open_files, timings
+from paceline.base.errors import Unavailable
+from paceline.base.group_commit import GroupCommit
+from paceline.base.logs import EventLog
+from paceline.broker import messages, topology
+from paceline.broker.messages import Envelope, Message
+from paceline.engine.runner import SLOTS, Runner
+from paceline.jobs.claims import ClaimRequest, ClaimResponse, Report
 from paceline.jobs.submission import NewJob
-from paceline.logs import EventLog
-from paceline.pipeline import messages, topology
-from paceline.pipeline.messages import Envelope, Message
 from paceline.pipeline.services import Services
-from paceline.runner.runner import SLOTS, Runner
 from paceline.store import health
 from paceline.store.database import Transaction
 from paceline.store.jobs.admission import admit
-from paceline.store.jobs.exchange import exchange
+from paceline.store.jobs.claim import exchange
 from paceline.store.scope import Scope
 
 _WIND_DOWN_S: Final = 30
@@ -41,8 +41,8 @@ class Function:
         slots = min(SLOTS, open_files.most_calls())
         self.runner = Runner(targets, self._exchange, self._hand_back, slots)
         longest_s = max((target.action.timeout for target in targets.values()), default=0)
-        self._claim_for_s = topology.FUNCTION_TIMEOUT_S - _WIND_DOWN_S - longest_s
-        self._publish_together = Combiner(self._publish, _MOST_SHARED)
+        self._claim_for_s = timings.FUNCTION_TIMEOUT_S - _WIND_DOWN_S - longest_s
+        self._publish_together = GroupCommit(self._publish, _MOST_SHARED)
         self._admitting = threading.Semaphore(2)
         self._busy: tuple[float, set[str]] = (0.0, set())
         self._turn_came_at = self._answered_at = 0.0
@@ -58,7 +58,7 @@ class Function:
         elif contents.jobs or contents.needs:
             self._republish(message.stamped())
         if lanes:
-            self.runner.attend(lanes, self._claim_for_s, topology.FUNCTION_TIMEOUT_S - 5)
+            self.runner.attend(lanes, self._claim_for_s, timings.FUNCTION_TIMEOUT_S - 5)
 
     def _admit(self, batch: list[NewJob]) -> bool:
         first = batch[0]
@@ -92,10 +92,10 @@ class Function:
     def _publish(self, some: list[Message]) -> list[str]:
         return self.services.broker.publish(topology.TASK_QUEUE, *some)
 
-    def _exchange(self, request: Exchange) -> Grant:
+    def _exchange(self, request: ClaimRequest) -> ClaimResponse:
         turn_came_at = self._turn_came_at
 
-        def exchange_and_answer(tx: Transaction) -> Grant:
+        def exchange_and_answer(tx: Transaction) -> ClaimResponse:
             grant = exchange(tx, request, self._config, self._scope, self._rng)
             if turn_came_at != self._answered_at:  # Only the first exchange after a turn pays.
                 health.answer_turns(tx)

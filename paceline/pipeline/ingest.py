@@ -9,14 +9,14 @@ from random import Random
 
 from msgspec.structs import replace
 
-from paceline.errors import Unavailable
+from paceline.base.errors import Unavailable
+from paceline.base.logs import EventLog
+from paceline.broker import messages
+from paceline.broker.messages import Message
 from paceline.jobs.submission import MAX_NAME_LENGTH, NewJob, printable, refused
-from paceline.logs import EventLog
-from paceline.pipeline import messages
-from paceline.pipeline.messages import Message
 from paceline.pipeline.services import Services
 from paceline.store.jobs import parked
-from paceline.store.jobs.intake import BATCH, Match, record
+from paceline.store.jobs.insert import BATCH, Match, record
 from paceline.store.jobs.parked import Parked
 from paceline.store.jobs.reports import record_reports, unrecorded
 

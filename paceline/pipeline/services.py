@@ -2,10 +2,10 @@
 
 import threading
 
+from paceline.broker.pubsub import Broker
 from paceline.config.file import Config
 from paceline.config.settings import Settings
-from paceline.pipeline.broker import Broker
-from paceline.store.catalog import Catalog
+from paceline.engine.registry import TargetRegistry
 from paceline.store.database import Database
 from paceline.store.scope import Scope
 
@@ -15,7 +15,7 @@ class Services:
         self.settings = settings
         deployed = settings.load_whole_config()
         self.db = Database(settings.store_url())
-        self.catalog = Catalog(deployed, self.db)
+        self.catalog = TargetRegistry(deployed, self.db)
         self._broker: Broker | None = None
         self._opening = threading.Lock()
 

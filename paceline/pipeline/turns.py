@@ -9,10 +9,10 @@ from typing import Final
 
 from google.api_core import exceptions
 
-from paceline.errors import Unavailable
-from paceline.logs import EventLog
-from paceline.pipeline import topology
-from paceline.pipeline.messages import Envelope
+from paceline.base.errors import Unavailable
+from paceline.base.logs import EventLog
+from paceline.broker import topology
+from paceline.broker.messages import Envelope
 from paceline.pipeline.services import Services
 from paceline.store import health
 from paceline.store.jobs.dispatch import Turn

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from paceline.replies.body import decode_json
 from paceline.replies.echoes import Sent
+from paceline.replies.error_codes import FAIL, Blocked, Meaning
 from paceline.replies.headers import pick_headers
 from paceline.replies.quotas import read_quotas
 from paceline.replies.reply import Outcome, Quota, Reply
@@ -22,7 +23,6 @@ from paceline.replies.verdict import (
     judge_page,
     judge_redirect,
 )
-from paceline.replies.vocabulary import FAIL, Blocked, Meaning
 
 MAX_WAIT_S = 25 * 3600.0
 """Long enough for a daily quota, even on the day the clocks go back."""

@@ -7,12 +7,13 @@ from typing import Annotated, Any, Final, Literal
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
-from paceline.config.tables import Duration, Flag, Invalid, Seconds, Text, Texts, read_table
-from paceline.config.targets import NAME, Target
-from paceline.errors import ConfigError, InputError
+from paceline.base.durations import format_duration
+from paceline.base.errors import ConfigError, InputError
+from paceline.base.names import NAME
+from paceline.base.tables import Duration, Flag, Invalid, Seconds, Text, Texts, read_table
+from paceline.config.targets import Target
 from paceline.jobs import payloads
 from paceline.jobs.submission import NewJob, Submission, prepare
-from paceline.pacing.durations import format_duration
 from paceline.schedules.cron import looks_like_cron
 from paceline.schedules.rules import ON_DEMAND, Calendar, Own, OwnTiming, Rule, Untimed, check_zone
 from paceline.schedules.when import Every, When, joined, read_rule, to_rule

@@ -7,8 +7,8 @@ from typing import Final
 
 from cronsim import CronSim, CronSimError
 
-from paceline.errors import ConfigError
-from paceline.pacing.durations import parse_duration
+from paceline.base.durations import parse_duration
+from paceline.base.errors import ConfigError
 from paceline.schedules.rules import AT_BOOT, LAST_YEAR, Calendar, Interval, Rule, check_zone
 
 LONGEST_INTERVAL_S: Final = 3660 * 86400

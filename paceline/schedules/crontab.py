@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 from msgspec import Struct
 
-from paceline.errors import ConfigError
+from paceline.base.errors import ConfigError
 from paceline.schedules.config import Schedule
 from paceline.schedules.rules import AT_BOOT, Calendar, Interval, Rule
 

@@ -3,7 +3,7 @@
 import math
 from typing import Final
 
-from paceline.pacing.durations import format_duration
+from paceline.base.durations import format_duration
 from paceline.schedules.catch_up import MAX_CATCH_UP, MAX_COUNTED, STALL_S, overdue
 from paceline.schedules.firings import Firing, FiringState, Reason
 from paceline.schedules.rules import TimingFailed

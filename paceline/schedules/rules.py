@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 from msgspec import Struct
 
-from paceline.errors import ConfigError
+from paceline.base.errors import ConfigError
 
 LAST_YEAR: Final = 2199
 _SECOND: Final = timedelta(seconds=1)

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from paceline.errors import ConfigError
+from paceline.base.errors import ConfigError
 from paceline.schedules.cron import looks_like_cron, read_cron, read_year_first, split_zone
 from paceline.schedules.rules import Calendar, Own, OwnTiming, Rule, check_zone, instants
 from paceline.schedules.words import read_words

@@ -6,7 +6,7 @@ from collections import defaultdict
 from datetime import time
 from typing import Final
 
-from paceline.errors import ConfigError
+from paceline.base.errors import ConfigError
 from paceline.schedules.cron import whole_seconds
 from paceline.schedules.rules import AT_BOOT, LAST_YEAR, Calendar, Interval, Rule
 

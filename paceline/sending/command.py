@@ -9,7 +9,7 @@ from typing import Any, Final
 
 import msgspec
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.files.options import STANDARD_STREAM
 from paceline.sending.destination import split_header, target_name
 from paceline.sending.options import Options

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from typing import Final, NamedTuple, Protocol
 
-from paceline.errors import Unavailable
+from paceline.base.errors import Unavailable
 from paceline.operations import runs
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
-from paceline.operations.site import Site
 from paceline.sending.spool import Spool
 from paceline.sending.trial import Trial
 from paceline.store.runs.ownership import ATTEND_EVERY_S, Run
@@ -41,7 +41,7 @@ class Delivery:
         self._backend = backend
         self._spool = spool
         self._private = private
-        self._local = isinstance(backend, Site)
+        self._local = isinstance(backend, LocalBackend)
         self.run = runs.attend(backend, run.id, private)
         self._since = self.run.seen_at or 0.0
         self._before = self.run.counts

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
+from paceline.base.errors import ConfigError, InputError
 from paceline.calls.http.action import HttpAction
 from paceline.config.file import Config
 from paceline.config.settings import Settings
 from paceline.config.targets import Target
-from paceline.errors import ConfigError, InputError
 from paceline.jobs.payloads import short_hash
 from paceline.pacing.policy import kept_limits, parse_limits
 from paceline.sending.options import Options

@@ -11,18 +11,18 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from paceline.base.errors import InputError
 from paceline.calls.templates import OMIT
-from paceline.errors import InputError
 from paceline.files.options import Fields, Records
 from paceline.jobs import payloads
 from paceline.jobs.submission import NewJob, Submission, prepare
 from paceline.operations import runs
+from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
-from paceline.operations.site import Site
+from paceline.operations.profile import Profile
 from paceline.pacing import Cost
 from paceline.sending.options import Options
-from paceline.sending.profile import Profile
-from paceline.store.jobs.intake import BATCH
+from paceline.store.jobs.insert import BATCH
 from paceline.store.runs.matching import Comparison, Marks, Row
 
 _BATCH_BYTES: Final = 4_000_000
@@ -43,7 +43,7 @@ class Spool:
         self.keys: Counter[str] = Counter()
         self.mean_cost = Cost()
         self._backend = backend
-        self._target = backend.target(profile.name) if isinstance(backend, Site) else None
+        self._target = backend.target(profile.name) if isinstance(backend, LocalBackend) else None
         self._profile = profile
         self._options = options
         self._content = hashlib.blake2b(digest_size=12)

@@ -28,8 +28,8 @@ def within_budget(sizes: Sequence[int]) -> int:
 class _Bulk(ABC):
     def __init__(self, table: Table, columns: Sequence[str]) -> None:
         self._table = table
-        self._columns = columns
-        kinds = (table.c[name].type for name in columns)
+        self._columns = [table.c[key].name for key in columns]
+        self._kinds = kinds = [table.c[key].type for key in columns]
         self._blob = next(
             (n for n, kind in enumerate(kinds) if isinstance(kind, LargeBinary)), None
         )
@@ -58,8 +58,7 @@ class _Bulk(ABC):
         from sqlalchemy.dialects.postgresql import base
 
         values = []
-        for index, name in enumerate(self._columns):
-            kind = self._table.c[name].type
+        for index, kind in enumerate(self._kinds):
             if isinstance(kind, LargeBinary):
                 values.append(f"decode(given ->> {index}, 'base64')")
             else:

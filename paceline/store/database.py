@@ -22,8 +22,8 @@ from sqlalchemy import (
     text,
 )
 
-from paceline.errors import ConfigError, Unavailable
-from paceline.forks import PerProcess, before_fork, no_fork
+from paceline.base.errors import ConfigError, Unavailable
+from paceline.base.forks import PerProcess, before_fork, no_fork
 from paceline.store import migrations
 from paceline.store.writers import Writers
 

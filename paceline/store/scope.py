@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 from sqlalchemy import ColumnElement, and_
 
-from paceline.store.jobs.changes import Queue
+from paceline.store.jobs.unit_of_work import Queue
 from paceline.store.schema.jobs import queues
 
 

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import bindparam, delete, insert, select
 
-from paceline.access import Access
-from paceline.errors import InputError, NotFound
+from paceline.base.access import Access
+from paceline.base.errors import InputError, NotFound
 from paceline.store.database import Transaction
 from paceline.store.schema.tokens import sign_in_links, tokens
 

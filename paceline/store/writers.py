@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Final
 
-from paceline.errors import Unavailable
+from paceline.base.errors import Unavailable
 
 _NEXT, _WRITING = 0, 1
 """A byte of the lock file each. Whoever is next holds the first until it has the second."""

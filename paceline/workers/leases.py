@@ -10,8 +10,9 @@ import time
 from collections.abc import Callable
 from typing import Final
 
-from paceline.errors import Unavailable
-from paceline.jobs.claims import LEASE_S, Exchange, Grant
+from paceline.base.errors import Unavailable
+from paceline.base.timings import LEASE_S
+from paceline.jobs.claims import ClaimRequest, ClaimResponse
 
 _STUCK_AFTER_S: Final = LEASE_S / 10
 _RENEW_EVERY_S: Final = LEASE_S / 4
@@ -27,7 +28,9 @@ class LeaseKeeper:
     """
 
     def __init__(
-        self, exchange: Callable[[Exchange], Grant], renew: Callable[[str, Leases], None]
+        self,
+        exchange: Callable[[ClaimRequest], ClaimResponse],
+        renew: Callable[[str, Leases], None],
     ) -> None:
         """`renew` needs a connection of its own, with a timeout well under a lease."""
         self._exchange = exchange
@@ -36,7 +39,7 @@ class LeaseKeeper:
         self._lane_of: dict[tuple[int, str], str] = {}
         self._asked_at = math.inf
 
-    def exchange(self, request: Exchange) -> Grant:
+    def exchange(self, request: ClaimRequest) -> ClaimResponse:
         ended = [(report.job, report.token) for report in request.reports]
         self._asked_at = time.monotonic()
         try:

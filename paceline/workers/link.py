@@ -4,16 +4,16 @@ import threading
 from contextlib import closing, suppress
 from typing import Any, Final
 
-from paceline.access import Access, Role
+from paceline.base.access import Access, Role
+from paceline.base.errors import NotFound, Unavailable
+from paceline.base.timings import LEASE_S
 from paceline.config.settings import Settings
-from paceline.errors import NotFound, Unavailable
-from paceline.jobs.claims import LEASE_S
-from paceline.local import running
+from paceline.jobs.membership import local_token_name
+from paceline.operations import running
+from paceline.operations.http_backend import HttpBackend
 from paceline.operations.operation import Backend, Operation
-from paceline.operations.remote import Remote
 from paceline.store import tokens
 from paceline.store.database import Database
-from paceline.workers.roster import local_token_name
 
 _TIMEOUT_S: Final = 2 * LEASE_S
 """For requests that claim or report. They may be large, and may wait for the store's locks."""
@@ -52,7 +52,7 @@ class LocalLink:
         self._settings = settings
         self._token = token
         self._timeout_s = timeout_s
-        self._remote: Remote | None = None
+        self._remote: HttpBackend | None = None
 
     def perform(
         self, operation: Operation[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -68,13 +68,13 @@ class LocalLink:
         if self._remote:
             self._remote.close()
 
-    def _find(self) -> Remote:
+    def _find(self) -> HttpBackend:
         if (up := running.find(self._settings.folder)) is None:
             raise Unavailable(
                 f"`paceline up` is not running in {self._settings.folder}; start it, "
                 "or set PACELINE_URL and PACELINE_TOKEN for a deployment"
             )
-        self._remote = remote = Remote(up.url, self._token.get(), self._timeout_s)
+        self._remote = remote = HttpBackend(up.url, self._token.get(), self._timeout_s)
         return remote
 
 
@@ -82,6 +82,6 @@ def links(settings: Settings, group: str, worker: str) -> list[Backend]:
     """Two links that share no connection: a patient one, and one that gives up quickly."""
     timeouts = _TIMEOUT_S, _QUICK_TIMEOUT_S
     if settings.service_url:
-        return [Remote(settings.service_url, settings.token, each) for each in timeouts]
+        return [HttpBackend(settings.service_url, settings.token, each) for each in timeouts]
     token = LocalToken(settings, group, worker)
     return [LocalLink(settings, token, each) for each in timeouts]

@@ -5,12 +5,12 @@ from typing import Final
 
 import msgspec
 
+from paceline.base.errors import ConfigError, Unavailable
+from paceline.broker import topology
+from paceline.broker.messages import Envelope
+from paceline.broker.pubsub import Broker
 from paceline.config.settings import LOCAL_PROJECT, Settings
-from paceline.errors import ConfigError, Unavailable
 from paceline.operations.workers import Standing
-from paceline.pipeline import topology
-from paceline.pipeline.broker import Broker
-from paceline.pipeline.messages import Envelope
 from paceline.pipeline.turns import how_to_create, is_missing
 
 _PULL_S: Final = 10.0

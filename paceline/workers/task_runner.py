@@ -3,9 +3,10 @@
 import time
 from typing import Any, Final
 
-from paceline.jobs.claims import LEASE_S, Report
-from paceline.runner.flight import Flight
-from paceline.runner.runner import Runner
+from paceline.base.timings import LEASE_S
+from paceline.engine.in_flight import InFlightCall
+from paceline.engine.runner import Runner
+from paceline.jobs.claims import Report
 
 _THREADS_PER_SLOT: Final = 2
 """As many as Runner gives its pool."""
@@ -25,7 +26,7 @@ class TaskRunner(Runner):
         self.threads = _THREADS_PER_SLOT * self.slots
         self._overdue_at: dict[int, float] = {}
 
-    def fly(self, flight: Flight) -> Report:
+    def fly(self, flight: InFlightCall) -> Report:
         self._overdue_at[id(flight)] = flight.overdue_at
         try:
             return super().fly(flight)

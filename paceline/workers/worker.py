@@ -11,20 +11,20 @@ from typing import Final, Self
 
 from msgspec.structs import replace
 
-from paceline import open_files
+from paceline.base import open_files
+from paceline.base.errors import ConfigError, NotFound, PacelineError, Unavailable
+from paceline.base.forks import reset_in_child
+from paceline.base.logs import EventLog
 from paceline.config.file import FILE_NAME
 from paceline.config.settings import Settings
 from paceline.config.targets import Target
-from paceline.errors import ConfigError, NotFound, PacelineError, Unavailable
-from paceline.forks import reset_in_child
-from paceline.logs import EventLog
+from paceline.jobs.membership import GRACE_S, HEARTBEAT_S, MAX_SLOTS, SLOTS
 from paceline.operations import workers
-from paceline.workers.courier import Courier
+from paceline.workers.claim_client import ClaimClient
 from paceline.workers.leases import LeaseKeeper, Leases
 from paceline.workers.link import links
-from paceline.workers.repertoire import Source, load_repertoire
-from paceline.workers.roster import GRACE_S, HEARTBEAT_S, MAX_SLOTS, SLOTS
 from paceline.workers.subscription import Subscription
+from paceline.workers.task_registry import Source, load_tasks
 from paceline.workers.task_runner import TaskRunner
 
 _GOODBYE_S: Final = 1.5
@@ -57,7 +57,7 @@ class Worker:
             raise ConfigError(f"slots needs to be from 1 to {MAX_SLOTS}; it is {slots}")
         found = Settings.from_env(folder=None if folder is None else Path(folder))
         settings = replace(found, service_url=url or found.service_url, token=token or found.token)
-        targets, self._manifest = load_repertoire(group, tasks, settings)
+        targets, self._manifest = load_tasks(group, tasks, settings)
         self._set_up(settings, group, targets, slots)
         reset_in_child(self, lambda copy: copy._set_up(settings, group, targets, slots))
 
@@ -65,7 +65,9 @@ class Worker:
         self, settings: Settings, group: str, targets: Mapping[str, Target], slots: int
     ) -> None:
         """Makes this a new worker that has not started. Also runs in every forked child."""
-        self._leases = LeaseKeeper(lambda request: self._courier.exchange(request), self._renew)
+        self._leases = LeaseKeeper(
+            lambda request: self._claim_client.exchange(request), self._renew
+        )
         self._runner = TaskRunner(
             targets,
             self._leases.exchange,
@@ -74,7 +76,7 @@ class Worker:
         )
         self.group, self.name, self.tasks = group, self._runner.name, sorted(targets)
         self._service, self._quick_service = links(settings, group, self.name)
-        self._courier: Courier = Courier(self._service, group, self.name, targets)
+        self._claim_client: ClaimClient = ClaimClient(self._service, group, self.name, targets)
         self._subscription = Subscription(settings, group)
         self._registered = False
         self._reporting = threading.Lock()
@@ -153,7 +155,7 @@ class Worker:
             if self._stopped.is_set():
                 return 0.0
             standing = self._report()
-        self._courier.has_peers = standing.live_workers > 1
+        self._claim_client.has_peers = standing.live_workers > 1
         self._subscription.follow(standing)
         if standing.due_lanes is None:
             return HEARTBEAT_S
@@ -188,13 +190,13 @@ class Worker:
         # The pull may have begun while there was still room.
         if self._is_full or self._stopping.is_set():
             for lane in lanes[:_MOST_PASSED_ON]:
-                self._courier.pass_on(lane)
+                self._claim_client.pass_on(lane)
         self._attend(lanes)
         return _DEFER_S * (1 + self._runner.in_flight) / (1 + self._runner.slots)
 
     def _attend(self, lanes: list[str]) -> None:
         if lanes and not self._stopping.is_set():
-            self._courier.note_turns(lanes)
+            self._claim_client.note_turns(lanes)
             shift = lanes, math.inf, math.inf
             threading.Thread(target=self._runner.attend, args=shift, daemon=True).start()
 

@@ -11,8 +11,8 @@ from contextlib import ExitStack, suppress
 import yaml
 
 from benchmarks.harness import free_port, is_listening
+from paceline.broker.pubsub import Broker
 from paceline.emulator import Emulator
-from paceline.pipeline.broker import Broker
 from tests.deploy.cloud import PROJECT
 from tests.support.api import Api
 from tests.support.waiting import wait_until

@@ -2,7 +2,8 @@ import shlex
 
 import yaml
 
-from paceline.pipeline import topology
+from paceline.base import timings
+from paceline.broker import topology
 from paceline.store.database import POOL_SIZE
 from tests.deploy.cloud import API_TOKEN, PROJECT, REGION, ROOT, Cloud, account
 from tests.deploy.gcloud_stand_in import NUMBER, parse
@@ -22,7 +23,7 @@ def test_pubsub_is_the_topology_that_the_code_expects(first_run):
 
     jobs = subscriptions[topology.JOBS]
     function = first_run.state["run services"]["paceline-function"]
-    assert int(jobs["ack-deadline"]) > int(function["timeout"]) == topology.FUNCTION_TIMEOUT_S
+    assert int(jobs["ack-deadline"]) > int(function["timeout"]) == timings.FUNCTION_TIMEOUT_S
     assert jobs["dead-letter-topic"] == topology.DEAD_LETTERS
     assert (jobs["min-retry-delay"], jobs["max-delivery-attempts"]) == ("10s", "5")
     assert jobs["push-endpoint"] == f"https://paceline-function-{NUMBER}.{REGION}.run.app/"

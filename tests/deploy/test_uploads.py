@@ -10,8 +10,8 @@ import pytest
 import requests
 import yaml
 
-from paceline.pipeline import topology
-from paceline.pipeline.messages import Message
+from paceline.broker import topology
+from paceline.broker.messages import Message
 from tests.deploy.cloud import API_TOKEN
 from tests.deploy.runtime import Runtime, kill
 from tests.deploy.upgrade import NEW_COLUMN, deployed_in_order, flowing, next_release

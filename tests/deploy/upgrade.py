@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from paceline.pipeline import topology
-from paceline.pipeline.messages import Message
+from paceline.broker import topology
+from paceline.broker.messages import Message
 from tests.deploy.gcloud_stand_in import parse
 
 NEW_COLUMN = "added_by_the_next_release"

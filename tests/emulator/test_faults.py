@@ -5,8 +5,8 @@ from contextlib import contextmanager
 import pytest
 from google.api_core.exceptions import ServiceUnavailable
 
+from paceline.base.errors import ConfigError
 from paceline.emulator import Emulator, Faults
-from paceline.errors import ConfigError
 from tests.emulator.support import PubSub, bodies
 
 

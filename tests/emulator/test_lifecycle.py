@@ -10,10 +10,10 @@ from contextlib import contextmanager, suppress
 import pytest
 from google.api_core.exceptions import GoogleAPICallError, NotFound
 
+from paceline.base.errors import Unavailable
 from paceline.emulator import Emulator
 from paceline.emulator.journal import Journal
 from paceline.emulator.refusal import Refusal
-from paceline.errors import Unavailable
 from tests.emulator.support import PATIENCE_S, PubSub, bodies
 
 COMMAND = [sys.executable, "-m", "paceline.emulator"]

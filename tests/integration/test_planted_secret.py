@@ -6,9 +6,9 @@ import msgspec
 from google import pubsub_v1
 
 from benchmarks.harness import free_port
-from paceline.local import running
-from paceline.pipeline import topology
-from paceline.pipeline.messages import Envelope, Message
+from paceline.broker import topology
+from paceline.broker.messages import Envelope, Message
+from paceline.operations import running
 from paceline.store.database import Database
 from paceline.store.schema import metadata
 from tests.support.waiting import wait_until

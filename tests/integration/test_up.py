@@ -10,10 +10,10 @@ import pytest
 import requests
 
 import paceline
-from paceline.local import running
+from paceline.broker import topology
+from paceline.broker.messages import Message
+from paceline.operations import running
 from paceline.operations.jobs import list_causes
-from paceline.pipeline import topology
-from paceline.pipeline.messages import Message
 from paceline.store.jobs.views import JobFilter
 from tests.support.project import TOKEN
 from tests.support.waiting import wait_until

@@ -7,9 +7,9 @@ from unittest import mock
 
 import pytest
 
+from paceline.client.schedules import Schedules
 from paceline.config.file import parse_config
-from paceline.schedules.client import Schedules
-from paceline.schedules.duty import Ticker
+from paceline.engine.schedules import Ticker
 from paceline.store.schedules import definitions
 from paceline.store.schedules.firing import Firer
 from tests.store.conftest import Store

@@ -4,10 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from paceline import ConfigError, InputError, NotFound, every
-from paceline.access import Access, Role
-from paceline.errors import Forbidden
+from paceline.base.access import Access, Role
+from paceline.base.errors import Forbidden
+from paceline.client.schedules import Schedules
 from paceline.operations.schedules import tick_schedule
-from paceline.schedules.client import Schedules
 from paceline.store.database import Database
 from paceline.store.schedules import definitions
 from paceline.store.schedules.firing import Firer

@@ -4,7 +4,7 @@ import shutil
 from datetime import datetime
 from pathlib import Path
 
-from paceline.schedules.client import Schedules
+from paceline.client.schedules import Schedules
 from tests.support.project import TOKEN
 from tests.support.waiting import wait_until
 

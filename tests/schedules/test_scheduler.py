@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 import paceline
-from paceline.schedules import program
+from paceline.scheduler import program
 from tests.support.waiting import wait_until
 
 

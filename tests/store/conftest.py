@@ -5,16 +5,16 @@ import pytest
 from msgspec import Raw
 
 from paceline.config.file import parse_config
+from paceline.engine.registry import TargetRegistry
 from paceline.jobs import payloads
-from paceline.jobs.claims import Exchange, Report, Result
+from paceline.jobs.claims import ClaimRequest, Report, Result
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, lanes
-from paceline.operations.site import Site
+from paceline.operations.local_backend import LocalBackend
 from paceline.replies import read_reply
-from paceline.store.catalog import Catalog
 from paceline.store.database import Database
-from paceline.store.jobs.dispatch import Dispatch, lapse_leases
-from paceline.store.jobs.exchange import exchange
+from paceline.store.jobs.claim import exchange
+from paceline.store.jobs.dispatch import Dispatch, expire_leases
 from paceline.store.scope import Scope
 
 
@@ -31,7 +31,7 @@ class Store:
         text = f'[targets.api]\nurl = "http://127.0.0.1/"\n{settings}\n{more}'
         self.config = parse_config(tomllib.loads(text))
         self.scope = Scope(frozenset(self.config.targets))
-        self.site = Site(self.db, Catalog(self.config, self.db), lambda: None)
+        self.site = LocalBackend(self.db, TargetRegistry(self.config, self.db), lambda: None)
 
     def submit(self, *ids, target="api", payload=None, **fields):
         batch = [
@@ -42,7 +42,7 @@ class Store:
 
     def exchange(self, lane="api", *, reports=(), renew=(), slots=0, scope=None):
         leases = tuple((claim.job, claim.token) for claim in renew)
-        request = Exchange(lane, "test", tuple(reports), leases, slots)
+        request = ClaimRequest(lane, "test", tuple(reports), leases, slots)
         return self.db.write(exchange, request, self.config, scope or self.scope, self.rng)
 
     def claim(self, lane="api", slots=100, **options):
@@ -79,7 +79,7 @@ class Store:
         return [turn.lane for turn in self.db.write(Dispatch(self.scope).release, 0)]
 
     def lapse(self):
-        return self.db.write(lapse_leases, self.config, self.rng)
+        return self.db.write(expire_leases, self.config, self.rng)
 
     def job(self, id):
         return jobs.show_job(self.site, id).job

@@ -2,11 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from paceline.errors import InputError
-from paceline.jobs.claims import LEASE_S, UNSTARTED, Report
+from paceline.base.errors import InputError
+from paceline.base.timings import LEASE_S
+from paceline.jobs.claims import UNSTARTED, Report
 from paceline.operations import lanes
 from paceline.store.jobs import dispatch
-from paceline.store.jobs.exchange import TURN_PATIENCE_S
+from paceline.store.jobs.claim import TURN_PATIENCE_S
 from paceline.store.jobs.reports import unrecorded
 from tests.store.conftest import Store
 

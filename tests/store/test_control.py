@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from paceline.errors import InputError, NotFound
+from paceline.base.errors import InputError, NotFound
 from paceline.jobs.lifecycle import State
 from paceline.operations import jobs, lanes
 from paceline.store.jobs.callbacks import create_callbacks

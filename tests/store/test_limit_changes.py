@@ -5,7 +5,7 @@ import random
 import pytest
 from sqlalchemy import select, update
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.operations import lanes
 from paceline.pacing import Limit
 from paceline.store.lanes.lane import Lane

@@ -2,7 +2,7 @@ import pytest
 from sqlalchemy import text
 
 from benchmarks.harness import free_port
-from paceline.errors import ConfigError, Unavailable
+from paceline.base.errors import ConfigError, Unavailable
 from paceline.store.database import Database
 from paceline.store.migrations import MIGRATIONS, Migration, migrate
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from paceline.errors import InputError, NotFound
+from paceline.base.errors import InputError, NotFound
 from paceline.operations import runs
 from paceline.store.jobs.pruning import prune
 from tests.store.test_runs import deliver, rows, send

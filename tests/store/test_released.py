@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from paceline.broker.messages import Message, read
 from paceline.config.file import parse_config
-from paceline.pipeline.messages import Message, read
 from paceline.store.database import Transaction
 from paceline.store.jobs import dispatch
 from tests.store.conftest import Store
@@ -35,7 +35,7 @@ def test_a_store_migrates_to_the_current_schema_with_its_jobs(dump, tmp_path, mo
 
     old.configure('limits = ["3/hour"]')
     old.now += 60
-    old.db.write(dispatch.lapse_leases, old.config, old.rng)
+    old.db.write(dispatch.expire_leases, old.config, old.rng)
     assert old.claim() == ()  # The quota that it had spent is remembered.
     assert old.order() == ["running", "waiting"]
     assert bytes(old.job("dead").response) == b'{"n":1}'

@@ -8,19 +8,19 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
-from paceline.access import Access, Role
+from paceline.base.access import Access, Role
+from paceline.base.errors import Forbidden, InputError, NotFound
 from paceline.cli.results import export
 from paceline.config.file import parse_config
-from paceline.errors import Forbidden, InputError, NotFound
+from paceline.engine.registry import TargetRegistry
 from paceline.files.options import Records
-from paceline.files.results import check_destination, write_results
 from paceline.operations import runs
 from paceline.sending import command
 from paceline.sending.delivery import Delivery
 from paceline.sending.history import History
 from paceline.sending.options import Options
+from paceline.sending.results import check_destination, write_results
 from paceline.sending.spool import Spool
-from paceline.store.catalog import Catalog
 from paceline.store.runs.ownership import RunPlan
 from paceline.store.scope import Scope
 
@@ -243,7 +243,7 @@ def test_a_scoped_token_sees_and_touches_only_its_own_runs(store):
     run = send(store, ["a"])
     config = parse_config(tomllib.loads('targets.api.url = "http://127.0.0.1/"'))
     site = replace(
-        store.site, catalog=Catalog(config, store.db), access=Access(Role.ADMIN, ("other",))
+        store.site, catalog=TargetRegistry(config, store.db), access=Access(Role.ADMIN, ("other",))
     )
     assert runs.list_runs(site) == []
     by_run = ("attend", "retry_failed", "cancel_run", "has_ended", "results", "tally", "summarise")

@@ -5,14 +5,14 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from paceline.broker.messages import Message
 from paceline.files.options import Records
 from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.operations import jobs, runs
-from paceline.pipeline.messages import Message
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.views import JobFilter
 from paceline.store.scope import Scope
-from tests.faults.test_store_faults import ingest
+from tests.store.test_faults import ingest
 from tests.store.test_runs import deliver, history, rows, send
 
 HOOK = '[targets.hook]\nurl = "http://127.0.0.1/"\n'

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from paceline.errors import Unavailable
+from paceline.base.errors import Unavailable
 from paceline.store import writers
 from tests.support.waiting import wait_until
 

@@ -11,8 +11,8 @@ from unittest import mock
 
 import paceline
 from benchmarks.harness import free_port, is_listening
-from paceline.local import running
-from paceline.pipeline.broker import Broker
+from paceline.broker.pubsub import Broker
+from paceline.operations import running
 from tests.support.waiting import wait_until
 
 TOKEN = "token-for-the-tests"

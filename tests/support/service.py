@@ -8,13 +8,13 @@ from random import Random
 from werkzeug.serving import make_server
 
 from cron_service.app import create_app
-from paceline.access import Access, Role
+from paceline.base.access import Access, Role
 from paceline.config.settings import Settings
-from paceline.jobs.claims import Exchange, Report, Result
+from paceline.jobs.claims import ClaimRequest, Report, Result
 from paceline.pipeline.services import Services
 from paceline.replies import read_reply
 from paceline.store import tokens
-from paceline.store.jobs.exchange import exchange
+from paceline.store.jobs.claim import exchange
 from tests.support.project import TOKEN
 
 CONFIG = """
@@ -58,11 +58,11 @@ class Service:
     def answer(self, lane, status, body=b"{}"):
         """Plays the function for a lane's next job."""
         rest = (self.services.config, self.services.scope, Random(1))
-        grant = self.db.write(exchange, Exchange(lane, "test", (), (), 1), *rest)
+        grant = self.db.write(exchange, ClaimRequest(lane, "test", (), (), 1), *rest)
         [claim] = grant.claims
         result = Result(read_reply(status, {}, body, now=grant.now), status, body)
         report = Report(claim.job, claim.token, result, grant.now, grant.now)
-        self.db.write(exchange, Exchange(lane, "test", (report,), (), 0), *rest)
+        self.db.write(exchange, ClaimRequest(lane, "test", (report,), (), 0), *rest)
 
     def browser(self, token=TOKEN):
         """Signed in. Its forms need `csrf`."""

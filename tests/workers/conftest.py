@@ -5,18 +5,18 @@ import pytest
 from msgspec import Raw
 from msgspec.structs import replace
 
-from paceline.access import Access, Role
-from paceline.alerts.sentry import Sentry
+from paceline.base.access import Access, Role
 from paceline.config.file import parse_config
+from paceline.config.manifest import Manifest
+from paceline.engine.alerts import AlertMonitor
+from paceline.engine.registry import TargetRegistry
 from paceline.jobs.claims import Report, Result
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, schedules, workers
-from paceline.operations.site import Site
+from paceline.operations.local_backend import LocalBackend
 from paceline.replies import Outcome, Reply
-from paceline.store.catalog import Catalog
 from paceline.store.database import Database
 from paceline.store.jobs.views import JobFilter
-from paceline.workers.manifest import Manifest
 
 FILE = """
 alerts.target = "pager"
@@ -34,8 +34,8 @@ class Service:
         self.deploy()
 
     def deploy(self, more=""):
-        self.catalog = Catalog(parse_config(tomllib.loads(FILE + more)), self.db)
-        self.site = Site(self.db, self.catalog, lambda: None)
+        self.catalog = TargetRegistry(parse_config(tomllib.loads(FILE + more)), self.db)
+        self.site = LocalBackend(self.db, self.catalog, lambda: None)
 
     def holder(self, group):
         return replace(self.site, access=Access(Role.SUBMITTER, groups=(group,)))
@@ -76,7 +76,7 @@ class Service:
         self.now += after_s
         for worker in alive:
             self.beat(worker)
-        Sentry(self.db, self.catalog).look(in_contact_s)
+        AlertMonitor(self.db, self.catalog).look(in_contact_s)
 
     @property
     def config(self):

@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from paceline.alerts.notices import MOST_OF_A_KIND, Alert, Kind, changes
-from paceline.errors import NotFound
+from paceline.base.errors import NotFound
+from paceline.engine.schedules import Firings
+from paceline.jobs.alerts import MOST_OF_A_KIND, Alert, Kind, changes
 from paceline.operations import schedules, workers
 from paceline.pipeline import duties
 from paceline.replies import Outcome
-from paceline.schedules.duty import Firings
 
 
 def pair(kind):

@@ -5,17 +5,17 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from paceline.base.errors import InputError, Unavailable
 from paceline.calls.action import MAX_REPLY_BYTES
-from paceline.errors import InputError, Unavailable
-from paceline.jobs.claims import Claim, Exchange, Grant
+from paceline.jobs.claims import Claim, ClaimRequest, ClaimResponse
+from paceline.jobs.membership import MAX_SLOTS
 from paceline.jobs.payloads import MAX_PAYLOAD_BYTES
 from paceline.jobs.submission import MAX_NAME_LENGTH
 from paceline.operations import jobs, lanes
 from paceline.replies import MAX_WAIT_S, Outcome, Quota
 from paceline.store.bulk import BUDGET_BYTES
-from paceline.store.jobs.dispatch import lapse_leases
-from paceline.workers.courier import Courier
-from paceline.workers.roster import MAX_SLOTS
+from paceline.store.jobs.dispatch import expire_leases
+from paceline.workers.claim_client import ClaimClient
 from paceline.workers.share import Share
 
 
@@ -24,7 +24,7 @@ def test_a_worker_that_was_only_frozen_cannot_overwrite_the_newer_result(service
     service.submit("job")
     (stale,) = service.work("frozen", slots=1).claims
     service.now += 11
-    service.db.write(lapse_leases, service.catalog.config, Random(1))
+    service.db.write(expire_leases, service.catalog.config, Random(1))
     service.run_one(Outcome.SUCCESS, "other")
     assert service.work("frozen", renew=((stale.job, stale.token),)).stop == (stale.job,)
     service.work("frozen", reports=(service.report(stale, Outcome.FAIL),))
@@ -47,7 +47,7 @@ def test_a_limit_holds_over_the_whole_group(service):
 def test_the_largest_grant_fits_in_a_response_of_app_engine():
     longest = "\U0001f600" * MAX_NAME_LENGTH
     claim = Claim(2**63, "t" * 16, longest, "t" * 100, longest, b"", "k" * 64, 1000, "d" * 25)
-    without_payloads = len(msgspec.json.encode(Grant(0.0, (claim,) * MAX_SLOTS)))
+    without_payloads = len(msgspec.json.encode(ClaimResponse(0.0, (claim,) * MAX_SLOTS)))
     in_base64 = (BUDGET_BYTES + MAX_PAYLOAD_BYTES) * 4 / 3
     assert without_payloads + in_base64 < 32 * 2**20
 
@@ -104,9 +104,9 @@ def test_outcomes_stay_with_the_runner_until_the_service_has_them(service):
 
     service.register("a")
     service.submit("job")
-    courier = Courier(link := Flaky(), "billing", "a", ["invoice"])
-    (claim,) = courier.exchange(Exchange("invoice", slots=1)).claims
-    request = Exchange("invoice", reports=(service.report(claim, Outcome.RETRY),))
+    courier = ClaimClient(link := Flaky(), "billing", "a", ["invoice"])
+    (claim,) = courier.exchange(ClaimRequest("invoice", slots=1)).claims
+    request = ClaimRequest("invoice", reports=(service.report(claim, Outcome.RETRY),))
     link.down = True
     with pytest.raises(Unavailable):
         courier.exchange(request)

@@ -12,13 +12,13 @@ from click.testing import CliRunner
 
 import paceline
 from cron_service.app import create_app
+from paceline.base.timings import LEASE_S
 from paceline.cli import main
 from paceline.config.settings import Settings
-from paceline.jobs.claims import LEASE_S
+from paceline.jobs.membership import LOST_AFTER_S
 from paceline.operations import workers
 from paceline.pipeline.services import Services
-from paceline.store.jobs.dispatch import lapse_leases
-from paceline.workers.roster import LOST_AFTER_S
+from paceline.store.jobs.dispatch import expire_leases
 from tests.support.project import TOKEN
 from tests.support.waiting import wait_until
 
@@ -118,7 +118,7 @@ def test_a_frozen_worker_that_wakes_and_renews_is_listed(
     service.submit("job")
     (claim,) = service.work("frozen", slots=1).claims
     service.now += LEASE_S + 1
-    service.db.write(lapse_leases, service.config, Random(1))
+    service.db.write(expire_leases, service.config, Random(1))
     assert service.work("frozen", renew=((claim.job, claim.token),)).stop == ()
 
     (group,) = workers.list_groups(service.site)

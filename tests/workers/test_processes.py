@@ -4,9 +4,9 @@ import pytest
 
 import paceline
 from benchmarks.workers.run import fault_run
+from paceline.broker import topology
 from paceline.config.settings import Settings
 from paceline.emulator import Emulator
-from paceline.pipeline import topology
 from paceline.pipeline.services import Services
 from paceline.pipeline.turns import TurnPublisher
 from paceline.store.jobs.dispatch import Turn

@@ -2,10 +2,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from paceline.errors import InputError, NotFound
+from paceline.base.errors import InputError, NotFound
+from paceline.engine.registry import TargetRegistry
 from paceline.operations import schedules, workers
 from paceline.replies import Outcome
-from paceline.store.catalog import Catalog
 
 
 def test_ten_workers_starting_together_create_each_schedule_once(service):
@@ -18,7 +18,7 @@ def test_ten_workers_starting_together_create_each_schedule_once(service):
 
 
 def test_another_instance_finds_a_new_task_and_keeps_its_config_otherwise(service):
-    other = Catalog(service.catalog.deployed, service.db)
+    other = TargetRegistry(service.catalog.deployed, service.db)
     assert list(other.config.targets) == ["pager"]
     service.register("a")
     assert other.target("invoice").group == "billing"

@@ -3,8 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
-from paceline.access import Access, Role
-from paceline.errors import Forbidden, InputError
+from paceline.base.access import Access, Role
+from paceline.base.errors import Forbidden, InputError
 from paceline.operations import schedules, workers
 from paceline.replies import Outcome
 from paceline.store.schedules.firing import Firer

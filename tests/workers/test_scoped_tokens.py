@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from cron_service.app import create_app
-from paceline.access import Access, Role
+from paceline.base.access import Access, Role
+from paceline.base.errors import Forbidden
 from paceline.config.settings import Settings
-from paceline.errors import Forbidden
 from paceline.jobs.submission import Submission
 from paceline.operations import runs, schedules, tokens, workers
 from paceline.operations.index import all_operations

@@ -7,11 +7,11 @@ from typing import Annotated, Any, Final, NamedTuple
 
 from msgspec import Meta, Struct, field
 
+from paceline.base.errors import ConfigError
+from paceline.base.tables import Duration, Flag, Invalid, Seconds, Text, TextTable
 from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller
 from paceline.calls.command.arguments import Arguments, fill_text
 from paceline.calls.templates import Part, parse
-from paceline.config.tables import Duration, Flag, Invalid, Seconds, Text, TextTable
-from paceline.errors import ConfigError
 
 Words = Annotated[
     tuple[str, ...], Meta(min_length=1, description='a list such as ["ls", "-l", "{folder}"]')

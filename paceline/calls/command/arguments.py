@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import Any, Final
 
+from paceline.base.errors import ConfigError, InputError
 from paceline.calls.templates import OMIT, Field, Part, Secret, parse
-from paceline.errors import ConfigError, InputError
 from paceline.jobs import payloads
 
 MAX_ARGUMENT_BYTES: Final = 100_000

@@ -8,16 +8,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
+from paceline.base.errors import InputError
 from paceline.calls import secrets
 from paceline.calls.action import Call
 from paceline.calls.command import process
 from paceline.calls.command.action import CommandAction, Invocation
-from paceline.errors import InputError
+from paceline.calls.environment import SENSITIVE, own_variables, secret_values
 from paceline.jobs import payloads
 from paceline.jobs.claims import UNSTARTED, Claim, Result
 from paceline.jobs.submission import MISFIT, printable
 from paceline.replies import Outcome, Reply
-from paceline.tasks.environment import SENSITIVE, own_variables, secret_values
 
 
 class CommandCaller:
@@ -28,7 +28,7 @@ class CommandCaller:
 
     def __call__(self, call: Call) -> Result:
         claim = call.claim
-        wallet = secrets.Wallet(claim.key, self._secrets)
+        wallet = secrets.UsedSecrets(claim.key, self._secrets)
         used = wallet.values
         try:
             payload = payloads.decode(claim.payload)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Final
 
+from paceline.base.errors import ConfigError
+from paceline.base.tables import keys_of, read_table, refuse_unknown
 from paceline.calls.command.action import CommandAction
-from paceline.config.tables import keys_of, read_table, refuse_unknown
-from paceline.errors import ConfigError
 
 REST: Final = "..."
 """Where a template takes the target's own words. Without it, they go last."""

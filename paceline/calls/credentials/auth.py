@@ -7,9 +7,9 @@ from typing import Final, Literal
 
 from msgspec import Struct, field
 
+from paceline.base.errors import ConfigError
 from paceline.calls.http.urls import UrlTemplate
 from paceline.calls.templates import Field, Secret, parse
-from paceline.errors import ConfigError
 
 _HOOK: Final = re.compile(r"[\w.]+:\w+")
 _FIELD: Final = re.compile(r"\{[^\W\d][\w. -]*(:\w+)?\??\}")

@@ -3,17 +3,17 @@
 import os
 from pathlib import Path
 
-from paceline.calls.credentials.passes import Pass
+from paceline.base.errors import ConfigError
+from paceline.base.logs import EventLog
+from paceline.base.modules import import_user_module
+from paceline.calls.credentials.auth_headers import AuthHeaders
 from paceline.calls.credentials.renewal import CredentialError
 from paceline.calls.http.action import HEADER_NAME
-from paceline.config.modules import import_user_module
-from paceline.errors import ConfigError
-from paceline.logs import EventLog
 
 log = EventLog(__name__)
 
 
-def ask_hook(hook: str, key: str) -> tuple[Pass, float | None]:
+def ask_hook(hook: str, key: str) -> tuple[AuthHeaders, float | None]:
     module, _, name = hook.partition(":")
     folder = Path(os.environ.get("PACELINE_FOLDER", ".")).resolve()
     try:
@@ -32,15 +32,15 @@ def ask_hook(hook: str, key: str) -> tuple[Pass, float | None]:
     return _read_answer(hook, answer)
 
 
-def _read_answer(hook: str, answer: object) -> tuple[Pass, float | None]:
+def _read_answer(hook: str, answer: object) -> tuple[AuthHeaders, float | None]:
     value, lifetime_s = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
     if not (lifetime_s is None or (isinstance(lifetime_s, int | float) and lifetime_s > 0)):
         raise CredentialError(f"the hook {hook} needs to give a lifetime in seconds, above 0")
     if isinstance(value, str) and value.strip():
-        return Pass.bearer(value.strip()), lifetime_s
+        return AuthHeaders.bearer(value.strip()), lifetime_s
     if isinstance(value, dict) and value and all(_is_header(*pair) for pair in value.items()):
         headers = {name.title(): text for name, text in value.items()}
-        return Pass(headers, tuple(headers.values())), lifetime_s
+        return AuthHeaders(headers, tuple(headers.values())), lifetime_s
     raise CredentialError(f"the hook {hook} returned neither a token nor a dict of headers")
 
 

@@ -3,7 +3,7 @@
 import re
 from typing import Final
 
-from paceline.errors import ConfigError, InputError
+from paceline.base.errors import ConfigError, InputError
 
 MANAGED: Final = "secret:"
 _DNS_LABEL: Final = re.compile(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?")

@@ -8,10 +8,10 @@ import requests
 from authlib.integrations.requests_client import OAuth2Session
 
 from paceline.calls.credentials.auth import Auth, fill
-from paceline.calls.credentials.passes import Pass
+from paceline.calls.credentials.auth_headers import AuthHeaders
 from paceline.calls.credentials.refresh_token import RefreshToken
 from paceline.calls.credentials.renewal import FETCH_TIMEOUT_S, CredentialError
-from paceline.calls.secrets import Wallet, mask
+from paceline.calls.secrets import UsedSecrets, mask
 
 _ERROR_CODE: Final = re.compile(r"[a-z_]{1,40}")
 
@@ -24,8 +24,8 @@ class OAuthGrant:
         self._key = key
         self._refresh = RefreshToken(auth.refresh_token, key) if auth.refresh_token else None
 
-    def fetch(self) -> tuple[Pass, float | None]:
-        wallet = Wallet(self._key)
+    def fetch(self) -> tuple[AuthHeaders, float | None]:
+        wallet = UsedSecrets(self._key)
         try:
             token = self._request(wallet)
         except requests.exceptions.SSLError:
@@ -33,10 +33,10 @@ class OAuthGrant:
         except OSError:
             raise CredentialError("the token endpoint cannot be reached") from None
         wallet.accept()
-        granted = Pass.bearer(token["access_token"])
+        granted = AuthHeaders.bearer(token["access_token"])
         return granted._replace(secrets=(*granted.secrets, *wallet.values)), _lifetime_s(token)
 
-    def _request(self, wallet: Wallet) -> dict[str, Any]:
+    def _request(self, wallet: UsedSecrets) -> dict[str, Any]:
         def text(template: str) -> str:
             return fill(template, self._key, wallet.resolve)
 
@@ -63,7 +63,7 @@ class OAuthGrant:
                     self._refresh.replace(successor)
         return token
 
-    def _checked(self, wallet: Wallet, reply: requests.Response) -> requests.Response:
+    def _checked(self, wallet: UsedSecrets, reply: requests.Response) -> requests.Response:
         """Authlib's errors quote the endpoint's own words, which may quote a secret."""
         try:
             answer = dict(reply.json())

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Final
 
+from paceline.base.logs import EventLog
 from paceline.calls.credentials import names, secret_manager
 from paceline.calls.credentials.auth import fill
 from paceline.calls.credentials.renewal import CredentialError, SourceDown
 from paceline.calls.credentials.token_file import TokenFile
-from paceline.calls.secrets import Wallet, stored_as
+from paceline.calls.secrets import UsedSecrets, stored_as
 from paceline.calls.templates import Secret, parse
-from paceline.logs import EventLog
 
 _SAVE_PAUSES_S: Final = (0.2, 1.0)
 
@@ -29,7 +29,7 @@ class RefreshToken:
         self._file: TokenFile | None = None
 
     @contextmanager
-    def current(self, wallet: Wallet) -> Iterator[str]:
+    def current(self, wallet: UsedSecrets) -> Iterator[str]:
         """Spend the token and `replace` it within the block, while the folder's processes wait."""
         if secret := self._secret():
             # Another process may have spent a cached one, and some providers punish a reuse.

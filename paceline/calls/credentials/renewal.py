@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Final, Generic, TypeVar
 
-from paceline.errors import ConfigError
-from paceline.logs import EventLog
+from paceline.base.errors import ConfigError
+from paceline.base.logs import EventLog
 
 T = TypeVar("T")
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from paceline.base.errors import ConfigError
+from paceline.base.state_folder import state_path
 from paceline.calls.credentials.renewal import CredentialError
-from paceline.errors import ConfigError
-from paceline.state_folder import state_path
 
 
 class TokenFile:

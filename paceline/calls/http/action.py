@@ -9,6 +9,8 @@ from urllib.parse import urlencode
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from paceline.base.errors import ConfigError, InputError
+from paceline.base.tables import Duration, Invalid, Seconds, Table, Text, TextTable
 from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller
 from paceline.calls.credentials.auth import NO_FIELDS, Auth, holds_field
 from paceline.calls.credentials.names import label
@@ -16,8 +18,6 @@ from paceline.calls.http import literals
 from paceline.calls.http.urls import UrlTemplate, check_parameter
 from paceline.calls.secrets import MASK, missing
 from paceline.calls.templates import Field, Part, Secret, Shape, parse
-from paceline.config.tables import Duration, Invalid, Seconds, Table, Text, TextTable
-from paceline.errors import ConfigError, InputError
 from paceline.jobs import payloads
 from paceline.replies import Rule
 

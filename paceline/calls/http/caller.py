@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from urllib3 import BaseHTTPResponse, Retry, Timeout
 from urllib3 import exceptions as failures
 
+from paceline.base.errors import InputError
 from paceline.calls import secrets
 from paceline.calls.action import Call
-from paceline.calls.credentials.passes import authorizer
+from paceline.calls.credentials.auth_headers import authorizer
 from paceline.calls.http.action import HttpAction, Request
 from paceline.calls.http.connections import NotConnected
 from paceline.calls.http.pools import route_to
-from paceline.errors import InputError
 from paceline.jobs.claims import UNSTARTED, Result
 from paceline.jobs.submission import MISFIT
 from paceline.replies import Outcome, Reply, read_reply
@@ -43,7 +43,7 @@ class HttpCaller:
 
     def __call__(self, call: Call) -> Result:
         claim = call.claim
-        wallet = secrets.Wallet(claim.key, self._action.written_secrets)
+        wallet = secrets.UsedSecrets(claim.key, self._action.written_secrets)
         try:
             request = self._action.request(claim.payload, claim.key, wallet.resolve)
             if self._authorize:
@@ -126,7 +126,7 @@ def _check_headers(headers: dict[str, str]) -> None:
             raise secrets.CredentialError(f"the secret for {name} is not ASCII text on one line")
 
 
-def _judge_credentials(result: Result, wallet: secrets.Wallet) -> Result:
+def _judge_credentials(result: Result, wallet: secrets.UsedSecrets) -> Result:
     if result.reply.blocked == "credentials":
         if wallet.reject():
             # The job goes back in line, since a second call needs a second permit.

@@ -4,10 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from paceline.base.errors import ConfigError
+from paceline.base.tables import Duration, Seconds
 from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller
-from paceline.config.tables import Duration, Seconds
-from paceline.errors import ConfigError
-from paceline.tasks.definition import Task
+from paceline.calls.python.definition import Task
 
 
 class PythonAction(Struct, frozen=True, kw_only=True):

@@ -9,19 +9,19 @@ from collections.abc import Awaitable
 from concurrent.futures import wait
 from typing import Any, Final
 
+from paceline.base.errors import InputError
+from paceline.base.forks import PerProcess
+from paceline.base.logs import EventLog
 from paceline.calls import secrets
 from paceline.calls.action import MAX_REPLY_BYTES, Call
-from paceline.errors import InputError
-from paceline.forks import PerProcess
+from paceline.calls.environment import secret_values
+from paceline.calls.python.context import CURRENT, JobContext
+from paceline.calls.python.definition import Task
+from paceline.calls.python.signals import PermanentFailure, Throttled
 from paceline.jobs import payloads
 from paceline.jobs.claims import Result
 from paceline.jobs.submission import printable
-from paceline.logs import EventLog
 from paceline.replies import MAX_WAIT_S, Outcome, Reply
-from paceline.tasks.context import CURRENT, JobContext
-from paceline.tasks.definition import Task
-from paceline.tasks.environment import secret_values
-from paceline.tasks.signals import PermanentFailure, Throttled
 
 _SUCCESS: Final = Reply(Outcome.SUCCESS)
 _LOOK_EVERY_S: Final = 0.1

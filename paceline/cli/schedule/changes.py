@@ -9,8 +9,8 @@ import msgspec
 
 from paceline.cli.schedule.shared import in_its_zone, open_schedules
 from paceline.cli.words import echo, echo_json, json_option
+from paceline.client.schedules import Schedules
 from paceline.operations import schedules
-from paceline.schedules.client import Schedules
 from paceline.store.schedules.views import ScheduleView
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
+from paceline.base.errors import ConfigError, NotFound, Unavailable
 from paceline.cli.words import echo
 from paceline.config.settings import Settings
-from paceline.errors import ConfigError, NotFound, Unavailable
 from paceline.schedules import crontab as crontabs
 from paceline.schedules.config import Schedule
 

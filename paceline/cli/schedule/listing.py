@@ -5,7 +5,7 @@ import msgspec
 
 from paceline.cli.schedule.shared import in_its_zone, open_schedules
 from paceline.cli.words import echo, echo_json, echo_table, json_option, one_line
-from paceline.schedules.client import Schedules
+from paceline.client.schedules import Schedules
 from paceline.schedules.firings import ACTIVE
 from paceline.store.schedules.definitions import origin
 from paceline.store.schedules.views import ScheduleView

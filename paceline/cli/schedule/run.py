@@ -10,7 +10,7 @@ from paceline.cli.words import echo, echo_json, json_option
 from paceline.config.settings import Settings
 from paceline.operations import jobs, schedules
 from paceline.operations.operation import Backend
-from paceline.schedules import by_hand
+from paceline.scheduler import by_hand
 from paceline.schedules.firings import ACTIVE, FiringState
 from paceline.store.schedules.views import ScheduleRun
 

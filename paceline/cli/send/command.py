@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import click
 
-from paceline import importing
+from paceline.base import importing
 from paceline.files.options import FORMATS, HIDDEN_ROWS
-from paceline.local import running
 from paceline.local.stack import Stack
+from paceline.operations import running
 from paceline.sending.options import Options
 
 F = TypeVar("F", bound=Callable[..., Any])

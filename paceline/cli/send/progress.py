@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, Self
 
+from paceline.base.durations import format_duration
 from paceline.cli.send.report import LONG_WAIT_S, Report, finish_in, reply_of
 from paceline.cli.words import echo
 from paceline.operations import lanes, runs
 from paceline.operations.operation import Backend
-from paceline.pacing import format_duration
 from paceline.store.lanes.status import LaneStatus
 from paceline.store.runs.ownership import Run
 

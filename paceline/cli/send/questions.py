@@ -6,8 +6,8 @@ from typing import Final
 
 import click
 
+from paceline.base.errors import InputError
 from paceline.cli.words import one_line, plural
-from paceline.errors import InputError
 from paceline.files.options import STANDARD_STREAM
 from paceline.sending.history import Overlap
 from paceline.sending.options import Options

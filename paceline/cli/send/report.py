@@ -5,19 +5,19 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from paceline.base.durations import format_duration
 from paceline.cli.results import export
 from paceline.cli.words import describe_counts, echo, local_time, one_line, plural
 from paceline.files.options import STANDARD_STREAM
-from paceline.files.results import write_results
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.operations import runs
 from paceline.operations.operation import Backend
-from paceline.pacing import format_duration
 from paceline.sending.command import how_to_continue
 from paceline.sending.delivery import Stop
 from paceline.sending.history import Overlap, Split
 from paceline.sending.options import Options
+from paceline.sending.results import write_results
 from paceline.sending.spool import Spool
 from paceline.store.jobs.views import Job
 from paceline.store.lanes.status import Counts

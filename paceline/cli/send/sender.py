@@ -6,24 +6,23 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from paceline.base.errors import InputError, Unavailable
 from paceline.cli.send import questions
 from paceline.cli.send.progress import Progress
 from paceline.cli.send.report import Report
 from paceline.config.settings import LOCAL_PROJECT, Settings
-from paceline.errors import InputError, Unavailable
 from paceline.files.options import STANDARD_STREAM
 from paceline.files.read import open_records
-from paceline.files.results import check_destination
-from paceline.local import running
 from paceline.local.stack import Stack
-from paceline.operations import runs
+from paceline.operations import running, runs
 from paceline.operations.connect import connect
-from paceline.operations.site import Site
+from paceline.operations.local_backend import LocalBackend
 from paceline.sending import command
 from paceline.sending.delivery import Delivery, Stop
 from paceline.sending.destination import check_deliverable, target_name, with_overrides
 from paceline.sending.history import History, Overlap
 from paceline.sending.options import Options
+from paceline.sending.results import check_destination
 from paceline.sending.spool import Spool
 from paceline.store.runs.ownership import Run, RunPlan
 
@@ -46,7 +45,7 @@ class Sender:
         self._stack = stack
         self._settings = with_overrides(Settings.from_env(), options)
         self._backend = connect(self._settings)
-        if isinstance(self._backend, Site) and (stack or options.overrides_target):
+        if isinstance(self._backend, LocalBackend) and (stack or options.overrides_target):
             wake = stack.wake_dispatcher if stack else _nothing
             self._backend = replace(self._backend, wake_dispatcher=wake)
         self._profile = runs.describe_target(self._backend, target_name(options))

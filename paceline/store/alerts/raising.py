@@ -5,15 +5,15 @@ from typing import NamedTuple
 from msgspec import Raw
 from sqlalchemy import delete, insert, select
 
-from paceline.alerts.notices import Alert, Kind, changes, notice
+from paceline.base.errors import InputError
 from paceline.config.file import Config
 from paceline.config.targets import Target
-from paceline.errors import InputError
 from paceline.jobs import payloads
+from paceline.jobs.alerts import Alert, Kind, changes, notice
 from paceline.jobs.submission import MISFIT, NewJob, Submission, prepare, refused
 from paceline.store.alerts import troubles
 from paceline.store.database import Transaction
-from paceline.store.jobs.intake import record
+from paceline.store.jobs.insert import record
 from paceline.store.schema.workers import alerts, dead_letter_marks
 
 

@@ -6,15 +6,15 @@ from typing import Final
 
 from sqlalchemy import BigInteger, func, select
 
-from paceline.alerts.notices import Alert, Kind
 from paceline.config.file import Config
+from paceline.jobs.alerts import Alert, Kind
+from paceline.jobs.membership import LOST_AFTER_S, WorkerState, unreplaced
 from paceline.store.database import Transaction
 from paceline.store.lanes.lane import Lane
 from paceline.store.schedules.definitions import failing
 from paceline.store.schema.jobs import lanes, queues
 from paceline.store.schema.workers import dead_letter_marks, workers
 from paceline.store.workers.groups import is_due, members
-from paceline.workers.roster import LOST_AFTER_S, WorkerState, unreplaced
 
 HELD_FOR_S: Final = 10.0
 """A shorter hold is a blip that the lane's own probes deal with."""

@@ -9,7 +9,7 @@ from paceline.config.file import Config
 from paceline.jobs.lifecycle import READY
 from paceline.jobs.submission import NewJob
 from paceline.store.database import Transaction
-from paceline.store.jobs.intake import Match, record
+from paceline.store.jobs.insert import Match, record
 from paceline.store.lanes.lane import Lane
 from paceline.store.schema.jobs import jobs, lanes, queues
 

@@ -10,18 +10,18 @@ import msgspec
 from msgspec import Raw
 from sqlalchemy import func, select, text, update
 
+from paceline.base.errors import InputError
 from paceline.calls.fields import fields_of, takes_whole_payload
 from paceline.config.file import Config
 from paceline.config.targets import Target
-from paceline.errors import InputError
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import MISFIT, NewJob, Submission, prepare, refused
 from paceline.store.bulk import within_budget
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
-from paceline.store.jobs.changes import Changes
-from paceline.store.jobs.intake import Intake, Match
+from paceline.store.jobs.insert import Inserter, Match
+from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import OWES_CALLBACK, calls, jobs, queues
 from paceline.store.scope import Scope
 
@@ -33,7 +33,7 @@ _outer_level = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
 
 def create_callbacks(tx: Transaction, config: Config, scope: Scope) -> int:
     in_scope = jobs.c.queue_id.in_(select(queues.c.id).where(scope.condition()))
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         owing = changes.lock_jobs(text(OWES_CALLBACK), in_scope, limit=_BATCH)
         seqs = _affordable(tx, [job.seq for job in owing])
         by_run: defaultdict[str, list[NewJob]] = defaultdict(list)
@@ -41,7 +41,7 @@ def create_callbacks(tx: Transaction, config: Config, scope: Scope) -> int:
             if callback := _callback(job, config):
                 by_run[job.run or ""].append(callback)
         for run, batch in by_run.items():
-            intake = Intake(changes, batch, run, private=scope.run is not None)
+            intake = Inserter(changes, batch, run, private=scope.run is not None)
             for callback in batch:
                 if intake.match(callback) is Match.NEW:
                     intake.add(callback)

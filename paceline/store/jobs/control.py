@@ -11,8 +11,8 @@ from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import NewJob, Submission
 from paceline.store.database import Database, Transaction
-from paceline.store.jobs.changes import Changes, StoredJob
-from paceline.store.jobs.intake import BATCH, TOMBSTONE, Intake, new_idempotency_key
+from paceline.store.jobs.insert import BATCH, TOMBSTONE, Inserter, new_idempotency_key
+from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.jobs.views import JobFilter, conditions
 from paceline.store.schema.jobs import jobs
 
@@ -34,7 +34,7 @@ def cancel(db: Database, wanted: JobFilter) -> int:
     """Cancels waiting jobs, tells running ones to stop, and dismisses dead ones if asked for."""
     states = [wanted.state] if wanted.state is State.DEAD else [State.WAITING, State.RUNNING]
 
-    def change(changes: Changes, job: StoredJob) -> None:
+    def change(changes: UnitOfWork, job: StoredJob) -> None:
         changes.move(job, lifecycle.cancel(job.progress, changes.tx.now, job.progress.cause))
 
     return sum(
@@ -56,8 +56,8 @@ def leave_tombstones(
         for unknown in _batches([job_id for job_id in dict.fromkeys(ids) if job_id not in known]):
             given = (Submission(target, Raw(b"null"), id, origin="generated") for id in unknown)
             stones = [NewJob(job, TOMBSTONE, "(not arrived)") for job in given]
-            with Changes(tx) as changes:
-                intake = Intake(changes, stones)
+            with UnitOfWork(tx) as changes:
+                intake = Inserter(changes, stones)
                 for stone in stones:
                     intake.add(stone)
                 intake.write()
@@ -71,7 +71,7 @@ def replay(db: Database, wanted: JobFilter, new_key: bool = False) -> int:
     is_job = jobs.c.target != "", jobs.c.digest != TOMBSTONE
     sendable = (*is_job, ~jobs.c.pruned, ~SUPERSEDED, ~_REUSED_ID)
 
-    def change(changes: Changes, job: StoredJob) -> None:
+    def change(changes: UnitOfWork, job: StoredJob) -> None:
         put_back(changes, job, new_key)
 
     return sum(
@@ -82,12 +82,12 @@ def replay(db: Database, wanted: JobFilter, new_key: bool = False) -> int:
     )
 
 
-def put_back(changes: Changes, job: StoredJob, new_key: bool = False) -> None:
+def put_back(changes: UnitOfWork, job: StoredJob, new_key: bool = False) -> None:
     """Replays a job. Unless `new_key`, one that may have run keeps its idempotency key."""
     before, fresh = job.progress, new_idempotency_key()
     # Stored jobs that died of these statuses are not all marked as uncertain.
     key = before.idempotency_key if before.status in _UNSURE_STATUSES else fresh
-    after = lifecycle.replay(before, key, job.chain is not None, changes.tx.now)
+    after = lifecycle.replay(before, key, job.order_group is not None, changes.tx.now)
     changes.move(job, replace(after, idempotency_key=fresh) if new_key else after)
 
 
@@ -113,11 +113,11 @@ def _batches(ids: Sequence[str]) -> list[tuple[str, ...]]:
     return [tuple(ids[start : start + BATCH]) for start in range(0, len(ids), BATCH)]
 
 
-def _each(db: Database, change: Callable[[Changes, StoredJob], None], *where: Any) -> int:
+def _each(db: Database, change: Callable[[UnitOfWork, StoredJob], None], *where: Any) -> int:
     """A batch per transaction, in order, so that a job which fails again is not met twice."""
 
     def batch(tx: Transaction, after: int) -> list[int]:
-        with Changes(tx) as changes:
+        with UnitOfWork(tx) as changes:
             found = changes.lock_jobs(*where, jobs.c.seq > after, limit=BATCH, oldest=True)
             for job in found:
                 change(changes, job)

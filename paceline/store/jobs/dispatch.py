@@ -7,15 +7,15 @@ from typing import Any, Final, NamedTuple
 from msgspec import Struct
 from sqlalchemy import bindparam, func, insert, select, text, update
 
+from paceline.base.timings import WAKE_UP_PATIENCE_S
 from paceline.config.file import Config
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.pacing import Permit
 from paceline.store.database import Transaction
-from paceline.store.jobs.changes import Changes
-from paceline.store.jobs.exchange import TURN_PATIENCE_S
-from paceline.store.jobs.intake import BATCH
-from paceline.store.jobs.settlement import retries_for
+from paceline.store.jobs.complete import retries_for
+from paceline.store.jobs.insert import BATCH
+from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes.lane import Lane, decode_permit
 from paceline.store.schema.jobs import HAS_DEADLINE, OWES_CALLBACK, calls, heartbeats, jobs, queues
 from paceline.store.scope import Scope
@@ -27,7 +27,7 @@ _RUNNING: Final = jobs.c.state == State.RUNNING.value
 """Of any target: a job whose target was removed would otherwise fill its lane for good."""
 
 
-class Agenda(Struct, frozen=True):
+class NextDue(Struct, frozen=True):
     """What needs the dispatcher, read without taking a lock so that idling is cheap."""
 
     now: float
@@ -67,37 +67,37 @@ class Dispatch:
             owed.where(in_scope).exists(),
         )
 
-    def agenda(self, tx: Transaction) -> Agenda:
-        return Agenda(tx.now, *tx.execute(self._agenda).one())
+    def agenda(self, tx: Transaction) -> NextDue:
+        return NextDue(tx.now, *tx.execute(self._agenda).one())
 
     def reconsider(self, tx: Transaction) -> None:
         """Gives every waiting lane a turn, since its wait may rest on a limit that has changed."""
-        tx.execute(self._hasten, {"later": tx.now + TURN_PATIENCE_S, "now": tx.now})
+        tx.execute(self._hasten, {"later": tx.now + WAKE_UP_PATIENCE_S, "now": tx.now})
 
     def release(self, tx: Transaction, lead_s: float) -> list[Turn]:
         """Of two dispatchers only one gets a due queue. It comes due again unless it is claimed."""
         horizon = tx.now + lead_s
-        times = {"horizon": horizon, "again_at": horizon + TURN_PATIENCE_S}
+        times = {"horizon": horizon, "again_at": horizon + WAKE_UP_PATIENCE_S}
         return [Turn(*row) for row in tx.execute(self._release, times)]
 
 
-def lapse_leases(tx: Transaction, config: Config, rng: Random) -> int:
+def expire_leases(tx: Transaction, config: Config, rng: Random) -> int:
     return _lapse(tx, config, rng, jobs.c.lease_until < tx.now)
 
 
-def lapse_runner(tx: Transaction, runner: str, config: Config, rng: Random) -> int:
+def expire_runner(tx: Transaction, runner: str, config: Config, rng: Random) -> int:
     """For a caller who knows that the runner is dead."""
     return _lapse(tx, config, rng, jobs.c.runner == runner)
 
 
 def _lapse(tx: Transaction, config: Config, rng: Random, condition: Any) -> int:
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         lapsed = changes.lock_jobs(_RUNNING, condition, limit=BATCH)
         permits = defaultdict(list)
         log = []
         for job in lapsed:
             before, queue = job.progress, changes.queue(job.queue_id)
-            after = lifecycle.lapse(before, retries_for(config, queue.target), tx.now, rng)
+            after = lifecycle.expire_lease(before, retries_for(config, queue.target), tx.now, rng)
             changes.move(job, after)
             sent_at = tx.now
             if before.permit is not None:  # None if this call has lapsed before, and was revived.
@@ -121,10 +121,10 @@ def _lapse(tx: Transaction, config: Config, rng: Random, condition: Any) -> int:
 
 
 def expire_overdue(tx: Transaction) -> int:
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         overdue = changes.lock_jobs(text(HAS_DEADLINE), jobs.c.deadline_at < tx.now, limit=BATCH)
         for job in overdue:
-            changes.move(job, lifecycle.expire(job.progress, tx.now))
+            changes.move(job, lifecycle.miss_deadline(job.progress, tx.now))
     return len(overdue)
 
 
@@ -140,7 +140,7 @@ def last_beat(tx: Transaction) -> float | None:
     return at
 
 
-def _abandon(changes: Changes, permits: dict[str, list[Permit]]) -> None:
+def _abandon(changes: UnitOfWork, permits: dict[str, list[Permit]]) -> None:
     for row in changes.lock_lanes(permits):
         lane = Lane(row)
         for permit in permits[lane.name]:

@@ -6,11 +6,11 @@ from sqlalchemy import delete, select, update
 
 from paceline.store.bulk import BulkInsert
 from paceline.store.database import Transaction
-from paceline.store.jobs.intake import BATCH
+from paceline.store.jobs.insert import BATCH
 from paceline.store.schema.jobs import calls, jobs
 
 _KEPT: Final = tuple(column for column in jobs.c if column.name != "payload")
-_REINSERT: Final = BulkInsert(jobs, [column.name for column in _KEPT])
+_REINSERT: Final = BulkInsert(jobs, [column.key for column in _KEPT])
 _PAGES_AT_ONCE: Final = 4000
 _SPARE_PAGES: Final = 64
 """Free pages that are left for SQLite to reuse, since a busy store always has a few."""

@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Row, and_, bindparam, func, select, update
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.pacing import Limit, Policy
 from paceline.pacing.policy import format_amount
 from paceline.store.database import Transaction
-from paceline.store.jobs.changes import SELECT_QUEUES, Changes
+from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.lanes.lane import Lane
 from paceline.store.lanes.overall import covered
@@ -22,7 +22,7 @@ from paceline.store.schema.jobs import jobs, lanes, queues
 
 def set_paused(tx: Transaction, lane: str, paused: bool) -> None:
     """Resuming also has a held lane try again at once."""
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         rows = _lock_and_wake(changes, lane)
         tx.execute(update(lanes).where(covered(lanes.c.name, lane)).values(paused=paused))
         if not paused:
@@ -43,7 +43,7 @@ def set_limits(
     Without `configured`, the policy that the lane last ran under stands in for it.
     Raises InputError if a job that fits the present limits could never fit the new ones.
     """
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         rows = _lock_and_wake(changes, lane)
         named = next(row for row in rows if row.name == lane)
         configured = configured or Lane(named).configured
@@ -98,7 +98,7 @@ def _charge(limit: Limit) -> ColumnElement[float]:
     return jobs.c.tokens if limit.counts == "tokens" else jobs.c.cost
 
 
-def _lock_and_wake(changes: Changes, name: str) -> Sequence[Row[*tuple[Any, ...]]]:
+def _lock_and_wake(changes: UnitOfWork, name: str) -> Sequence[Row[*tuple[Any, ...]]]:
     """Locks and returns the lanes that `name` covers, and makes their backlogs due at once."""
     tx = changes.tx
     create_lanes(tx, [name])

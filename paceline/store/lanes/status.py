@@ -6,8 +6,9 @@ from typing import Final
 from msgspec import Struct
 from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select
 
+from paceline.base.durations import format_duration
 from paceline.jobs.submission import split_lane
-from paceline.pacing import Hold, format_duration
+from paceline.pacing import Hold
 from paceline.store.database import Transaction
 from paceline.store.jobs import parked
 from paceline.store.jobs.dispatch import last_beat

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 
 from sqlalchemy import Connection, func, insert, inspect, select, update
 
-from paceline.errors import ConfigError
+from paceline.base.errors import ConfigError
 from paceline.store.schema import (
     metadata,
     schema_version,

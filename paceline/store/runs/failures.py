@@ -10,12 +10,12 @@ from sqlalchemy import and_, func, or_, select, text
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.store.database import Transaction
-from paceline.store.jobs.changes import Changes, StoredJob
 from paceline.store.jobs.control import SUPERSEDED, put_back
-from paceline.store.jobs.intake import BATCH
+from paceline.store.jobs.insert import BATCH
+from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.runs.ownership import Run
 from paceline.store.runs.rows import REPLACED, adopt
-from paceline.store.schema.jobs import IN_CHAIN, jobs, queues
+from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows
 
 # `+ ""` keeps SQLite from reading every failed job through the index by state.
@@ -78,7 +78,7 @@ def of_callbacks(run: Run, *columns: Any) -> Any:
 def noted_jobs(tx: Transaction, run: Run) -> Iterator[Noted]:
     """Its failed and uncertain jobs: the rows in input order, then the callbacks."""
     columns = (
-        *jobs.c["seq", "id", "state", "uncertain", "cause", "chain", "pruned"],
+        *jobs.c["seq", "id", "state", "uncertain", "cause", "order_group", "pruned"],
         IS_REPLACED.label("replaced"),
     )
     for is_row, select_from, order in (
@@ -87,15 +87,15 @@ def noted_jobs(tx: Transaction, run: Run) -> Iterator[Noted]:
     ):
         query = select_from(run, *columns).where(or_(_FAILED, jobs.c.uncertain))
         found = tx.execute(query.order_by(order)).all()
-        ordered = [job.seq for job in found if job.chain and job.state != State.SUCCEEDED]
-        chains = select_from(run, jobs.c.chain).where(_FAILED)
+        ordered = [job.seq for job in found if job.order_group and job.state != State.SUCCEEDED]
+        chains = select_from(run, jobs.c.order_group).where(_FAILED)
         last_run = _last_to_run(tx, chains, min(ordered)) if ordered else {}
         for job in found:
             applies = {
                 Standing.REPLACED: job.replaced,
                 Standing.PRUNED: job.pruned,
                 Standing.HELD: job.cause == lifecycle.UNCERTAIN,
-                Standing.OVERTAKEN: last_run.get(job.chain, 0) > job.seq,
+                Standing.OVERTAKEN: last_run.get(job.order_group, 0) > job.seq,
             }
             obstacles = tuple(standing for standing, does in applies.items() if does)
             yield Noted(job.seq, job.id, job.state, job.uncertain, is_row, obstacles)
@@ -108,7 +108,7 @@ def to_retry(tx: Transaction, run: Run, despite: set[Standing]) -> list[int]:
 
 
 def retry(tx: Transaction, run: Run, seqs: Sequence[int]) -> int:
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         still = _FAILED, ~IS_REPLACED, ~jobs.c.pruned
         found = changes.lock_jobs(jobs.c.seq.in_(seqs), *still, limit=len(seqs))
         adopt(changes, found, run.id, run.private)
@@ -122,7 +122,7 @@ def confirm_held(tx: Transaction, target: str, statuses: Sequence[int]) -> int:
     """Marks as succeeded a batch of the held rows whose last reply had one of the statuses."""
     held = jobs.c.state == State.DEAD.value, jobs.c.cause == lifecycle.UNCERTAIN
     rows = jobs.c.target == target, jobs.c.origin == "file", jobs.c.status.in_(statuses)
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         found = changes.lock_jobs(*held, *rows, limit=BATCH)
         for job in found:
             before = job.progress
@@ -136,21 +136,26 @@ def confirm_held(tx: Transaction, target: str, statuses: Sequence[int]) -> int:
     return len(found)
 
 
-def _make_way(changes: Changes, retried: Sequence[StoredJob]) -> None:
+def _make_way(changes: UnitOfWork, retried: Sequence[StoredJob]) -> None:
     """Puts a later job that waits at the head of its chain behind the retried ones again."""
-    if not (first := {job.chain: job.seq for job in reversed(retried) if job.chain}):
+    if not (first := {job.order_group: job.seq for job in reversed(retried) if job.order_group}):
         return
-    heads = text(IN_CHAIN), jobs.c.chain.in_(first), ~jobs.c.behind, jobs.c.lease_until.is_(None)
+    heads = (
+        text(IN_ORDER_GROUP),
+        jobs.c.order_group.in_(first),
+        ~jobs.c.order_blocked,
+        jobs.c.lease_until.is_(None),
+    )
     for head in changes.lock_jobs(*heads, limit=len(first)):
-        if head.seq > first[head.chain or ""]:
-            changes.move(head, replace(head.progress, behind=True, wake_at=None))
+        if head.seq > first[head.order_group or ""]:
+            changes.move(head, replace(head.progress, order_blocked=True, wake_at=None))
 
 
 def _last_to_run(tx: Transaction, chains: Any, after: int) -> dict[str, int]:
     """By chain, the seq of the last job that has or may have taken effect."""
     later = jobs.alias()
     ran = later.c.state.in_((State.SUCCEEDED.value, State.RUNNING.value))
-    query = select(later.c.chain, func.max(later.c.seq)).where(
-        later.c.seq > after, later.c.chain.in_(chains), ran
+    query = select(later.c.order_group, func.max(later.c.seq)).where(
+        later.c.seq > after, later.c.order_group.in_(chains), ran
     )
-    return {row[0]: row[1] for row in tx.execute(query.group_by(later.c.chain))}
+    return {row[0]: row[1] for row in tx.execute(query.group_by(later.c.order_group))}

@@ -10,12 +10,12 @@ from typing import Any, Final, NamedTuple
 from msgspec import Struct
 from sqlalchemy import bindparam, func, select
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import NewJob
 from paceline.store.database import Transaction
-from paceline.store.jobs.intake import Known, look_up
+from paceline.store.jobs.insert import Known, look_up
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import row_versions, runs
 
@@ -70,7 +70,7 @@ class Stored(NamedTuple):
     uncertain: bool
     cancelling: bool
     pruned: bool
-    chain: str | None
+    order_group: str | None
     fingerprint: str | None
     run_number: int | None
     run_shape: str | None
@@ -96,7 +96,9 @@ class Earlier(Struct, gc=False):
 
 _STORED: Final = (
     select(
-        *jobs.c["seq", "digest", "state", "cause", "uncertain", "cancelling", "pruned", "chain"],
+        *jobs.c[
+            "seq", "digest", "state", "cause", "uncertain", "cancelling", "pruned", "order_group"
+        ],
         row_versions.c.fingerprint,
         *runs.c["number", "shape_digest", "cancelled", "rounded"],
     )

@@ -10,13 +10,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple, replace
 from sqlalchemy import func, insert, or_, select, update
 
-from paceline.errors import NotFound
+from paceline.base.errors import NotFound
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.store.database import Transaction
-from paceline.store.jobs.changes import Changes
 from paceline.store.jobs.dispatch import last_beat
-from paceline.store.jobs.intake import BATCH
+from paceline.store.jobs.insert import BATCH
+from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes.status import SUMS, Counts, is_stalled
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import runs
@@ -133,7 +133,7 @@ def attend(tx: Transaction, run_id: str, private: bool, present: bool) -> Run:
     run = change(tx, run_id, private=private, **seen, **prunable)
     others = select(queues.c.id, queues.c.lane).where(queues.c.run == run_id)
     wrong = tx.execute(others.where(queues.c.private != private).order_by(queues.c.lane)).all()
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         for start in range(0, len(wrong), BATCH):
             changes.lock_lanes({row.lane for row in wrong[start : start + BATCH]})
             for queue in changes.queues([row.id for row in wrong[start : start + BATCH]]):

@@ -7,9 +7,9 @@ from sqlalchemy import delete, func, select, text, update
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.store.database import Transaction
-from paceline.store.jobs.changes import Changes
 from paceline.store.jobs.emptying import empty
-from paceline.store.jobs.intake import BATCH
+from paceline.store.jobs.insert import BATCH
+from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs.ownership import Run, attended_runs, get_run
 from paceline.store.runs.rows import RUN_CANCELLED
 from paceline.store.runs.views import has_work
@@ -45,7 +45,7 @@ def prune_runs(tx: Transaction, keep_s: float) -> int:
 
 def dismiss_dead(tx: Transaction, run: Run) -> int:
     """Cancels a batch of its dead letters. Those held as uncertain stay held."""
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         dead = changes.lock_jobs(_is_own(run), jobs.c.state == State.DEAD.value, limit=BATCH)
         for job in dead:
             held = job.progress.cause == lifecycle.UNCERTAIN

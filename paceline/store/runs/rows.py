@@ -8,17 +8,17 @@ from typing import Any, Final
 from msgspec.structs import replace
 from sqlalchemy import bindparam, delete, func, select, text, update
 
-from paceline.errors import InputError
+from paceline.base.errors import InputError
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.database import Transaction
-from paceline.store.jobs.changes import Changes, StoredJob
 from paceline.store.jobs.control import put_back
-from paceline.store.jobs.intake import BATCH, Intake, new_idempotency_key, open_queues
+from paceline.store.jobs.insert import BATCH, Inserter, new_idempotency_key, open_queues
+from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.runs.matching import Comparison, Earlier, Row, Stored, latest_jobs, match_rows
 from paceline.store.runs.ownership import Run, attended_runs, get_run
-from paceline.store.schema.jobs import IN_CHAIN, jobs, queues
+from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows, runs
 
 REPLACED: Final = "replaced by a later send of the same row"
@@ -54,7 +54,7 @@ def record_rows(
     for at in range(run.recorded - start, 0 if run.cancelled else len(batch), BATCH):
         left = len(batch) if room is None else room - totals["in line"]
         if left > 0:
-            with Changes(tx) as changes:
+            with UnitOfWork(tx) as changes:
                 recording = _Recording(changes, run, batch[at : at + BATCH], comparison)
                 totals += recording.record(start + at, left)
             recording.cancel_replaced()
@@ -82,7 +82,7 @@ def take_back(tx: Transaction, run: Run) -> int:
         return 0
     its_rows = select(run_rows.c.job).where(run_rows.c.run == run.id)
     waiting = jobs.c.state == State.WAITING.value, jobs.c.queue_id.in_(left)
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         found = changes.lock_jobs(*waiting, jobs.c.seq.in_(its_rows), limit=10 * BATCH)
         adopt(changes, found, run.id, run.private)
     return len(found)
@@ -94,7 +94,7 @@ def cancel_some(tx: Transaction, run: Run, callbacks: bool = True) -> int:
     return _cancel(tx, RUN_CANCELLED, own, jobs.c.state.in_(_UNFINISHED))
 
 
-def adopt(changes: Changes, found: Sequence[StoredJob], run_id: str, private: bool) -> None:
+def adopt(changes: UnitOfWork, found: Sequence[StoredJob], run_id: str, private: bool) -> None:
     """Moves jobs from other runs' queues into this run's, in the same lanes."""
     if not found:
         return
@@ -115,14 +115,14 @@ class _Recording:
     """One batch of a run's rows, with their lanes locked."""
 
     def __init__(
-        self, changes: Changes, run: Any, batch: Sequence[Row], comparison: Comparison
+        self, changes: UnitOfWork, run: Any, batch: Sequence[Row], comparison: Comparison
     ) -> None:
         self._changes = changes
         self._tx = tx = changes.tx
         self._run = run
         self._batch = batch
         self._comparison = comparison
-        self._intake = intake = Intake(changes, [row.job for row in batch], run.id, run.private)
+        self._intake = intake = Inserter(changes, [row.job for row in batch], run.id, run.private)
         known = [intake.known(row.job) for row in batch]
         self._earlier = match_rows(tx, batch, comparison, run.stale_through, known)
         self._sent_records = latest_jobs(tx, [row for row in batch if row.marks.repeated])
@@ -165,12 +165,14 @@ class _Recording:
             return self._add(row, None)
         job = earlier.job
         self._counted["changed"] += not earlier.same
-        in_order = job.chain is None or job.seq > self._tails.get(job.chain, 0)
+        in_order = job.order_group is None or job.seq > self._tails.get(job.order_group, 0)
         if earlier.stale or job.cause == REPLACED:
             self._add(row, earlier)
         elif not earlier.same:
             # A new job would go to the end of its chain, so one that waits is corrected in place.
-            same_chain = job.chain is not None and job.chain == self._intake.chain(row.job)
+            same_chain = (
+                job.order_group is not None and job.order_group == self._intake.order_group(row.job)
+            )
             if same_chain and in_order and earlier.replaced and job.state == State.WAITING:
                 self._corrected[job.seq] = row
                 self._keep(row, job)
@@ -190,8 +192,8 @@ class _Recording:
             self._replaced += [earlier.job.seq] * earlier.replaced
             if (namesake := self._intake.known(row.job)) and namesake.seq != earlier.job.seq:
                 self._replaced += [namesake.seq] * (namesake.seq not in self._kept.values())
-        if chain := self._intake.chain(row.job):
-            self._tails[chain] = math.inf
+        if order_group := self._intake.order_group(row.job):
+            self._tails[order_group] = math.inf
         self._intake.add(row.job)
         self._counted["in line"] += 1
 
@@ -204,9 +206,9 @@ class _Recording:
             self._revived.add(job.seq)
         if _will_run(job):
             self._counted["in line"] += 1
-            if job.chain:
-                self._intake.wait_behind(job.chain)
-                self._tails[job.chain] = max(job.seq, self._tails.get(job.chain, 0))
+            if job.order_group:
+                self._intake.wait_behind(job.order_group)
+                self._tails[job.order_group] = max(job.seq, self._tails.get(job.order_group, 0))
 
     def _take_over(self) -> None:
         if not self._adopted:
@@ -243,27 +245,27 @@ class _Recording:
 
     def _read_tails(self) -> dict[str, float]:
         found = [earlier.job for earlier in self._earlier if earlier]
-        if not (chains := {job.chain for job in found if job.chain and _will_run(job)}):
+        if not (chains := {job.order_group for job in found if job.order_group and _will_run(job)}):
             return {}
         own = select(queues.c.id).where(queues.c.run == self._run.id)
-        tails = select(jobs.c.chain, func.max(jobs.c.seq)).where(
-            text(IN_CHAIN), jobs.c.chain.in_(chains), (jobs.c.queue_id + 0).in_(own)
+        tails = select(jobs.c.order_group, func.max(jobs.c.seq)).where(
+            text(IN_ORDER_GROUP), jobs.c.order_group.in_(chains), (jobs.c.queue_id + 0).in_(own)
         )
-        return {row[0]: row[1] for row in self._tx.execute(tails.group_by(jobs.c.chain))}
+        return {row[0]: row[1] for row in self._tx.execute(tails.group_by(jobs.c.order_group))}
 
 
 def _will_run(job: Stored) -> bool:
     return job.state in _UNFINISHED or goes_back_in_line(job)
 
 
-def _for_another_payload(job: lifecycle.Progress) -> lifecycle.Progress:
+def _for_another_payload(job: lifecycle.JobState) -> lifecycle.JobState:
     """A waiting job keeps its place, and nothing that its earlier payload earned."""
-    fresh = lifecycle.replay(job, "", job.behind, job.place)
+    fresh = lifecycle.replay(job, "", job.order_blocked, job.queued_at)
     return replace(fresh, idempotency_key=new_idempotency_key(), deadline_at=job.deadline_at)
 
 
 def _cancel(tx: Transaction, cause: str, *where: Any) -> int:
-    with Changes(tx) as changes:
+    with UnitOfWork(tx) as changes:
         found = changes.lock_jobs(*where, ~jobs.c.cancelling, limit=2 * BATCH)
         for job in found:
             changes.move(job, lifecycle.cancel(job.progress, tx.now, cause))

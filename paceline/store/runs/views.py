@@ -12,7 +12,7 @@ from paceline.jobs.lifecycle import State
 from paceline.pacing import Cost, Pace, Policy
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
-from paceline.store.jobs.intake import BATCH
+from paceline.store.jobs.insert import BATCH
 from paceline.store.lanes.lane import Lane
 from paceline.store.lanes.status import Counts
 from paceline.store.runs.failures import (
@@ -24,7 +24,7 @@ from paceline.store.runs.failures import (
     of_rows,
 )
 from paceline.store.runs.ownership import Run, RunState, get_run
-from paceline.store.schema.jobs import IN_CHAIN, OWES_CALLBACK, calls, jobs, lanes, queues
+from paceline.store.schema.jobs import IN_ORDER_GROUP, OWES_CALLBACK, calls, jobs, lanes, queues
 from paceline.store.schema.runs import run_rows, runs
 
 _PAGE_BYTES: Final = 4_000_000
@@ -149,11 +149,13 @@ def blocked_by(tx: Transaction, run: Run) -> list[Run]:
     if run.counts.running or not run.counts.waiting or tx.execute(free.limit(1)).first():
         return []
     mine = jobs.alias()
-    chains = select(mine.c.chain).where(
+    chains = select(mine.c.order_group).where(
         mine.c.queue_id.in_(select(queues.c.id).where(queues.c.run == run.id)),
         mine.c.state == State.WAITING.value,
     )
-    heads = select(jobs.c.queue_id).where(text(IN_CHAIN), jobs.c.chain.in_(chains), ~jobs.c.behind)
+    heads = select(jobs.c.queue_id).where(
+        text(IN_ORDER_GROUP), jobs.c.order_group.in_(chains), ~jobs.c.order_blocked
+    )
     owners = select(queues.c.run).where(queues.c.id.in_(heads), queues.c.run != "").distinct()
     ahead = [get_run(tx, other) for other in tx.execute(owners).scalars().all()]
     still = (RunState.INTERRUPTED, RunState.QUEUED)

@@ -5,13 +5,13 @@ from typing import Any, Final
 
 from sqlalchemy import bindparam, insert, select, update
 
-from paceline.errors import ConfigError, InputError, NotFound
+from paceline.base.errors import ConfigError, InputError, NotFound
 from paceline.jobs import payloads
 from paceline.schedules.config import TIMING_KEYS, Schedule, decode_schedule, refuse_cycles
 from paceline.schedules.firings import FiringState
 from paceline.store.database import Transaction
-from paceline.store.jobs.intake import BATCH
-from paceline.store.schedules.desk import Desk, lock
+from paceline.store.jobs.insert import BATCH
+from paceline.store.schedules.desk import ScheduleUnitOfWork, lock
 from paceline.store.schema.schedules import firings, schedule_file, schedules
 
 FILE: Final = "file"
@@ -80,7 +80,7 @@ def set_paused(tx: Transaction, name: str, paused: bool) -> None:
     """The instants that pass during a pause are not made up for."""
     lock(tx)
     owner_of(tx, name)
-    desk = Desk(tx, [name], {})
+    desk = ScheduleUnitOfWork(tx, [name], {})
     planner = desk.planners[name]
     if planner.standing.paused != paused:
         planner.standing.paused, planner.standing.next_at = paused, None
@@ -168,13 +168,13 @@ def _define(tx: Transaction, owner: str, wanted: Sequence[Schedule], gone: Colle
         removal = _REDEFINE.values(removed_at=tx.now, needs=schedules.c.target)
         tx.execute(removal, [{"of": name} for name in gone])
     for batch in _batches([*changed, *gone]):
-        desk = Desk(tx, batch, {})
+        desk = ScheduleUnitOfWork(tx, batch, {})
         for name in batch:
             _adjust(desk, name, owner, rows.get(name), name in gone)
         desk.save(redefined=True)
 
 
-def _adjust(desk: Desk, name: str, owner: str, row: Any, removed: bool) -> None:
+def _adjust(desk: ScheduleUnitOfWork, name: str, owner: str, row: Any, removed: bool) -> None:
     planner = desk.planners[name]
     schedule, standing = planner.schedule, planner.standing
     if removed:

@@ -15,7 +15,7 @@ from paceline.schedules.planner import Planner
 from paceline.schedules.runs import Dependency, Runs
 from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.database import Transaction
-from paceline.store.jobs.changes import Changes
+from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.schedules import WATCHED, firings, schedule_file, schedules
 
@@ -66,7 +66,7 @@ def firing_from_row(row: Sequence[Any]) -> Firing:
     return firing
 
 
-class Desk:
+class ScheduleUnitOfWork:
     """Some schedules and their watched firings. The caller holds the lock."""
 
     def __init__(self, tx: Transaction, names: Collection[str], local: Mapping[str, Schedule]):
@@ -112,7 +112,7 @@ class Desk:
 
     def withdraw(self, name: str, why: str) -> None:
         for firing in self.planners[name].runs.withdraw(why):
-            with Changes(self._tx) as changes:
+            with UnitOfWork(self._tx) as changes:
                 its_job = (jobs.c.id == firing.job_id, jobs.c.target == firing.target)
                 for job in changes.lock_jobs(*its_job, jobs.c.state == State.WAITING, limit=1):
                     changes.move(job, lifecycle.cancel(job.progress, self._now, why))

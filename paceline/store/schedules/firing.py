@@ -10,8 +10,8 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 from sqlalchemy import func, select, text
 
+from paceline.base.errors import InputError
 from paceline.config.file import Config
-from paceline.errors import InputError
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import MISFIT, NewJob, refused
@@ -20,17 +20,17 @@ from paceline.schedules.firings import Firing, Reason
 from paceline.schedules.planner import Planner
 from paceline.schedules.rules import Calendar
 from paceline.store.database import Transaction
-from paceline.store.jobs.changes import Changes
-from paceline.store.jobs.intake import BATCH, new_idempotency_key, record
+from paceline.store.jobs.insert import BATCH, new_idempotency_key, record
+from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schedules.definitions import needs, owner_of
-from paceline.store.schedules.desk import ITS_JOB, Desk, lock
+from paceline.store.schedules.desk import ITS_JOB, ScheduleUnitOfWork, lock
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.schedules import WAITING, WATCHED, firings, schedules
 
 _CRON_MINUTE_S: Final = 60
 
 
-class Agenda(Struct, frozen=True):
+class NextFiring(Struct, frozen=True):
     """Read without taking a lock, so that idling is cheap."""
 
     now: float
@@ -61,8 +61,8 @@ class Firer:
         is_ours = select(ours).where(schedules.c.name == firings.c.schedule).scalar_subquery()
         self._ended = watched.where(ended_at != func.coalesce(firings.c.seen_end, 0), is_ours)
 
-    def agenda(self, tx: Transaction) -> Agenda:
-        return Agenda(tx.now, *tx.execute(self._agenda).one())
+    def agenda(self, tx: Transaction) -> NextFiring:
+        return NextFiring(tx.now, *tx.execute(self._agenda).one())
 
     def with_ended_jobs(self, tx: Transaction) -> list[str]:
         """A schedule for each such job, up to a batch."""
@@ -73,13 +73,13 @@ class Firer:
         lock(tx)
         names = tx.execute(self._earliest.where(schedules.c.wake_at <= tx.now)).scalars().all()
         if names:
-            self._attend(tx, Desk(tx, names, self.config.schedules), timed=True)
+            self._attend(tx, ScheduleUnitOfWork(tx, names, self.config.schedules), timed=True)
         return len(names)
 
     def attend(self, tx: Transaction, names: Collection[str], timed: bool = True) -> None:
         """Without `timed`, only moves along the runs that have already been fired."""
         lock(tx)
-        self._attend(tx, Desk(tx, names, self.config.schedules), timed)
+        self._attend(tx, ScheduleUnitOfWork(tx, names, self.config.schedules), timed)
 
     def run_now(self, tx: Transaction, name: str) -> Firing:
         desk, planner = self._open(tx, name)
@@ -102,14 +102,14 @@ class Firer:
         self._attend(tx, desk, timed=False)
         return planner.runs.firings[-1] if standing.firings > known else None
 
-    def _open(self, tx: Transaction, name: str) -> tuple[Desk, Planner]:
+    def _open(self, tx: Transaction, name: str) -> tuple[ScheduleUnitOfWork, Planner]:
         lock(tx)
         owner_of(tx, name)
-        desk = Desk(tx, [name], self.config.schedules)
+        desk = ScheduleUnitOfWork(tx, [name], self.config.schedules)
         desk.settle()
         return desk, desk.planners[name]
 
-    def _attend(self, tx: Transaction, desk: Desk, timed: bool) -> None:
+    def _attend(self, tx: Transaction, desk: ScheduleUnitOfWork, timed: bool) -> None:
         desk.settle()
         dependencies = desk.dependencies()
         batch, to_retry = [], []
@@ -145,9 +145,9 @@ def _retry(tx: Transaction, failed: Iterable[Firing]) -> None:
     """A replay, so that a firing stays one job with all of its calls."""
     if wanted := [(firing.job_id, firing.target) for firing in failed]:
         theirs = jobs.c.id.in_([job_id for job_id, _ in wanted])
-        with Changes(tx) as changes:
+        with UnitOfWork(tx) as changes:
             for job in changes.lock_jobs(theirs, jobs.c.state == State.DEAD, limit=len(wanted)):
-                key, ordered = new_idempotency_key(), job.chain is not None
+                key, ordered = new_idempotency_key(), job.order_group is not None
                 changes.move(job, lifecycle.replay(job.progress, key, ordered, tx.now))
 
 

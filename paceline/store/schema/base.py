@@ -10,10 +10,10 @@ metadata = MetaData()
 Serial = BigInteger().with_variant(Integer, "sqlite")
 
 
-def required(name: str, kind: Any, default: object = None) -> Column[Any]:
-    return Column(
-        name, kind, nullable=False, server_default=None if default is None else text(str(default))
-    )
+def required(name: str, kind: Any, default: object = None, key: str | None = None) -> Column[Any]:
+    """`key` is the column's name in the code, where that differs from its stored name."""
+    server_default = None if default is None else text(str(default))
+    return Column(name, kind, key=key, nullable=False, server_default=server_default)
 
 
 def partial_index(name: str, *columns: Any, where: str) -> Index:

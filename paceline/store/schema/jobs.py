@@ -59,7 +59,7 @@ queues = Table(
 )
 
 # SQLite uses a partial index only when the query repeats its condition word for word.
-IN_CHAIN = "chain IS NOT NULL AND finished_at IS NULL"
+IN_ORDER_GROUP = "chain IS NOT NULL AND finished_at IS NULL"
 # Waiting, without saying `state`, which would lure SQLite into reading every waiting job.
 HAS_DEADLINE = "deadline_at IS NOT NULL AND finished_at IS NULL AND lease_until IS NULL"
 OWES_CALLBACK = "callback_due AND finished_at IS NOT NULL"
@@ -84,15 +84,15 @@ jobs = Table(
     required("created_at", Double),
     Column("run_at", Double),
     # Shared by the jobs that run one at a time: a hash of lane and order key.
-    Column("chain", Text),
+    Column("chain", Text, key="order_group"),
     Column("due", Text),
     required("pruned", Boolean, "false"),
-    # From here on, apart from `payload`: the fields of lifecycle.Progress.
+    # From here on, apart from `payload`: the fields of lifecycle.JobState.
     required("state", Text),
     required("idempotency_key", Text),
-    required("place", Double),
+    required("place", Double, key="queued_at"),
     Column("wake_at", Double),
-    required("behind", Boolean, "false"),
+    required("behind", Boolean, "false", key="order_blocked"),
     Column("deadline_at", Double),
     Column("token", Text),
     Column("lease_until", Double),
@@ -117,10 +117,10 @@ jobs = Table(
     Index("jobs_by_queue", "queue_id", "state", "seq"),
     partial_index(
         "jobs_waiting",
-        *("queue_id", "wake_at", text("priority DESC"), "place", "seq"),
+        *("queue_id", "wake_at", text("priority DESC"), "queued_at", "seq"),
         where="wake_at IS NOT NULL",
     ),
-    partial_index("jobs_in_chain", "chain", "behind", "seq", where=IN_CHAIN),
+    partial_index("jobs_in_chain", "order_group", "order_blocked", "seq", where=IN_ORDER_GROUP),
     partial_index("jobs_by_deadline", "deadline_at", where=HAS_DEADLINE),
     partial_index("jobs_owing_callback", "seq", where=OWES_CALLBACK),
     partial_index("jobs_to_prune", "finished_at", where=UNPRUNED),

@@ -7,14 +7,14 @@ from typing import Any, Final
 import msgspec
 from sqlalchemy import BigInteger, func, select
 
+from paceline.base.timings import WAKE_UP_PATIENCE_S
 from paceline.config.targets import Target
 from paceline.jobs.lifecycle import State
+from paceline.jobs.membership import Group, GroupTask, Member, RunningJob, WorkerState
 from paceline.store.database import Transaction
-from paceline.store.jobs.exchange import TURN_PATIENCE_S
 from paceline.store.lanes.lane import decode_permit
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.workers import workers
-from paceline.workers.roster import Group, GroupTask, Member, RunningJob, WorkerState
 
 _MOST_GONE: Final = 20
 _MOST_LANES: Final = 200
@@ -68,7 +68,7 @@ def list_groups(
 
 def is_due(now: float) -> Any:
     """The condition for a queue that wants a runner. A released turn puts `due_at` off a little."""
-    return queues.c.due_at <= now + TURN_PATIENCE_S + 1
+    return queues.c.due_at <= now + WAKE_UP_PATIENCE_S + 1
 
 
 def due_lanes(tx: Transaction, tasks: Collection[str]) -> list[str]:

@@ -6,18 +6,18 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import bindparam, delete, func, insert, select, update
 
+from paceline.base.errors import ConfigError, InputError, NotFound, PacelineError
+from paceline.base.logs import EventLog
 from paceline.config.file import Config
-from paceline.errors import ConfigError, InputError, NotFound, PacelineError
-from paceline.logs import EventLog
-from paceline.store.catalog import registered_tasks
+from paceline.config.manifest import Manifest, check_schedules, check_tasks, combine
+from paceline.engine.registry import registered_tasks
+from paceline.jobs.membership import LOST_AFTER_S, REMEMBERED_S, WorkerState, local_token_name
 from paceline.store.database import Transaction
 from paceline.store.schedules import definitions, views
 from paceline.store.schema.jobs import queues
 from paceline.store.schema.tokens import tokens
 from paceline.store.schema.workers import group_tasks, registry, workers
 from paceline.store.workers.groups import due_lanes
-from paceline.workers.manifest import Manifest, check_schedules, check_tasks, combine
-from paceline.workers.roster import LOST_AFTER_S, REMEMBERED_S, WorkerState, local_token_name
 
 _LIVE: Final = workers.c.state == WorkerState.LIVE.value
 _IN_GROUP: Final = workers.c.group_name == bindparam("group")

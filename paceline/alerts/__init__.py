@@ -1,1 +1,0 @@
-"""Telling people of trouble: once when it starts, and once when it is over."""

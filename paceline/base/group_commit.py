@@ -1,0 +1,66 @@
+"""Lets threads that arrive together share one slow step, such as a commit or a publish."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from itertools import islice
+from typing import Generic, TypeVar
+
+from paceline.base.forks import PerProcess
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _Line(Generic[T, R]):
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.waiting: dict[Future[R], T] = {}
+        self.leader: Future[R] | None = None
+
+
+class GroupCommit(Generic[T, R]):
+    """Items that come during one step share the next, so a lone item is never delayed.
+
+    One caller at a time, the leader, runs the step for the items that wait. An item waits until it
+    has an outcome, so if Ctrl-C interrupts the leader, another caller runs the step for the rest.
+    """
+
+    def __init__(self, step: Callable[[list[T]], Sequence[R]], most: int) -> None:
+        """`step` returns a result for each item, and must be safe to repeat for an item."""
+        self._step = step
+        self._most = most
+        self._line = PerProcess(_Line[T, R])
+
+    def __call__(self, item: T) -> R:
+        """Returns, or raises, once the step that took this item is over."""
+        line = self._line.get()
+        mine: Future[R] = Future()
+        try:
+            with line.changed:
+                line.waiting[mine] = item
+                line.changed.wait_for(lambda: mine.done() or line.leader is None)
+                batch = {}
+                if not mine.done():
+                    line.leader = mine
+                    others = (pair for pair in line.waiting.items() if not pair[0].done())
+                    batch = dict(islice(others, self._most - 1)) | {mine: item}
+            if batch:
+                self._run(batch)
+        finally:
+            with line.changed:
+                line.waiting.pop(mine, None)
+                if line.leader is mine:
+                    line.leader = None
+                    line.changed.notify_all()
+        return mine.result()
+
+    def _run(self, batch: dict[Future[R], T]) -> None:
+        try:
+            results = self._step(list(batch.values()))
+        except Exception as error:
+            for outcome in batch:
+                outcome.set_exception(error)
+        else:
+            for outcome, result in zip(batch, results, strict=True):
+                outcome.set_result(result)

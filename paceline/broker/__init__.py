@@ -1,0 +1,1 @@
+"""Pub/Sub: the client, the topics and the format of messages."""

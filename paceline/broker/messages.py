@@ -1,0 +1,176 @@
+"""What travels over Pub/Sub: bare jobs from anyone, and Paceline's own envelopes."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Any, Final
+
+import msgspec
+from msgspec import Raw, Struct, field
+
+from paceline.base.errors import InputError
+from paceline.config.file import Config, UnknownTarget
+from paceline.jobs import payloads
+from paceline.jobs.claims import Report
+from paceline.jobs.submission import MISFIT, Arrival, NewJob, Submission, prepare, refused
+
+VERSION: Final = "1"
+VERSION_ATTRIBUTE: Final = "paceline"
+FIRST_ID_ATTRIBUTE: Final = "paceline-first-id"
+FIRST_TIME_ATTRIBUTE: Final = "paceline-first-time"
+DEAD_LETTER_TIME_ATTRIBUTE: Final = "CloudPubSubDeadLetterSourceTopicPublishTime"
+_JOB_ATTRIBUTES: Final = (
+    *("id", "target", "key", "order_key"),
+    *("cost", "priority", "run_at", "deadline"),
+)
+MAX_ENVELOPE_BYTES: Final = 9_000_000
+UNREADABLE: Final = "unreadable message"
+
+
+class Message(Struct, frozen=True):
+    data: bytes
+    attributes: Mapping[str, str] = field(default_factory=dict)
+    id: str = ""
+    publish_time: str = ""
+
+    @property
+    def first_id(self) -> str:
+        return self.attributes.get(FIRST_ID_ATTRIBUTE) or self.id
+
+    def stamped(self) -> "Message":
+        """Ready to republish, which would otherwise give a bare job a second identity."""
+        given = self.attributes
+        # A publisher's other attributes could leave no room for the stamps.
+        names = given if VERSION_ATTRIBUTE in given else filter(given.__contains__, _JOB_ATTRIBUTES)
+        stamps = {FIRST_ID_ATTRIBUTE: self.first_id}
+        if first_time := given.get(FIRST_TIME_ATTRIBUTE) or self.publish_time:
+            stamps[FIRST_TIME_ATTRIBUTE] = first_time
+        return Message(self.data, {name: given[name] for name in names} | stamps)
+
+
+class Envelope(Struct, omit_defaults=True):
+    """An empty one, on the task queue, only wakes the dispatcher."""
+
+    jobs: list[Submission] = []
+    turns: list[str] = []
+    """Lanes whose turn has come. The claim picks their jobs, so a repeated turn is harmless."""
+    reports: dict[str, list[Report]] = {}
+    """By lane. One that is already recorded no longer holds its job's token, and is ignored."""
+
+    def messages(self) -> Iterator[Message]:
+        data = msgspec.json.encode(self)
+        reports = [(lane, report) for lane, some in self.reports.items() for report in some]
+        if len(data) <= MAX_ENVELOPE_BYTES or len(self.jobs) + len(reports) < 2:
+            yield Message(data, {VERSION_ATTRIBUTE: VERSION})
+            return
+        parts = [Envelope(jobs=[job]) for job in self.jobs]
+        parts += [Envelope(reports={lane: [report]}) for lane, report in reports]
+        for part in (*parts, Envelope(turns=self.turns)):
+            yield from part.messages()
+
+
+class Contents(Struct):
+    jobs: list[NewJob] = []
+    turns: list[str] = []
+    reports: dict[str, list[Report]] = {}
+    needs: tuple[str, str] | None = None
+    """What a deployment must have to read the rest of it, and that in words."""
+
+
+_decode_envelope = msgspec.json.Decoder(Envelope).decode
+
+
+def abilities(config: Config) -> list[str]:
+    """What this deployment has, in the terms of `Contents.needs`."""
+    return [f"version {VERSION}", *(f"target {name}" for name in config.targets)]
+
+
+def read(message: Message, config: Config, patient: bool = True) -> Contents:
+    """Never raises: what cannot be read comes back as a dead letter.
+
+    The function and the cron service upgrade at different moments, so a `patient` reader
+    leaves a newer version or an unknown target for later.
+    """
+    version = message.attributes.get(VERSION_ATTRIBUTE)
+    try:
+        if version is None:
+            envelope = Envelope(jobs=[_bare_job(message)])
+        elif version == VERSION:
+            envelope = _decode_envelope(message.data)
+        else:
+            problem = f"message version {version[:20]!r} is unknown; this one reads {VERSION}"
+            if patient and version.isdecimal():
+                return Contents(needs=(f"version {version}", problem))
+            raise InputError(problem)
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        return Contents([unreadable(message, str(error))])
+
+    contents = Contents(turns=envelope.turns, reports=envelope.reports)
+    for job in envelope.jobs:
+        try:
+            payload = payloads.decode(job.payload)
+        except InputError as error:
+            job.target = ""  # Replaying it would send the API something that is not JSON.
+            contents.jobs.append(refused(job, UNREADABLE, str(error)))
+            continue
+        try:
+            target = config.target(job.target)
+            job.target = target.name
+            contents.jobs.append(prepared := prepare(job, target, payload))
+            if version is None and job.origin == "generated":
+                prepared.arrival = _arrival(message, prepared.digest)
+        except UnknownTarget as error:
+            if patient and job.target.isprintable() and (job.target or not config.targets):
+                contents.needs = (f"target {job.target}", str(error))
+            else:
+                contents.jobs.append(refused(job, "unknown target", str(error)))
+        except InputError as error:
+            contents.jobs.append(refused(job, MISFIT, str(error)))
+    return contents
+
+
+def unreadable(message: Message, detail: str) -> NewJob:
+    job_id = message.attributes.get("id") or message.first_id
+    return refused(Submission("", Raw(message.data), job_id), UNREADABLE, detail)
+
+
+def _bare_job(message: Message) -> Submission:
+    given = message.attributes
+
+    def attribute(name: str, read: Any, expected: str, default: Any) -> Any:
+        try:
+            return read(given[name]) if given.get(name) else default
+        except ValueError:
+            raise InputError(
+                f"the attribute {name} needs to be {expected}; it is {given[name][:40]!r}"
+            ) from None
+
+    instant = "an ISO 8601 time with its offset"
+    return Submission(
+        id=given.get("id") or message.first_id,
+        origin="named" if given.get("id") else "generated",
+        target=given.get("target", ""),
+        payload=Raw(message.data),
+        key=given.get("key", ""),
+        order_key=given.get("order_key", ""),
+        cost=attribute("cost", float, "a number", 1.0),
+        priority=attribute("priority", int, "a whole number", 0),
+        run_at=attribute("run_at", _instant, instant, None),
+        deadline_at=attribute("deadline", _instant, instant, None),
+    )
+
+
+def _arrival(message: Message, digest: str) -> Arrival | None:
+    given = message.attributes
+    forwarded_time = given.get(DEAD_LETTER_TIME_ATTRIBUTE)
+    try:
+        at = _instant(given.get(FIRST_TIME_ATTRIBUTE) or forwarded_time or message.publish_time)
+    except ValueError:
+        return None
+    content = payloads.encode([digest, *map(given.get, _JOB_ATTRIBUTES)])
+    return Arrival(Arrival.stamp(at) + payloads.short_hash(content), bool(forwarded_time))
+
+
+def _instant(text: str) -> float:
+    if (time := datetime.fromisoformat(text)).tzinfo is None:
+        raise ValueError
+    return time.timestamp()

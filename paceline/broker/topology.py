@@ -1,0 +1,16 @@
+"""The names of the topics and subscriptions. deploy/ creates the same ones on GCP."""
+
+from typing import Final
+
+JOBS: Final = "paceline-jobs"
+TASK_QUEUE: Final = "paceline-task-queue"
+DEAD_LETTERS: Final = "paceline-dead-letters"
+"""Where Pub/Sub puts messages that the function could not take."""
+
+# Each topic has one subscription, of the same name.
+TOPICS: Final = (JOBS, TASK_QUEUE, DEAD_LETTERS)
+
+
+def turns_topic(group: str | None) -> str:
+    """Where the turns of a group's lanes go. Those of no group go to the function."""
+    return f"paceline-group-{group}" if group else JOBS

@@ -1,0 +1,76 @@
+"""What a running task can know about its job."""
+
+import mmap
+import threading
+from contextlib import AsyncExitStack, ExitStack
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any, Final
+
+from paceline.base.forks import before_fork
+from paceline.calls.action import Call
+
+_COPY_STOP_EVERY_S: Final = 0.05
+
+
+class JobContext:
+    """One attempt at one job."""
+
+    def __init__(self, call: Call, payload: Any) -> None:
+        self._call = call
+        self._stopped_for_children: mmap.mmap | None = None
+        claim = call.claim
+        self.id = claim.id
+        self.target = claim.target
+        self.key = claim.key
+        self.payload = payload
+        self.attempt = claim.attempt
+        self.idempotency_key = claim.idempotency_key
+        """The same on every attempt."""
+        self.due = datetime.fromisoformat(claim.due) if claim.due else None
+        """The instant that a schedule fired for."""
+        self.state: dict[str, Any] = {}
+        """For the task and its hooks to share."""
+        self.resources = ExitStack()
+        """Released when the attempt ends, however it ends."""
+        self.async_resources = AsyncExitStack()
+        """The same, for a task that is `async`."""
+
+    @property
+    def stopped(self) -> bool:
+        """The job is cancelled, overdue or with another runner, so the task should give up."""
+        shared = self._stopped_for_children
+        return self._call.stopped or bool(shared and shared[0])
+
+    def _share_stopped(self) -> None:
+        """Copies `stopped` to memory that forked children share, until the attempt ends."""
+        if self._stopped_for_children is not None:
+            return
+        self._stopped_for_children = shared = mmap.mmap(-1, 1)
+        ended = threading.Event()
+        self.resources.callback(ended.set)
+
+        def copy() -> None:
+            while not (self._call.stopped or ended.wait(_COPY_STOP_EVERY_S)):
+                pass
+            shared[0] = self._call.stopped
+
+        threading.Thread(target=copy, name="stop-copier", daemon=True).start()
+
+
+CURRENT: Final[ContextVar[JobContext | None]] = ContextVar("paceline_job", default=None)
+
+
+def current_job() -> JobContext:
+    """The job that the calling code is running for. Raises LookupError outside a task."""
+    if (job := CURRENT.get()) is None:
+        raise LookupError("current_job() works only in a task that Paceline is running")
+    return job
+
+
+def _share_current_job() -> None:
+    if job := CURRENT.get():
+        job._share_stopped()
+
+
+before_fork(_share_current_job)

@@ -1,0 +1,107 @@
+"""The decorator, and finding the functions that it marked."""
+
+import inspect
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
+from types import ModuleType
+from typing import Any, Final, Literal, TypedDict, TypeVar, Unpack, overload
+
+from msgspec import Struct
+
+from paceline.base.errors import ConfigError
+from paceline.calls.python.context import JobContext
+
+F = TypeVar("F", bound=Callable[..., Any])
+_MARK: Final = "__paceline_task__"
+
+
+class TaskOptions(TypedDict, total=False):
+    name: str
+    schedule: Any
+    on_start: Callable[[JobContext], object]
+    on_finish: Callable[[JobContext, BaseException | None], object]
+    # The rest are the settings of any target.
+    group: str
+    quota: str
+    key: str
+    limits: Sequence[str]
+    overall_limits: Sequence[str]
+    concurrency: int
+    reserve: float
+    cost: str
+    order_by: str
+    attempts: int
+    timeout: str | float | timedelta
+    retry_gap: str | float | timedelta
+    deadline: str | float | timedelta
+    if_uncertain: Literal["repeat", "hold"]
+    on_success: str
+    on_failure: str
+
+
+class Task(Struct, frozen=True):
+    name: str
+    function: Callable[..., Any]
+    takes_payload: bool
+    schedule: Any
+    on_start: Callable[[JobContext], object] | None
+    on_finish: Callable[[JobContext, BaseException | None], object] | None
+    settings: Mapping[str, Any]
+
+
+@overload
+def task(function: F, /) -> F: ...
+@overload
+def task(**options: Unpack[TaskOptions]) -> Callable[[F], F]: ...
+def task(function: Any = None, /, **options: Any) -> Any:
+    """Makes a function a target of the same name, and leaves it callable as it was.
+
+    It takes the job's payload, or nothing. What it returns is the job's response.
+    """
+
+    def mark(function: F) -> F:
+        if not callable(function):
+            raise ConfigError(f"@task takes settings by name, as in name=…; found {function!r}")
+        settings = dict(options)
+        name = settings.pop("name", None) or function.__name__
+        extras = [settings.pop(key, None) for key in ("schedule", "on_start", "on_finish")]
+        definition = Task(name, function, _takes_payload(name, function), *extras, settings)  # type: ignore[call-arg]
+        setattr(function, _MARK, definition)
+        return function
+
+    return mark if function is None else mark(function)
+
+
+def find_tasks(sources: Iterable[ModuleType | Callable[..., Any]]) -> list[Task]:
+    """A module gives those that it defines or imports, and those of its loaded submodules."""
+    found: dict[str, Task] = {}
+    for source in sources:
+        for value in _members(source) if isinstance(source, ModuleType) else [source]:
+            # Looked up statically, since a module may hold proxies that act on any attribute.
+            definition = inspect.getattr_static(value, _MARK, None)
+            if not isinstance(definition, Task):
+                if value is source:
+                    raise ConfigError(f"{source!r} is not marked with @paceline.task")
+            elif (other := found.setdefault(definition.name, definition)) is not definition:
+                homes = f"{other.function.__module__} and {definition.function.__module__}"
+                raise ConfigError(f"two tasks are named {other.name}, in {homes}; give one a name=")
+    return list(found.values())
+
+
+def _members(module: ModuleType) -> list[Any]:
+    inside = [m for name, m in list(sys.modules.items()) if name.startswith(f"{module.__name__}.")]
+    return [value for one in (module, *inside) if one for value in vars(one).values()]
+
+
+def _takes_payload(name: str, function: Callable[..., Any]) -> bool:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigError(f"task {name}: a generator cannot be a task")
+    signature = inspect.signature(function)
+    for arguments in (("payload",), ()):
+        try:
+            signature.bind(*arguments)
+        except TypeError:
+            continue
+        return bool(arguments)
+    raise ConfigError(f"task {name}: expected one parameter, the payload, or none; has {signature}")

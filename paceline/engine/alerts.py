@@ -1,0 +1,55 @@
+"""The dispatcher's duty to notice silent workers, and all other trouble."""
+
+import time
+from typing import Final
+
+from paceline.base.logs import EventLog
+from paceline.config.file import Config
+from paceline.engine.registry import TargetRegistry
+from paceline.jobs.membership import LOST_AFTER_S
+from paceline.store.alerts import raising
+from paceline.store.database import Database, Transaction
+from paceline.store.workers import registry
+
+LOOK_EVERY_S: Final = 3.0
+
+log = EventLog(__name__)
+
+
+class AlertMonitor:
+    def __init__(self, db: Database, catalog: TargetRegistry) -> None:
+        self._db = db
+        self._catalog = catalog
+        self._next_at = 0.0
+
+    def __call__(self, in_contact_s: float) -> float:
+        if time.monotonic() >= self._next_at:
+            self._next_at = time.monotonic() + LOOK_EVERY_S
+            if self.look(in_contact_s):
+                return 0.0  # Its notices are waiting for a turn.
+        return self._next_at - time.monotonic()
+
+    def look(self, in_contact_s: float) -> bool:
+        """Says whether there was news. With none, it takes no lock and writes nothing."""
+        # A worker's silence counts only while there was someone to hear it.
+        settled = in_contact_s > LOST_AFTER_S
+        config = self._catalog.config
+        if not self._db.read(_has_news, config, settled):
+            return False
+        found = self._db.write(_act, config, settled)
+        for alert in found.new:
+            log.warning("alert.raised", kind=alert.kind.value, subject=alert.subject)
+        for alert in found.over:
+            log.info("alert.recovered", kind=alert.kind.value, subject=alert.subject)
+        return True
+
+
+def _has_news(tx: Transaction, config: Config, settled: bool) -> bool:
+    return (settled and registry.has_silent(tx)) or raising.survey(tx, config, settled).has_news
+
+
+def _act(tx: Transaction, config: Config, settled: bool) -> raising.Survey:
+    registry.lock(tx)
+    if settled:
+        registry.mark_silent(tx)
+    return raising.act(tx, config, settled)

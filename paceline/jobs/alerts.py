@@ -1,0 +1,70 @@
+"""What an alert is, and what is said of it."""
+
+import html
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any, Final
+
+from msgspec import Struct
+
+from paceline.base.durations import format_duration
+
+MOST_OF_A_KIND: Final = 20
+"""Open at once, so that an outage over a thousand lanes does not send a thousand messages."""
+
+
+class Kind(StrEnum):
+    WORKER_LOST = "worker_lost"
+    GROUP_EMPTY = "group_empty"
+    SCHEDULE_FAILING = "schedule_failing"
+    LANE_HELD = "lane_held"
+    DEAD_LETTERS = "dead_letters"
+
+
+_RECOVERED: Final = {
+    Kind.WORKER_LOST: "the worker {} is back, replaced or no longer expected",
+    Kind.GROUP_EMPTY: "no work of the group {} waits for a worker any more",
+    Kind.SCHEDULE_FAILING: "the schedule {} has stopped failing",
+    Kind.LANE_HELD: "the lane {} holds back no jobs any more",
+    Kind.DEAD_LETTERS: "the dead letters of {} have stopped growing",
+}
+
+
+class Alert(Struct, frozen=True):
+    kind: Kind
+    subject: str
+    text: str
+    since: float
+    group: str | None = None
+    target: str | None = None
+
+    @property
+    def key(self) -> tuple[Kind, str]:
+        return self.kind, self.subject
+
+
+def changes(raised: Iterable[Alert], present: Iterable[Alert]) -> tuple[list[Alert], list[Alert]]:
+    """The alerts to raise, and those that are over."""
+    before, now = {alert.key: alert for alert in raised}, {alert.key: alert for alert in present}
+    new: list[Alert] = []
+    for kind in Kind:
+        ours = [alert for alert in now.values() if alert.kind is kind]
+        room = MOST_OF_A_KIND - sum(alert.key in before for alert in ours)
+        new += [alert for alert in ours if alert.key not in before][:room]
+    return new, [alert for key, alert in before.items() if key not in now]
+
+
+def notice(alert: Alert, recovered_at: float | None = None) -> dict[str, Any]:
+    """A job's payload. Slack reads `text`, and ignores the rest."""
+    text = alert.text
+    if recovered_at is not None:
+        lasted = format_duration(round(recovered_at - alert.since))
+        text = f"Recovered after {lasted}: {_RECOVERED[alert.kind].format(alert.subject)}."
+    return {
+        # Names come from users, and Slack would act on a key such as <!channel>.
+        "text": html.escape(text, quote=False),
+        "kind": alert.kind.value,
+        "subject": alert.subject,
+        "state": "raised" if recovered_at is None else "recovered",
+        "since": alert.since,
+    }

@@ -1,0 +1,85 @@
+"""Where operations are carried out, and on whose behalf."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, Final
+
+from msgspec import Struct
+from msgspec.structs import replace
+from sqlalchemy.exc import DataError
+
+from paceline.base.access import OWNER, Access, Role
+from paceline.base.errors import Forbidden, InputError, Unavailable
+from paceline.config.targets import Target
+from paceline.engine.registry import TargetRegistry
+from paceline.store.database import Database
+from paceline.store.jobs.group_insert import SharedIntake
+from paceline.store.jobs.views import JobFilter
+
+if TYPE_CHECKING:
+    from paceline.operations.operation import Operation
+
+UNSTORABLE: Final = "a value holds a NUL character or invalid Unicode, or is too large a number"
+
+
+class LocalBackend(Struct, frozen=True):
+    db: Database
+    catalog: TargetRegistry
+    wake_dispatcher: Callable[[], None]
+    access: Access = OWNER
+    intake: SharedIntake | None = None
+    """For a service, where many threads submit single jobs at once."""
+
+    def perform(
+        self, operation: "Operation[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        self.require_role(operation.role)
+        try:
+            return operation.function(self, *args, **kwargs)
+        except (DataError, OverflowError, UnicodeEncodeError) as error:
+            raise InputError(UNSTORABLE) from error
+
+    def close(self) -> None:
+        self.db.close()
+
+    def wake(self) -> None:
+        """Whoever makes work due says so."""
+        with suppress(Unavailable):  # The dispatcher looks once a second anyway.
+            self.wake_dispatcher()
+
+    @property
+    def visible_targets(self) -> tuple[str, ...] | None:
+        """None when the holder may touch everything."""
+        if not self.access.scoped:
+            return None
+        known = self.catalog.config.targets.values()
+        return (*self.access.targets, *(t.name for t in known if t.group in self.access.groups))
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        """Those that the holder may touch."""
+        visible, known = self.visible_targets, self.catalog.config.targets
+        return {name: known[name] for name in known if visible is None or name in visible}
+
+    def target(self, name: str | None) -> Target:
+        """A scoped holder learns nothing of other targets, not even whether they exist."""
+        if self.access.scoped:
+            with suppress(ValueError):
+                if (target := self.catalog.target(name)).name in (self.visible_targets or ()):
+                    return target
+            raise Forbidden(f"this token may not touch the target {name!r}")
+        return self.catalog.target(name)
+
+    def narrow(self, wanted: JobFilter) -> JobFilter:
+        if (visible := self.visible_targets) is None:
+            return wanted
+        asked = visible if wanted.targets is None else wanted.targets
+        return replace(wanted, targets=tuple(name for name in asked if name in visible))
+
+    def require_role(self, role: Role) -> None:
+        if not self.access.role.includes(role):
+            raise Forbidden(f"this needs the {role} role; the token is {self.access.role}")
+
+    def require_unscoped(self, what: str) -> None:
+        if self.access.scoped:
+            raise Forbidden(f"a token that is limited to some targets or groups cannot {what}")

@@ -1,0 +1,74 @@
+"""Makes what a worker reports fit to store and to pace by. It is input like any other."""
+
+import math
+from typing import Final
+
+from msgspec.structs import replace
+
+from paceline.base.errors import InputError
+from paceline.calls.action import MAX_REPLY_BYTES
+from paceline.jobs.claims import Report
+from paceline.jobs.submission import printable
+from paceline.replies import MAX_WAIT_S, Quota, Reply
+
+_OLDEST_CALL_S: Final = 31 * 86400.0
+_LARGEST_AMOUNT: Final = 1e15
+_MOST_QUOTAS: Final = 16
+_LONGEST_TEXT: Final = 200
+
+
+def vetted(report: Report, now: float) -> Report:
+    """An odd detail is dropped and not refused, since the call's outcome must still be saved."""
+    if not (math.isfinite(report.sent_at) and math.isfinite(report.answered_at)):
+        raise InputError("a report's times need to be finite")
+    sent_at = min(max(report.sent_at, now - _OLDEST_CALL_S), now)
+    result = report.result
+    result = replace(
+        result,
+        reply=_vetted_reply(result.reply),
+        status=result.status if 100 <= (result.status or 0) <= 999 else None,
+        body=result.body[:MAX_REPLY_BYTES],
+        truncated=result.truncated or len(result.body) > MAX_REPLY_BYTES,
+    )
+    return Report(
+        report.job, report.token, result, sent_at, min(max(report.answered_at, sent_at), now)
+    )
+
+
+def _vetted_reply(reply: Reply) -> Reply:
+    return replace(
+        reply,
+        wait_s=_within(reply.wait_s, MAX_WAIT_S),
+        retry_after_s=_within(reply.retry_after_s, MAX_WAIT_S),
+        limit=_within(reply.limit, _LARGEST_AMOUNT),
+        remaining=_within(reply.remaining, _LARGEST_AMOUNT),
+        tokens_used=_within(reply.tokens_used, _LARGEST_AMOUNT),
+        quotas=tuple(map(_vetted_quota, reply.quotas[:_MOST_QUOTAS])),
+        cause=_text(reply.cause),
+    )
+
+
+def _vetted_quota(quota: Quota) -> Quota:
+    return replace(
+        quota,
+        name=_text(quota.name),
+        limit=_positive(quota.limit, _LARGEST_AMOUNT),
+        remaining=_within(quota.remaining, _LARGEST_AMOUNT),
+        reset_s=_within(quota.reset_s, _OLDEST_CALL_S),
+        rounding_s=_within(quota.rounding_s, MAX_WAIT_S) or 0.0,
+        reset_stamp=_within(quota.reset_stamp, _LARGEST_AMOUNT),
+        window_s=_positive(quota.window_s, _OLDEST_CALL_S),
+    )
+
+
+def _within(number: float | None, most: float) -> float | None:
+    return min(number, most) if number is not None and 0 <= number < math.inf else None
+
+
+def _positive(number: float | None, most: float) -> float | None:
+    """For what pacing divides by."""
+    return _within(number, most) if (number or 0) >= 1e-3 else None
+
+
+def _text(text: str) -> str:
+    return printable(text)[:_LONGEST_TEXT]

@@ -1,0 +1,110 @@
+"""A stretch of accepted calls, and the stretch of refusals that ends it."""
+
+from typing import Self
+
+from msgspec import Struct
+
+from paceline.pacing.permits import Observation, Permit
+
+BRIEF_S = 0.5
+TRANSIT_S = 0.05
+"""How long a call is taken to need to reach the API, unless its reply comes sooner."""
+
+
+def arrival(seen: Observation, usual_latency_s: float) -> float:
+    """When a call reached the API, at the latest. A fast API's late reply may be a late call."""
+    late_s = min(0.2, max(0.0, seen.latency_s - usual_latency_s)) if usual_latency_s < 0.25 else 0
+    return seen.sent_at + min(seen.latency_s, TRANSIT_S + late_s)
+
+
+class Run(Struct, omit_defaults=True):
+    """The calls accepted since the API last reopened, or since a learned window last began."""
+
+    opened_at: float = 0.0
+    last_at: float = 0.0
+    first_serial: int = 0
+    accepted: int = 0
+    carried: int = 0
+    """Those of them that came before a closure that may have been noise."""
+    crowded: int = 0
+    """Accepted calls that had a crowd like the one refused before the run."""
+    refused: bool = False
+
+    def accept(self, permit: Permit, arrived_at: float, refused_crowd: int | None) -> None:
+        self.opened_at = self.opened_at or arrived_at
+        self.last_at = max(self.last_at, arrived_at)
+        self.first_serial = self.first_serial or permit.serial
+        self.accepted += 1
+        if refused_crowd:
+            # Replies in transit blur a crowd by about a fifth.
+            self.crowded += permit.crowd >= refused_crowd + refused_crowd // 5
+
+
+class ThrottledPeriod(Struct, omit_defaults=True):
+    """The API is refusing calls. One probe at a time looks for the moment it reopens."""
+
+    at: float
+    peak: int
+    """The most calls in flight among those refused."""
+    first_serial: int
+    last_serial: int
+    """Permits up to this one were out before the refusal was known. Later ones are probes."""
+    refused_at: float
+    """The API is known to have been closed until then."""
+    probe_at: float = 0.0
+    refusals: int = 0
+    spilled: int = 0
+    """Refusals of calls that were not probes."""
+    overtaken: int = 0
+    """Calls that left after the first refused one, and were accepted."""
+    least_crowd: int = 0
+    """The smallest crowd among refusals that were ignored just before, if any."""
+    stated: bool = False
+    """The API says how long to wait."""
+
+    @classmethod
+    def begin(cls, seen: Observation, last_serial: int) -> Self:
+        permit = seen.permit
+        peak = max(permit.crowd, min(2, 1 + last_serial - permit.serial))
+        return cls(seen.sent_at, peak, permit.serial, last_serial, seen.sent_at)
+
+    @property
+    def crowd(self) -> int:
+        """How many calls in flight were one too many."""
+        crowd = self.peak - self.spilled + 1
+        return max(min(2, self.peak), min(crowd, self.least_crowd or crowd))
+
+    @property
+    def silence_s(self) -> float:
+        return self.refused_at - self.at
+
+    @property
+    def may_be_brief(self) -> bool:
+        """The API asked for one second, which may be far less, rounded up."""
+        return self.stated and self.silence_s < BRIEF_S
+
+    @property
+    def leaky(self) -> bool:
+        """Far more calls got through behind the first refusal than were refused."""
+        return self.overtaken >= 4 * self.refusals
+
+    def is_early_probe(self, seen: Observation) -> bool:
+        return seen.permit.serial > self.last_serial and seen.sent_at < self.at + BRIEF_S
+
+    def is_stray(self, accepted: Observation) -> bool:
+        """Count an accepted call. Return whether so many got through that nothing was closed."""
+        self.overtaken += accepted.permit.serial > self.first_serial
+        return self.leaky and not self.stated
+
+    def refuse(self, seen: Observation, wait_s: float | None) -> bool:
+        """Count a refusal. Return whether the next probe is yet to be planned."""
+        if seen.permit.serial > self.last_serial:
+            self.refused_at, self.probe_at = max(self.refused_at, seen.sent_at), 0.0
+        else:
+            self.peak, self.spilled = max(self.peak, seen.permit.crowd), self.spilled + 1
+        self.refusals += 1
+        if wait_s:
+            self.stated = True
+            self.refused_at = max(self.refused_at, seen.sent_at + wait_s - 1)
+            self.probe_at = max(self.probe_at, seen.answered_at + wait_s)
+        return not self.probe_at

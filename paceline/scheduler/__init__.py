@@ -1,0 +1,1 @@
+"""Schedules that run inside the user's own process."""

@@ -1,0 +1,146 @@
+"""Fires one schedule and sees the run through, doing the work itself if nothing else will."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Final
+
+from paceline.base import locks
+from paceline.base.errors import Unavailable
+from paceline.config.settings import Settings
+from paceline.operations import running, schedules
+from paceline.operations.local_backend import LocalBackend
+from paceline.operations.operation import Backend
+from paceline.scheduler.direct import DirectRunner
+from paceline.schedules.firings import ACTIVE
+from paceline.store.jobs.callbacks import create_callbacks
+from paceline.store.jobs.dispatch import last_beat
+from paceline.store.lanes.status import Counts, counts_by_target
+from paceline.store.schedules.definitions import PROGRAM
+from paceline.store.schedules.firing import Firer
+from paceline.store.schedules.presence import running_programs
+from paceline.store.schedules.views import ScheduleRun, ScheduleView, find_schedule
+from paceline.store.scope import Scope
+
+_POLL_S: Final = 0.1
+_DISPATCHER_SILENT_S: Final = 15.0
+_PATIENCE_S: Final = 10.0
+_STOP_S: Final = 5.0
+
+
+def has_dispatcher(settings: Settings, backend: Backend) -> bool:
+    if not isinstance(backend, LocalBackend) or running.find(settings.folder):
+        return True
+    silent_s = backend.db.read(lambda tx: tx.now - (last_beat(tx) or 0))
+    return bool(settings.database_url) and silent_s < _DISPATCHER_SILENT_S
+
+
+def has_scheduler(backend: Backend, name: str | None = None) -> bool:
+    """Whether a Scheduler is running on the store: any, or the one that added this schedule."""
+    if not isinstance(backend, LocalBackend):
+        return False
+    programs = backend.db.read(running_programs)
+    return schedules.show_schedule(backend, name).owner in programs if name else bool(programs)
+
+
+def run_to_end(
+    settings: Settings,
+    backend: Backend,
+    name: str,
+    fire: Callable[[], ScheduleRun | None],
+    tell: Callable[[str], None],
+) -> ScheduleRun | None:
+    """Returns once the run has ended or is blocked. `tell` gets each new reason for waiting."""
+
+    def current(number: int) -> ScheduleRun:
+        return schedules.schedule_history(backend, name, 1, number + 1)[0]
+
+    with ExitStack() as cleanup:
+        work: Callable[[], None] | None = None
+        attended = has_dispatcher(settings, backend) or has_scheduler(backend, name)
+        if isinstance(backend, LocalBackend) and not attended:
+            work = _stand_in(backend, name, cleanup)
+            if only_one := locks.acquire(settings.state_path(f"schedule-{name}.lock")):
+                cleanup.enter_context(only_one)
+                # A run that a killed command left behind would have this one skipped, for ever.
+                _finish_leftovers(backend, name, work)
+        run, told = fire(), None
+        hint_at = time.monotonic() + _PATIENCE_S
+        while run and run.state in ACTIVE:
+            if told is None and time.monotonic() >= hint_at:
+                tell(told := f"the run is still {run.state}; see `paceline status`")
+            if run.cause not in (None, told):
+                tell(told := str(run.cause))
+            if work:
+                work()
+            time.sleep(_POLL_S)
+            run = current(run.number)
+        return run
+
+
+def job_counts(backend: Backend) -> dict[str, Counts]:
+    """By target. Empty for a service, which runs whatever is left."""
+    counted = backend.db.read(counts_by_target) if isinstance(backend, LocalBackend) else {}
+    return {target: counts for target, (counts, *_) in counted.items()}
+
+
+def left_waiting(settings: Settings, backend: Backend, before: dict[str, Counts]) -> dict[str, int]:
+    """The unfinished jobs of the targets that gained jobs since `before`, if nothing will run them.
+
+    They are the jobs that the run's task submitted, and its callbacks.
+    """
+    if has_dispatcher(settings, backend):
+        return {}
+    return {
+        target: counts.unfinished
+        for target, counts in sorted(job_counts(backend).items())
+        if counts.unfinished and _total(counts) > _total(before.get(target, Counts()))
+    }
+
+
+def _total(counts: Counts) -> int:
+    return counts.unfinished + counts.succeeded + counts.dead + counts.cancelled
+
+
+def _stand_in(site: LocalBackend, name: str, cleanup: ExitStack) -> Callable[[], None]:
+    """A dispatcher and function for one schedule and those that it depends on."""
+    config, involved = site.catalog.config, _with_dependencies(site, name)
+    # A group's jobs are for its workers.
+    here = {target.name for target in config.targets.values() if target.group is None}
+    for view in involved.values():
+        if view.target not in here and (view.name == name or view.state == "active"):
+            in_program = view.owner.startswith(PROGRAM)
+            needed = "its program" if in_program else "paceline up and the target's workers"
+            raise Unavailable(
+                f"{view.name} runs {view.target}, which this folder cannot run by itself;"
+                f" start {needed}, or pass --no-wait"
+            )
+    wanted = {view.target for view in involved.values()} & here
+    firer, runner = Firer(config), DirectRunner(site.db, lambda: None)
+    runner.serve(config, lambda target: target.name in wanted)
+    # Last of all, so that the callbacks of the jobs that ran here are counted as waiting.
+    cleanup.callback(site.db.write, create_callbacks, config, Scope(frozenset(wanted)))
+    cleanup.callback(runner.stop, _STOP_S)
+
+    def work() -> None:
+        site.db.write(firer.attend, list(involved), timed=False)
+        runner()
+
+    return work
+
+
+def _finish_leftovers(site: LocalBackend, name: str, work: Callable[[], None]) -> None:
+    while any(run.state in ACTIVE for run in schedules.schedule_history(site, name, 1000)):
+        work()
+        time.sleep(_POLL_S)
+
+
+def _with_dependencies(site: LocalBackend, name: str) -> dict[str, ScheduleView]:
+    found, names = {}, [name]
+    while names:
+        if (next_name := names.pop()) not in found and (
+            view := site.db.read(find_schedule, next_name)
+        ):
+            found[next_name] = view
+            names += view.settings.get("depends_on", ())
+    return found

@@ -1,0 +1,238 @@
+"""Recording new jobs, each once."""
+
+import os
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any, Final, NamedTuple
+
+from sqlalchemy import bindparam, select, text
+
+from paceline.jobs import lifecycle, payloads
+from paceline.jobs.lifecycle import State
+from paceline.jobs.submission import NewJob, Submission
+from paceline.store.bulk import BulkInsert
+from paceline.store.database import Transaction
+from paceline.store.jobs import arrivals
+from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
+from paceline.store.lanes.inheritance import create_lanes
+from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
+
+BATCH: Final = 1000
+"""Jobs per transaction: enough to be fast, few enough to keep other writers' waits short."""
+TOMBSTONE: Final = ""
+"""The digest of the row left by cancelling an id that had not arrived. It is the row's target too,
+if the id is cancelled for every target."""
+
+_KNOWN: Final = (
+    select(jobs.c.id, jobs.c.target, jobs.c.seq, jobs.c.digest, jobs.c.revision, jobs.c.state)
+    .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
+    .order_by(jobs.c.id, jobs.c.target, jobs.c.revision)
+)
+_RUN_QUEUES: Final = SELECT_QUEUES.where(
+    queues.c.lane.in_(bindparam("lanes", expanding=True)), queues.c.run == bindparam("run")
+)
+_LIVE_CHAINS: Final = select(jobs.c.order_group).where(
+    text(IN_ORDER_GROUP),
+    jobs.c.order_group.in_(bindparam("chains", expanding=True)),
+    ~jobs.c.order_blocked,
+)
+_LOCK_ALL_LANES: Final = text(f"LOCK TABLE {lanes.name} IN EXCLUSIVE MODE")
+_INSERT: Final = BulkInsert(
+    jobs,
+    (
+        *("queue_id", "id", "target", "revision", "digest", "origin", "priority", "cost", "tokens"),
+        *(
+            "created_at",
+            "run_at",
+            "order_group",
+            "due",
+            "payload",
+            "state",
+            "idempotency_key",
+            "queued_at",
+        ),
+        *(
+            "wake_at",
+            "order_blocked",
+            "deadline_at",
+            "cause",
+            "detail",
+            "callback_due",
+            "finished_at",
+        ),
+    ),
+)
+
+
+class Match(Enum):
+    NEW = auto()
+    SAME = auto()
+    DIFFERENT = auto()
+    """The id is known, with another payload."""
+
+
+class Known(NamedTuple):
+    seq: int
+    digest: str
+    revision: int
+    state: str
+
+
+class Inserter:
+    """Locks the lanes of some jobs, says which are already recorded, and adds the chosen ones."""
+
+    def __init__(
+        self, changes: UnitOfWork, batch: Sequence[NewJob], run: str = "", private: bool = False
+    ) -> None:
+        self._changes = changes
+        self._tx = changes.tx
+        if self._tx.on_postgres and batch and batch[0].digest == TOMBSTONE:
+            # The job may be arriving in any lane just now, and one must see the other.
+            self._tx.execute(_LOCK_ALL_LANES)
+        self._queues = open_queues(changes, {job.queue for job in batch}, run, private)
+        self._ids = [job.submission.id for job in batch]
+        self._tombstones: dict[tuple[str, str], int] = {}
+        self._known = look_up(self._tx, self._ids, self._tombstones)
+        self._stale = False
+        self._order_groups = {
+            (job.lane, job.order_key): payloads.short_hash(f"{job.lane}\n{job.order_key}".encode())
+            for job in batch
+            if job.order_key
+        }
+        self._live_chains: set[str] = set()
+        if self._order_groups:
+            wanted = {"chains": list(self._order_groups.values())}
+            self._live_chains.update(self._tx.execute(_LIVE_CHAINS, wanted).scalars())
+        self._rows: list[tuple[Any, ...]] = []
+
+    def known(self, job: NewJob) -> Known | None:
+        if self._stale:
+            self._known |= look_up(self._tx, self._ids)
+            self._stale = False
+        return self._known.get((job.submission.id, job.submission.target))
+
+    def order_group(self, job: NewJob) -> str | None:
+        """Names the jobs that it runs in order with."""
+        return self._order_groups[job.lane, job.order_key] if job.order_key else None
+
+    def wait_behind(self, order_group: str) -> None:
+        """Says that the caller is putting a job of this chain back in line, ahead of any added."""
+        self._live_chains.add(order_group)
+
+    def match(self, job: NewJob) -> Match:
+        if (known := self.known(job)) is None:
+            return Match.NEW
+        return Match.SAME if known.digest == job.digest else Match.DIFFERENT
+
+    def add(self, job: NewJob) -> None:
+        """As a further revision, if its id is known."""
+        given, now = job.submission, self._tx.now
+        if job.digest == TOMBSTONE and self._is_needless(given.id, given.target):
+            return
+        previous = self.known(job)
+        revision = previous.revision + 1 if previous else 0
+        order_group = self.order_group(job)
+        cancelled = job.digest == TOMBSTONE or (self._tombstones and self._meet_tombstones(given))
+        state = State.DEAD if job.refusal else State.CANCELLED if cancelled else State.WAITING
+        waiting = state is State.WAITING
+        order_blocked = waiting and order_group in self._live_chains
+        starts_at = max(given.run_at or now, now)
+        wake_at = None
+        queue = self._queues[job.queue]
+        if waiting and not order_blocked:
+            wake_at = starts_at if starts_at > now else lifecycle.READY
+            queue.wake(wake_at, now)
+            if order_group:
+                self._live_chains.add(order_group)
+        queue.count(state, +1)
+        if job.digest != TOMBSTONE:
+            self._known[given.id, given.target] = Known(0, job.digest, revision, state)
+        deadline_at = given.deadline_at or (job.lifetime_s and starts_at + job.lifetime_s)
+        self._rows.append(
+            (
+                *(queue.id, given.id, given.target, revision, job.digest, given.origin),
+                *(given.priority, job.cost.units, job.cost.tokens, now, given.run_at, order_group),
+                *(given.due, bytes(given.payload), state, new_idempotency_key(), starts_at),
+                *(wake_at, order_blocked, deadline_at, *(job.refusal or (None, None))),
+                *(job.has_callback or None, None if waiting else now),
+            )
+        )
+
+    def write(self) -> None:
+        """Afterwards `known` gives each added job's seq."""
+        _INSERT(self._tx, self._rows)
+        self._stale |= bool(self._rows)
+        self._rows.clear()
+
+    def _is_needless(self, job_id: str, target: str) -> bool:
+        """Whether a tombstone is there already, or its job has arrived since the caller looked."""
+        if (job_id, target) in self._tombstones or (job_id, target) in self._known:
+            return True
+        return target == TOMBSTONE and any(job_id == known_id for known_id, _ in self._known)
+
+    def _meet_tombstones(self, given: Submission) -> bool:
+        """Removes those that waited for this job, and returns whether it is cancelled.
+
+        A file's rows never pass through Pub/Sub, so no cancellation can have been meant for one.
+        """
+        is_row = given.origin == "file"
+        places = [(given.id, given.target)] + [(given.id, TOMBSTONE)] * (not is_row)
+        met = [seq for queued_at in places if (seq := self._tombstones.pop(queued_at, None))]
+        for seq in met:
+            self._changes.forget(seq)
+        return bool(met) and not is_row
+
+
+def look_up(
+    tx: Transaction, ids: Sequence[str], tombstones: dict[tuple[str, str], int] | None = None
+) -> dict[tuple[str, str], Known]:
+    """The latest revision of each job, by id and target. Fills `tombstones` with their seqs."""
+    known = {}
+    for row in tx.execute(_KNOWN, {"ids": ids}).all() if ids else ():
+        if row[3] != TOMBSTONE:
+            known[row[0], row[1]] = Known(*row[2:])
+        elif tombstones is not None:
+            tombstones[row[0], row[1]] = row[2]
+    return known
+
+
+def record(tx: Transaction, batch: Sequence[NewJob]) -> list[Match]:
+    """Adds the jobs that are NEW, and leaves the rest."""
+    matches = []
+    with UnitOfWork(tx) as changes:
+        intake = Inserter(changes, batch)
+        for job in arrivals.screen(tx, batch):
+            matches.append(intake.match(job))
+            if matches[-1] is Match.NEW:
+                intake.add(job)
+        intake.write()
+    return matches
+
+
+def open_queues(
+    changes: UnitOfWork, wanted: set[tuple[str, str]], run: str, private: bool
+) -> dict[tuple[str, str], Queue]:
+    """Locks or creates lanes and their queues, which are given and returned by lane and target."""
+    tx = changes.tx
+    names = {lane for lane, _ in wanted}
+    if new := sorted(names - {row.name for row in changes.lock_lanes(names)}):
+        create_lanes(tx, new)
+        changes.lock_lanes(new)
+
+    def existing() -> dict[tuple[str, str], Queue]:
+        rows = tx.execute(_RUN_QUEUES, {"lanes": list(names), "run": run})
+        return {(queue.lane, queue.target): queue for queue in changes.track(rows)}
+
+    found = existing()
+    missing = [
+        {"lane": lane, "target": target, "run": run, "private": private}
+        for lane, target in wanted - found.keys()
+    ]
+    tx.insert_missing(queues, missing)
+    return existing() if missing else found
+
+
+def new_idempotency_key() -> str:
+    """A version 4 UUID, which some APIs insist on, at a fifth of the cost of `uuid.uuid4`."""
+    digits = os.urandom(16).hex()
+    return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"

@@ -1,0 +1,185 @@
+"""The one way that a recorded job changes, with the bookkeeping that follows from it."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
+from types import TracebackType
+from typing import Any, Final, Self
+
+from msgspec import Struct
+from msgspec.structs import astuple
+from sqlalchemy import Row, bindparam, delete, select, text
+
+from paceline.jobs import lifecycle
+from paceline.jobs.lifecycle import JobState
+from paceline.store.bulk import BulkUpdate
+from paceline.store.database import Transaction
+from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
+
+
+class Queue(Struct):
+    id: int
+    lane: str
+    target: str
+    run: str
+    private: bool
+    due_at: float | None
+    timer_at: float | None
+    waiting: int
+    running: int
+    succeeded: int
+    dead: int
+    cancelled: int
+    rejected_calls: int
+
+    def count(self, state: str, change: int) -> None:
+        setattr(self, state, getattr(self, state) + change)
+
+    def wake(self, at: float, now: float) -> None:
+        """Note that one of its jobs may start at `at`."""
+        self.due_at = earliest(self.due_at, max(at, now))
+        if at != lifecycle.READY:
+            self.timer_at = earliest(self.timer_at, at)
+
+
+class StoredJob(Struct, gc=False):
+    seq: int
+    queue_id: int
+    order_group: str | None
+    progress: JobState
+
+    @classmethod
+    def from_row(cls, row: Row[*tuple[Any, ...]]) -> Self:
+        """The row starts with JOB_COLUMNS."""
+        return cls(row[0], row[1], row[2], JobState(*row[3 : len(JOB_COLUMNS)]))
+
+
+JOB_COLUMNS: Final = tuple(
+    jobs.c[name] for name in ("seq", "queue_id", "order_group", *JobState.__struct_fields__)
+)
+SELECT_QUEUES: Final = select(*(queues.c[name] for name in Queue.__struct_fields__))
+
+_LOCK_LANES: Final = (
+    select(lanes)
+    .where(lanes.c.name.in_(bindparam("names", expanding=True)))
+    .order_by(lanes.c.name)
+    .with_for_update()
+)
+_QUEUES_BY_ID: Final = SELECT_QUEUES.where(queues.c.id.in_(bindparam("ids", expanding=True)))
+_JOBS_BY_SEQ: Final = select(*JOB_COLUMNS).where(jobs.c.seq.in_(bindparam("seqs", expanding=True)))
+_QUEUE_IDENTITY: Final = Queue.__struct_fields__.index("private")
+_UPDATE_QUEUE: Final = BulkUpdate(queues, (*Queue.__struct_fields__[_QUEUE_IDENTITY:], "id"))
+_FIRST_IN_GROUP: Final = (
+    select(*JOB_COLUMNS, jobs.c.run_at)
+    .where(text(IN_ORDER_GROUP), jobs.c.order_group == bindparam("order_group"))
+    .order_by(jobs.c.order_blocked, jobs.c.seq)
+    .limit(1)
+)
+
+
+def earliest(*times: float | None) -> float | None:
+    return min((time for time in times if time is not None), default=None)
+
+
+@lru_cache(maxsize=256)
+def _update_of(fields: tuple[str, ...]) -> BulkUpdate:
+    return BulkUpdate(jobs, (*fields, "seq"))
+
+
+def _write(tx: Transaction, moves: Collection[tuple[JobState, StoredJob]]) -> None:
+    """Writes only the fields that changed in some job, which spares the store most indexes."""
+    befores = zip(*(astuple(before) for before, _ in moves), strict=True)
+    afters = zip(*(astuple(job.progress) for _, job in moves), strict=True)
+    fields = zip(JobState.__struct_fields__, befores, afters, strict=True)
+    if changed := {name: after for name, before, after in fields if before != after}:
+        seqs = [job.seq for _, job in moves]
+        _update_of(tuple(changed))(tx, list(zip(*changed.values(), seqs, strict=True)))
+
+
+class UnitOfWork:
+    """Collects moves of jobs in locked lanes, and writes them in few statements."""
+
+    def __init__(self, tx: Transaction) -> None:
+        self.tx = tx
+        self._queues: dict[int, Queue] = {}
+        self._moved: dict[int, tuple[JobState, StoredJob]] = {}
+        """Each job with what the store has of it."""
+        self._order_groups: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: object, trace: TracebackType | None) -> None:
+        if kind is None:
+            self.write_jobs()
+            rows = [
+                (*astuple(queue)[_QUEUE_IDENTITY:], queue.id) for queue in self._queues.values()
+            ]
+            _UPDATE_QUEUE(self.tx, rows)
+
+    def lock_lanes(self, names: Collection[str]) -> Sequence[Row[*tuple[Any, ...]]]:
+        """In name order, so that two transactions do not wait for each other."""
+        rows = self.tx.execute(_LOCK_LANES, {"names": list(names)}).all()
+        self.tx.tick()
+        return rows
+
+    def track(self, rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Queue]:
+        """Rows of SELECT_QUEUES, read under their lanes' locks. Changes to them are saved."""
+        return [self._queues.setdefault(row[0], Queue(*row)) for row in rows]
+
+    def queue(self, queue_id: int) -> Queue:
+        return self._queues.get(queue_id) or self.queues([queue_id])[0]
+
+    def queues(self, ids: Collection[int]) -> list[Queue]:
+        return self.track(self.tx.execute(_QUEUES_BY_ID, {"ids": list(ids)}))
+
+    def load(self, seqs: Collection[int]) -> dict[int, StoredJob]:
+        """Their lanes must be locked before any of them is moved."""
+        rows = self.tx.execute(_JOBS_BY_SEQ, {"seqs": list(seqs)}).all() if seqs else ()
+        return {row[0]: StoredJob.from_row(row) for row in rows}
+
+    def lock_jobs(self, *conditions: Any, limit: int, oldest: bool = False) -> list[StoredJob]:
+        """Up to `limit` jobs that still meet the conditions once their lanes are locked."""
+        query = select(jobs.c.seq, jobs.c.queue_id).where(*conditions).limit(limit)
+        found = self.tx.execute(query.order_by(jobs.c.seq) if oldest else query).all()
+        if not found:
+            return []
+        queue_ids = {row.queue_id for row in found}
+        their_lanes = select(queues.c.lane).where(queues.c.id.in_(queue_ids))
+        self.lock_lanes(set(self.tx.execute(their_lanes).scalars()))
+        self.queues(queue_ids)
+        seqs = [row.seq for row in found]
+        # Pruning locks jobs and no lane, and must not empty one that is being replayed.
+        still = select(*JOB_COLUMNS).where(jobs.c.seq.in_(seqs), *conditions)
+        rows = self.tx.execute(still.with_for_update(of=jobs))
+        return sorted(map(StoredJob.from_row, rows), key=lambda job: job.seq)
+
+    def move(self, job: StoredJob, after: JobState) -> None:
+        queue = self.queue(job.queue_id)
+        queue.count(job.progress.state, -1)
+        queue.count(after.state, +1)
+        if after.wake_at is not None:
+            queue.wake(after.wake_at, self.tx.now)
+        if job.order_group and (after.order_blocked or after.finished_at is not None):
+            self._order_groups.add(job.order_group)
+        stored = self._moved[job.seq][0] if job.seq in self._moved else job.progress
+        job.progress = after
+        self._moved[job.seq] = stored, job
+
+    def forget(self, seq: int) -> None:
+        for job in self.lock_jobs(jobs.c.seq == seq, limit=1):
+            self.queue(job.queue_id).count(job.progress.state, -1)
+            self.tx.execute(delete(jobs).where(jobs.c.seq == seq))
+
+    def write_jobs(self) -> None:
+        """Makes the moves so far visible to this transaction's queries."""
+        while self._moved:
+            _write(self.tx, self._moved.values())
+            self._moved.clear()
+            while self._order_groups:
+                self._advance(self._order_groups.pop())
+
+    def _advance(self, order_group: str) -> None:
+        head = self.tx.execute(_FIRST_IN_GROUP, {"order_group": order_group}).first()
+        if head is not None and head.order_blocked:
+            job = StoredJob.from_row(head)
+            self.move(job, lifecycle.unblock(job.progress, head.run_at))

@@ -1,0 +1,140 @@
+import json
+import shlex
+import signal
+from functools import partial
+
+import pytest
+from click.testing import CliRunner
+
+from paceline import Client
+from paceline.cli import main
+from paceline.config.file import Config
+from paceline.scheduler import by_hand
+from paceline.store.jobs.dispatch import beat
+from paceline.store.schema.jobs import queues
+from tests.support.project import TOKEN
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def run(line, expect=0):
+        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False, color=True)
+        assert result.exit_code == expect, result.output
+        return json.loads(result.stdout) if "--json" in line else result.output
+
+    return run
+
+
+@pytest.fixture(params=["local", "remote"])
+def _anywhere(request, service, monkeypatch):
+    with service.listening() as url:
+        if request.param == "remote":
+            monkeypatch.setenv("PACELINE_URL", url)
+            monkeypatch.setenv("PACELINE_TOKEN", TOKEN)
+        yield
+
+
+def test_looking_creates_no_state(run, tmp_path):
+    assert "No jobs yet" in run("status")
+    assert run("jobs --json") == run("token list --json") == []
+    assert "no job" in run("show a", expect=2)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.usefixtures("_anywhere")
+def test_a_day_on_call(run, service):
+    run("pause mine")
+    assert "Paused: mine" in run("status")
+    run("resume mine")
+    assert run("""submit mine '{"price": 1.10}' --id a --json""") == {"id": "a", "target": "mine"}
+    run("submit mine --id b --delay 1h")
+    assert "not valid JSON" in run("submit mine '{'", expect=2)
+    assert "Nothing is running to deliver 2 jobs" in run("status")
+
+    service.answer("mine", 422, b'{"error": "it\'s wrong"}')
+    assert '{"price":1.10}' in run("show a")
+    [newest] = run("jobs --limit 1 --json")
+    assert [job["id"] for job in run(f"jobs --before {newest['seq']} --json")] == ["a"]
+    suggested = run("jobs --causes").splitlines()[-1]
+    replayed = run(suggested.replace("paceline", ""))
+    assert replayed.startswith("Replayed 1 job.\nNothing is running to deliver 2 jobs")
+
+    run("limit mine 5/minute")
+    assert "5 per 1 min" in run("status")
+    assert "--all" in run("cancel --state waiting", expect=2)
+    assert run("cancel --all --json") == {"cancelled": 2}
+
+    token = run("token create ci --role viewer --target mine --json")["token"]
+    assert "viewer" in run("token list")
+    run("token revoke ci")
+    assert service.get("/api/status", token).status_code == 401
+
+
+def test_other_peoples_text_cannot_drive_the_terminal(run, service):
+    text = "\x1b[2J\x9b2J\u202e\x7f\r\U000e0001é"
+    service.submit("mine", "a", {"text": text})
+    service.answer("mine", 422, json.dumps({"error": text}).encode())
+    for line in ("show a", "jobs", "jobs --causes", "status"):
+        assert run(line).replace("\n", "").isprintable()
+    assert run("show a --json")["job"]["input"] == {"text": text}
+    narrow = CliRunner(charset="cp1251").invoke(main, "show a --json")
+    assert json.loads(narrow.stdout)["job"]["input"] == {"text": text}
+
+
+def test_status_leads_with_what_matters(run, service):
+    for number in range(30):
+        service.submit("mine", str(number), key=f"done-{number}")
+    run("cancel --all")
+    service.submit("mine", "left", key="busy")
+    service.db.write(lambda tx: tx.execute(queues.update().values(private=True, run="r1")))
+    printed = run("status")
+    assert printed.index("mine/busy") < printed.index("mine/done")
+    assert "26 more lanes" in printed
+    assert "paceline runs resume r1" in printed and "Nothing is running" not in printed
+
+
+def test_jobs_that_nothing_can_deliver_are_pointed_out(run, service):
+    service.submit("mine", "a")
+    service.db.write(beat)
+    assert "Nothing is running to deliver 1 job" in run("status")  # `up` has only just stopped.
+    assert "Nothing can deliver" not in run("status")
+
+    (service.folder / "paceline.toml").write_text("")
+    assert "Nothing can deliver 1 job for mine" in run("status")
+    assert run("status --json")["unknown_targets"] == {"mine": 1}
+    service.services.catalog.__init__(Config(), service.db)
+    page = service.browser().get("/").text
+    assert "1 job cannot be delivered" in page
+    assert "paceline cancel --target mine" in page
+    run("cancel --target mine")
+    assert "Nothing can deliver" not in run("status")
+
+
+def test_a_schedule_that_outlives_its_target_is_pointed_out(run, service):
+    run("schedule add digest @daily --to mine")
+    assert "cannot run" not in run("status")
+    (service.folder / "paceline.toml").write_text('[targets.new]\nurl = "http://127.0.0.1/"\n')
+    assert "The schedule digest cannot run: its target mine" in run("status")
+    assert "cannot run" not in run("status --target new")
+    assert "no target 'mine'" in run("schedule run digest --no-wait", expect=2)
+    run("schedule remove digest")
+    assert "cannot run" not in run("status")
+
+
+def test_a_run_by_hand_that_is_stuck_says_so(run, service, monkeypatch):
+    run("schedule add digest @daily --to mine")
+    monkeypatch.setattr(by_hand, "_PATIENCE_S", 0)
+    monkeypatch.setattr(by_hand, "has_dispatcher", lambda *_: True)
+    told = []
+
+    def tell(cause):
+        told.append(cause)
+        raise InterruptedError
+
+    with Client(folder=service.folder) as client, pytest.raises(InterruptedError):
+        fire = partial(client.schedules.run, "digest")
+        by_hand.run_to_end(service.services.settings, client.backend, "digest", fire, tell)
+    assert "paceline status" in told[0]

@@ -1,0 +1,170 @@
+"""A real runner on a real store, with faults on the way between them."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from paceline.base.errors import Unavailable
+from paceline.config.file import parse_config
+from paceline.engine import fetch_loop, in_flight, runner
+from paceline.engine.outbox import Outbox
+from paceline.jobs.claims import Report, Result
+from paceline.replies import Outcome, Reply
+from paceline.store.jobs.claim import exchange
+from tests.store.conftest import Store
+from tests.support.waiting import wait_until
+
+
+class Rig:
+    """Job "slow" is answered once `release` is set. `trouble` runs before each exchange."""
+
+    def __init__(self, store, api):
+        self.store, self.requests, self.handed_back = store, [], []
+        self.release = threading.Event()
+        self.trouble = lambda request: None
+        self.publish = self.handed_back.append
+        self.replies = {}
+        api.respond = self._respond
+        self._config = parse_config({"targets": {"api": {"url": api.url}}})
+        self.runner = runner.Runner(
+            self._config.targets, self._exchange, lambda reports: self.publish(reports)
+        )
+
+    def attend(self, *lanes):
+        thread = ThreadPoolExecutor(1)
+        attending = thread.submit(self.runner.attend, lanes, 60, 90)
+        thread.shutdown(wait=False)
+        return attending
+
+    def await_renewals(self):
+        seen = len(self.requests)
+        wait_until(lambda: sum(bool(request.renew) for request in self.requests[seen:]) > 2)
+
+    def _respond(self, call):
+        if call.json["id"] == "slow":
+            self.release.wait(60)
+        return self.replies.pop(call.json["id"], (200, {}))
+
+    def _exchange(self, request):
+        self.trouble(request)
+        self.requests.append(request)
+        store = self.store
+        return store.db.write(exchange, request, self._config, store.scope, store.rng)
+
+
+@pytest.fixture
+def rig(tmp_path, api, monkeypatch):
+    monkeypatch.setattr(fetch_loop, "RENEW_EVERY_S", 0.05)
+    rig = Rig(Store(f"sqlite:///{tmp_path}/store.db"), api)
+    yield rig
+    rig.release.set()
+    rig.runner.stop(5)
+    rig.store.db.close()
+
+
+def down(*_):
+    raise Unavailable("down")
+
+
+def test_leases_are_renewed_while_a_publish_hangs(rig):
+    rig.store.submit("slow")
+    rig.store.submit("throttled", key="other")
+    rig.replies["throttled"] = 429, {}, {"Retry-After": "60"}
+    rig.publish = lambda reports: (rig.handed_back.append(reports), rig.release.wait(60))
+    attending = rig.attend("api", "api/other")
+    wait_until(lambda: rig.handed_back)
+    rig.await_renewals()
+    rig.release.set()
+    attending.result(30)
+
+
+def test_an_unexpected_error_in_one_lane_costs_no_outcome_and_no_lease(rig):
+    def trouble(request):
+        if request.lane == "api/other" and request.reports:
+            raise KeyError
+
+    rig.trouble = trouble
+    rig.store.submit("slow")
+    rig.store.submit("odd", key="other")
+    attending = rig.attend("api", "api/other")
+    wait_until(lambda: any(batch.get("api/other") for batch in rig.handed_back))
+    rig.await_renewals()
+    rig.release.set()
+    attending.result(30)
+    assert rig.store.job("slow").state == "succeeded"
+
+
+def test_an_outcome_outlasts_an_outage_of_both_the_store_and_pubsub(rig, api):
+    rig.store.submit("slow")
+    attending = rig.attend("api")
+    wait_until(lambda: api.calls)
+    refused = threading.Event()
+    rig.trouble, rig.publish = down, lambda reports: (refused.set(), down())
+    rig.release.set()
+    assert refused.wait(30)
+    rig.publish = rig.handed_back.append
+    wait_until(lambda: rig.handed_back)
+    rig.trouble = lambda request: None
+    attending.result(30)
+    assert [report.result.status for report in rig.handed_back[0]["api"]] == [200]
+    assert (rig.store.job("slow").state, len(api.calls)) == ("succeeded", 1)
+
+
+def test_an_outcome_goes_to_the_task_queue_while_the_store_hangs(rig, api):
+    rig.store.submit("slow")
+    attending = rig.attend("api")
+    wait_until(lambda: api.calls)
+    hung, unlocked = threading.Event(), threading.Event()
+    rig.trouble = lambda request: (hung.set(), unlocked.wait(60))
+    assert hung.wait(30)
+    rig.release.set()
+    wait_until(lambda: rig.handed_back)
+    assert [report.result.status for report in rig.handed_back[0]["api"]] == [200]
+    unlocked.set()
+    attending.result(30)
+    assert len(rig.handed_back) == 1
+
+
+def test_a_permit_that_went_stale_in_a_stall_is_not_used(rig, api, monkeypatch):
+    monkeypatch.setattr(in_flight, "LEASE_S", 1.0)
+    stalls = [1.1]
+    rig.trouble = lambda request: stalls and time.sleep(stalls.pop())
+    rig.store.submit("a")
+    rig.attend("api").result(30)
+    job = rig.store.job("a")
+    assert (job.state, job.attempts, job.uncertain, len(api.calls)) == ("succeeded", 1, False, 1)
+    assert "stale" in rig.store.calls("a")[0].cause
+
+
+def test_large_replies_leave_room_for_fewer_calls(rig):
+    assert rig.runner.free == runner.SLOTS
+    for _ in range(50):
+        rig.runner.note_reply(4_000_000)
+    assert 0 < rig.runner.free * 4_000_000 < 1.1 * runner.MEMORY_BYTES
+
+
+def test_an_outcome_waits_neither_for_other_news_nor_for_a_large_reply():
+    release, sent = threading.Event(), []
+    outbox = Outbox(lambda batch: (sent.extend(batch), release.wait(60)))
+    outbox.hand_back("news")
+    for lane, size in (("large", 4_000_000), ("small", 10)):
+        outbox.insure(
+            lane, Report(1, "token", Result(Reply(Outcome.SUCCESS), 200, b"x" * size), 0, 0)
+        )
+    wait_until(lambda: len(sent) == 3)
+    release.set()
+    outbox.close()
+    assert sorted(sent) == ["large", "news", "small"]
+
+
+def test_a_reply_too_large_for_a_message_is_left_to_the_store():
+    sent = []
+    outbox = Outbox(sent.extend)
+    for lane, size in (("huge", 17_000_000), ("large", 4_000_000)):
+        outbox.insure(
+            lane, Report(1, "token", Result(Reply(Outcome.SUCCESS), 200, b"x" * size), 0, 0)
+        )
+    outbox.close()
+    assert sent == ["large"]
