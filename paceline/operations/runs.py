@@ -19,10 +19,11 @@ from paceline.store.jobs.emptying import shrink_file
 from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.views import Job
 from paceline.store.lanes.status import Counts
-from paceline.store.runs import failures, ownership, pruning, rows, views
+from paceline.store.runs import failures, ownership, pruning, rows, standstill, views
 from paceline.store.runs.failures import Standing
 from paceline.store.runs.matching import Comparison, Marks, Row, match_rows
 from paceline.store.runs.ownership import Count, Run, RunPlan, Start
+from paceline.store.runs.standstill import Standstill
 from paceline.store.runs.views import Failure, Summary
 
 Rows = Annotated[list[Submission], Meta(max_length=BATCH)]
@@ -309,6 +310,21 @@ def blocked_by(site: LocalBackend, run: str) -> list[str]:
     """Name the runs that stand still ahead of this one, if its jobs all wait for theirs."""
     ahead, visible = site.db.read(views.blocked_by, get_run(site, run)), site.visible_targets
     return [other.id for other in ahead if visible is None or other.target in visible]
+
+
+@operation("GET", "/run/standstill", Role.VIEWER)
+def find_standstill(site: LocalBackend, run: str) -> Standstill:
+    """Show a run's stopped lanes, and whether it has only jobs that waiting will not deliver."""
+    return site.db.read(standstill.find, get_run(site, run).id)
+
+
+@operation("POST", "/runs/restart-lanes", Role.SUBMITTER)
+def restart_lanes(
+    site: LocalBackend, run: str, lanes: Annotated[list[str], Meta(max_length=BATCH)]
+) -> None:
+    """Have some of a run's stopped lanes try again. A pause, and any other hold, stays."""
+    site.db.write(standstill.restart_lanes, get_run(site, run).id, lanes)
+    site.wake()
 
 
 def _fetches(site: LocalBackend, plan: RunPlan, only_new: bool) -> bool:

@@ -10,7 +10,9 @@ from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.sending.spool import Spool
 from paceline.sending.trial import Trial
+from paceline.store.jobs.insert import BATCH
 from paceline.store.runs.ownership import ATTEND_EVERY_S, Run
+from paceline.store.runs.standstill import Standstill
 from paceline.store.runs.views import Failure
 
 _TRIAL_LOOK_S: Final = 0.01
@@ -21,13 +23,19 @@ _BULK_COMMIT_S: Final = 1.0
 """Ids are hashes, so each commit rewrites pages all over their index, and fewer are cheaper. But
 other writers wait this long."""
 _MOST_BATCHES: Final = 40
+_STANDSTILL_LOOK_S: Final = 0.25
+THROTTLED_PATIENCE_S: Final = 60.0
+"""How long a run waits, without any job ending, for jobs that are throttled on their own."""
 
 
 class Stop(NamedTuple):
     """Why a run cannot go on."""
 
     failure: Failure | None = None
+    """The one cause of which the first jobs all failed."""
     blockers: tuple[str, ...] = ()
+    """The interrupted runs whose jobs are ahead of all this one's."""
+    standstill: Standstill | None = None
 
 
 class Observer(Protocol):
@@ -45,7 +53,10 @@ class Delivery:
         self.run = runs.attend(backend, run.id, private)
         self._since = self.run.seen_at or 0.0
         self._before = self.run.counts
-        self._attended_at = time.monotonic()
+        self._attended_at = self._moved_at = time.monotonic()
+        self._looked_at = 0.0
+        self._left = 0
+        self._keep_going = False
 
     @property
     def unrecorded(self) -> int:
@@ -82,6 +93,7 @@ class Delivery:
 
     def start_trial(self, skip: bool) -> Trial:
         """Puts the first jobs in line, or finds that there are none."""
+        self._keep_going = skip
         trial = Trial(self._before, over=skip)
         while self.unrecorded and not self.run.counts.unfinished:
             self.record(trial.room(self.run.counts, time.monotonic()))
@@ -131,10 +143,37 @@ class Delivery:
             return Stop(failure)
         if self.unrecorded and (room := trial.room(counts, now)) != 0:
             self.record(room)
+        if now >= self._looked_at + _STANDSTILL_LOOK_S and (found := self._standstill(now)):
+            return Stop(standstill=found)
         if self._attend() and not self.unrecorded and not counts.running:
             blockers = runs.blocked_by(backend, run_id)
             return Stop(blockers=tuple(blockers)) if blockers else None
         return None
+
+    def restart_lanes(self) -> Standstill | None:
+        """Has the lanes that stopped before this `send` try again, and so too, with `--keep-going`,
+        those whose jobs are all refused. If there are none, returns how the run stands.
+        """
+        found = runs.find_standstill(self._backend, self.run.id)
+        lanes = [
+            lane
+            for lane, hold in found.holds.items()
+            if hold.since < self._since or (self._keep_going and hold.kind == "refusals")
+        ]
+        for start in range(0, len(lanes), BATCH):
+            runs.restart_lanes(self._backend, self.run.id, lanes[start : start + BATCH])
+        return None if lanes else found
+
+    def _standstill(self, now: float) -> Standstill | None:
+        """Why to stop, once every row that can be delivered has been."""
+        found, left = self.restart_lanes(), self.run.counts.unfinished
+        self._looked_at = now
+        stuck = found is not None and found.complete and not self.unrecorded
+        if not stuck or left != self._left:
+            self._moved_at, self._left = now, left
+        if found and found.throttled.count and now < self._moved_at + THROTTLED_PATIENCE_S:
+            return None
+        return found if stuck else None
 
     def _attend(self) -> bool:
         if due := time.monotonic() > self._attended_at + ATTEND_EVERY_S:

@@ -40,7 +40,7 @@ def delivery_options(command: F) -> F:
             _option("retry-failed", None, "Put the run's failed and cancelled jobs back in line."),
             _option("retry-uncertain", None, "The same, with the held jobs that may have run."),
             _option("retry-out-of-order", None, "The same, with those that later rows passed."),
-            _option("keep-going", None, "Do not stop when the first jobs all fail."),
+            _option("keep-going", None, "Do not stop when jobs all fail for one cause."),
             _option("only-new", None, "Skip rows already sent, though the target has changed."),
         )
     ):

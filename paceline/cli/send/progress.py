@@ -12,6 +12,7 @@ from paceline.operations import lanes, runs
 from paceline.operations.operation import Backend
 from paceline.store.lanes.status import LaneStatus
 from paceline.store.runs.ownership import Run
+from paceline.store.runs.standstill import needs_person
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar
@@ -87,7 +88,7 @@ class Progress:
         troubles: dict[str, LaneStatus | None] = {
             f"{lane.name} is " + (f"held: {lane.hold.reason}" if lane.hold else "paused"): lane
             for lane in busy
-            if lane.hold or lane.paused
+            if lane.paused or (lane.hold and not needs_person(lane.hold))
         }
         if self._is_served and not self._is_served():
             troubles["`paceline up` has stopped, and this run waits for it"] = None

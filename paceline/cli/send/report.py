@@ -22,9 +22,11 @@ from paceline.sending.spool import Spool
 from paceline.store.jobs.views import Job
 from paceline.store.lanes.status import Counts
 from paceline.store.runs.ownership import Run
+from paceline.store.runs.standstill import Standstill
 from paceline.store.runs.views import Failure, Named, Summary
 
 _LARGE: Final = 10_000
+_MOST_LANES: Final = 10
 LONG_WAIT_S: Final = 3600
 
 
@@ -184,12 +186,17 @@ class Report:
             self.say(f"{plural(jobs.count, 'job')} {what}: {', '.join(jobs.ids)}{rest}")
 
     def _advise(self, run: Run, summary: Summary, stop: Stop | None) -> None:
-        def advise(what: str, flag: str) -> None:
-            self.say(f"To {what}, {how_to_continue(run, self._options, flag)}")
+        def advise(what: str, *flags: str) -> None:
+            self.say(f"To {what}, {how_to_continue(run, self._options, *flags)}")
 
         if stop and stop.failure:
             self.say("Stopped, since the first jobs all failed for one cause. The rest are kept.")
             advise("send the rest regardless", "--keep-going")
+        if stop and (standstill := stop.standstill):
+            self._say_standstill(run, standstill)
+            advise("try the waiting jobs again")
+            if any(hold.kind == "refusals" for hold in standstill.holds.values()):
+                advise("send the rest regardless", "--keep-going")
         for other in stop.blockers if stop else ():
             self.say(
                 f"Stopped, since the rest wait behind jobs of run {other} with the same order "
@@ -207,6 +214,19 @@ class Report:
                 f"{plural(summary.pruned, 'cancelled job')} had the payload pruned. To try again, "
                 "send the file with --retry-failed."
             )
+
+    def _say_standstill(self, run: Run, standstill: Standstill) -> None:
+        for lane, hold in sorted(standstill.holds.items())[:_MOST_LANES]:
+            self.say(f"Stopped, since {lane} is held: {one_line(hold.reason)}.")
+            if job := runs.waiting_reply(self._backend, run.id, lane):
+                self.say(f"  A call replied: {reply_of(job)}")
+        if (more := len(standstill.holds) - _MOST_LANES) > 0:
+            self.say(f"`paceline status` shows {plural(more, 'more held lane')}.")
+        if standstill.example:
+            self._name(standstill.throttled, "kept being throttled while others went through")
+            self.say(f"  A call replied: {reply_of(standstill.example)}")
+        left = run.counts.unfinished + run.callbacks.unfinished
+        self.say(f"Left waiting: {plural(left, 'job')}.")
 
     def _say_what_is_new(self, run: Run) -> None:
         if news := self.what_is_new(run):

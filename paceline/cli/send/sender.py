@@ -188,6 +188,7 @@ class Sender:
             )
         if options.no_wait:
             delivery.record_rest()
+            delivery.restart_lanes()
             return None
         trial = delivery.start_trial(skip=options.keep_going)
         if delivery.has_ended():

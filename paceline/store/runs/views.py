@@ -29,7 +29,7 @@ from paceline.store.schema.runs import run_rows, runs
 
 _PAGE_BYTES: Final = 4_000_000
 _MOST_CAUSES: Final = 10
-_MOST_NAMED: Final = 500
+MOST_NAMED: Final = 500
 
 
 class Failure(Struct, frozen=True):
@@ -195,7 +195,7 @@ def seconds_for(tx: Transaction, lane: str, policy: Policy, count: int, cost: Co
 
 
 def _named(found: Sequence[Noted]) -> Named:
-    return Named(len(found), [job.id for job in found[:_MOST_NAMED]])
+    return Named(len(found), [job.id for job in found[:MOST_NAMED]])
 
 
 def _cut_off(tx: Transaction, run: Run) -> Named:
@@ -204,7 +204,7 @@ def _cut_off(tx: Transaction, run: Run) -> Named:
     )
     query = of_rows(run, jobs.c.id, func.count().over())
     query = query.where(jobs.c.state + "" == State.SUCCEEDED.value, cut.exists())
-    found = tx.execute(query.order_by(run_rows.c.position).limit(_MOST_NAMED)).all()
+    found = tx.execute(query.order_by(run_rows.c.position).limit(MOST_NAMED)).all()
     return Named(found[0][1] if found else 0, [row[0] for row in found])
 
 

@@ -1,0 +1,87 @@
+"""Finds out whether a run has only jobs left that waiting will not deliver.
+
+Those are the jobs of a stopped lane, and the jobs that the API throttles on their own account.
+A lane is stopped if its hold needs a person: every job is refused, or it sends no more probes.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+from msgspec import Struct
+from sqlalchemy import Row, Select, func, or_, select, text
+
+from paceline.jobs import lifecycle
+from paceline.jobs.lifecycle import State
+from paceline.pacing import Hold
+from paceline.store.database import Transaction
+from paceline.store.jobs import views
+from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
+from paceline.store.lanes.lane import Lane
+from paceline.store.runs.views import MOST_NAMED, Named
+from paceline.store.schema.jobs import IN_ORDER_GROUP, OWES_CALLBACK, jobs, lanes, queues
+
+_UNFINISHED: Final = jobs.c.state.in_((State.WAITING.value, State.RUNNING.value))
+_THROTTLED: Final = func.coalesce(jobs.c.blamed, "") == "throttle"
+
+
+class Standstill(Struct, frozen=True):
+    holds: dict[str, Hold] = {}
+    """Of the run's stopped lanes, by lane."""
+    complete: bool = False
+    """Every unfinished job is in a stopped lane, is throttled, or waits behind one that is."""
+    throttled: Named = Named(0, [])
+    """Set only if the standstill is complete."""
+    example: views.Job | None = None
+    """One of the throttled jobs."""
+
+
+def needs_person(hold: Hold) -> bool:
+    return hold.kind == "refusals" or hold.needs_resume
+
+
+def find(tx: Transaction, run: str) -> Standstill:
+    held = select(lanes).where(lanes.c.held, lanes.c.name.in_(_busy(run, queues.c.lane)))
+    holds = {lane.name: hold for lane, hold in _stopped(tx.execute(held).all())}
+    others = _busy(run, queues.c.id).where(queues.c.lane.not_in(holds))
+    left = select(jobs.c.seq).where(jobs.c.queue_id.in_(others), _UNFINISHED)
+    if tx.execute(left.where(~_THROTTLED, ~jobs.c.order_blocked).limit(1)).first():
+        return Standstill(holds)
+    head = jobs.alias()
+    behind_throttled = select(head.c.seq).where(
+        text(IN_ORDER_GROUP), head.c.order_group == jobs.c.order_group, head.c.blamed == "throttle"
+    )
+    movable = left.where(~_THROTTLED, ~behind_throttled.exists())
+    owed = select(jobs.c.seq).where(
+        text(OWES_CALLBACK), jobs.c.queue_id == queues.c.id, queues.c.run == run
+    )
+    if tx.execute(select(or_(movable.exists(), owed.exists()))).scalar():
+        return Standstill(holds)
+    named = left.add_columns(jobs.c.id, func.count().over()).where(_THROTTLED).order_by(jobs.c.seq)
+    if not (found := tx.execute(named.limit(MOST_NAMED)).all()):
+        return Standstill(holds, complete=bool(holds))
+    (example,) = views.jobs_by_seq(tx, [found[0].seq])
+    return Standstill(holds, True, Named(found[0][2], [row.id for row in found]), example)
+
+
+def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:
+    """Ends the holds of those named lanes that are stopped and have jobs of the run.
+
+    An operator's pause stays.
+    """
+    own = _busy(run, queues.c.lane).where(queues.c.lane.in_(names))
+    with UnitOfWork(tx) as changes:
+        for lane, _ in _stopped(changes.lock_lanes(set(tx.execute(own).scalars()))):
+            lane.pace.resume(tx.now)
+            lane.save(tx)
+            backlog = SELECT_QUEUES.where(queues.c.lane == lane.name, queues.c.waiting > 0)
+            for queue in changes.track(tx.execute(backlog)):
+                queue.wake(lifecycle.READY, tx.now)
+
+
+def _busy(run: str, column: Any) -> Select[Any]:
+    return select(column).where(queues.c.run == run, queues.c.waiting + queues.c.running > 0)
+
+
+def _stopped(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[Lane, Hold]]:
+    held = ((lane, hold) for lane in map(Lane, rows) if (hold := lane.pace.hold))
+    return [(lane, hold) for lane, hold in held if needs_person(hold)]
