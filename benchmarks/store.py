@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Final
 
@@ -19,6 +18,7 @@ from flask.testing import FlaskClient
 from sqlalchemy import text
 
 from benchmarks.harness import print_table
+from benchmarks.postgres import Postgres
 from cron_service.app import create_app
 from paceline.base.access import Access, Role
 from paceline.config.settings import Settings
@@ -106,7 +106,7 @@ def main(jobs: int = JOBS) -> None:
     columns = {}
     for lanes in LANE_COUNTS:
         with (
-            import_module("tests.support.postgres").Postgres() as postgres,
+            Postgres() as postgres,
             tempfile.TemporaryDirectory() as scratch,
             ThreadPoolExecutor() as pool,
         ):

@@ -3,8 +3,8 @@ import os
 import pytest
 from hypothesis import settings
 
-from tests.support.api import Api
-from tests.support.postgres import Postgres
+from benchmarks.api import Api
+from benchmarks.postgres import NotInstalled, Postgres
 from tests.support.project import Project
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -16,6 +16,16 @@ for name in list(os.environ):
     ours = name.startswith("PACELINE_") and not name.startswith("PACELINE_TEST_")
     if ours or name in ("PUBSUB_EMULATOR_HOST", "GOOGLE_CLOUD_PROJECT"):
         del os.environ[name]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Skips a test that needs a program which this machine lacks. In CI it fails."""
+    report = yield
+    if call.excinfo and call.excinfo.errisinstance(NotInstalled) and not os.environ.get("CI"):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), item.location[1], str(call.excinfo.value))
+    return report
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.faults.judge import Verdict
 from benchmarks.faults.run import Plan, run
 from benchmarks.harness import print_table
-from tests.support.postgres import Postgres
+from benchmarks.postgres import Postgres
 
 _DATABASES = ("sqlite", "postgres")
 _MAY_LOSE_S = 0.1

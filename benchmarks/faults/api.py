@@ -5,7 +5,7 @@ from collections import defaultdict
 from random import Random
 from typing import Any, Final, NamedTuple
 
-from tests.support.api import Call, sliding_window
+from benchmarks.api import Call, sliding_window
 
 TIMEOUT_S: Final = 3
 LOSES_THE_OUTCOME: Final = ("hang", "cut", "trickled status")

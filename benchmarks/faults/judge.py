@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final
 
+from benchmarks.api import Call
 from benchmarks.faults.api import LOSES_THE_OUTCOME, MISDEEDS, SUCCEEDS, Seen
 from benchmarks.faults.havoc import Havoc, pid_of
 from paceline import Client
@@ -13,7 +14,6 @@ from paceline.jobs.lifecycle import State
 from paceline.store.jobs.arrivals import PROBABLE_COPY
 from paceline.store.jobs.dispatch import LOST
 from paceline.store.jobs.views import CallRecord, Job
-from tests.support.api import Call
 
 _RECOVERY_S: Final = 1.0
 _TRANSIT_S: Final = 2.0

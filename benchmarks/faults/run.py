@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
+from benchmarks.api import Api
 from benchmarks.cluster import Cluster
 from benchmarks.faults.api import TIMEOUT_S, Misbehaviour
 from benchmarks.faults.feed import Feed
@@ -14,7 +15,6 @@ from benchmarks.faults.judge import Judge, Verdict, most_in_any
 from paceline import Client
 from paceline.emulator.faults import ENV_NAME
 from paceline.operations.local_backend import LocalBackend
-from tests.support.api import Api
 
 WINDOW_S: Final = 5
 _PUBSUB_FAULTS: Final = {

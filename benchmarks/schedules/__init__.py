@@ -4,10 +4,10 @@ import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from benchmarks.api import Api
 from benchmarks.harness import print_table
+from benchmarks.postgres import Postgres
 from benchmarks.schedules import ours, theirs
-from tests.support.api import Api
-from tests.support.postgres import Postgres
 
 SCALE = float(os.environ.get("BENCHMARK_SCALE", 1))
 SHARED, SHARED_S = 100, round(30 * SCALE)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
+from benchmarks.api import Api
 from benchmarks.harness import PACELINE, free_port, server
 from benchmarks.processes import largest_peak_mb
 from paceline.broker.pubsub import Broker
@@ -25,7 +26,6 @@ from paceline.schedules.planner import LEAD_S
 from paceline.store.database import Database
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.schedules import schedules
-from tests.support.api import Api
 
 DISPATCHER = """
 from paceline.config.settings import Settings

@@ -6,12 +6,12 @@ import psycopg
 
 from benchmarks.harness import folder_with_users, print_table
 from benchmarks.peers.environment import open_api
+from benchmarks.postgres import Postgres
 from benchmarks.throughput.measure import wait_for_calls
 from benchmarks.throughput.ours import produce, up
 from paceline.broker import topology
 from paceline.broker.pubsub import Broker
 from paceline.operations import running
-from tests.support.postgres import Postgres
 
 WAYS = {
     "`submit_many`, `send`": ("submit_many", 30_000),

@@ -3,9 +3,9 @@
 import os
 
 from benchmarks.harness import print_table
+from benchmarks.postgres import Postgres
 from benchmarks.throughput import ours, peers
 from benchmarks.throughput.measure import Rate, median_of
-from tests.support.postgres import Postgres
 
 SCALE = float(os.environ.get("BENCHMARK_SCALE", "1"))
 BULK, SINGLY = round(30_000 * SCALE), round(5_000 * SCALE)

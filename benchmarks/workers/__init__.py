@@ -4,8 +4,8 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import print_table
+from benchmarks.postgres import Postgres
 from benchmarks.workers.run import fault_run
-from tests.support.postgres import Postgres
 
 
 def main(jobs: int = 5000) -> None:

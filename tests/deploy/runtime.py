@@ -10,11 +10,11 @@ from contextlib import ExitStack, suppress
 
 import yaml
 
+from benchmarks.api import Api
 from benchmarks.harness import free_port, is_listening
 from paceline.broker.pubsub import Broker
 from paceline.emulator import Emulator
 from tests.deploy.cloud import PROJECT
-from tests.support.api import Api
 from tests.support.waiting import wait_until
 
 

@@ -10,12 +10,12 @@ import pytest
 import requests
 import yaml
 
+from benchmarks.api import Api
 from paceline.broker import topology
 from paceline.broker.messages import Message
 from tests.deploy.cloud import API_TOKEN
 from tests.deploy.runtime import Runtime, kill
 from tests.deploy.upgrade import NEW_COLUMN, deployed_in_order, flowing, next_release
-from tests.support.api import Api
 from tests.support.waiting import wait_until
 
 CONFIG = """

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 
 import pytest
 
+from benchmarks.api import Api
 from benchmarks.harness import free_port
 from paceline.calls.credentials import refresh_token, renewal
 from paceline.calls.credentials.auth import Auth
@@ -16,7 +17,6 @@ from paceline.calls.credentials.oauth import OAuthGrant
 from paceline.calls.credentials.renewal import CredentialError
 from paceline.config.settings import Settings
 from paceline.jobs.claims import UNSTARTED
-from tests.support.api import Api
 from tests.support.calling import call
 from tests.support.waiting import wait_until
 

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.faults.judge import most_in_any
 from benchmarks.faults.run import Plan, run
-from tests.support.postgres import Postgres
+from benchmarks.postgres import Postgres
 
 SHORT = Plan(jobs=280, faults=6, seed=1, functions=1, dispatchers=1)
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]

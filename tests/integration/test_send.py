@@ -3,7 +3,7 @@ import os
 import signal
 import threading
 
-from tests.support.api import sliding_window
+from benchmarks.api import sliding_window
 from tests.support.waiting import wait_until
 
 

@@ -9,13 +9,13 @@ import threading
 import pytest
 import requests
 
+from benchmarks.api import Api
 from benchmarks.cluster import Cluster
 from paceline.base.errors import Unavailable
 from paceline.broker import topology
 from paceline.broker.messages import Message
 from paceline.broker.pubsub import Broker
 from paceline.config.settings import LOCAL_PROJECT
-from tests.support.api import Api
 from tests.support.waiting import wait_until
 
 TARGETS = ("crash", "twice", "backlog", "retention", "unpublished", "held", "removed")

@@ -5,32 +5,36 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Self
 
 import psycopg
-import pytest
 
-from benchmarks.harness import free_port, is_listening
-from tests.support.waiting import wait_until
+from benchmarks.harness import free_port, server
 
 
-def _programs():
+class NotInstalled(RuntimeError):
+    """A program is missing from this machine."""
+
+
+def _programs() -> Path:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     return _require("PostgreSQL", debian[-1] if debian else shutil.which("initdb")).parent
 
 
-def _require(name, found):
+def _require(name: str, found: Path | str | None) -> Path:
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        raise NotInstalled(f"{name} is not installed")
     return Path(found)
 
 
 class Postgres:
-    def __init__(self, durable=False):
+    def __init__(self, durable: bool = False) -> None:
         self._durable = durable
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         self._bin = _programs()
         self._folder = Path(tempfile.mkdtemp(prefix="paceline-postgres-"))
         self._user = "postgres" if os.geteuid() == 0 else None  # It refuses to run as root.
@@ -42,27 +46,27 @@ class Postgres:
         self.start()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         if (self._folder / "data/postmaster.pid").exists():
             self.crash()
         shutil.rmtree(self._folder)
 
-    def start(self):
+    def start(self) -> None:
         options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={'on' if self._durable else 'off'}"
         self._run("pg_ctl", "start", "--wait", "--log", self.log, "-o", options)
 
-    def crash(self):
+    def crash(self) -> None:
         self._run("pg_ctl", "stop", "--mode=immediate")
 
-    def new_database(self):
+    def new_database(self) -> str:
         name = f"test_{uuid.uuid4().hex}"
-        server = f"postgresql://paceline@127.0.0.1:{self.port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        address = f"postgresql://paceline@127.0.0.1:{self.port}"
+        with psycopg.connect(f"{address}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        return f"{address}/{name}"
 
     @contextmanager
-    def pgbouncer(self, database_url, sessions=2):
+    def pgbouncer(self, database_url: str, sessions: int = 2) -> Iterator[str]:
         """Yields the database's URL through PgBouncer, in transaction mode."""
         found = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
         program, port = _require("PgBouncer", found), free_port()
@@ -73,15 +77,14 @@ class Postgres:
             f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {sessions}\n"
         )
         user = ["--user", self._user] if self._user else []
-        with subprocess.Popen([program, "--quiet", *user, settings]) as process:
+        with server([program, *user, settings], port) as process:
             try:
-                wait_until(lambda: is_listening(port))
                 yield database_url.replace(f":{self.port}/", f":{port}/")
             finally:
                 process.kill()
 
-    def _run(self, program, *arguments):
-        command = [self._bin / program, "-D", self._folder / "data", *arguments]
+    def _run(self, program: str, *arguments: str | Path) -> None:
+        command: list[str | Path] = [self._bin / program, "-D", self._folder / "data", *arguments]
         if self._user:  # Not `user=`, which needs a full fork, and gRPC can abort in one.
             command = ["setpriv", "--reuid", self._user, "--clear-groups", *command]
         subprocess.run(command, cwd=self._folder, check=True, capture_output=True)

@@ -1,13 +1,15 @@
-"""An API whose behaviour a test writes, and whose log is the judge."""
+"""An HTTP API on loopback that answers as a test or benchmark tells it to, and logs each call."""
 
 import json
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Self
 
 
 @dataclass
@@ -22,18 +24,21 @@ class Call:
     answered_at: float | None = None
 
     @property
-    def json(self):
+    def json(self) -> Any:
         return json.loads(self.body)
 
     @property
-    def key(self):
+    def key(self) -> str | None:
         return self.headers["Idempotency-Key"]
+
+
+Respond = Callable[[Call], tuple[Any, ...] | None]
 
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def handle_error(self, request, client_address):
+    def handle_error(self, request: object, client_address: object) -> None:
         """Callers get killed in these tests."""
 
 
@@ -43,31 +48,31 @@ class Api:
     It returns None to cut the connection, perhaps after writing to `call.handler.wfile` itself.
     """
 
-    def __init__(self):
-        self.calls = []
-        self._connections = set()
-        self.respond = lambda call: (200, {"echo": call.body.decode()})
+    def __init__(self) -> None:
+        self.calls: list[Call] = []
+        self._connections: set[socket.socket] = set()
+        self.respond: Respond = lambda call: (200, {"echo": call.body.decode()})
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         api = self
 
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
 
-            def handle(self):
+            def handle(self) -> None:
                 api._connections.add(self.connection)
                 try:
                     super().handle()
                 finally:
                     api._connections.discard(self.connection)
 
-            def do_POST(self):
+            def do_POST(self) -> None:
                 api._answer(self)
 
             do_GET = do_PUT = do_PATCH = do_DELETE = do_POST  # noqa: N815
 
-            def log_message(self, *_):
+            def log_message(self, *_: Any, **__: Any) -> None:
                 pass
 
         self._server = _Server(("127.0.0.1", 0), Handler)
@@ -75,7 +80,7 @@ class Api:
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self._server.shutdown()
         self._server.server_close()
         # A pooled connection would reach this API when a later test's gets the same port.
@@ -84,14 +89,14 @@ class Api:
                 connection.shutdown(socket.SHUT_RDWR)
 
     @property
-    def accepted(self):
+    def accepted(self) -> list[Call]:
         return [call for call in self.calls if call.status and call.status < 300]
 
     @property
-    def rejected(self):
+    def rejected(self) -> list[Call]:
         return [call for call in self.calls if call.status == 429]
 
-    def _answer(self, handler):
+    def _answer(self, handler: BaseHTTPRequestHandler) -> None:
         body = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
         call = Call(time.time(), handler.command, handler.path, handler.headers, body, handler)
         self.calls.append(call)
@@ -100,24 +105,26 @@ class Api:
         finally:
             call.answered_at = time.time()
 
-    def _write_answer(self, call, handler):
+    def _write_answer(self, call: Call, handler: BaseHTTPRequestHandler) -> None:
         if (answer := self.respond(call)) is None:
             handler.close_connection = True
             return
-        call.status, body, headers = (*answer, {})[:3]
+        status, body, *more = answer
+        call.status, headers = status, more[0] if more else {}
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
-        handler.send_response(call.status)
+        handler.send_response(status)
         for name, value in {**headers, "Content-Length": len(body)}.items():
             handler.send_header(name, str(value))
         handler.end_headers()
         handler.wfile.write(body)
 
 
-def sliding_window(limit, seconds):
+def sliding_window(limit: int, seconds: float) -> Callable[[Call], tuple[int, object]]:
     """A silent limiter, and the strictest of its size."""
-    accepted, lock = [], threading.Lock()
+    accepted: list[float] = []
+    lock = threading.Lock()
 
-    def respond(call):
+    def respond(call: Call) -> tuple[int, object]:
         with lock:
             if sum(at > call.at - seconds for at in accepted) >= limit:
                 return 429, {}
