@@ -16,13 +16,13 @@ from paceline.operations.index import all_operations
 from paceline.operations.operation import Operation
 
 
-def blueprint(gate: Authenticator) -> Blueprint:
+def blueprint(authenticator: Authenticator) -> Blueprint:
     routes = Blueprint("api", __name__)
 
     def serve(operation: Operation[..., Any]) -> Response:
-        site = gate.for_bearer()
-        site.require_role(operation.role)  # Before the body is read.
-        return _json(operation(site, **operation.from_request(_read_request(operation))))
+        backend = authenticator.for_bearer()
+        backend.require_role(operation.role)  # Before the body is read.
+        return _json(operation(backend, **operation.from_request(_read_request(operation))))
 
     for operation in all_operations():
         view = partial(serve, operation)
@@ -30,7 +30,7 @@ def blueprint(gate: Authenticator) -> Blueprint:
 
     @routes.get("/api/openapi.json")
     def openapi_document() -> Response:
-        gate.for_bearer()
+        authenticator.for_bearer()
         return _json(openapi.document())
 
     return routes

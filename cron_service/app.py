@@ -33,12 +33,12 @@ def create_app(services: Services) -> Flask:
         DEPLOYED=deployed,
     )
     waker = Waker(lambda: services.broker.wake_dispatcher())
-    site = LocalBackend(services.db, services.catalog, waker, intake=SharedIntake(services.db))
-    gate = Authenticator(site, settings.token)
-    app.register_blueprint(cron.blueprint(services, gate))
-    app.register_blueprint(api.blueprint(gate))
-    app.register_blueprint(monitoring.blueprint(gate))
-    app.register_blueprint(dashboard.blueprint(gate))
+    backend = LocalBackend(services.db, services.catalog, waker, intake=SharedIntake(services.db))
+    authenticator = Authenticator(backend, settings.token)
+    app.register_blueprint(cron.blueprint(services, authenticator))
+    app.register_blueprint(api.blueprint(authenticator))
+    app.register_blueprint(monitoring.blueprint(authenticator))
+    app.register_blueprint(dashboard.blueprint(authenticator))
     app.register_error_handler(Exception, errors.explain)
     app.after_request(_protect)
     return app

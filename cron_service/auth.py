@@ -17,14 +17,14 @@ from paceline.store import tokens
 class Authenticator(Struct, frozen=True):
     """Turns a token into the backend as its holder may use it."""
 
-    site: LocalBackend
+    backend: LocalBackend
     owners_token: str | None
     _trusted: dict[str, tuple[Access, float]] = field(default_factory=dict)
 
     def for_bearer(self) -> LocalBackend:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (access := self._access_of(token.strip())):
-            return replace(self.site, access=access)
+            return replace(self.backend, access=access)
         raise Unauthorized(
             "a valid token is needed, as 'Authorization: Bearer TOKEN'",
             www_authenticate=WWWAuthenticate("Bearer"),
@@ -32,9 +32,9 @@ class Authenticator(Struct, frozen=True):
 
     def for_browser(self, token: str) -> LocalBackend | None:
         if self.owners_token and same(token, dashboard_key(self.owners_token)):
-            return self.site
+            return self.backend
         access = self._access_of(token)
-        return replace(self.site, access=access) if access else None
+        return replace(self.backend, access=access) if access else None
 
     def sign_in(self, token: str) -> str | None:
         """Returns what the browser should keep in its cookie, or None if `token` opens nothing."""
@@ -43,7 +43,7 @@ class Authenticator(Struct, frozen=True):
             return dashboard_key(owners)
         if self.for_browser(token):
             return token
-        if owners and self.site.db.write(tokens.spend_link_key, token):
+        if owners and self.backend.db.write(tokens.spend_link_key, token):
             return dashboard_key(owners)
         return None
 
@@ -53,7 +53,7 @@ class Authenticator(Struct, frozen=True):
         now = time.monotonic()
         if (known := self._trusted.get(token)) and now < known[1]:
             return known[0]
-        access = self.site.db.read(tokens.access_of, token) if token else None
+        access = self.backend.db.read(tokens.access_of, token) if token else None
         if access:
             self._trusted[token] = access, now + tokens.TRUSTED_S
         return access

@@ -10,7 +10,7 @@ from paceline.pipeline.dispatcher import LOOP_S, Dispatcher
 from paceline.pipeline.services import Services
 
 
-def blueprint(services: Services, gate: Authenticator) -> Blueprint:
+def blueprint(services: Services, authenticator: Authenticator) -> Blueprint:
     routes = Blueprint("cron", __name__)
 
     @routes.get("/cron/dispatch")
@@ -18,9 +18,9 @@ def blueprint(services: Services, gate: Authenticator) -> Blueprint:
         # App Engine strips this header from outside requests. Elsewhere anyone could send it.
         from_cron = request.headers.get("X-Appengine-Cron") == "true"
         if not (from_cron and services.settings.on_app_engine):
-            site = gate.for_bearer()
-            site.require_role(Role.ADMIN)
-            site.require_unscoped("run the dispatcher")
+            backend = authenticator.for_bearer()
+            backend.require_role(Role.ADMIN)
+            backend.require_unscoped("run the dispatcher")
         seconds = request.args.get("seconds", LOOP_S, type=float)
         if not 0 < seconds <= LOOP_S:
             abort(400, f"seconds needs to be above 0 and at most {LOOP_S:g}")

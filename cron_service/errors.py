@@ -18,7 +18,9 @@ def explain(error: Exception) -> Response:
     status, message = _describe(error)
     message = message[:_MOST_CHARACTERS].encode(errors="backslashreplace").decode()
     if _wants_a_page() and not isinstance(error, SecurityError):
-        page = render_template("error.html", status=status, message=message, site=g.get("site"))
+        page = render_template(
+            "error.html", status=status, message=message, backend=g.get("backend")
+        )
         response = make_response(page)
     else:
         response = jsonify(error=message)

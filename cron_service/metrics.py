@@ -17,13 +17,13 @@ from paceline.operations.local_backend import LocalBackend
 CONTENT_TYPE: Final = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def exposition(site: LocalBackend) -> bytes:
-    return generate_latest(_Store(site))
+def exposition(backend: LocalBackend) -> bytes:
+    return generate_latest(_Store(backend))
 
 
 class _Store(Collector):
-    def __init__(self, site: LocalBackend) -> None:
-        self._site = site
+    def __init__(self, backend: LocalBackend) -> None:
+        self._site = backend
 
     def collect(self) -> Iterator[Metric]:
         yield from self._by_target()

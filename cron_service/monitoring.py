@@ -10,13 +10,16 @@ from paceline.store.jobs.dispatch import last_beat
 from paceline.store.lanes.status import is_stalled
 
 
-def blueprint(gate: Authenticator) -> Blueprint:
+def blueprint(authenticator: Authenticator) -> Blueprint:
     routes = Blueprint("monitoring", __name__)
 
     @routes.get("/health")
     def health() -> ResponseReturnValue:
         """Open to all, so it says no more than what is wrong."""
-        db, targets = gate.site.db, gate.site.catalog.deployed.targets.values()
+        db, targets = (
+            authenticator.backend.db,
+            authenticator.backend.catalog.deployed.targets.values(),
+        )
         try:
             if db.read(lambda tx: is_stalled(last_beat(tx), tx.now)):
                 return {"status": "the dispatcher has stalled"}, 503
@@ -30,6 +33,6 @@ def blueprint(gate: Authenticator) -> Blueprint:
     def metrics() -> Response:
         from cron_service.metrics import CONTENT_TYPE, exposition  # Slow, and often not needed.
 
-        return Response(exposition(gate.for_bearer()), content_type=CONTENT_TYPE)
+        return Response(exposition(authenticator.for_bearer()), content_type=CONTENT_TYPE)
 
     return routes

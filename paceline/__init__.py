@@ -15,9 +15,8 @@ from paceline.base.errors import (
 )
 
 if TYPE_CHECKING:
-    from paceline.calls.python.context import JobContext, current_job
+    from paceline.calls.python.context import JobContext, PermanentFailure, Throttled, current_job
     from paceline.calls.python.definition import task
-    from paceline.calls.python.signals import PermanentFailure, Throttled
     from paceline.client.client import Client, JobHandle
     from paceline.replies import read_reply
     from paceline.scheduler.scheduler import Scheduler
@@ -49,9 +48,8 @@ __all__ = [
 
 # Imported on first use, so that the CLI and the function load only what they need.
 _HOMES = {
-    "calls.python.context": ("JobContext", "current_job"),
+    "calls.python.context": ("PermanentFailure", "Throttled", "JobContext", "current_job"),
     "calls.python.definition": ("task",),
-    "calls.python.signals": ("PermanentFailure", "Throttled"),
     "client.client": ("Client", "JobHandle"),
     "replies": ("read_reply",),
     "schedules": ("every", "next_runs"),

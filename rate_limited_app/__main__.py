@@ -6,14 +6,14 @@ import os
 
 from waitress.server import create_server
 
-from rate_limited_app.main import STRATEGIES, Settings, create_app
+from rate_limited_app.main import STRATEGIES, ApiSettings, create_app
 
 # Enough that slow calls overlap: the limiter should be the only limit a client meets.
 THREADS = 64
 
 
 def main() -> None:
-    defaults = Settings.from_env(os.environ)
+    defaults = ApiSettings.from_env(os.environ)
     parser = argparse.ArgumentParser(
         prog="python -m rate_limited_app",
         description="Serve a rate-limited API on loopback.",
@@ -38,7 +38,7 @@ def main() -> None:
     # Waitress warns of every request that waits for a thread, and bursts are the point here.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     try:
-        settings = Settings(args.limit, args.window, args.strategy, args.latency, args.headers)
+        settings = ApiSettings(args.limit, args.window, args.strategy, args.latency, args.headers)
         if not 0 <= args.port <= 65535:
             raise ValueError(f"port needs to be 0 to 65535; it is {args.port}")
         server = create_server(

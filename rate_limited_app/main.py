@@ -19,7 +19,7 @@ MAX_REQUEST_BYTES = 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Settings:
+class ApiSettings:
     limit: int = 2
     window_s: float = 30
     strategy: str = "fixed-window"
@@ -118,7 +118,7 @@ def identify_client() -> str:
     return f"address {address}"
 
 
-def create_app(settings: Settings) -> Flask:
+def create_app(settings: ApiSettings) -> Flask:
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     calls = CallLog()
@@ -157,4 +157,4 @@ def create_app(settings: Settings) -> Flask:
     return app
 
 
-app = create_app(Settings.from_env(os.environ))
+app = create_app(ApiSettings.from_env(os.environ))

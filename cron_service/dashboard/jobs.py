@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from msgspec.structs import replace
 from werkzeug.datastructures import MultiDict
 
-from cron_service.dashboard.session import done, page, site
+from cron_service.dashboard.session import backend, done, page
 from paceline.base.errors import InputError
 from paceline.jobs.lifecycle import State
 from paceline.operations import jobs
@@ -25,10 +25,10 @@ routes = Blueprint("jobs", __name__)
 def list_jobs() -> str:
     given, before = _given(request.args), request.args.get("before", type=int)
     wanted = _filter(given)
-    found = jobs.list_jobs(site(), wanted, _PAGE + 1, before)
+    found = jobs.list_jobs(backend(), wanted, _PAGE + 1, before)
     counts = None
     if not (wanted.ids or wanted.cause):
-        counts = jobs.count_jobs(site(), wanted.targets, wanted.lane, wanted.run)
+        counts = jobs.count_jobs(backend(), wanted.targets, wanted.lane, wanted.run)
     return page(
         "jobs.html",
         jobs=found[:_PAGE],
@@ -43,26 +43,26 @@ def list_jobs() -> str:
 @routes.get("/job")
 def show_job() -> str:
     args = request.args
-    detail = jobs.show_job(site(), args["id"], args.get("target"), args.get("before", type=int))
+    detail = jobs.show_job(backend(), args["id"], args.get("target"), args.get("before", type=int))
     return page("job.html", job=detail.job, calls=detail.calls)
 
 
 @routes.get("/dead")
 def dead_letters() -> str:
     given = _given(request.args)
-    causes = jobs.list_causes(site(), replace(_filter(given), state=State.DEAD))
+    causes = jobs.list_causes(backend(), replace(_filter(given), state=State.DEAD))
     return page("dead.html", causes=causes, given=given)
 
 
 @routes.post("/jobs/replay")
 def replay() -> ResponseReturnValue:
-    count = jobs.replay(site(), _filter(_given(request.form)), "all" in request.form)
+    count = jobs.replay(backend(), _filter(_given(request.form)), "all" in request.form)
     return done(f"Replayed {plural(count, 'job')}.")
 
 
 @routes.post("/jobs/cancel")
 def cancel() -> ResponseReturnValue:
-    count = jobs.cancel(site(), _filter(_given(request.form)), "all" in request.form)
+    count = jobs.cancel(backend(), _filter(_given(request.form)), "all" in request.form)
     return done(f"Cancelled {plural(count, 'job')}.")
 
 

@@ -6,7 +6,7 @@ from flask import Blueprint, current_app, request
 from flask.typing import ResponseReturnValue
 
 from cron_service.dashboard.formats import roughly
-from cron_service.dashboard.session import done, page, site
+from cron_service.dashboard.session import backend, done, page
 from paceline.jobs.alerts import Kind
 from paceline.operations import lanes, workers
 from paceline.operations.notices import notices, plural
@@ -15,7 +15,7 @@ from paceline.store.lanes.status import Status
 routes = Blueprint("lanes", __name__)
 
 
-class Verdict(NamedTuple):
+class Banner(NamedTuple):
     tone: str
     headline: str
     detail: str
@@ -24,15 +24,15 @@ class Verdict(NamedTuple):
 @routes.get("/")
 def overview() -> str:
     lane, target = (request.args.get(name) or None for name in ("lane", "target"))
-    status = lanes.get_status(site(), lane=lane, target=target)
+    status = lanes.get_status(backend(), lane=lane, target=target)
     busy = [each for each in status.lanes if lane or each.counts.unfinished or each.paused]
     # Holds and dead letters have their own places on the page.
     shown = (Kind.LANE_HELD, Kind.DEAD_LETTERS)
-    alerts = [alert for alert in workers.list_alerts(site()) if alert.kind not in shown]
+    alerts = [alert for alert in workers.list_alerts(backend()) if alert.kind not in shown]
     return page(
         "overview.html",
         status=status,
-        verdict=judge(status, len(alerts)),
+        banner=_banner(status, len(alerts)),
         alerts=alerts,
         notices=notices(status, local=not current_app.config["DEPLOYED"]),
         busy=busy,
@@ -41,7 +41,7 @@ def overview() -> str:
     )
 
 
-def judge(status: Status, alerts: int) -> Verdict:
+def _banner(status: Status, alerts: int) -> Banner:
     counts = status.counts
     left = f"{plural(counts.unfinished, 'job')} to go"
     busy = [lane for lane in status.lanes if lane.counts.unfinished]
@@ -53,41 +53,41 @@ def judge(status: Status, alerts: int) -> Verdict:
         finish = f"done in about {roughly(max(each or 0 for each in moving))}"
     others = f"{left}. The other lanes will be {finish}." if finish else f"{left}."
     if status.stalled:
-        return Verdict(
+        return Banner(
             "bad", "The dispatcher is not running", f"{left}. Jobs are kept until it is back."
         )
     if held := [lane for lane in busy if lane.hold]:
         which = held[0].name if len(held) == 1 else plural(len(held), "lane")
-        return Verdict("bad", f"{which} {'is' if len(held) == 1 else 'are'} on hold", others)
+        return Banner("bad", f"{which} {'is' if len(held) == 1 else 'are'} on hold", others)
     if stranded := sum(status.unknown_targets.values()):
-        return Verdict("bad", f"{plural(stranded, 'job')} cannot be delivered", f"{left}.")
+        return Banner("bad", f"{plural(stranded, 'job')} cannot be delivered", f"{left}.")
     if stranded := len(status.stranded_schedules):
-        return Verdict("bad", f"{plural(stranded, 'schedule')} cannot run", f"{left}.")
+        return Banner("bad", f"{plural(stranded, 'schedule')} cannot run", f"{left}.")
     if alerts:
-        return Verdict("bad", plural(alerts, "open alert"), f"{left}.")
+        return Banner("bad", plural(alerts, "open alert"), f"{left}.")
     if paused := sum(lane.paused for lane in busy):
-        return Verdict("warn", f"{plural(paused, 'lane')} paused", others)
+        return Banner("warn", f"{plural(paused, 'lane')} paused", others)
     if status.interrupted_runs:
-        return Verdict("warn", "A run was interrupted", f"{left}.")
+        return Banner("warn", "A run was interrupted", f"{left}.")
     dead = f" {plural(counts.dead, 'dead letter')} to look at." if counts.dead else ""
     if counts.unfinished:
-        return Verdict("good", f"Healthy, {finish}" if finish else "Healthy", f"{left}.{dead}")
-    return Verdict("warn" if dead else "good", "All caught up", f"Nothing is waiting.{dead}")
+        return Banner("good", f"Healthy, {finish}" if finish else "Healthy", f"{left}.{dead}")
+    return Banner("warn" if dead else "good", "All caught up", f"Nothing is waiting.{dead}")
 
 
 @routes.post("/lanes/pause")
 def pause() -> ResponseReturnValue:
-    return done(f"Paused {lanes.pause(site(), request.form['lane']).lane}.")
+    return done(f"Paused {lanes.pause(backend(), request.form['lane']).lane}.")
 
 
 @routes.post("/lanes/resume")
 def resume() -> ResponseReturnValue:
-    return done(f"Resumed {lanes.resume(site(), request.form['lane']).lane}.")
+    return done(f"Resumed {lanes.resume(backend(), request.form['lane']).lane}.")
 
 
 @routes.post("/lanes/limits")
 def set_limits() -> ResponseReturnValue:
     limits = [text for text in request.form["limits"].split(" and ") if text.strip()]
     replace_all = "replace_all" in request.form
-    change = lanes.set_limits(site(), request.form["lane"], limits or None, replace_all)
+    change = lanes.set_limits(backend(), request.form["lane"], limits or None, replace_all)
     return done(f"{change.lane} {change.summary}.")

@@ -5,7 +5,7 @@ from typing import Final
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
-from cron_service.dashboard.session import done, page, site
+from cron_service.dashboard.session import backend, done, page
 from paceline.operations import runs
 from paceline.operations.notices import plural
 
@@ -16,9 +16,9 @@ routes = Blueprint("runs", __name__)
 
 @routes.get("/runs")
 def list_runs() -> str:
-    return page("runs.html", runs=runs.list_runs(site(), _LATEST))
+    return page("runs.html", runs=runs.list_runs(backend(), _LATEST))
 
 
 @routes.post("/runs/cancel")
 def cancel() -> ResponseReturnValue:
-    return done(f"Cancelled {plural(runs.cancel_run(site(), request.form['run']), 'job')}.")
+    return done(f"Cancelled {plural(runs.cancel_run(backend(), request.form['run']), 'job')}.")

@@ -7,8 +7,7 @@ from typing import Any, Final
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
-from cron_service.dashboard import forms
-from cron_service.dashboard.session import done, page, site
+from cron_service.dashboard.session import backend, done, form_payload, page
 from paceline.operations import schedules
 from paceline.schedules.cron import looks_like_cron
 
@@ -19,7 +18,7 @@ routes = Blueprint("schedules", __name__)
 
 @routes.get("/schedules")
 def list_schedules() -> str:
-    found = schedules.list_schedules(site(), _PAGE + 1, request.args.get("after", ""))
+    found = schedules.list_schedules(backend(), _PAGE + 1, request.args.get("after", ""))
     after = found[_PAGE - 1].name if len(found) > _PAGE else None
     return page("schedules.html", schedules=found[:_PAGE], after=after)
 
@@ -27,43 +26,43 @@ def list_schedules() -> str:
 @routes.get("/schedule")
 def show_schedule() -> str:
     name, before = request.args["name"], request.args.get("before", type=int)
-    runs = schedules.schedule_history(site(), name, _PAGE + 1, before)
+    runs = schedules.schedule_history(backend(), name, _PAGE + 1, before)
     older = runs[_PAGE - 1].number if len(runs) > _PAGE else None
-    schedule = schedules.show_schedule(site(), name)
+    schedule = schedules.show_schedule(backend(), name)
     return page("schedule.html", schedule=schedule, runs=runs[:_PAGE], older=older)
 
 
 @routes.post("/schedules/add")
 def add() -> ResponseReturnValue:
-    added = schedules.add_schedule(site(), request.form["name"].strip(), _settings())
+    added = schedules.add_schedule(backend(), request.form["name"].strip(), _settings())
     return done(f"Added {added.name}: {added.when}.")
 
 
 @routes.post("/schedules/change")
 def change() -> ResponseReturnValue:
-    changed = schedules.change_schedule(site(), request.form["name"], _settings())
+    changed = schedules.change_schedule(backend(), request.form["name"], _settings())
     return done(f"Changed {changed.name}: {changed.when}.")
 
 
 @routes.post("/schedules/pause")
 def pause() -> ResponseReturnValue:
-    return done(f"Paused {schedules.pause_schedule(site(), request.form['name']).name}.")
+    return done(f"Paused {schedules.pause_schedule(backend(), request.form['name']).name}.")
 
 
 @routes.post("/schedules/resume")
 def resume() -> ResponseReturnValue:
-    return done(f"Resumed {schedules.resume_schedule(site(), request.form['name']).name}.")
+    return done(f"Resumed {schedules.resume_schedule(backend(), request.form['name']).name}.")
 
 
 @routes.post("/schedules/run")
 def run() -> ResponseReturnValue:
-    fired = schedules.run_schedule(site(), request.form["name"])
+    fired = schedules.run_schedule(backend(), request.form["name"])
     return done(": ".join(filter(None, (fired.schedule, fired.state, fired.cause))))
 
 
 @routes.post("/schedules/remove")
 def remove() -> ResponseReturnValue:
-    schedules.remove_schedule(site(), request.form["name"])
+    schedules.remove_schedule(backend(), request.form["name"])
     return done("Removed. Its history is kept.")
 
 
@@ -77,4 +76,4 @@ def _settings() -> dict[str, Any]:
     settings["depends_on"] = list(filter(None, first)) or None
     if when := request.form.get("when", "").strip():
         settings["cron" if looks_like_cron(when) else "every"] = when
-    return settings | {"payload": json.loads(forms.payload())}
+    return settings | {"payload": json.loads(form_payload())}

@@ -10,19 +10,20 @@ from werkzeug import Response
 from cron_service.auth import Authenticator, same
 from paceline.base.access import derive
 from paceline.base.errors import Forbidden
+from paceline.jobs import payloads
 from paceline.operations.local_backend import LocalBackend
 
 _OPEN: Final = ("dashboard.static", "dashboard.sign_in")
 _SESSION_S: Final = 7 * 86400
 
 
-def site() -> LocalBackend:
-    signed_in: LocalBackend = g.site
+def backend() -> LocalBackend:
+    signed_in: LocalBackend = g.backend
     return signed_in
 
 
 def page(template: str, **values: object) -> str:
-    return render_template(template, site=site(), **values)
+    return render_template(template, backend=backend(), **values)
 
 
 def done(message: str) -> Response:
@@ -37,7 +38,7 @@ def csrf_token() -> str:
     return derive(request.cookies.get(_cookie(), ""), "csrf")
 
 
-def add_routes(routes: Blueprint, gate: Authenticator) -> None:
+def add_routes(routes: Blueprint, authenticator: Authenticator) -> None:
     @routes.before_request
     def admit() -> ResponseReturnValue | None:
         posting = request.method == "POST"
@@ -45,11 +46,11 @@ def add_routes(routes: Blueprint, gate: Authenticator) -> None:
             raise Forbidden("another site may not post to the dashboard")
         if request.endpoint in _OPEN:
             return None
-        if (signed_in := gate.for_browser(request.cookies.get(_cookie(), ""))) is None:
+        if (signed_in := authenticator.for_browser(request.cookies.get(_cookie(), ""))) is None:
             if posting:
                 abort(401, "sign in first")
             return render_template("signin.html", back=request.full_path.rstrip("?")), 401
-        g.site = signed_in
+        g.backend = signed_in
         if posting and not same(request.form.get("csrf", ""), csrf_token()):
             raise Forbidden("the form is out of date; reload the page and try again")
         return None
@@ -60,7 +61,7 @@ def add_routes(routes: Blueprint, gate: Authenticator) -> None:
             return render_template("signin.html", back="/")
         token, back = request.form.get("token", "").strip(), request.form.get("back", "/")
         # The whole link may be pasted in place of its key.
-        if (kept := gate.sign_in(token.rpartition("/signin#")[2])) is None:
+        if (kept := authenticator.sign_in(token.rpartition("/signin#")[2])) is None:
             return render_template("signin.html", back=back, refused=True), 401
         within = back.isprintable() and back.startswith("/") and back[1:2] not in ("/", "\\")
         response = redirect(back if within else "/", 303)
@@ -85,3 +86,10 @@ def _cookie() -> str:
 def _is_ours(url: str) -> bool:
     """The scheme is not compared, since App Engine ends TLS before the request gets here."""
     return url.split("/")[1:3] == ["", request.host]
+
+
+def form_payload() -> bytes:
+    """Checked to be JSON. A blank one is an empty object."""
+    text = (request.form.get("payload", "").strip() or "{}").encode()
+    payloads.decode_written(text)
+    return text

@@ -4,8 +4,7 @@ from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 from msgspec import Raw
 
-from cron_service.dashboard import forms
-from cron_service.dashboard.session import done, page, site
+from cron_service.dashboard.session import backend, done, form_payload, page
 from paceline.base.access import Role
 from paceline.operations import jobs, workers
 
@@ -14,12 +13,12 @@ routes = Blueprint("workers", __name__)
 
 @routes.get("/workers")
 def list_groups() -> str:
-    groups, alerts = workers.list_groups(site()), workers.list_alerts(site())
+    groups, alerts = workers.list_groups(backend()), workers.list_alerts(backend())
     return page("workers.html", groups=groups, alerts=alerts)
 
 
 @routes.post("/workers/run")
 def run_task() -> ResponseReturnValue:
-    site().require_role(Role.ADMIN)
-    receipt = jobs.submit_job(site(), request.form["target"], Raw(forms.payload()))
+    backend().require_role(Role.ADMIN)
+    receipt = jobs.submit_job(backend(), request.form["target"], Raw(form_payload()))
     return done(f"Submitted {receipt.target} as the job {receipt.id}.")

@@ -2,6 +2,7 @@
 
 import html
 import json
+import math
 import os
 import re
 import time
@@ -13,19 +14,7 @@ from urllib.parse import quote, quote_plus
 import msgspec
 
 from paceline.calls.credentials import names, secret_manager
-from paceline.calls.credentials.renewal import CredentialError, Issued, Renewing
-
-__all__ = [
-    "MASK",
-    "CredentialError",
-    "UsedSecrets",
-    "expand",
-    "mask",
-    "mask_reply",
-    "missing",
-    "resolve",
-    "stored_as",
-]
+from paceline.calls.credentials.renewal import Credential, CredentialCache, CredentialError
 
 T = TypeVar("T")
 
@@ -35,26 +24,30 @@ PATH_SAFE: Final = "/:@!$&'()*+,;="
 _SHORTEST_MASKED: Final = 6  # Masking a shorter value would mostly hit innocent text.
 _CORE: Final = re.compile(r"(?:bearer|basic|token) +(.+)|https?://[^/]+/(.{20,})", re.IGNORECASE)
 _JSON_VALUE: Final = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*')
+SENSITIVE: Final = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY(_|$)|APIKEY", re.IGNORECASE)
+_PASSWORD_IN_URL: Final = re.compile(r"://[^/:@]*:([^/@]+)@")
 _SHORT_LIFE_S: Final = 0.5
 
 
 class UsedSecrets:
     """The secrets that went into one call, so as to mask them and to renew them on a 401."""
 
-    __slots__ = ("issued", "key", "values", "waited_s")
+    __slots__ = ("_deadline", "issued", "key", "values", "waited_s")
 
-    def __init__(self, key: str, known: Iterable[str] = ()) -> None:
+    def __init__(self, key: str, known: Iterable[str] = (), timeout_s: float = math.inf) -> None:
+        self._deadline = time.monotonic() + timeout_s
         self.key = key
         self.values = list(known)
-        self.issued: list[Issued[Any]] = []
+        self.issued: list[Credential[Any]] = []
         self.waited_s = 0.0
         """The time spent waiting for credentials that the next call will find ready."""
 
-    def take(self, source: Renewing[T]) -> T:
+    def take(self, source: CredentialCache[T]) -> T:
         asked_at = time.monotonic()
-        self.issued.append(issued := source.get())
+        self.issued.append(issued := source.get(self._deadline - asked_at))
         now = time.monotonic()
-        # If every call has to wait anew, giving this one up would mean that none is ever made.
+        # A credential that is already due for renewal would make the next call wait too. That wait
+        # is not counted, or every call would give up its permit and none would be made.
         if issued.renew_at > now + _SHORT_LIFE_S:
             self.waited_s += now - asked_at
         return issued.value
@@ -76,8 +69,8 @@ class UsedSecrets:
     def reject(self) -> bool:
         """Has them all fetched again, and says whether that may help."""
         now = time.monotonic()
-        hopes = [issued.reject(now) for issued in self.issued]
-        return bool(hopes) and all(hopes)
+        may_help = [issued.reject(now) for issued in self.issued]
+        return bool(may_help) and all(may_help)
 
 
 def stored_as(name: str) -> str | None:
@@ -87,10 +80,6 @@ def stored_as(name: str) -> str | None:
     if os.environ.get(name, "").strip() or not secret_manager.backs_environment():
         return None
     return secret_manager.DEPLOYED + name
-
-
-def resolve(name: str, key: str = "") -> str:
-    return UsedSecrets(key).resolve(name)
 
 
 def missing(wanted: Iterable[str]) -> list[str]:
@@ -106,7 +95,7 @@ def expand(setting: str) -> str:
     if not (setting.startswith("${") and setting.endswith("}")):
         return setting
     names.check(setting[2:-1])
-    return resolve(setting[2:-1])
+    return UsedSecrets("").resolve(setting[2:-1])
 
 
 def mask(text: bytes, secrets: Iterable[str]) -> bytes:
@@ -169,3 +158,19 @@ def _spellings(secrets: tuple[str, ...]) -> list[bytes]:
             )
             found |= {raw, *(text.encode(errors="surrogateescape") for text in texts)}
     return sorted(found, key=len, reverse=True)
+
+
+def own_variables() -> set[str]:
+    """Paceline's variables, and those that they point to with `${NAME}`."""
+    names = {name for name in os.environ if name.startswith("PACELINE_")}
+    values = (os.environ[name] for name in names)
+    return names | {value[2:-1] for value in values if value.startswith("${")}
+
+
+def secret_values() -> list[str]:
+    found = []
+    for name, value in os.environ.items():
+        if SENSITIVE.search(name) or name == "PACELINE_DATABASE_URL":
+            found.append(os.environ.get(value[2:-1], "") if value.startswith("${") else value)
+        found += _PASSWORD_IN_URL.findall(value)
+    return sorted({value.strip() for value in found})

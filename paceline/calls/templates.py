@@ -1,11 +1,12 @@
 """Text with `{field}` and `${SECRET}` placeholders. What is filled in is never parsed again."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, time
 from decimal import Decimal
 from typing import Any, Final
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from paceline.base.errors import ConfigError, InputError
 from paceline.calls.credentials import names
@@ -49,6 +50,11 @@ class Field(Struct, frozen=True):
             raise payloads.missing_field(payload, self.name)
         return value
 
+    def text(self, payload: Any, key: str) -> str:
+        """The converted value as text, which is empty for null or an absent optional field."""
+        value = self.read(payload, key)
+        return "" if value is OMIT or value is None else payloads.as_text(self.convert(value))
+
     def convert(self, value: Any) -> Any:
         if not self.kind or value is None:
             return value
@@ -85,6 +91,12 @@ def parse(text: str, *, fields: bool = True) -> tuple[Part, ...]:
     return tuple(part for part in parts if part != "")
 
 
+def fields_in(parts: Iterable[Part]) -> dict[str, bool]:
+    """The names of the fields among `parts`, sorted, and whether each is required."""
+    found = sorted((part.name, not part.optional) for part in parts if isinstance(part, Field))
+    return dict(found)  # A name that is used both ways sorts with True last.
+
+
 class Shape:
     """A nested value whose strings are templates. A lone placeholder keeps its value's type."""
 
@@ -102,10 +114,9 @@ class Shape:
 
     def fill(self, payload: Any, key: str, secret: Callable[[str], str], send_blanks: bool) -> Any:
         def text(part: Part) -> str:
-            if not isinstance(part, Field):
-                return secret(part.name) if isinstance(part, Secret) else part
-            value = part.read(payload, key)
-            return "" if value is OMIT or value is None else payloads.as_text(part.convert(value))
+            if isinstance(part, Field):
+                return part.text(payload, key)
+            return secret(part.name) if isinstance(part, Secret) else part
 
         def lone(field: Field) -> Any:
             value = field.read(payload, key)
@@ -136,6 +147,8 @@ def _compile(template: Any) -> Any:
         return {name: _compile(value) for name, value in template.items()}
     if isinstance(template, list | tuple):
         return [_compile(value) for value in template]
+    if isinstance(template, date | time):  # TOML's own dates, which are sent as ISO 8601 text.
+        return (to_builtins(template),)
     return parse(template) if isinstance(template, str) else template
 
 

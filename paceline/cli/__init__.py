@@ -24,7 +24,7 @@ COMMANDS: Final = {
     "pause": ("lanes", "Stop a lane's calls, keeping its jobs."),
     "resume": ("lanes", "Resume a paused or held lane."),
     "limit": ("lanes", "Change a lane's limit while it runs."),
-    "schedule": ("schedule.command", "List, try, change and export schedules."),
+    "schedule": ("schedule", "List, try, change and export schedules."),
     "worker": ("worker", "Run a group's tasks."),
     "workers": ("worker", "Show groups, their workers and what each is running."),
     "submit": ("jobs", "Submit one job."),

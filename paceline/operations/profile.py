@@ -8,7 +8,6 @@ import msgspec
 from msgspec import Struct
 
 from paceline.calls.command.action import CommandAction
-from paceline.calls.fields import fields_of, takes_whole_payload
 from paceline.calls.http.action import HttpAction
 from paceline.calls.secrets import MASK
 from paceline.calls.templates import Field, Shape
@@ -49,9 +48,9 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
     return Profile(
         name=target.name,
         key_field=target.key,
-        omits_blanks=bool(http and http.sends_payload and http.blanks == "omit"),
+        omits_blanks=bool(http and http.omits_blanks),
         shape_digest=payloads.digest(shape),
-        fields=fields_of(action) | dict.fromkeys(settings, True),
+        fields=action.fields | dict.fromkeys(settings, True),
         used_fields=None if used is None else tuple(sorted(used)),
         record_fields=tuple(part for part in address if isinstance(part, Field)),
         patches=method == "PATCH",
@@ -60,9 +59,9 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
 
 
 def _used_fields(target: Target, targets: Mapping[str, Target]) -> set[str] | None:
-    if takes_whole_payload(target.action):
+    if target.action.sends_payload:
         return None
-    used = {*fields_of(target.action), *filter(None, (target.key, target.order_by))}
+    used = {*target.action.fields, *filter(None, (target.key, target.order_by))}
     for callback in filter(None, (target.on_success, target.on_failure)):
         if (told := _used_fields(targets[callback], targets)) is None:
             return None

@@ -52,21 +52,21 @@ class LocalLink:
         self._settings = settings
         self._token = token
         self._timeout_s = timeout_s
-        self._remote: HttpBackend | None = None
+        self._backend: HttpBackend | None = None
 
     def perform(
         self, operation: Operation[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         try:
-            return (self._remote or self._find()).perform(operation, args, kwargs)
+            return (self._backend or self._find()).perform(operation, args, kwargs)
         except Unavailable:
-            self._remote = None
+            self._backend = None
             raise
 
     def close(self) -> None:
         self._token.revoke()
-        if self._remote:
-            self._remote.close()
+        if self._backend:
+            self._backend.close()
 
     def _find(self) -> HttpBackend:
         if (up := running.find(self._settings.folder)) is None:
@@ -74,8 +74,8 @@ class LocalLink:
                 f"`paceline up` is not running in {self._settings.folder}; start it, "
                 "or set PACELINE_URL and PACELINE_TOKEN for a deployment"
             )
-        self._remote = remote = HttpBackend(up.url, self._token.get(), self._timeout_s)
-        return remote
+        self._backend = backend = HttpBackend(up.url, self._token.get(), self._timeout_s)
+        return backend
 
 
 def links(settings: Settings, group: str, worker: str) -> list[Backend]:

@@ -14,10 +14,10 @@ from paceline.operations.workers import Standing
 from paceline.pipeline.turns import how_to_create, is_missing
 
 _PULL_S: Final = 10.0
-_MOST_TURNS: Final = 100
+_MOST_MESSAGES: Final = 100
 
 
-class Subscription:
+class GroupSubscription:
     def __init__(self, settings: Settings, group: str) -> None:
         self._settings = settings
         self._group = group
@@ -48,7 +48,7 @@ class Subscription:
         if broker is None or address is None:
             return []
         try:
-            pulled = broker.pull(self._name, wait_s, _MOST_TURNS)
+            pulled = broker.pull(self._name, wait_s, _MOST_MESSAGES)
         except Unavailable as error:
             if not is_missing(error):
                 raise

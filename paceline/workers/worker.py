@@ -23,7 +23,7 @@ from paceline.operations import workers
 from paceline.workers.claim_client import ClaimClient
 from paceline.workers.leases import LeaseKeeper, Leases
 from paceline.workers.link import links
-from paceline.workers.subscription import Subscription
+from paceline.workers.subscription import GroupSubscription
 from paceline.workers.task_registry import Source, load_tasks
 from paceline.workers.task_runner import TaskRunner
 
@@ -77,7 +77,7 @@ class Worker:
         self.group, self.name, self.tasks = group, self._runner.name, sorted(targets)
         self._service, self._quick_service = links(settings, group, self.name)
         self._claim_client: ClaimClient = ClaimClient(self._service, group, self.name, targets)
-        self._subscription = Subscription(settings, group)
+        self._subscription = GroupSubscription(settings, group)
         self._registered = False
         self._reporting = threading.Lock()
         self._stopping = threading.Event()

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from paceline.calls.credentials.renewal import CredentialError, Renewing, SourceDown
+from paceline.calls.credentials.renewal import CredentialCache, CredentialError, SourceDown
 
 
 class Source:
@@ -13,7 +13,7 @@ class Source:
         self.now, self.fetches, self.error = 0.0, 0, None
         self.entered, self.open = threading.Event(), threading.Event()
         self.open.set()
-        self.cache = Renewing(self.fetch, clock=lambda: self.now, **options)
+        self.cache = CredentialCache(self.fetch, clock=lambda: self.now, **options)
 
     def fetch(self):
         self.fetches += 1

@@ -193,3 +193,13 @@ def test_a_zip_bomb_is_not_unpacked(read, tmp_path):
         bomb.writestr("xl/worksheets/sheet1.xml", b" " * 20_000_000)
     with pytest.raises(InputError, match="unpacks to 20,000,000 bytes"):
         read(None, "in.xlsx")
+
+
+@pytest.mark.parametrize("error", ["#N/A", "#REF!", "#DIV/0!", "#VALUE!", "#NAME?"])
+def test_a_failed_formula_in_a_csv_is_refused_only_in_a_record(read, error):
+    content = f"name,city\nAnn,#1 {error}\nBob,{error}\n"
+    with pytest.raises(InputError, match="line 3: the column 'city' holds the spreadsheet error"):
+        read(content)
+    assert read(content, last_row=2) == [{"name": "Ann", "city": f"#1 {error}"}]
+    assert read(content, columns="name,", header_row=1) == [{"name": "Ann"}, {"name": "Bob"}]
+    assert read(json.dumps({"city": error}), "in.jsonl") == [{"city": error}]

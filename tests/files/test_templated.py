@@ -1,11 +1,12 @@
 """Files as people save them, judged by the body that a template makes of each record."""
 
 import json
+import tomllib
+from urllib.parse import urlencode
 
 import pytest
 
 from paceline.base.errors import InputError
-from paceline.calls.fields import fields_of
 from paceline.config.targets import read_target
 from paceline.files.options import Reading
 from paceline.files.read import open_records
@@ -17,7 +18,7 @@ def sent(tmp_path):
     def sent(content, body, name="in.csv", **options):
         action = read_target("api", {"url": "http://127.0.0.1/", "body": body}).action
         (tmp_path / name).write_text(content, encoding="utf-8")
-        with open_records(tmp_path / name, Reading(**options), fields_of(action)) as records:
+        with open_records(tmp_path / name, Reading(**options), action.fields) as records:
             bodies = [json.loads(action.check(record, "")) for _, record in records.rows]
         sent.notes = records.notes
         return bodies
@@ -109,3 +110,17 @@ def test_an_id_that_a_spreadsheet_cut_short_is_refused(sent):
 def test_a_total_is_named_as_one_before_its_cells_are_converted(sent):
     with pytest.raises(InputError, match=r"looks like a total.*--last-row 3"):
         sent("id,n\n1,5\n2,5\nTotal,10\n", {"id": "{id:int}"})
+
+
+@pytest.mark.parametrize("written", ["2024-03-01", "2024-03-01T09:05:00Z", "09:05:00"])
+def test_a_toml_date_is_sent_as_it_was_written(written):
+    table = tomllib.loads(f"since = {written}")
+
+    def request(**settings):
+        action = read_target("api", {"url": "http://127.0.0.1/", **settings}).action
+        return action.request(b"{}", "", str)
+
+    encoded = urlencode({"since": written})
+    assert request(query=table).url == f"http://127.0.0.1/?{encoded}"
+    assert request(form=table).body == encoded.encode()
+    assert json.loads(request(body=table).body) == {"since": written}

@@ -2,6 +2,7 @@
 
 import base64
 import sys
+import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -283,6 +284,18 @@ def test_a_call_that_waited_for_a_token_gives_up_its_permit_unless_every_call_wo
     provider.respond = lambda call: time.sleep(0.2) or provider.issue(call)
     result = call(api.url, auth=provider.auth, may_wait_s=0.1)
     assert (result == UNSTARTED, len(api.calls)) == ((True, 0) if lifetime_s > 1 else (False, 1))
+
+
+def test_a_token_that_outlasts_the_timeout_leaves_the_job_unstarted(api, provider):
+    may_answer = threading.Event()
+    provider.respond = lambda call: may_answer.wait(30) and provider.issue(call)
+    try:
+        assert call(api.url, auth=provider.auth, timeout=0.2) == UNSTARTED
+        assert not api.calls
+    finally:
+        may_answer.set()
+    assert call(api.url, auth=provider.auth).status == 200
+    assert len(provider.calls) == 1
 
 
 def test_a_slow_token_lets_no_burst_through(project, api, provider):

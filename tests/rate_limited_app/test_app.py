@@ -9,13 +9,13 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from rate_limited_app import main
-from rate_limited_app.main import STRATEGIES, Settings, create_app
+from rate_limited_app.main import STRATEGIES, ApiSettings, create_app
 
 FOLDER = Path(main.__file__).parent
 
 
 def serve(**settings):
-    return create_app(Settings(**settings)).test_client()
+    return create_app(ApiSettings(**settings)).test_client()
 
 
 def create_user(api, headers=None):
@@ -98,8 +98,8 @@ def test_address_header_is_trusted_only_on_app_engine(monkeypatch, on_app_engine
 
 
 def test_settings_from_the_environment():
-    assert Settings.from_env({}) == Settings(2, 30, "fixed-window", 0, True)
-    assert Settings.from_env(
+    assert ApiSettings.from_env({}) == ApiSettings(2, 30, "fixed-window", 0, True)
+    assert ApiSettings.from_env(
         {
             "API_LIMIT": "50",
             "API_WINDOW_S": "4.0",
@@ -107,7 +107,7 @@ def test_settings_from_the_environment():
             "API_LATENCY_S": "0.02",
             "API_HEADERS": "off",
         }
-    ) == Settings(50, 4, "moving-window", 0.02, False)
+    ) == ApiSettings(50, 4, "moving-window", 0.02, False)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_settings_from_the_environment():
 )
 def test_bad_setting_is_quoted(name, value):
     with pytest.raises(ValueError, match=f"needs to be .*; it is '?{value}"):
-        Settings.from_env({name: value})
+        ApiSettings.from_env({name: value})
 
 
 def test_main_imports_alone_as_on_app_engine(tmp_path):

@@ -11,7 +11,7 @@ from paceline.base.errors import ConfigError
 from paceline.base.tables import Duration, Flag, Invalid, Seconds, Text, TextTable
 from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller
 from paceline.calls.command.arguments import Arguments, fill_text
-from paceline.calls.templates import Part, parse
+from paceline.calls.templates import Part, Shape, fields_in, parse
 
 Words = Annotated[
     tuple[str, ...], Meta(min_length=1, description='a list such as ["ls", "-l", "{folder}"]')
@@ -43,6 +43,14 @@ class CommandAction(Struct, frozen=True, kw_only=True, dict=True):
                 getattr(self, f"_{key}")
             except ConfigError as error:
                 raise Invalid(key, error) from None
+
+    @cached_property
+    def fields(self) -> dict[str, bool]:
+        return fields_in(Shape([self.command, self.env]).parts())
+
+    @property
+    def sends_payload(self) -> bool:
+        return self.payload_on_stdin
 
     def check(self, payload: Any, key: str) -> None:
         self.invocation(payload, key, lambda name: "secret")

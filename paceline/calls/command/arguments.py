@@ -7,7 +7,6 @@ from typing import Any, Final
 
 from paceline.base.errors import ConfigError, InputError
 from paceline.calls.templates import OMIT, Field, Part, Secret, parse
-from paceline.jobs import payloads
 
 MAX_ARGUMENT_BYTES: Final = 100_000
 _INTERPRETER: Final = re.compile(
@@ -46,8 +45,7 @@ def fill_text(parts: Sequence[Part], payload: Any, key: str, secret: Callable[[s
     def text(part: Part) -> str:
         if not isinstance(part, Field):
             return secret(part.name) if isinstance(part, Secret) else part
-        value = part.read(payload, key)
-        written = "" if value is OMIT or value is None else payloads.as_text(part.convert(value))
+        written = part.text(payload, key)
         if "\0" in written or len(written.encode()) > MAX_ARGUMENT_BYTES:
             raise InputError(
                 f"the field {part.name!r} holds a NUL or over {MAX_ARGUMENT_BYTES:,} bytes, "

@@ -9,14 +9,19 @@ from pathlib import Path
 from typing import IO, Any
 
 from paceline.base.errors import InputError
-from paceline.calls import secrets
-from paceline.calls.action import Call
+from paceline.calls.action import Call, not_sent
 from paceline.calls.command import process
 from paceline.calls.command.action import CommandAction, Invocation
-from paceline.calls.environment import SENSITIVE, own_variables, secret_values
+from paceline.calls.credentials.renewal import CredentialError
+from paceline.calls.secrets import (
+    SENSITIVE,
+    UsedSecrets,
+    mask,
+    own_variables,
+    secret_values,
+)
 from paceline.jobs import payloads
 from paceline.jobs.claims import UNSTARTED, Claim, Result
-from paceline.jobs.submission import MISFIT, printable
 from paceline.replies import Outcome, Reply
 
 
@@ -28,18 +33,16 @@ class CommandCaller:
 
     def __call__(self, call: Call) -> Result:
         claim = call.claim
-        wallet = secrets.UsedSecrets(claim.key, self._secrets)
-        used = wallet.values
+        secrets = UsedSecrets(claim.key, self._secrets, self._action.timeout)
+        used = secrets.values
         try:
             payload = payloads.decode(claim.payload)
-            invocation = self._action.invocation(payload, claim.key, wallet.resolve)
-            if wallet.waited_s > call.may_wait_s:
+            invocation = self._action.invocation(payload, claim.key, secrets.resolve)
+            if secrets.waited_s > call.may_wait_s:
                 return UNSTARTED
             ending = self._run(call, invocation)
-        except secrets.CredentialError as error:
-            return Result(Reply(Outcome.FAIL, blocked="credentials", cause=printable(str(error))))
-        except InputError as error:
-            return Result(Reply(Outcome.FAIL, cause=MISFIT), body=str(error).encode())
+        except (CredentialError, InputError) as error:
+            return not_sent(error)
         except OSError as error:
             cause = f"the command cannot start: {error.strerror}"
             return Result(Reply(Outcome.RETRY, cause=cause), body=_masked(str(error), used))
@@ -51,7 +54,7 @@ class CommandCaller:
             outcome_lost=ending.interrupted,
         )
 
-    def _run(self, call: Call, invocation: Invocation) -> process.Ending:
+    def _run(self, call: Call, invocation: Invocation) -> process.Exit:
         action = self._action
         ends_at = time.monotonic() + action.timeout
         with ExitStack() as files:
@@ -90,7 +93,7 @@ def _environment(claim: Claim) -> dict[str, str]:
     }
 
 
-def _reply_for(ending: process.Ending, stopped: bool) -> Reply:
+def _reply_for(ending: process.Exit, stopped: bool) -> Reply:
     if ending.interrupted:
         return Reply(Outcome.RETRY, cause="the command was stopped" if stopped else "timed out")
     if ending.code < 0:
@@ -103,11 +106,11 @@ def _reply_for(ending: process.Ending, stopped: bool) -> Reply:
 
 
 def _masked(text: str, used: list[str]) -> bytes:
-    return secrets.mask(text.encode(errors="backslashreplace"), used)
+    return mask(text.encode(errors="backslashreplace"), used)
 
 
 def _text(tail: process.Tail, used: list[str]) -> str:
-    masked = secrets.mask(bytes(tail.data), used)
+    masked = mask(bytes(tail.data), used)
     # The cut may have gone through a secret, whose remainder no mask would match.
     start = 3 * max(map(len, used), default=0) if tail.cut else 0
     return masked[start:].decode(errors="backslashreplace")

@@ -29,7 +29,7 @@ class Tail:
         del self.data[:-KEPT_BYTES]
 
 
-class Ending(NamedTuple):
+class Exit(NamedTuple):
     code: int
     """Negative for a signal."""
     interrupted: bool
@@ -37,7 +37,7 @@ class Ending(NamedTuple):
     stderr: Tail
 
 
-def run(arguments: list[str], should_stop: Callable[[], bool], **options: Any) -> Ending:
+def run(arguments: list[str], should_stop: Callable[[], bool], **options: Any) -> Exit:
     """`options` are Popen's. Raises OSError if the program cannot be started."""
     with (
         _guarded_group() as group,
@@ -65,7 +65,7 @@ def run(arguments: list[str], should_stop: Callable[[], bool], **options: Any) -
         drained = _after(_DRAIN_S)
         while _read(pipes, 0) and not drained():
             pass
-        return Ending(child.wait(), interrupted, stdout, stderr)
+        return Exit(child.wait(), interrupted, stdout, stderr)
 
 
 @contextmanager

@@ -1,17 +1,25 @@
 """Turns an `auth` table into the headers of a call."""
 
 import base64
+import os
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from paceline.base.errors import ConfigError
+from paceline.base.logs import EventLog
+from paceline.base.modules import import_user_module
 from paceline.calls.credentials.auth import Auth, fill
-from paceline.calls.credentials.renewal import Renewing
+from paceline.calls.credentials.renewal import CredentialCache, CredentialError
+from paceline.calls.http.action import HEADER_NAME
 from paceline.calls.secrets import UsedSecrets
 
 Authorizer = Callable[[UsedSecrets], dict[str, str]]
+
+log = EventLog(__name__)
 
 
 class AuthHeaders(NamedTuple):
@@ -38,31 +46,64 @@ class _Basic:
     def __init__(self, auth: Auth) -> None:
         self._auth = auth
 
-    def __call__(self, wallet: UsedSecrets) -> dict[str, str]:
-        user = fill(self._auth.user, wallet.key, wallet.resolve)
-        password = fill(self._auth.password, wallet.key, wallet.resolve)
+    def __call__(self, secrets: UsedSecrets) -> dict[str, str]:
+        user = fill(self._auth.user, secrets.key, secrets.resolve)
+        password = fill(self._auth.password, secrets.key, secrets.resolve)
         encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
-        wallet.values += (password or user, encoded)
+        secrets.values += (password or user, encoded)
         return {"Authorization": f"Basic {encoded}"}
 
 
 class _Tokens:
     def __init__(self, auth: Auth) -> None:
         self._auth = auth
-        self._by_key: dict[str, Renewing[AuthHeaders]] = {}
+        self._by_key: dict[str, CredentialCache[AuthHeaders]] = {}
 
-    def __call__(self, wallet: UsedSecrets) -> dict[str, str]:
-        key = wallet.key if self._auth.hook or self._auth.uses_key else ""
-        renewing = self._by_key.get(key) or self._by_key.setdefault(key, self._source(key))
-        granted = wallet.take(renewing)
-        wallet.values += granted.secrets
+    def __call__(self, secrets: UsedSecrets) -> dict[str, str]:
+        key = secrets.key if self._auth.hook or self._auth.uses_key else ""
+        cache_of_key = self._by_key.get(key) or self._by_key.setdefault(key, self._source(key))
+        granted = secrets.take(cache_of_key)
+        secrets.values += granted.secrets
         return granted.headers
 
-    def _source(self, key: str) -> Renewing[AuthHeaders]:
+    def _source(self, key: str) -> CredentialCache[AuthHeaders]:
         if self._auth.hook:
-            from paceline.calls.credentials.hook import ask_hook
-
-            return Renewing(lambda: ask_hook(self._auth.hook, key))
+            return CredentialCache(lambda: _ask_hook(self._auth.hook, key))
         from paceline.calls.credentials.oauth import OAuthGrant
 
-        return Renewing(OAuthGrant(self._auth, key).fetch)
+        return CredentialCache(OAuthGrant(self._auth, key).fetch)
+
+
+def _ask_hook(hook: str, key: str) -> tuple[AuthHeaders, float | None]:
+    module, _, name = hook.partition(":")
+    folder = Path(os.environ.get("PACELINE_FOLDER", ".")).resolve()
+    try:
+        function = getattr(import_user_module(module, folder), name, None)
+    except ConfigError as error:
+        # Code that ran and failed may have put a secret in its error.
+        problem = f"importing {module} raised {type(error.__cause__).__name__}"
+        raise CredentialError(problem if error.__cause__ else str(error)) from None
+    if not callable(function):
+        raise CredentialError(f"{module} has no function {name}")
+    try:
+        answer = function(key)
+    except (Exception, SystemExit) as error:
+        log.bug("hook.crashed", hook=hook, key=key)
+        raise CredentialError(f"the hook {hook} raised {type(error).__name__}") from None
+    return _read_answer(hook, answer)
+
+
+def _read_answer(hook: str, answer: object) -> tuple[AuthHeaders, float | None]:
+    value, lifetime_s = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, None)
+    if not (lifetime_s is None or (isinstance(lifetime_s, int | float) and lifetime_s > 0)):
+        raise CredentialError(f"the hook {hook} needs to give a lifetime in seconds, above 0")
+    if isinstance(value, str) and value.strip():
+        return AuthHeaders.bearer(value.strip()), lifetime_s
+    if isinstance(value, dict) and value and all(_is_header(*pair) for pair in value.items()):
+        headers = {name.title(): text for name, text in value.items()}
+        return AuthHeaders(headers, tuple(headers.values())), lifetime_s
+    raise CredentialError(f"the hook {hook} returned neither a token nor a dict of headers")
+
+
+def _is_header(name: object, value: object) -> bool:
+    return isinstance(name, str) and isinstance(value, str) and bool(HEADER_NAME.fullmatch(name))

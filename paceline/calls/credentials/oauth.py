@@ -25,25 +25,25 @@ class OAuthGrant:
         self._refresh = RefreshToken(auth.refresh_token, key) if auth.refresh_token else None
 
     def fetch(self) -> tuple[AuthHeaders, float | None]:
-        wallet = UsedSecrets(self._key)
+        secrets = UsedSecrets(self._key)
         try:
-            token = self._request(wallet)
+            token = self._request(secrets)
         except requests.exceptions.SSLError:
             raise CredentialError("TLS to the token endpoint failed") from None
         except OSError:
             raise CredentialError("the token endpoint cannot be reached") from None
-        wallet.accept()
+        secrets.accept()
         granted = AuthHeaders.bearer(token["access_token"])
-        return granted._replace(secrets=(*granted.secrets, *wallet.values)), _lifetime_s(token)
+        return granted._replace(secrets=(*granted.secrets, *secrets.values)), _lifetime_s(token)
 
-    def _request(self, wallet: UsedSecrets) -> dict[str, Any]:
+    def _request(self, secrets: UsedSecrets) -> dict[str, Any]:
         def text(template: str) -> str:
-            return fill(template, self._key, wallet.resolve)
+            return fill(template, self._key, secrets.resolve)
 
         auth = self._auth
-        url = auth.url.fill({}, self._key, wallet.resolve)
+        url = auth.url.fill({}, self._key, secrets.resolve)
         secret = text(auth.client_secret)
-        wallet.values.append(secret)
+        secrets.values.append(secret)
         options: dict[str, Any] = {name: text(value) for name, value in auth.params.items()}
         options |= {"timeout": FETCH_TIMEOUT_S, "allow_redirects": False}
         with OAuth2Session(
@@ -53,17 +53,17 @@ class OAuthGrant:
             scope=text(auth.scope) or None,
         ) as session:
             for moment in ("access_token_response", "refresh_token_response"):
-                session.register_compliance_hook(moment, partial(self._checked, wallet))
+                session.register_compliance_hook(moment, partial(self._checked, secrets))
             if not self._refresh:
                 options.setdefault("grant_type", "client_credentials")
                 return dict(session.fetch_token(url, **options))
-            with self._refresh.current(wallet) as current:
+            with self._refresh.current(secrets) as current:
                 token = dict(session.refresh_token(url, refresh_token=current, **options))
                 if (successor := token["refresh_token"]) and isinstance(successor, str):
                     self._refresh.replace(successor)
         return token
 
-    def _checked(self, wallet: UsedSecrets, reply: requests.Response) -> requests.Response:
+    def _checked(self, secrets: UsedSecrets, reply: requests.Response) -> requests.Response:
         """Authlib's errors quote the endpoint's own words, which may quote a secret."""
         try:
             answer = dict(reply.json())
@@ -73,8 +73,8 @@ class OAuthGrant:
         if reply.status_code < 300 and token and isinstance(token, str) and "error" not in answer:
             return reply
         if reply.status_code < 500:
-            wallet.reject()  # The client secret may have been rotated.
-        code = mask(str(answer.get("error", "")).encode(errors="replace"), wallet.values).decode()
+            secrets.reject()  # The client secret may have been rotated.
+        code = mask(str(answer.get("error", "")).encode(errors="replace"), secrets.values).decode()
         detail = code if _ERROR_CODE.fullmatch(code) else "with no token"
         if self._refresh and code == "invalid_grant":
             detail += f": {self._refresh.remedy()}"

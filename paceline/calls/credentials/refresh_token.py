@@ -1,15 +1,20 @@
 """An OAuth2 refresh token, which the provider may replace each time that it is used."""
 
+import fcntl
+import hashlib
+import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Final
 
+from paceline.base.errors import ConfigError
 from paceline.base.logs import EventLog
+from paceline.base.state_folder import state_path
 from paceline.calls.credentials import names, secret_manager
 from paceline.calls.credentials.auth import fill
 from paceline.calls.credentials.renewal import CredentialError, SourceDown
-from paceline.calls.credentials.token_file import TokenFile
 from paceline.calls.secrets import UsedSecrets, stored_as
 from paceline.calls.templates import Secret, parse
 
@@ -29,21 +34,21 @@ class RefreshToken:
         self._file: TokenFile | None = None
 
     @contextmanager
-    def current(self, wallet: UsedSecrets) -> Iterator[str]:
+    def current(self, secrets: UsedSecrets) -> Iterator[str]:
         """Spend the token and `replace` it within the block, while the folder's processes wait."""
         if secret := self._secret():
             # Another process may have spent a cached one, and some providers punish a reuse.
             self._stored = secret_manager.read(secret)
             configured, self._file = self._stored.value, None
         else:
-            configured = fill(self._template, self._key, wallet.resolve)
+            configured = fill(self._template, self._key, secrets.resolve)
             self._file = TokenFile(configured)
         if configured != self._configured:
             self._configured = self._saved = self._newest = configured
         with self._file.locked() if self._file else nullcontext() as saved:
             if saved and saved != self._saved:  # Another process has renewed it.
                 self._saved = self._newest = saved
-            wallet.values += (configured, self._newest)
+            secrets.values += (configured, self._newest)
             yield self._newest
 
     def replace(self, successor: str) -> None:
@@ -82,3 +87,51 @@ class RefreshToken:
             case [Secret() as whole]:
                 return stored_as(names.for_key(whole.name, self._key))
         return None
+
+
+class TokenFile:
+    """The newest token that descends from a configured one.
+
+    The file is named by a hash of the configured token. So it outlasts every other edit of the
+    target, and is ignored once the user configures a new token.
+    """
+
+    def __init__(self, configured: str) -> None:
+        self._name = hashlib.sha256(configured.encode(errors="surrogateescape")).hexdigest()[:32]
+
+    @contextmanager
+    def locked(self) -> Iterator[str | None]:
+        """Yields the saved token, if any. No other process can spend it until the block ends."""
+        saved = None
+        with ExitStack() as held:
+            # In a read-only folder the configured token still works, and `save` tells of the rest.
+            with suppress(OSError, ConfigError):
+                path = self._path()
+                lock = held.enter_context(open(f"{path}.lock", "a", opener=_open_private))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                held.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # A forked child would keep it.
+                saved = path.read_text()
+            yield saved
+
+    def save(self, token: str) -> None:
+        """A crash leaves the old token or the new, and never half of one."""
+        try:
+            path = self._path()
+            with open(draft := path.with_suffix(".new"), "w", opener=_open_private) as file:
+                file.write(token)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        except OSError as error:
+            raise CredentialError(f"cannot write its file: {error.strerror}") from None
+        except ConfigError as error:
+            raise CredentialError(str(error)) from None
+
+    def _path(self) -> Path:
+        folder = state_path(Path(os.environ.get("PACELINE_FOLDER", ".")), "refresh-tokens")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder / self._name
+
+
+def _open_private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

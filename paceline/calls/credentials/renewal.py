@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 from typing import Final, Generic, TypeVar
 
 from paceline.base.errors import ConfigError
@@ -29,7 +30,11 @@ class SourceDown(CredentialError):
     """The source gave no verdict on the credential."""
 
 
-class Issued(Generic[T]):
+class StillFetching(CredentialError):
+    """The caller cannot wait any longer. The fetch goes on, and a later call may use it."""
+
+
+class Credential(Generic[T]):
     """One fetched value, and what the API has made of it."""
 
     def __init__(self, value: T, at: float, lifetime_s: float, replaces_rejected: bool) -> None:
@@ -52,7 +57,7 @@ class Issued(Generic[T]):
         return self.renewable and (worked or not self._replaces_rejected)
 
 
-class Renewing(Generic[T]):
+class CredentialCache(Generic[T]):
     def __init__(
         self,
         fetch: Callable[[], tuple[T, float | None]],
@@ -65,49 +70,72 @@ class Renewing(Generic[T]):
         self._outlives_outages = outlives_outages
         self._clock = clock
         self._lock = threading.Lock()
-        self._issued: Issued[T] | None = None
+        self._current: Credential[T] | None = None
+        self._renewal: Future[None] | None = None
         self._failure: CredentialError | None = None
-        self._retry_at = 0.0
+        self._retry_at = self._gives_up_at = 0.0
 
-    def get(self) -> Issued[T]:
-        """Raises CredentialError. While the old value is good, only the renewing thread waits."""
-        issued, now = self._issued, self._clock()
-        if issued and now < issued.renew_at:
-            return issued
-        if issued and self._is_usable(issued, now):
-            if not self._lock.acquire(blocking=False):
-                return issued
-        elif not self._lock.acquire(timeout=3 * FETCH_TIMEOUT_S):
-            raise SourceDown("renewing them is taking too long")
-        try:
-            return self._issued if self._issued and self._issued is not issued else self._renew()
-        finally:
-            self._lock.release()
-
-    def _renew(self) -> Issued[T]:
-        old, asked_at = self._issued, self._clock()
-        if asked_at >= self._retry_at:
-            try:
-                value, lifetime_s = self._fetch()
-            except CredentialError as error:
-                log.warning("credentials.not_renewed", error=str(error))
-                self._failure, now = error, self._clock()
-                self._retry_at = now + REST_S
-                if old and self._is_usable(old, now):
-                    old.renewable = False
-                    self._retry_at = now + _RETRY_WHILE_USABLE_S
-                    if not self._outlives_outages:
-                        self._retry_at = min(self._retry_at, old.expires_at)
-            else:
-                lifetime_s = math.inf if lifetime_s is None else lifetime_s
-                self._issued = Issued(value, asked_at, lifetime_s, bool(old and old.rejected))
-                self._failure = None
-                return self._issued
+    def get(self, wait_s: float = math.inf) -> Credential[T]:
+        """Returns a usable credential, or raises CredentialError. Waits at most `wait_s`."""
+        old, now = self._current, self._clock()
+        if old and now < old.renew_at:
+            return old
+        with self._lock:
+            starts = self._renewal is None
+            if (renewal := self._renewal) is None:
+                if self._current is not old or now < self._retry_at:
+                    return self._latest(old)
+                self._gives_up_at = time.monotonic() + 3 * FETCH_TIMEOUT_S
+                renewal = self._renewal = Future()
+                threading.Thread(target=self._run, args=(renewal,), daemon=True).start()
+            left_s = self._gives_up_at - time.monotonic()
+        if old and not starts and self._is_usable(old, now):
+            return old
+        if wait([renewal], min(wait_s, left_s)).done:
+            renewal.result()  # Raises what went wrong, if it was no CredentialError.
+            return self._latest(old)
         if old and self._is_usable(old, self._clock()):
             return old
+        raise (StillFetching if wait_s < left_s else SourceDown)("renewing them is taking too long")
+
+    def _latest(self, old: Credential[T] | None) -> Credential[T]:
+        """The successor of `old`, or `old` itself if renewal failed and it is still usable."""
+        current = self._current
+        if current and (current is not old or self._is_usable(current, self._clock())):
+            return current
         raise CredentialError(str(self._failure))
 
-    def _is_usable(self, issued: Issued[T], now: float) -> bool:
+    def _run(self, renewal: Future[None]) -> None:
+        try:
+            try:
+                self._renew()
+            finally:
+                with self._lock:
+                    self._renewal = None
+        except BaseException as error:
+            renewal.set_exception(error)
+        else:
+            renewal.set_result(None)
+
+    def _renew(self) -> None:
+        old, asked_at = self._current, self._clock()
+        try:
+            value, lifetime_s = self._fetch()
+        except CredentialError as error:
+            log.warning("credentials.not_renewed", error=str(error))
+            self._failure, now = error, self._clock()
+            self._retry_at = now + REST_S
+            if old and self._is_usable(old, now):
+                old.renewable = False
+                self._retry_at = now + _RETRY_WHILE_USABLE_S
+                if not self._outlives_outages:
+                    self._retry_at = min(self._retry_at, old.expires_at)
+        else:
+            lifetime_s = math.inf if lifetime_s is None else lifetime_s
+            self._current = Credential(value, asked_at, lifetime_s, bool(old and old.rejected))
+            self._failure = None
+
+    def _is_usable(self, issued: Credential[T], now: float) -> bool:
         if self._outlives_outages and self._failure:
             return isinstance(self._failure, SourceDown)
         return now < issued.expires_at

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from paceline.calls.credentials.renewal import (
     FETCH_TIMEOUT_S,
+    CredentialCache,
     CredentialError,
-    Renewing,
     SourceDown,
 )
 
@@ -28,7 +28,7 @@ _REFUSALS: Final = {
     404: "Secret Manager has no secret {}",
 }
 
-_secrets: dict[str, Renewing[str]] = {}
+_secrets: dict[str, CredentialCache[str]] = {}
 
 
 class Version(NamedTuple):
@@ -43,10 +43,10 @@ def backs_environment() -> bool:
     return on_gcp and bool(env.get(STAND_IN) or not env.get("PUBSUB_EMULATOR_HOST"))
 
 
-def latest(name: str) -> Renewing[str]:
+def latest(name: str) -> CredentialCache[str]:
     if (url := _url(name)) not in _secrets:
         _secrets.setdefault(
-            url, Renewing(lambda: (read(name).value, CACHE_S), outlives_outages=True)
+            url, CredentialCache(lambda: (read(name).value, CACHE_S), outlives_outages=True)
         )
     return _secrets[url]
 

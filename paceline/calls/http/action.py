@@ -17,14 +17,14 @@ from paceline.calls.credentials.names import label
 from paceline.calls.http import literals
 from paceline.calls.http.urls import UrlTemplate, check_parameter
 from paceline.calls.secrets import MASK, missing
-from paceline.calls.templates import Field, Part, Secret, Shape, parse
+from paceline.calls.templates import Field, Part, Secret, Shape, fields_in, parse
 from paceline.jobs import payloads
 from paceline.replies import Rule
 
 _METHODS: Final = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 HEADER_NAME: Final = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _MAX_URL_LENGTH: Final = 65_000
-_STAND_IN: Final = "paceline0masked0secret"  # Unlike MASK, no encoding changes it.
+_PLACEHOLDER: Final = "paceline0masked0secret"  # Unlike MASK, no encoding changes it.
 
 
 class Request(NamedTuple):
@@ -42,7 +42,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     query: Table | None = None
     body: Any = None
     form: Table | None = None
-    blanks: Annotated[Literal["omit", "send"], Meta(description='"omit" or "send"')] = "omit"
+    blanks: Annotated[Literal["omit", "send"], Meta(description='"omit" or "send"')] | None = None
     timeout: Duration = Seconds(DEFAULT_TIMEOUT_S)
     max_reply_mb: Annotated[
         int, Meta(ge=1, le=500, description="a whole number of megabytes from 1 to 500")
@@ -97,8 +97,8 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         return (*literals.in_url(self.url), *elsewhere, *in_body)
 
     @cached_property
-    def fields(self) -> tuple[str, ...]:
-        return tuple({part.name: None for part in self._parts() if isinstance(part, Field)})
+    def fields(self) -> dict[str, bool]:
+        return fields_in(self._parts())
 
     @cached_property
     def sends_payload(self) -> bool:
@@ -107,6 +107,16 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
             return False
         takes_body = self.method.upper() in ("POST", "PUT", "PATCH")
         return takes_body or not (self.fields or self.query)
+
+    @property
+    def omits_blanks(self) -> bool:
+        """Whether a table's blank cells are left out of the payload."""
+        return self.sends_payload and self.blanks != "send"
+
+    @property
+    def refuses_blanks(self) -> bool:
+        """Whether a blank cell is an error: each cell is a filter, and `blanks` is not set."""
+        return self._payload_is_query and self.blanks is None
 
     def check(self, payload: Any, key: str) -> bytes | None:
         if any("{key}" in name for name in self.secrets) or (self.auth and self.auth.uses_key):
@@ -151,19 +161,19 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     def preview(self, payload_text: bytes, key: str) -> Request:
         """The request, fit to show. No secret is read and no token is fetched."""
         tables = {
-            name: literals.hidden_in_table(getattr(self, name), _STAND_IN)
+            name: literals.hidden_in_table(getattr(self, name), _PLACEHOLDER)
             for name in ("headers", "query", "body", "form")
         }
-        shown = replace(self, url=literals.hidden_in_url(self.url, _STAND_IN), **tables)
-        method, url, headers, body = shown.request(payload_text, key, lambda name: _STAND_IN)
+        shown = replace(self, url=literals.hidden_in_url(self.url, _PLACEHOLDER), **tables)
+        method, url, headers, body = shown.request(payload_text, key, lambda name: _PLACEHOLDER)
         if self.auth:
             scheme = "Basic " if self.auth.user else "Bearer " if self.auth.token_url else ""
             headers["Authorization"] = scheme + MASK
         return Request(
             method,
-            url.replace(_STAND_IN, MASK),
-            {name: value.replace(_STAND_IN, MASK) for name, value in headers.items()},
-            body and body.replace(_STAND_IN.encode(), MASK.encode()),
+            url.replace(_PLACEHOLDER, MASK),
+            {name: value.replace(_PLACEHOLDER, MASK) for name, value in headers.items()},
+            body and body.replace(_PLACEHOLDER.encode(), MASK.encode()),
         )
 
     def missing_secrets(self) -> list[str]:

@@ -9,14 +9,13 @@ from urllib3 import BaseHTTPResponse, Retry, Timeout
 from urllib3 import exceptions as failures
 
 from paceline.base.errors import InputError
-from paceline.calls import secrets
-from paceline.calls.action import Call
+from paceline.calls.action import Call, not_sent
 from paceline.calls.credentials.auth_headers import authorizer
+from paceline.calls.credentials.renewal import CredentialError
 from paceline.calls.http.action import HttpAction, Request
-from paceline.calls.http.connections import NotConnected
-from paceline.calls.http.pools import route_to
+from paceline.calls.http.connections import NotConnected, route_to
+from paceline.calls.secrets import UsedSecrets, mask, mask_reply
 from paceline.jobs.claims import UNSTARTED, Result
-from paceline.jobs.submission import MISFIT
 from paceline.replies import Outcome, Reply, read_reply
 
 CONNECT_TIMEOUT_S: Final = 10.0
@@ -38,29 +37,27 @@ class HttpCaller:
         )
         self._authorize = action.auth and authorizer(action.auth)
         self._has_secrets = bool(action.auth or action.secrets or action.written_secrets)
-        self._looks_up = action.method.upper() in ("GET", "HEAD")
-        self._expects_json = _expects_json(action, self._looks_up, self._has_secrets)
+        self._is_lookup = action.method.upper() in ("GET", "HEAD")
+        self._expects_json = _expects_json(action, self._is_lookup, self._has_secrets)
 
     def __call__(self, call: Call) -> Result:
         claim = call.claim
-        wallet = secrets.UsedSecrets(claim.key, self._action.written_secrets)
+        secrets = UsedSecrets(claim.key, self._action.written_secrets, self._action.timeout)
         try:
-            request = self._action.request(claim.payload, claim.key, wallet.resolve)
+            request = self._action.request(claim.payload, claim.key, secrets.resolve)
             if self._authorize:
-                request.headers.update(self._authorize(wallet))
+                request.headers.update(self._authorize(secrets))
             if self._has_secrets:
                 _check_headers(request.headers)
-        except secrets.CredentialError as error:
-            return _blocked(str(error))
-        except InputError as error:
-            return Result(Reply(Outcome.FAIL, cause=MISFIT), body=str(error).encode())
-        if call.stopped or wallet.waited_s > call.may_wait_s:
+        except (CredentialError, InputError) as error:
+            return not_sent(error)
+        if call.stopped or secrets.waited_s > call.may_wait_s:
             return UNSTARTED  # The job goes back in line for a fresh permit.
         headers = {**_DEFAULT_HEADERS, "Idempotency-Key": claim.idempotency_key, **request.headers}
         if claim.due:
             headers["Paceline-Due"] = claim.due
-        result = self._send(request, headers, wallet.values)
-        return _judge_credentials(result, wallet) if wallet.issued else result
+        result = self._send(request, headers, secrets.values)
+        return _judge_credentials(result, secrets) if secrets.issued else result
 
     def _send(self, request: Request, headers: dict[str, str], used: list[str]) -> Result:
         try:
@@ -98,46 +95,42 @@ class HttpCaller:
             request_body=request.body or b"",
             expects_json=self._expects_json,
         )
-        # A write has done its work by now, but a lookup's work is its reply.
-        if cut and self._looks_up and reply.outcome is Outcome.SUCCESS:
+        # A write took effect even if its reply was cut off. A GET is useless without all of it.
+        if cut and self._is_lookup and reply.outcome is Outcome.SUCCESS:
             if too_large:
                 cause = f"the reply is over {action.max_reply_mb} MB; raise max_reply_mb"
                 reply = replace(reply, outcome=Outcome.FAIL, cause=cause)
             else:
                 reply = replace(reply, outcome=Outcome.RETRY, cause="the reply was cut off")
         if used:
-            body = secrets.mask_reply(body, used, cut=cut)
+            body = mask_reply(body, used, cut=cut)
             if reply.cause:
-                reply = replace(reply, cause=secrets.mask(reply.cause.encode(), used).decode())
+                reply = replace(reply, cause=mask(reply.cause.encode(), used).decode())
         return Result(reply, response.status, body, cut, outcome_lost=reply.outcome_lost)
 
 
-def _expects_json(action: HttpAction, looks_up: bool, has_secrets: bool) -> bool:
+def _expects_json(action: HttpAction, is_lookup: bool, has_secrets: bool) -> bool:
     """Whether a web page would be the wrong answer. A form, or a GET by anyone, may want one."""
     accept = next((v.lower() for name, v in action.headers.items() if name.lower() == "accept"), "")
     if "html" in accept or "json" in accept:
         return "html" not in accept
-    return has_secrets if looks_up else action.form is None
+    return has_secrets if is_lookup else action.form is None
 
 
 def _check_headers(headers: dict[str, str]) -> None:
     for name, value in headers.items():
         if not (value.isascii() and value.isprintable()):
-            raise secrets.CredentialError(f"the secret for {name} is not ASCII text on one line")
+            raise CredentialError(f"the secret for {name} is not ASCII text on one line")
 
 
-def _judge_credentials(result: Result, wallet: secrets.UsedSecrets) -> Result:
+def _judge_credentials(result: Result, secrets: UsedSecrets) -> Result:
     if result.reply.blocked == "credentials":
-        if wallet.reject():
+        if secrets.reject():
             # The job goes back in line, since a second call needs a second permit.
             return replace(result, blameless=True)
     elif result.reply.outcome is Outcome.SUCCESS:
-        wallet.accept()
+        secrets.accept()
     return result
-
-
-def _blocked(cause: str) -> Result:
-    return Result(Reply(Outcome.FAIL, blocked="credentials", cause=cause))
 
 
 def _read_body(response: BaseHTTPResponse, most_bytes: int) -> tuple[bytes, bool]:
@@ -161,7 +154,7 @@ def _unanswered(error: Exception) -> Result:
     if isinstance(error, NotConnected):
         return Result(Reply(Outcome.RETRY, cause=str(error)), answered=False)
     if isinstance(error, ValueError):
-        return _blocked("a secret does not fit its place in the URL")
+        return not_sent(CredentialError("a secret does not fit its place in the URL"))
     timed_out = isinstance(error, failures.TimeoutError | TimeoutError)
     secure = isinstance(error, failures.SSLError)
     cause = "timed out" if timed_out else "TLS failed" if secure else "the connection was cut"

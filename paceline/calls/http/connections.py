@@ -5,13 +5,21 @@ import io
 import socket
 import ssl
 import time
-from functools import cache
-from typing import Any, Final
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any, Final, NamedTuple
 
+import requests
+from requests.adapters import HTTPAdapter
+from requests.utils import DEFAULT_CA_BUNDLE_PATH, select_proxy
+from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
 from urllib3 import exceptions as failures
 from urllib3.connection import HTTPConnection
 from urllib3.response import HTTPResponse
+from urllib3.util import create_urllib3_context
 
+_MAX_ORIGINS: Final = 256
+_MAX_CONNECTIONS: Final = 1000
 MAX_IDLE_S: Final = 4.5
 """Node, Apache and uvicorn hang up after 5 s, and a NAT may forget a connection without a word.
 A request that crosses either looks just like one that the API read before it crashed."""
@@ -58,7 +66,7 @@ class _TimedResponse(http.client.HTTPResponse):
         self.fp = io.BufferedReader(_TimedReader(sock, self.fp.detach()))
 
 
-class _Careful(HTTPConnection):
+class _Connection(HTTPConnection):
     response_class = _TimedResponse
     _answered_at = 0.0
     _unsent: list[bytes] | None = None
@@ -99,6 +107,51 @@ class _Careful(HTTPConnection):
 
 
 @cache
-def careful(kind: type) -> Any:
-    """The same kind of connection (plain, TLS or SOCKS), with the above added."""
-    return type(kind.__name__, (_Careful,) if kind is HTTPConnection else (_Careful, kind), {})
+def _connection_class(kind: type) -> Any:
+    """Adds `_Connection` to a class of connection (plain, TLS or SOCKS)."""
+    return type(
+        kind.__name__, (_Connection,) if kind is HTTPConnection else (_Connection, kind), {}
+    )
+
+
+class Route(NamedTuple):
+    pool: HTTPConnectionPool
+    prefix: str
+    """Goes before the path: a plain HTTP proxy wants the whole URL."""
+
+
+@lru_cache(maxsize=_MAX_ORIGINS)
+def route_to(origin: str) -> Route:
+    with requests.Session() as session:
+        chosen = session.merge_environment_settings(origin, {}, None, None, None)
+    request = requests.Request("GET", origin).prepare()
+    adapter = HTTPAdapter(pool_maxsize=_MAX_CONNECTIONS)
+    try:
+        pool = adapter.get_connection_with_tls_context(request, True, chosen["proxies"])
+    except ValueError:
+        raise NotConnected("the proxy setting is not usable") from None
+    assert isinstance(pool, HTTPConnectionPool)
+    pool.ConnectionCls = _connection_class(pool.ConnectionCls)
+    if isinstance(pool, HTTPSConnectionPool):
+        bundle = chosen["verify"] if isinstance(chosen["verify"], str) else DEFAULT_CA_BUNDLE_PATH
+        pool.conn_kw["ssl_context"] = _tls_context(bundle)
+        if pool.proxy_config:
+            trusted_proxy = pool.proxy_config._replace(ssl_context=_tls_context(bundle))
+            pool.conn_kw["proxy_config"] = trusted_proxy
+    proxy = select_proxy(origin, chosen["proxies"]) or ""
+    forwarded = proxy and not proxy.startswith("socks") and origin.lower().startswith("http:")
+    return Route(pool, origin if forwarded else "")
+
+
+@cache
+def _tls_context(bundle: str) -> ssl.SSLContext:
+    """Shared, or else each new connection would parse the whole bundle again."""
+    context = create_urllib3_context()
+    try:
+        if Path(bundle).is_dir():
+            context.load_verify_locations(capath=bundle)
+        else:
+            context.load_verify_locations(cafile=bundle)
+    except OSError:
+        raise NotConnected(f"cannot read the CA bundle {bundle}") from None
+    return context

@@ -1,6 +1,6 @@
-"""A task as a kind of target."""
+"""The actions of Python tasks: one whose code is in this process, and one that workers run."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from msgspec import Struct
 
@@ -10,12 +10,24 @@ from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller
 from paceline.calls.python.definition import Task
 
 
-class PythonAction(Struct, frozen=True, kw_only=True):
-    task: Task
-    timeout: Duration = Seconds(DEFAULT_TIMEOUT_S)
+class _TakesAnyPayload(Struct, frozen=True, kw_only=True):
+    @property
+    def fields(self) -> dict[str, bool]:
+        return {}
+
+    @property
+    def sends_payload(self) -> bool:
+        return True
 
     def check(self, payload: Any, key: str) -> None:
-        """Any JSON value will do."""
+        """Accepts any JSON value, since only the task's code knows what it needs."""
+
+
+class PythonAction(_TakesAnyPayload, frozen=True, kw_only=True):
+    """Calls a function that is marked with `@paceline.task`."""
+
+    task: Task
+    timeout: Duration = Seconds(DEFAULT_TIMEOUT_S)
 
     def caller(self) -> Caller:
         from paceline.calls.python.caller import PythonCaller  # Spares the CLI importing asyncio.
@@ -23,15 +35,10 @@ class PythonAction(Struct, frozen=True, kw_only=True):
         return PythonCaller(self.task)
 
 
-class WorkersAction(Struct, frozen=True, kw_only=True):
+class WorkersAction(_TakesAnyPayload, frozen=True, kw_only=True):
     """A group's target as the service knows it. Only the group's workers have the code."""
 
-    @property
-    def timeout(self) -> float:
-        return 0.0  # The worker keeps the time.
-
-    def check(self, payload: Any, key: str) -> None:
-        """The worker finds out."""
+    timeout: ClassVar[float] = 0.0  # The worker enforces its own.
 
     def caller(self) -> Caller:
         raise ConfigError("only a worker of its group can run this target")

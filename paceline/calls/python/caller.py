@@ -14,10 +14,9 @@ from paceline.base.forks import PerProcess
 from paceline.base.logs import EventLog
 from paceline.calls import secrets
 from paceline.calls.action import MAX_REPLY_BYTES, Call
-from paceline.calls.environment import secret_values
-from paceline.calls.python.context import CURRENT, JobContext
+from paceline.calls.python.context import CURRENT, JobContext, PermanentFailure, Throttled
 from paceline.calls.python.definition import Task
-from paceline.calls.python.signals import PermanentFailure, Throttled
+from paceline.calls.secrets import secret_values
 from paceline.jobs import payloads
 from paceline.jobs.claims import Result
 from paceline.jobs.submission import printable

@@ -1,16 +1,36 @@
 """What a running task can know about its job."""
 
+import math
 import mmap
 import threading
 from contextlib import AsyncExitStack, ExitStack
 from contextvars import ContextVar
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Final
 
 from paceline.base.forks import before_fork
 from paceline.calls.action import Call
 
 _COPY_STOP_EVERY_S: Final = 0.05
+
+
+class Throttled(Exception):
+    """The API refused for pace. The job waits without using an attempt, and its lane slows down."""
+
+    def __init__(self, retry_after: float | str | timedelta | None = None) -> None:
+        """`retry_after` is in seconds. Without a usable one, the limit is learned."""
+        super().__init__(retry_after)
+        if isinstance(retry_after, timedelta):
+            retry_after = retry_after.total_seconds()
+        try:
+            seconds = math.nan if retry_after is None else float(retry_after)
+        except (TypeError, ValueError):
+            seconds = math.nan
+        self.retry_after_s = seconds if 0 < seconds < math.inf else None
+
+
+class PermanentFailure(Exception):
+    """Trying again will not help. The job becomes a dead letter at once."""
 
 
 class JobContext:

@@ -11,7 +11,6 @@ from msgspec import Raw
 from sqlalchemy import func, select, text, update
 
 from paceline.base.errors import InputError
-from paceline.calls.fields import fields_of, takes_whole_payload
 from paceline.config.file import Config
 from paceline.config.targets import Target
 from paceline.jobs import payloads
@@ -80,9 +79,9 @@ def _callback(job: views.Job, config: Config) -> NewJob | None:
 
 def _fields_used(target: Target, config: Config) -> set[str] | None:
     """The fields that a target and its own callbacks read from its payload. None means all."""
-    if takes_whole_payload(target.action):
+    if target.action.sends_payload:
         return None
-    used = {*fields_of(target.action), *filter(None, (target.key, target.order_by, target.cost))}
+    used = {*target.action.fields, *filter(None, (target.key, target.order_by, target.cost))}
     for name in filter(None, (target.on_success, target.on_failure)):
         later = _fields_used(config.targets[name], config)
         for field in {"input"} if later is None else later:
