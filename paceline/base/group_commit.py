@@ -12,7 +12,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-class _Line(Generic[T, R]):
+class _Waiters(Generic[T, R]):
     def __init__(self) -> None:
         self.changed = threading.Condition()
         self.waiting: dict[Future[R], T] = {}
@@ -30,29 +30,29 @@ class GroupCommit(Generic[T, R]):
         """`step` returns a result for each item, and must be safe to repeat for an item."""
         self._step = step
         self._most = most
-        self._line = PerProcess(_Line[T, R])
+        self._waiters = PerProcess(_Waiters[T, R])
 
     def __call__(self, item: T) -> R:
         """Returns, or raises, once the step that took this item is over."""
-        line = self._line.get()
+        waiters = self._waiters.get()
         mine: Future[R] = Future()
         try:
-            with line.changed:
-                line.waiting[mine] = item
-                line.changed.wait_for(lambda: mine.done() or line.leader is None)
+            with waiters.changed:
+                waiters.waiting[mine] = item
+                waiters.changed.wait_for(lambda: mine.done() or waiters.leader is None)
                 batch = {}
                 if not mine.done():
-                    line.leader = mine
-                    others = (pair for pair in line.waiting.items() if not pair[0].done())
+                    waiters.leader = mine
+                    others = (pair for pair in waiters.waiting.items() if not pair[0].done())
                     batch = dict(islice(others, self._most - 1)) | {mine: item}
             if batch:
                 self._run(batch)
         finally:
-            with line.changed:
-                line.waiting.pop(mine, None)
-                if line.leader is mine:
-                    line.leader = None
-                    line.changed.notify_all()
+            with waiters.changed:
+                waiters.waiting.pop(mine, None)
+                if waiters.leader is mine:
+                    waiters.leader = None
+                    waiters.changed.notify_all()
         return mine.result()
 
     def _run(self, batch: dict[Future[R], T]) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 
 @dataclass(frozen=True, slots=True)
-class Policy:
+class RedeliveryPolicy:
     ack_deadline_s: float = 10
     min_backoff_s: float = 0
     max_backoff_s: float = 0
@@ -22,7 +22,7 @@ class Policy:
         return min(self.max_backoff_s, self.min_backoff_s * 2.0 ** min(attempts - 1, 64))
 
 
-class Delivery(NamedTuple):
+class LeasedMessage(NamedTuple):
     key: int
     attempt: int
     body: bytes
@@ -54,8 +54,8 @@ class _Timer(NamedTuple):
     key: int
 
 
-class Backlog:
-    def __init__(self, policy: Policy) -> None:
+class MessageQueue:
+    def __init__(self, policy: RedeliveryPolicy) -> None:
         self.policy = policy
         self._entries: dict[int, _Entry] = {}
         self._waiting: list[_Timer] = []
@@ -70,12 +70,14 @@ class Backlog:
         self._entries[key] = _Entry(body, expires_at)
         self._set_timer(key, due_at, leased=False)
 
-    def lease(self, now: float, max_messages: int, max_bytes: float = math.inf) -> list[Delivery]:
+    def lease(
+        self, now: float, max_messages: int, max_bytes: float = math.inf
+    ) -> list[LeasedMessage]:
         """Hand out due messages, longest due first. The first may exceed `max_bytes`."""
-        while (lapsed := self._earliest(self._leases)) and lapsed.at <= now:
-            self._fail(lapsed.key, lapsed.at)
+        while (expired := self._earliest(self._leases)) and expired.at <= now:
+            self._fail(expired.key, expired.at)
 
-        deliveries: list[Delivery] = []
+        deliveries: list[LeasedMessage] = []
         while len(deliveries) < max_messages:
             timer = self._earliest(self._waiting)
             if timer is None or timer.at > now:
@@ -89,11 +91,11 @@ class Backlog:
                 break
             entry.attempts += 1
             self._set_timer(timer.key, now + self.policy.ack_deadline_s, leased=True)
-            deliveries.append(Delivery(timer.key, entry.attempts, entry.body))
+            deliveries.append(LeasedMessage(timer.key, entry.attempts, entry.body))
         return deliveries
 
     def ack(self, key: int) -> bool:
-        """Remove a message, even if its lease has lapsed. False if it was gone already."""
+        """Remove a message, even if its lease has expired. False if it was gone already."""
         return self._entries.pop(key, None) is not None
 
     def set_deadline(self, key: int, attempt: int, now: float, seconds: float) -> None:

@@ -11,11 +11,9 @@ from contextlib import contextmanager
 from grpc import StatusCode
 
 from paceline.emulator import wire
-from paceline.emulator.backlog import Delivery
+from paceline.emulator.backlog import Dropped, LeasedMessage, MessageQueue, RedeliveryPolicy
 from paceline.emulator.journal import Journal
-from paceline.emulator.refusal import Refusal
-from paceline.emulator.subscription import Subscription
-from paceline.emulator.wire import Proto
+from paceline.emulator.wire import Proto, StatusError
 
 # Asked once per message and subscription: a delay in seconds for each copy that is to arrive.
 Arrivals = Callable[[], Sequence[float]]
@@ -24,19 +22,63 @@ Arrivals = Callable[[], Sequence[float]]
 _MAX_PULL_BYTES = 4_000_000
 
 
-def once_at_once() -> Sequence[float]:
+def one_copy_now() -> Sequence[float]:
     return (0.0,)
 
 
-class Broker:
+# Stands in for Pub/Sub's push backoff. Short, since a local endpoint is soon back.
+_PUSH_BACKOFF_S = (0.1, 1.0)
+
+
+class SubscriptionState:
+    """Guarded by the broker's lock."""
+
+    def __init__(self, config: Proto, lock: threading.Lock) -> None:
+        self.name: str = config.name
+        self.config = config
+        self.retention_s = wire.seconds(config.message_retention_duration)
+        self.backlog = MessageQueue(_policy(config))
+        self.changed = threading.Condition(lock)
+
+    def set_push_config(self, push_config: Proto) -> None:
+        self.config.push_config.CopyFrom(push_config)
+        self.backlog.policy = _policy(self.config)
+
+    def dead_letter(self, dropped: Dropped) -> Proto:
+        """The message to publish to the dead-letter topic."""
+        message = wire.PubsubMessage.FromString(dropped.body)
+        _, project, _, subscription = self.name.split("/")
+        message.attributes.update(
+            CloudPubSubDeadLetterSourceDeliveryCount=str(dropped.attempts),
+            CloudPubSubDeadLetterSourceSubscription=subscription,
+            CloudPubSubDeadLetterSourceSubscriptionProject=project,
+            CloudPubSubDeadLetterSourceTopicPublishTime=wire.rfc3339(message.publish_time),
+        )
+        return message
+
+
+def _policy(config: Proto) -> RedeliveryPolicy:
+    if config.HasField("retry_policy"):
+        shortest_s = wire.seconds(config.retry_policy.minimum_backoff)
+        longest_s = wire.seconds(config.retry_policy.maximum_backoff)
+    elif config.push_config.push_endpoint:
+        shortest_s, longest_s = _PUSH_BACKOFF_S
+    else:
+        shortest_s = longest_s = 0
+    dead_letters = config.dead_letter_policy
+    max_attempts = dead_letters.max_delivery_attempts if dead_letters.dead_letter_topic else None
+    return RedeliveryPolicy(config.ack_deadline_seconds, shortest_s, longest_s, max_attempts)
+
+
+class EmulatedBroker:
     """Safe to call from any thread. A change is on disk before its method returns."""
 
-    def __init__(self, journal: Journal, arrivals: Arrivals = once_at_once) -> None:
+    def __init__(self, journal: Journal, arrivals: Arrivals = one_copy_now) -> None:
         self._journal = journal
         self._arrivals = arrivals
         self._lock = threading.Lock()
         self._topics: dict[str, Proto] = {}
-        self._subscriptions: dict[str, Subscription] = {}
+        self._subscriptions: dict[str, SubscriptionState] = {}
         # Message ids become job ids, so no two runs may share one, whatever happens to the file
         # or the clock. Runs of a million ids each overlap with a chance of about 1 in 10^12.
         self._ids = itertools.count(random.SystemRandom().randrange(10**18, 9 * 10**18))
@@ -45,7 +87,7 @@ class Broker:
     def create_topic(self, config: Proto) -> None:
         with self._change():
             if config.name in self._topics:
-                raise Refusal(StatusCode.ALREADY_EXISTS, f"{config.name} exists already")
+                raise StatusError(StatusCode.ALREADY_EXISTS, f"{config.name} exists already")
             self._topics[config.name] = config
             self._journal.save_topic(config.name, config.SerializeToString())
 
@@ -65,11 +107,11 @@ class Broker:
     def create_subscription(self, config: Proto) -> None:
         with self._change():
             if config.name in self._subscriptions:
-                raise Refusal(StatusCode.ALREADY_EXISTS, f"{config.name} exists already")
+                raise StatusError(StatusCode.ALREADY_EXISTS, f"{config.name} exists already")
             self._topic(config.topic)
             if config.dead_letter_policy.dead_letter_topic:
                 self._topic(config.dead_letter_policy.dead_letter_topic)
-            subscription = Subscription(copy.deepcopy(config), self._lock)
+            subscription = SubscriptionState(copy.deepcopy(config), self._lock)
             self._subscriptions[config.name] = subscription
             self._save(subscription)
 
@@ -102,7 +144,7 @@ class Broker:
 
     def pull(
         self, name: str, max_messages: int, wait_s: float, is_wanted: Callable[[], bool]
-    ) -> list[Delivery]:
+    ) -> list[LeasedMessage]:
         """Wait for messages and lease them. Call `interrupt_pulls` once `is_wanted` turns false."""
         give_up_at = time.monotonic() + wait_s
         while True:
@@ -171,7 +213,7 @@ class Broker:
             subscription.changed.notify()
         return message_ids
 
-    def _settle_dropped(self, subscription: Subscription) -> bool:
+    def _settle_dropped(self, subscription: SubscriptionState) -> bool:
         """Forward dead letters and forget expired messages. True if there were any."""
         all_dropped = subscription.backlog.take_dropped()
         for dropped in all_dropped:
@@ -189,7 +231,7 @@ class Broker:
         for config in map(wire.Topic.FromString, self._journal.topics()):
             self._topics[config.name] = config
         for config in map(wire.Subscription.FromString, self._journal.subscriptions()):
-            self._subscriptions[config.name] = Subscription(config, self._lock)
+            self._subscriptions[config.name] = SubscriptionState(config, self._lock)
         now, wall_now = time.monotonic(), time.time()
         for key, name, body in self._journal.messages():
             subscription = self._subscriptions[name]
@@ -198,18 +240,18 @@ class Broker:
             expires_at = published_at + subscription.retention_s
             subscription.backlog.add(key, body, due_at=published_at, expires_at=expires_at)
 
-    def _save(self, subscription: Subscription) -> None:
+    def _save(self, subscription: SubscriptionState) -> None:
         self._journal.save_subscription(subscription.name, subscription.config.SerializeToString())
 
-    def _subscribers(self, topic: str) -> list[Subscription]:
+    def _subscribers(self, topic: str) -> list[SubscriptionState]:
         return [each for each in self._subscriptions.values() if each.config.topic == topic]
 
     def _topic(self, name: str) -> Proto:
         if name not in self._topics:
-            raise Refusal(StatusCode.NOT_FOUND, f"there is no topic {name!r}")
+            raise StatusError(StatusCode.NOT_FOUND, f"there is no topic {name!r}")
         return self._topics[name]
 
-    def _subscription(self, name: str) -> Subscription:
+    def _subscription(self, name: str) -> SubscriptionState:
         if name not in self._subscriptions:
-            raise Refusal(StatusCode.NOT_FOUND, f"there is no subscription {name!r}")
+            raise StatusError(StatusCode.NOT_FOUND, f"there is no subscription {name!r}")
         return self._subscriptions[name]

@@ -12,9 +12,8 @@ import grpc
 
 from paceline.base.errors import ConfigError
 from paceline.emulator import wire
-from paceline.emulator.refusal import Refusal
 from paceline.emulator.service import Handler, Rpc
-from paceline.emulator.wire import Proto
+from paceline.emulator.wire import Proto, StatusError
 
 ENV_NAME = "PACELINE_EMULATOR_FAULTS"
 
@@ -91,7 +90,7 @@ def _sometimes_failing(handler: Handler, chance: float, rng: random.Random) -> H
         # Half of the failures lose only the reply, which the caller cannot tell from the rest.
         if draw < chance / 2:
             handler(request, context)
-        raise Refusal(grpc.StatusCode.UNAVAILABLE, "injected fault")
+        raise StatusError(grpc.StatusCode.UNAVAILABLE, "injected fault")
 
     return handle
 

@@ -9,7 +9,7 @@ from typing import Any
 from grpc import StatusCode
 
 from paceline.base.errors import Unavailable
-from paceline.emulator.refusal import Refusal
+from paceline.emulator.wire import StatusError
 
 # The exclusive lock keeps a second emulator from delivering the same messages.
 _SETUP = """
@@ -83,7 +83,7 @@ class Journal:
                 self._pending.extendleft(reversed(changes))
                 self.failing = True
                 reason = f"the emulator cannot write its file: {error}"
-                raise Refusal(StatusCode.UNAVAILABLE, reason) from error
+                raise StatusError(StatusCode.UNAVAILABLE, reason) from error
             self.failing = False
 
     def close(self) -> None:

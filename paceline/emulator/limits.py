@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 
 from grpc import StatusCode
 
-from paceline.emulator.refusal import Refusal
-from paceline.emulator.wire import Proto, seconds
+from paceline.emulator.wire import Proto, StatusError, seconds
 
 MAX_MESSAGES = 1_000
 MAX_PUBLISH_BYTES = 10_000_000
@@ -107,9 +106,9 @@ def _check_range(what: str, value: float, low: float, high: float) -> None:
         raise _invalid(f"{what} needs to be from {low} to {high}; it is {value}")
 
 
-def _invalid(reason: str) -> Refusal:
-    return Refusal(StatusCode.INVALID_ARGUMENT, reason)
+def _invalid(reason: str) -> StatusError:
+    return StatusError(StatusCode.INVALID_ARGUMENT, reason)
 
 
-def _unsupported(feature: str) -> Refusal:
-    return Refusal(StatusCode.UNIMPLEMENTED, f"the emulator does not support {feature}")
+def _unsupported(feature: str) -> StatusError:
+    return StatusError(StatusCode.UNIMPLEMENTED, f"the emulator does not support {feature}")

@@ -7,18 +7,17 @@ import threading
 from contextlib import suppress
 
 from paceline.emulator import wire
-from paceline.emulator.backlog import Delivery
-from paceline.emulator.broker import Broker
+from paceline.emulator.backlog import LeasedMessage
+from paceline.emulator.broker import EmulatedBroker
 from paceline.emulator.endpoint import Endpoint
-from paceline.emulator.refusal import Refusal
-from paceline.emulator.wire import Proto
+from paceline.emulator.wire import Proto, StatusError
 
 MAX_IN_FLIGHT = 64
 _ACK_STATUSES = frozenset({102, 200, 201, 202, 204})
 _FAILURE_PAUSE_S = 0.05
 
 
-def envelope(config: Proto, delivery: Delivery) -> bytes:
+def envelope(config: Proto, delivery: LeasedMessage) -> bytes:
     message = wire.PubsubMessage.FromString(delivery.body)
     published = wire.rfc3339(message.publish_time)
     fields = {
@@ -41,7 +40,7 @@ def envelope(config: Proto, delivery: Delivery) -> bytes:
 class Pusher:
     """Pushes one subscription's messages, each from a thread of its own, until stopped."""
 
-    def __init__(self, broker: Broker, config: Proto) -> None:
+    def __init__(self, broker: EmulatedBroker, config: Proto) -> None:
         self.config = config
         self._broker = broker
         self._endpoint = Endpoint(config.push_config.push_endpoint, config.ack_deadline_seconds)
@@ -64,19 +63,19 @@ class Pusher:
                 self._stopped.wait(_FAILURE_PAUSE_S)
             try:
                 deliveries = self._broker.pull(self.config.name, 1, math.inf, self._is_running)
-            except Refusal:
+            except StatusError:
                 deliveries, self._failing = [], True
             if deliveries:
                 threading.Thread(target=self._push, args=deliveries, daemon=True).start()
             else:
                 self._slots.release()
 
-    def _push(self, delivery: Delivery) -> None:
+    def _push(self, delivery: LeasedMessage) -> None:
         try:
             accepted = self._endpoint.post(envelope(self.config, delivery)) in _ACK_STATUSES
             self._failing = not accepted
             # The subscription or the file is gone. At worst the message is delivered again.
-            with suppress(Refusal):
+            with suppress(StatusError):
                 if accepted:
                     self._broker.acknowledge(self.config.name, [delivery.key])
                 else:
@@ -92,7 +91,7 @@ class Pusher:
 class Pushers:
     """Keeps one pusher for each of the broker's push subscriptions."""
 
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: EmulatedBroker) -> None:
         self._broker = broker
         self._lock = threading.Lock()
         self._running: dict[str, Pusher] = {}

@@ -9,13 +9,12 @@ import grpc
 
 from paceline.base.errors import ConfigError, Unavailable
 from paceline.emulator import limits, wire
-from paceline.emulator.broker import Broker, once_at_once
+from paceline.emulator.broker import EmulatedBroker, one_copy_now
 from paceline.emulator.faults import FaultInjector, Faults
 from paceline.emulator.journal import Journal
 from paceline.emulator.push import Pushers
-from paceline.emulator.refusal import Refusal
 from paceline.emulator.service import Rpc, Service
-from paceline.emulator.wire import Proto
+from paceline.emulator.wire import Proto, StatusError
 
 # Each blocked pull holds a thread. They are made only as needed.
 _MAX_THREADS = 1024
@@ -62,7 +61,7 @@ class Emulator:
         injector = FaultInjector(self._faults) if self._faults else None
         with ExitStack() as stack:
             journal = stack.enter_context(closing(Journal(self._path)))
-            broker = Broker(journal, injector.arrivals if injector else once_at_once)
+            broker = EmulatedBroker(journal, injector.arrivals if injector else one_copy_now)
             pushers = Pushers(broker)
             stack.callback(pushers.stop)
 
@@ -104,7 +103,7 @@ def _grpc_handler(rpc: Rpc) -> grpc.GenericRpcHandler:
     def handle(request: Proto, context: grpc.ServicerContext) -> Proto:
         try:
             return rpc.handler(request, context)
-        except Refusal as refusal:
+        except StatusError as refusal:
             context.abort(refusal.code, str(refusal))
 
     method: grpc.RpcMethodHandler[Proto, Proto] = grpc.unary_unary_rpc_method_handler(

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import grpc
 
 from paceline.emulator import limits, wire
-from paceline.emulator.broker import Broker
+from paceline.emulator.broker import EmulatedBroker
 from paceline.emulator.push import Pushers
-from paceline.emulator.refusal import Refusal
-from paceline.emulator.wire import Proto
+from paceline.emulator.wire import Proto, StatusError
 
 Handler = Callable[[Proto, grpc.ServicerContext], Proto]
 
@@ -27,7 +26,7 @@ class Rpc(NamedTuple):
 
 
 class Service:
-    def __init__(self, broker: Broker, pushers: Pushers) -> None:
+    def __init__(self, broker: EmulatedBroker, pushers: Pushers) -> None:
         self._broker = broker
         self._pushers = pushers
 
@@ -135,6 +134,6 @@ def _leases(ack_ids: Iterable[str]) -> list[tuple[int, int]]:
     for ack_id in ack_ids:
         match = _ACK_ID.fullmatch(ack_id)
         if match is None:
-            raise Refusal(grpc.StatusCode.INVALID_ARGUMENT, f"{ack_id[:80]!r} is not an ack id")
+            raise StatusError(grpc.StatusCode.INVALID_ARGUMENT, f"{ack_id[:80]!r} is not an ack id")
         leases.append((int(match[1]), int(match[2])))
     return leases

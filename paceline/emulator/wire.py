@@ -7,6 +7,7 @@ start-up. A test holds this table to them. Fields left out survive as unknown fi
 import time
 from typing import Any, TypeAlias
 
+import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 # Classes made at run time have no static type.
@@ -115,3 +116,11 @@ def seconds(value: Proto) -> float:
 def rfc3339(timestamp: Proto) -> str:
     whole = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(timestamp.seconds))
     return f"{whole}.{timestamp.nanos // 1_000_000:03}Z"
+
+
+class StatusError(Exception):
+    """Reaches the caller as a gRPC status."""
+
+    def __init__(self, code: grpc.StatusCode, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code

@@ -39,7 +39,7 @@ class Verdict(Struct, frozen=True):
     """A throttle that may be the job's own. The lane tests that before it learns from it."""
 
 
-class Circumstances(NamedTuple):
+class LaneFacts(NamedTuple):
     """How the lane stood when a call failed."""
 
     serial: int
@@ -113,7 +113,7 @@ class Evidence(Struct, omit_defaults=True):
     def note_success(self, target: str, serial: int) -> None:
         self.worked[target] = max(self.worked.get(target, 0), serial)
 
-    def judge(self, seen: Observation, lane: Circumstances) -> Verdict:
+    def judge(self, seen: Observation, lane: LaneFacts) -> Verdict:
         """Weighs a call against its job's earlier failures. Never returns `Blame.LANE`."""
         if (kind := failure_kind(seen.reply)) is None:
             return Verdict()
@@ -147,7 +147,7 @@ class Evidence(Struct, omit_defaults=True):
         blame = Blame.JOB if blamed else Blame.UNKNOWN
         return Verdict(blame, {**seen.strikes, kind: strike}, repeats, suspected)
 
-    def _own_throttle(self, seen: Observation, repeated: bool, lane: Circumstances) -> bool:
+    def _own_throttle(self, seen: Observation, repeated: bool, lane: LaneFacts) -> bool:
         if lane.room != "plenty":
             self.throttles.owed = 0
             return False

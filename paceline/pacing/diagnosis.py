@@ -4,9 +4,8 @@ import math
 
 from msgspec import Struct
 
-from paceline.pacing.learned_cap import LearnedCap
-from paceline.pacing.learned_window import LearnedWindow
-from paceline.pacing.throttled_period import TRANSIT_S, Run, ThrottledPeriod
+from paceline.pacing.estimates import LearnedCap, LearnedWindow
+from paceline.pacing.throttled_period import TRANSIT_S, Burst, ThrottledPeriod
 
 SHORTEST_WINDOW_S = 0.9
 """Anything shorter is as well served by a rate."""
@@ -18,45 +17,55 @@ class LastThrottle(Struct, array_like=True):
     refused_at: float
     accepted: int
     """All the calls that the API had accepted by then."""
-    crowd: int
-    run_size: int
+    in_flight: int
+    burst_size: int
 
 
 def as_window(
-    run: Run,
-    closure: ThrottledPeriod,
+    burst: Burst,
+    throttled: ThrottledPeriod,
     reopened_at: float,
-    clue: LastThrottle | None,
+    last_throttle: LastThrottle | None,
     latency_s: float,
 ) -> LearnedWindow | None:
     """A short run and a long silence show a window: a bucket reopens as soon as it has a token."""
-    period_s = reopened_at - run.opened_at
+    period_s = reopened_at - burst.opened_at
     too_short = period_s <= max(SHORTEST_WINDOW_S, 2 * latency_s)
-    if run.accepted < 2 or too_short or not (closure.silence_s or closure.stated):
+    if burst.accepted < 2 or too_short or not (throttled.length_s or throttled.stated):
         return None
-    if closure.may_be_brief and clue and run.accepted < clue.run_size / 2:
+    if throttled.may_be_brief and last_throttle and burst.accepted < last_throttle.burst_size / 2:
         return None  # A window's second burst is as large as its first.
-    silence_s = (reopened_at if closure.stated else closure.refused_at) - run.last_at
-    if silence_s < max(min(0.4, 1.2 / run.accepted) * period_s, (run.last_at - run.opened_at) / 3):
+    quiet_s = (reopened_at if throttled.stated else throttled.refused_at) - burst.last_at
+    if quiet_s < max(
+        min(0.4, 1.2 / burst.accepted) * period_s, (burst.last_at - burst.opened_at) / 3
+    ):
         return None
-    too_short_s = max(0.0, closure.refused_at - run.opened_at)
+    too_short_s = max(0.0, throttled.refused_at - burst.opened_at)
     whole_s = math.floor(period_s + TRANSIT_S)
-    if whole_s > too_short_s and (closure.stated or period_s - whole_s < max(0.3, 0.02 * period_s)):
+    if whole_s > too_short_s and (
+        throttled.stated or period_s - whole_s < max(0.3, 0.02 * period_s)
+    ):
         period_s = whole_s
-    if clue and 0 < clue.run_size - run.accepted <= closure.refusals:
+    if last_throttle and 0 < last_throttle.burst_size - burst.accepted <= throttled.refusals:
         # The limiter seems to count refusals, so the probes may have kept it closed.
         too_short_s = min(too_short_s, 0.6 * period_s)
-    return LearnedWindow(run.accepted, period_s, too_short_s, closure.stated)
+    return LearnedWindow(burst.accepted, period_s, too_short_s, throttled.stated)
 
 
 def as_cap(
-    run: Run, closure: ThrottledPeriod, clue: LastThrottle, depth: int, latency_s: float
+    burst: Burst,
+    throttled: ThrottledPeriod,
+    last_throttle: LastThrottle,
+    depth: int,
+    latency_s: float,
 ) -> LearnedCap | None:
     """Two brief closures at the same crowd, with smaller crowds accepted between, show a cap."""
-    brief = closure.may_be_brief or closure.silence_s <= 2 * latency_s
-    same_crowd = abs(closure.crowd - clue.crowd) <= max(1, clue.crowd / 3)
-    smaller_crowds_pass = run.accepted - run.carried >= 2 * (closure.crowd + run.crowded)
-    ramp_got_there = closure.crowd > 1 and closure.peak <= 2 * depth
-    if brief and same_crowd and smaller_crowds_pass and ramp_got_there:
-        return LearnedCap(closure.crowd - 1 - closure.crowd // 8)
+    brief = throttled.may_be_brief or throttled.length_s <= 2 * latency_s
+    same_in_flight = abs(throttled.in_flight - last_throttle.in_flight) <= max(
+        1, last_throttle.in_flight / 3
+    )
+    fewer_pass = burst.accepted - burst.carried >= 2 * (throttled.in_flight + burst.above_cap)
+    ramp_got_there = throttled.in_flight > 1 and throttled.peak <= 2 * depth
+    if brief and same_in_flight and fewer_pass and ramp_got_there:
+        return LearnedCap(throttled.in_flight - 1 - throttled.in_flight // 8)
     return None

@@ -19,7 +19,7 @@ _STEP_S = 0.25
 _time = itemgetter(0)
 
 
-class History(Struct, omit_defaults=True):
+class SpendHistory(Struct, omit_defaults=True):
     """Every call of the last year, whichever limits applied when it was made.
 
     A call is recorded no earlier than a `Window` of any period would book it. To stay small, the

@@ -4,14 +4,19 @@ from copy import deepcopy
 
 from msgspec import Struct, field
 
-from paceline.pacing import probes
 from paceline.pacing.diagnosis import LastThrottle, as_cap, as_window
-from paceline.pacing.learned_cap import LearnedCap
-from paceline.pacing.learned_rate import LearnedRate
-from paceline.pacing.learned_window import LearnedWindow
+from paceline.pacing.estimates import Estimate, LearnedCap, LearnedRate, LearnedWindow
 from paceline.pacing.noise import Noise
 from paceline.pacing.permits import ON_REPLY, Observation, Permit, Room
-from paceline.pacing.throttled_period import BRIEF_S, Run, ThrottledPeriod, arrival
+from paceline.pacing.throttled_period import (
+    BRIEF_S,
+    Burst,
+    ThrottledPeriod,
+    arrival,
+    probe_bucket_at,
+    probe_unknown_at,
+    probe_window_at,
+)
 from paceline.pacing.timeline import Timeline
 
 STREAK = 3
@@ -27,17 +32,17 @@ MEMORY_S = 120.0
 class Prior(Struct, array_like=True):
     """What was believed before the latest closure."""
 
-    belief: LearnedWindow | LearnedRate | LearnedCap | None
-    clue: LastThrottle | None
+    estimate: Estimate | None
+    last_throttle: LastThrottle | None
 
 
 class Learned(Struct, omit_defaults=True):
     """A refusal closes the lane until a probe is accepted. The closure's shape gives a belief."""
 
-    belief: LearnedWindow | LearnedRate | LearnedCap | None = None
-    closure: ThrottledPeriod | None = None
-    clue: LastThrottle | None = None
-    run: Run = field(default_factory=Run)
+    estimate: Estimate | None = field(default=None, name="belief")
+    throttled_period: ThrottledPeriod | None = field(default=None, name="closure")
+    last_throttle: LastThrottle | None = field(default=None, name="clue")
+    burst: Burst = field(default_factory=Burst, name="run")
     history: Timeline = field(default_factory=Timeline)
     """When recent calls reached the API."""
     accepted: int = 0
@@ -57,11 +62,11 @@ class Learned(Struct, omit_defaults=True):
     prior: Prior | None = None
 
     def opens_at(self, calls: int, in_flight: int, now: float) -> float:
-        if self.closure:
-            return self.closure.probe_at if calls == 1 else ON_REPLY
-        match self.belief:
+        if self.throttled_period:
+            return self.throttled_period.probe_at if calls == 1 else ON_REPLY
+        match self.estimate:
             case LearnedWindow() as window:
-                return window.opens_at(calls, in_flight, self.run, self.history)
+                return window.opens_at(calls, in_flight, self.burst, self.history)
             case LearnedRate() as rate:
                 return rate.opens_at(calls, now)
             case LearnedCap() as cap:
@@ -70,61 +75,71 @@ class Learned(Struct, omit_defaults=True):
 
     def wake(self, idle_s: float, now: float) -> bool:
         """Before a call, drop what idleness has made stale. Return whether to ramp up anew."""
-        closure, belief = self.closure, self.belief
-        if closure and closure.probe_at and now > closure.probe_at + max(2.0, closure.silence_s):
+        throttled, estimate = self.throttled_period, self.estimate
+        if (
+            throttled
+            and throttled.probe_at
+            and now > throttled.probe_at + max(2.0, throttled.length_s)
+        ):
             # No job was there to probe with, so how long the API stayed closed is unknown.
-            self.drop_closure()
+            self.drop_throttled_period()
             return True
-        if not belief or idle_s < STALE_S:
+        if not estimate or idle_s < STALE_S:
             return False
-        if isinstance(belief, LearnedWindow):
-            if idle_s > 3 * belief.period_s:
-                self.run = Run()
-                belief.retest()
-        elif isinstance(belief, LearnedCap) or idle_s > 30 / belief.rate:
+        if isinstance(estimate, LearnedWindow):
+            if idle_s > 3 * estimate.period_s:
+                self.burst = Burst()
+                estimate.retest()
+        elif isinstance(estimate, LearnedCap) or idle_s > 30 / estimate.rate:
             self._forget()
-            self.run, self.noise, self.cap_failures = Run(), Noise(), 0
+            self.burst, self.noise, self.cap_failures = Burst(), Noise(), 0
             return True
         return False
 
     def spend(self, calls: int, now: float, latency_s: float) -> None:
-        if self.closure:
+        if self.throttled_period:
             # The probe's reply brings this forward. Should it never come, another probe follows.
-            self.closure.probe_at = now + max(1.0, 2 * latency_s, self.closure.silence_s / 2)
+            self.throttled_period.probe_at = now + max(
+                1.0, 2 * latency_s, self.throttled_period.length_s / 2
+            )
         if self.noise.trial:
             self.noise.trial.spend(calls, now)
-        if isinstance(self.belief, LearnedRate):
-            self.belief.spend(calls, now)
-            if self.belief.outgrown:
+        if isinstance(self.estimate, LearnedRate):
+            self.estimate.spend(calls, now)
+            if self.estimate.outgrown:
                 self._forget()
 
     def refund(self, permit: Permit) -> None:
-        if self.closure and permit.serial > self.closure.last_serial:
+        if self.throttled_period and permit.serial > self.throttled_period.last_serial:
             self.probe_now()
 
     def probe_now(self) -> None:
-        if self.closure:
-            self.closure.probe_at = 0.0
+        if self.throttled_period:
+            self.throttled_period.probe_at = 0.0
 
     def room_for(self, permit: Permit) -> Room:
-        if self.closure:
+        if self.throttled_period:
             return "none"
-        if isinstance(self.belief, LearnedWindow):
-            fits = 0 < self.run.accepted <= self.belief.limit - permit.crowd
+        if isinstance(self.estimate, LearnedWindow):
+            fits = 0 < self.burst.accepted <= self.estimate.limit - permit.in_flight
             return "plenty" if fits else "none"
-        proven_closure = self.clue and not self.prior
-        return "little" if self.belief or proven_closure else "plenty"
+        proven_throttle = self.last_throttle and not self.prior
+        return "little" if self.estimate or proven_throttle else "plenty"
 
     def retract(self) -> bool:
         """Forgets the last closure, whose refusals have turned out to be their jobs' own."""
         if not self.prior:
             return False
-        self.belief, self.clue, self.prior = self.prior.belief, self.prior.clue, None
+        self.estimate, self.last_throttle, self.prior = (
+            self.prior.estimate,
+            self.prior.last_throttle,
+            None,
+        )
         return True
 
-    def drop_closure(self) -> None:
+    def drop_throttled_period(self) -> None:
         """The closure says nothing of a limit."""
-        self.closure, self.run, self.clue = None, Run(), None
+        self.throttled_period, self.burst, self.last_throttle = None, Burst(), None
 
     def accept(self, seen: Observation, latency_s: float) -> bool:
         """Take in an accepted call. Return whether the lane should ramp up anew."""
@@ -132,23 +147,25 @@ class Learned(Struct, omit_defaults=True):
         self.noise.accept(seen)
         if "throttle" in seen.strikes:
             self.prior = None  # A refused job has passed, so the closure was the lane's.
-        closure, ramp_anew = self.closure, False
-        if closure is None:
-            self._test_belief(seen, latency_s)
-        elif seen.permit.serial > closure.last_serial:
-            self._reopen(closure, seen, latency_s)
-            paced = self._settled or isinstance(self.belief, LearnedRate | LearnedCap)
-            surely_window = self.belief and closure.stated and not closure.may_be_brief
-            ramp_anew = not (paced or surely_window or closure.leaky)
-        elif closure.is_stray(seen) and not self.belief:
-            self.closure = None
-            self.noise.calls_for_trial(self.run.accepted, first_impression=True)
+        throttled, ramp_anew = self.throttled_period, False
+        if throttled is None:
+            self._test_estimate(seen, latency_s)
+        elif seen.permit.serial > throttled.last_serial:
+            self._reopen(throttled, seen, latency_s)
+            paced = self._settled or isinstance(self.estimate, LearnedRate | LearnedCap)
+            surely_window = self.estimate and throttled.stated and not throttled.may_be_brief
+            ramp_anew = not (paced or surely_window or throttled.leaky)
+        elif throttled.is_stray(seen) and not self.estimate:
+            self.throttled_period = None
+            self.noise.starts_trial(self.burst.accepted, at_once=True)
         arrived_at = arrival(seen, latency_s)
         self.accepted += 1
         self.epoch = self.epoch or arrived_at
-        self.run.accept(seen.permit, arrived_at, self.clue.crowd if self.clue else None)
-        period_s = self.belief.period_s if isinstance(self.belief, LearnedWindow) else 0.0
-        self.history.forget(min(self.run.opened_at, arrived_at - period_s))
+        self.burst.accept(
+            seen.permit, arrived_at, self.last_throttle.in_flight if self.last_throttle else None
+        )
+        period_s = self.estimate.period_s if isinstance(self.estimate, LearnedWindow) else 0.0
+        self.history.forget(min(self.burst.opened_at, arrived_at - period_s))
         self.history.add(arrived_at, 1)
         return ramp_anew
 
@@ -166,127 +183,145 @@ class Learned(Struct, omit_defaults=True):
             return True
         self.noise.trial = None
         # A limiter's refusals come in streaks. Until a trial has failed, each streak counts once.
-        retrying = not self.closure or self.closure.is_early_probe(seen)
+        retrying = not self.throttled_period or self.throttled_period.is_early_probe(seen)
         if retrying and (self.streak == 1 or self.noise.trials):
             self.noise.count(refused=True)
-        if not self.closure:
-            if not (self.belief or self.clue or self.run.refused):
-                self.depth = max(1, seen.permit.serial - (self.run.first_serial or 1))
-            self.run.refused = True
+        if not self.throttled_period:
+            if not (self.estimate or self.last_throttle or self.burst.refused):
+                self.depth = max(1, seen.permit.serial - (self.burst.first_serial or 1))
+            self.burst.refused = True
             if not (trial or self._alarmed(seen, bool(wait_s), guarded)):
                 return False
             if self._failed_test(seen):
                 return True
-            self.prior = Prior(deepcopy(self.belief), self.clue)
+            self.prior = Prior(deepcopy(self.estimate), self.last_throttle)
             self.overloads = seen.reply.overloaded
-            self.closure = ThrottledPeriod.begin(seen, last_serial)
-            self.closure.least_crowd = trial.least_crowd if trial else 0
-        if wait_s and seen.sent_at < self.run.last_at + 1:
+            self.throttled_period = ThrottledPeriod.begin(seen, last_serial)
+            self.throttled_period.least_in_flight = trial.least_in_flight if trial else 0
+        if wait_s and seen.sent_at < self.burst.last_at + 1:
             self.history.add(seen.answered_at, 1)  # Some limiters count refusals.
-        if self.closure.refuse(seen, wait_s):
-            self.closure.probe_at = self._next_probe(self.closure, seen.answered_at)
+        if self.throttled_period.refuse(seen, wait_s):
+            self.throttled_period.probe_at = self._next_probe(
+                self.throttled_period, seen.answered_at
+            )
         return True
 
     @property
     def _settled(self) -> LearnedWindow | None:
         """The believed window, if it has held for a whole cycle."""
-        belief = self.belief
-        if isinstance(belief, LearnedWindow) and belief.cycles and not belief.doubted:
-            return belief
+        estimate = self.estimate
+        if isinstance(estimate, LearnedWindow) and estimate.cycles and not estimate.doubted:
+            return estimate
         return None
 
     def _forget(self) -> None:
-        self.belief = self.clue = None
+        self.estimate = self.last_throttle = None
 
     def _alarmed(self, seen: Observation, stated: bool, guarded: bool) -> bool:
         """A lone refusal closes the lane only if nothing that is known speaks against a limit."""
-        belief = self.belief
-        if belief and (self.overloads or not seen.reply.overloaded):
-            had_room = isinstance(belief, LearnedWindow) and self.run.accepted < belief.limit
+        estimate = self.estimate
+        if estimate and (self.overloads or not seen.reply.overloaded):
+            had_room = isinstance(estimate, LearnedWindow) and self.burst.accepted < estimate.limit
             return stated or not had_room or self.streak >= 2 + bool(self.noise.trials)
         needed = STREAK if seen.reply.overloaded or (guarded and not stated) else 1
         return self.streak >= needed + 2 * self.false_alarms
 
     def _failed_test(self, seen: Observation) -> bool:
-        if isinstance(self.belief, LearnedWindow):
-            return self.belief.explains(seen, self.run, self.history)
-        return isinstance(self.belief, LearnedCap) and self.belief.explains(seen)
+        if isinstance(self.estimate, LearnedWindow):
+            return self.estimate.explains(seen, self.burst, self.history)
+        return isinstance(self.estimate, LearnedCap) and self.estimate.explains(seen)
 
-    def _test_belief(self, seen: Observation, latency_s: float) -> None:
-        if isinstance(self.belief, LearnedRate):
-            self.belief.accept(seen, latency_s)
-        elif isinstance(self.belief, LearnedCap):
-            self.belief.accept(seen)
-        elif isinstance(self.belief, LearnedWindow):
-            if self.belief.begins_cycle(seen, self.run):
-                self.run = Run()
-                if self.belief.doubted:
+    def _test_estimate(self, seen: Observation, latency_s: float) -> None:
+        if isinstance(self.estimate, LearnedRate):
+            self.estimate.accept(seen, latency_s)
+        elif isinstance(self.estimate, LearnedCap):
+            self.estimate.accept(seen)
+        elif isinstance(self.estimate, LearnedWindow):
+            if self.estimate.begins_cycle(seen, self.burst):
+                self.burst = Burst()
+                if self.estimate.doubted:
                     self._forget()
-            elif self.belief.outgrown:
+            elif self.estimate.outgrown:
                 self._forget()
-        elif not self.belief and seen.sent_at > self.run.opened_at + MEMORY_S:
-            self.run, self.clue = Run(), None
+        elif not self.estimate and seen.sent_at > self.burst.opened_at + MEMORY_S:
+            self.burst, self.last_throttle = Burst(), None
 
-    def _next_probe(self, closure: ThrottledPeriod, now: float) -> float:
-        if isinstance(self.belief, LearnedRate):
-            return probes.for_bucket(closure, now, self.belief.first_gap_s, self.epoch)
+    def _next_probe(self, throttled: ThrottledPeriod, now: float) -> float:
+        if isinstance(self.estimate, LearnedRate):
+            return probe_bucket_at(throttled, now, self.estimate.first_gap_s, self.epoch)
         if window := self._settled:
-            return probes.for_window(closure, self.run, now, window.period_s, self.epoch)
-        return probes.for_unknown(closure, self.run, now)
+            return probe_window_at(throttled, self.burst, now, window.period_s, self.epoch)
+        return probe_unknown_at(throttled, self.burst, now)
 
-    def _reopen(self, closure: ThrottledPeriod, probe: Observation, latency_s: float) -> None:
-        belief, clue, run = self.belief, self.clue, self.run
-        self.closure, self.run, self.settled_serial = None, Run(), probe.permit.serial
-        self.clue = LastThrottle(closure.refused_at, self.accepted, closure.crowd, run.accepted)
-        proven_rate = isinstance(belief, LearnedRate) and (belief.proven or closure.may_be_brief)
-        window = None if proven_rate else as_window(run, closure, probe.sent_at, clue, latency_s)
-        closed_s = probe.sent_at - closure.at
-        if (closure.silence_s < BRIEF_S and closed_s < LONGEST_BLIP_S) or closure.leaky:
-            brief = not (belief or window) and closed_s < BRIEF_S
-            if self.noise.calls_for_trial(run.accepted, first_impression=brief or closure.leaky):
-                self.belief, self.run, run.carried = None, run, run.accepted
+    def _reopen(self, throttled: ThrottledPeriod, probe: Observation, latency_s: float) -> None:
+        estimate, last_throttle, burst = self.estimate, self.last_throttle, self.burst
+        self.throttled_period, self.burst, self.settled_serial = None, Burst(), probe.permit.serial
+        self.last_throttle = LastThrottle(
+            throttled.refused_at, self.accepted, throttled.in_flight, burst.accepted
+        )
+        proven_rate = isinstance(estimate, LearnedRate) and (
+            estimate.proven or throttled.may_be_brief
+        )
+        window = (
+            None
+            if proven_rate
+            else as_window(burst, throttled, probe.sent_at, last_throttle, latency_s)
+        )
+        closed_s = probe.sent_at - throttled.at
+        if (throttled.length_s < BRIEF_S and closed_s < LONGEST_BLIP_S) or throttled.leaky:
+            brief = not (estimate or window) and closed_s < BRIEF_S
+            if self.noise.starts_trial(burst.accepted, at_once=brief or throttled.leaky):
+                self.estimate, self.burst, burst.carried = None, burst, burst.accepted
                 return
-        if self._settled and self._keep_window(self._settled, run, closure, probe.sent_at):
+        if self._settled and self._keep_window(self._settled, burst, throttled, probe.sent_at):
             return
         if window:
-            self.belief = window
+            self.estimate = window
             return
-        if clue is None:
+        if last_throttle is None:
             return
-        self.cap_failures += isinstance(belief, LearnedCap)
-        cap = as_cap(run, closure, clue, self.depth, latency_s) if self.cap_failures < 2 else None
+        self.cap_failures += isinstance(estimate, LearnedCap)
+        cap = (
+            as_cap(burst, throttled, last_throttle, self.depth, latency_s)
+            if self.cap_failures < 2
+            else None
+        )
         # A cap that is slower than the pace just reached cannot be what refused it.
         if cap and not (
-            isinstance(belief, LearnedRate) and cap.cap < 0.85 * belief.pace * latency_s
+            isinstance(estimate, LearnedRate) and cap.cap < 0.85 * estimate.pace * latency_s
         ):
-            self.belief = cap
+            self.estimate = cap
             return
-        pause_s = probe.sent_at - run.last_at
-        if not isinstance(belief, LearnedRate):
+        pause_s = probe.sent_at - burst.last_at
+        if not isinstance(estimate, LearnedRate):
             # What passed for a window gave nothing back for a while, so a measure would read low.
-            guess = 1 / max(1e-3, pause_s) if isinstance(belief, LearnedWindow) else 0.0
-            marks = [(clue.refused_at, clue.accepted)]
-            self.belief = belief = LearnedRate(guess, self.depth, marks)
-        belief.remeasure(closure, self.accepted, pause_s, latency_s)
-        belief.spend(1, probe.sent_at)
-        if closure.silence_s > max(2.0, 3 / belief.rate):
+            guess = 1 / max(1e-3, pause_s) if isinstance(estimate, LearnedWindow) else 0.0
+            marks = [(last_throttle.refused_at, last_throttle.accepted)]
+            self.estimate = estimate = LearnedRate(guess, self.depth, marks)
+        estimate.remeasure(throttled, self.accepted, pause_s, latency_s)
+        estimate.spend(1, probe.sent_at)
+        if throttled.length_s > max(2.0, 3 / estimate.rate):
             self.epoch = probe.sent_at
-        if belief.collapsed:
+        if estimate.collapsed:
             self._forget()
             self.false_alarms = min(3, self.false_alarms + 1)
 
     def _keep_window(
-        self, window: LearnedWindow, run: Run, closure: ThrottledPeriod, reopened_at: float
+        self, window: LearnedWindow, burst: Burst, throttled: ThrottledPeriod, reopened_at: float
     ) -> bool:
         """Fit a closure to a window that has held before. Return False if it does not fit."""
-        full = run.accepted >= window.limit
-        if closure.silence_s > window.period_s * (0.5 if full else 1):
+        full = burst.accepted >= window.limit
+        if throttled.length_s > window.period_s * (0.5 if full else 1):
             self.epoch = reopened_at  # A second, longer limit, which is waited out each time.
-        elif not full and run.accepted > 1 and reopened_at - run.opened_at > 0.9 * window.period_s:
-            window.lower(run.accepted)
+        elif (
+            not full
+            and burst.accepted > 1
+            and reopened_at - burst.opened_at > 0.9 * window.period_s
+        ):
+            window.lower(burst.accepted)
         elif window.blips < 2:
             window.blips += 1
-            self.run = run
+            self.burst = burst
         else:
             return False
         return True

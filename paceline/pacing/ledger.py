@@ -8,11 +8,10 @@ from typing import Self
 
 from msgspec import Struct, field
 
-from paceline.pacing.arrival_mode import ArrivalMode
-from paceline.pacing.history import History, demand_of
+from paceline.pacing.history import SpendHistory, demand_of
 from paceline.pacing.permits import Demand, Forecast, Observation, Permit, forecast_queue
 from paceline.pacing.policy import ONE_CALL, Cost, Limit, Policy, format_amount
-from paceline.pacing.window import UNHEARD_S, Window
+from paceline.pacing.window import UNHEARD_S, ArrivalMode, Window
 
 MAX_IDLE_WINDOWS = 4
 IDLE_KEPT_S = 600.0
@@ -36,10 +35,10 @@ class Ledger(Struct, omit_defaults=True):
     idle_since: dict[str, float] = {}
     """The windows that the latest grant's policy lacked. They are more exact than the history, so
     they are kept for a while in case their limit returns."""
-    history: History = field(default_factory=History)
+    history: SpendHistory = field(default_factory=SpendHistory)
     lightest: float = 1.0
     """The fewest units that a job has cost, which keeps `room` an upper bound."""
-    wariness: ArrivalMode = field(default_factory=ArrivalMode)
+    arrival_mode: ArrivalMode = field(default_factory=ArrivalMode, name="wariness")
 
     def __post_init__(self) -> None:
         if self.windows and not self.history.rows:
@@ -50,14 +49,14 @@ class Ledger(Struct, omit_defaults=True):
         """A ledger that has spent what all of these have."""
         parts = [(ledger.history, ledger.lightest) for ledger in ledgers]
         return cls(
-            history=History.combine(history for history, _ in parts),
+            history=SpendHistory.combine(history for history, _ in parts),
             lightest=min((lightest for _, lightest in parts), default=1.0),
         )
 
     @property
     def wary(self) -> bool:
         """Before any reply, only the first call is doubted: the API may take minutes."""
-        return self.wariness.is_cheap if self.wariness.timed else not self.history.rows
+        return self.arrival_mode.is_quick if self.arrival_mode.timed else not self.history.rows
 
     def room(self, policy: Policy, in_flight: int, now: float) -> int:
         """An upper bound on the calls that could start now."""
@@ -106,7 +105,7 @@ class Ledger(Struct, omit_defaults=True):
             amounts = getattr(booked, counts), getattr(used, counts)
             window.settle(seen, *amounts, wary=seen.permit.wary)
         self.history.settle(seen, used)
-        self.wariness.observe(seen)
+        self.arrival_mode.observe(seen)
 
     def abandon(self, policy: Policy, permit: Permit, now: float) -> None:
         if permit.wary:

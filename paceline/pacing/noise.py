@@ -2,7 +2,7 @@
 
 import math
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from paceline.pacing.permits import Observation
 
@@ -17,7 +17,7 @@ CALLS_PER_DOUBT = 30
 FADING = 0.97
 
 
-class Check(Struct, array_like=True):
+class SlowCheck(Struct, array_like=True):
     """A spell at half speed, which passes if refusals go on."""
 
     first_serial: int
@@ -27,7 +27,7 @@ class Check(Struct, array_like=True):
     refusals: int = 0
 
 
-class Trial(Struct, omit_defaults=True):
+class NoiseTrial(Struct, omit_defaults=True):
     """Ignores refusals while the ramp climbs. A limit then refuses an ever larger share."""
 
     share: float
@@ -35,12 +35,12 @@ class Trial(Struct, omit_defaults=True):
     patience: float
     excess: float = 0.0
     """Refusals beyond that share and its margin, lately."""
-    least_crowd: int = 0
+    least_in_flight: int = field(default=0, name="least_crowd")
     """The smallest crowd among those."""
     calls: int = 0
     refusals: int = 0
     check_after: int = FIRST_CHECK
-    check: Check | None = None
+    check: SlowCheck | None = None
     gap_s: float = 0.0
     """The recent time between accepted calls."""
     accepted_at: float = 0.0
@@ -64,19 +64,19 @@ class Trial(Struct, omit_defaults=True):
         self.excess = max(0.0, self.excess - self.share - MARGIN)
         if not self.excess:
             self.share += (self._share_so_far - self.share) / 20
-            self.least_crowd = 0
+            self.least_in_flight = 0
         gap_s = min(seen.latency_s, max(0.0, seen.answered_at - self.accepted_at))
-        self.gap_s += (gap_s - self.gap_s) / min(self.calls, 2 * seen.permit.crowd + 20)
+        self.gap_s += (gap_s - self.gap_s) / min(self.calls, 2 * seen.permit.in_flight + 20)
         self.accepted_at = max(self.accepted_at, seen.answered_at)
         if self.check and seen.permit.serial >= self.check.first_serial:
             self.check.calls_left -= 1
 
     def refuse(self, seen: Observation, last_serial: int) -> bool:
         """Return whether so many are refused that there is a limit after all."""
-        crowd = seen.permit.crowd
+        in_flight = seen.permit.in_flight
         self.calls, self.refusals = self.calls + 1, self.refusals + 1
         self.excess += 1 - self.share - MARGIN
-        self.least_crowd = min(crowd, self.least_crowd or crowd)
+        self.least_in_flight = min(in_flight, self.least_in_flight or in_flight)
         if self.check and seen.permit.serial >= self.check.first_serial:
             self.check.refusals += 1
             if self.check.refusals >= 2:
@@ -84,12 +84,12 @@ class Trial(Struct, omit_defaults=True):
                 self.share = max(self.share, self._share_so_far)
         elif not self.check and self.refusals >= self.check_after:
             # Enough calls for seven refusals, so that fewer than two is no accident.
-            calls = math.ceil(7 * self.calls / self.refusals) + 2 * crowd
+            calls = math.ceil(7 * self.calls / self.refusals) + 2 * in_flight
             gap_s = 2 * self.gap_s * (1 - self._share_so_far)
-            self.check = Check(last_serial + 1, gap_s, seen.answered_at, calls)
+            self.check = SlowCheck(last_serial + 1, gap_s, seen.answered_at, calls)
         # Refusals are answered sooner, so a whole round's may come before any of its successes.
         credible = self.check_after > FIRST_CHECK or self.share > 2 * USUAL_SHARE
-        bunch = self.share * crowd if credible else 0.0
+        bunch = self.share * in_flight if credible else 0.0
         return self.excess >= self.patience + min(4.0, self.calls / 40) + bunch
 
     @property
@@ -100,7 +100,7 @@ class Trial(Struct, omit_defaults=True):
 class Noise(Struct, omit_defaults=True):
     """Starts a trial after a lane's first brief closure, and again whenever they keep coming."""
 
-    trial: Trial | None = None
+    trial: NoiseTrial | None = None
     trials: int = 0
     doubt: float = 0.0
     """Closures that came too soon after one another for a limit's."""
@@ -121,12 +121,14 @@ class Noise(Struct, omit_defaults=True):
         self.calls = FADING * self.calls + 1
         self.refusals = FADING * self.refusals + refused
 
-    def calls_for_trial(self, run_size: int, *, first_impression: bool) -> bool:
+    def starts_trial(self, burst_size: int, *, at_once: bool) -> bool:
         """Take in a closure that a probe or two ended. Return whether a trial begins."""
-        self.doubt += 2 if run_size <= 2 and self.trials else 1
-        if self.doubt < 2 + 2 ** min(8, self.trials) and (self.trials or not first_impression):
+        self.doubt += 2 if burst_size <= 2 and self.trials else 1
+        if self.doubt < 2 + 2 ** min(8, self.trials) and (self.trials or not at_once):
             return False
         share = self.refusals / (self.calls + 3)
         self.trials, self.doubt = self.trials + 1, 0.0
-        self.trial = Trial(min(HIGHEST_SHARE, max(USUAL_SHARE, share)), 2.0 * min(4, self.trials))
+        self.trial = NoiseTrial(
+            min(HIGHEST_SHARE, max(USUAL_SHARE, share)), 2.0 * min(4, self.trials)
+        )
         return True

@@ -8,12 +8,10 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from paceline.base.durations import format_duration
-from paceline.pacing.blame import Blame, Circumstances, Evidence, Verdict, may_be_limiter
+from paceline.pacing.blame import Blame, Evidence, LaneFacts, Verdict, may_be_limiter
+from paceline.pacing.estimates import LearnedCap, LearnedRate, LearnedWindow
 from paceline.pacing.hold import PROOF, Breaker, Hold
 from paceline.pacing.learned import Learned
-from paceline.pacing.learned_cap import LearnedCap
-from paceline.pacing.learned_rate import LearnedRate
-from paceline.pacing.learned_window import LearnedWindow
 from paceline.pacing.ledger import Ledger
 from paceline.pacing.permits import Backlog, Demand, Forecast, Observation, Permit, forecast_queue
 from paceline.pacing.policy import ONE_CALL, Cost, Policy
@@ -51,9 +49,11 @@ class Pace(Struct, omit_defaults=True):
     def outage_at(self, now: float) -> float:
         """The latest time at which the lane was held, or closed by 503s. 0 if never."""
         learned = self.learned
-        if self.hold or (learned.overloads and learned.closure):
+        if self.hold or (learned.overloads and learned.throttled_period):
             return now
-        closed_until = learned.clue.refused_at if learned.overloads and learned.clue else 0.0
+        closed_until = (
+            learned.last_throttle.refused_at if learned.overloads and learned.last_throttle else 0.0
+        )
         return max(self.breaker.held_until, closed_until)
 
     def resume(self, now: float) -> None:
@@ -61,7 +61,8 @@ class Pace(Struct, omit_defaults=True):
         if self.paused_until > now:
             self.paused_until = 0.0
             self.reported.look_again()
-            self.learned.drop_closure()  # Its length would be mistaken for the API's window.
+            # The throttled period's length would be mistaken for the API's window.
+            self.learned.drop_throttled_period()
             self.ramp.restart()
         if self.breaker.hold:
             self.breaker.clear()
@@ -77,7 +78,7 @@ class Pace(Struct, omit_defaults=True):
         if self.breaker.hold:
             return self.breaker.probe_position()
         stated = self.paused_until > self.breaker.succeeded_at
-        if self.throttled_serial and (self.learned.closure or stated):
+        if self.throttled_serial and (self.learned.throttled_period or stated):
             return self.throttle_probes.position_after_throttle(stated=stated)
         if self.evidence.throttles.owed:
             return self.throttle_probes.position(retries=False)
@@ -106,8 +107,8 @@ class Pace(Struct, omit_defaults=True):
             lambda demand: self._opens_at(policy, demand, in_flight, now),
             lambda cost: self.ledger.impossible(policy, cost) or self.reported.impossible(cost),
         )
-        belief = self.learned.belief
-        if forecast.next_at is None or (isinstance(belief, LearnedRate) and not belief.slack_s):
+        estimate = self.learned.estimate
+        if forecast.next_at is None or (isinstance(estimate, LearnedRate) and not estimate.slack_s):
             return forecast
         granted_at = now if forecast.count else self.ramp.last_start_at
         return Forecast(forecast.count, max(forecast.next_at, granted_at + CLUMP_S))
@@ -126,14 +127,14 @@ class Pace(Struct, omit_defaults=True):
         permits = []
         wary &= self.ledger.wary
         tokens = self.reported.tokens_so_far
-        for crowd, cost in enumerate(costs, in_flight + 1):
+        for flying, cost in enumerate(costs, in_flight + 1):
             self.serial += 1
             tokens += cost.tokens
-            permits.append(Permit(now, cost, self.serial, crowd, tokens, wary))
+            permits.append(Permit(now, cost, self.serial, flying, tokens, wary))
         self.ledger.book(policy, permits)
         self.reported.spend(len(costs), tokens - self.reported.tokens_so_far, in_flight, now)
         self.learned.spend(len(costs), now, self.ramp.latency_s)
-        if self.learned.belief:
+        if self.learned.estimate:
             self.ramp.keep_near(in_flight + len(costs))
         self.breaker.spend(now)
         self.ramp.last_start_at = now
@@ -150,12 +151,12 @@ class Pace(Struct, omit_defaults=True):
         elif reply.crashed and breaker.release_to_jobs(seen.answered_at):
             # From here on every job's earlier failures count, as they would after a success.
             self.evidence.note_success(seen.target, self.serial + 1)
-        lane = Circumstances(
+        lane = LaneFacts(
             self.serial,
             held=breaker.hold is not None,
             alone=breaker.alone,
             room=self.learned.room_for(seen.permit),
-            limit_seen=bool(self.learned.belief or self.learned.clue),
+            limit_seen=bool(self.learned.estimate or self.learned.last_throttle),
             blocked_until=breaker.blocked_until,
         )
         verdict = self.evidence.judge(seen, lane)
@@ -176,7 +177,7 @@ class Pace(Struct, omit_defaults=True):
         self.reported.release(seen.permit)
         self.breaker.refund(seen.permit)
         self.learned.refund(seen.permit)
-        if seen.answered and not (may_be_limiter(seen.reply) or self.learned.closure):
+        if seen.answered and not (may_be_limiter(seen.reply) or self.learned.throttled_period):
             self.learned.accept(seen, self.ramp.latency_s)
 
     def _learn(self, policy: Policy, seen: Observation, wait_s: float | None) -> bool:
@@ -192,7 +193,7 @@ class Pace(Struct, omit_defaults=True):
                 self.ramp.restart()
             return lane_fault
         if before and self.breaker.failed_at - before.since > LONGEST_503_WINDOW_S:
-            self.learned.drop_closure()
+            self.learned.drop_throttled_period()
         if _passed_the_limiter(seen):
             if self.learned.accept(seen, self.ramp.latency_s):
                 self.ramp.restart()
@@ -230,16 +231,16 @@ class Pace(Struct, omit_defaults=True):
 
     def describe(self, policy: Policy, now: float) -> str:
         """What is believed about the limit and why, such as "50 per 4 s, learned from 429s"."""
-        beliefs = [f"{limit}, configured" for limit in policy.limits]
-        beliefs += self.reported.describe()
-        if self.learned.belief:
+        known = [f"{limit}, configured" for limit in policy.limits]
+        known += self.reported.describe()
+        if self.learned.estimate:
             source = "503s" if self.learned.overloads else "429s"
-            beliefs.append(f"{self.learned.belief}, learned from {source}")
-        elif self.learned.closure:
-            beliefs.append("throttled, still learning the limit")
+            known.append(f"{self.learned.estimate}, learned from {source}")
+        elif self.learned.throttled_period:
+            known.append("throttled, still learning the limit")
         if self.paused_until > now + 1:
-            beliefs.append(f"the API asks to wait {format_duration(self.paused_until - now)}")
-        return "; ".join(beliefs) or "no limit seen"
+            known.append(f"the API asks to wait {format_duration(self.paused_until - now)}")
+        return "; ".join(known) or "no limit seen"
 
     def rate(self, policy: Policy) -> float | None:
         """The calls per second that the tightest known limit on calls sustains."""
@@ -268,28 +269,30 @@ class Pace(Struct, omit_defaults=True):
         return max(*known, self.paused_until - now) + latency_s if known else None
 
     def _is_throttling(self, overload: Observation, wait_s: float | None) -> bool:
-        known_limiter = self.learned.overloads and bool(self.learned.belief or self.learned.clue)
+        known_limiter = self.learned.overloads and bool(
+            self.learned.estimate or self.learned.last_throttle
+        )
         # A job that has failed before may simply always fail, so its 503 is no evidence.
         if known_limiter or not overload.faults:
             return self.learned.refuse(overload, wait_s, self.serial, guarded=False)
-        return self.learned.closure is not None
+        return self.learned.throttled_period is not None
 
     def _learned_rate(self) -> float | None:
-        belief = self.learned.belief
-        if isinstance(belief, LearnedCap):
-            return belief.cap / max(1e-3, self.ramp.latency_s)
-        return belief.rate if belief else None
+        estimate = self.learned.estimate
+        if isinstance(estimate, LearnedCap):
+            return estimate.cap / max(1e-3, self.ramp.latency_s)
+        return estimate.rate if estimate else None
 
     def _learned_seconds_for(self, jobs: int, now: float) -> float | None:
-        belief = self.learned.belief
-        if isinstance(belief, LearnedWindow):
-            return self.learned.history.seconds_for(jobs, belief.limit, belief.period_s, now)
+        estimate = self.learned.estimate
+        if isinstance(estimate, LearnedWindow):
+            return self.learned.history.seconds_for(jobs, estimate.limit, estimate.period_s, now)
         rate = self._learned_rate()
         return jobs / rate if rate else None
 
     def _guarded(self, policy: Policy) -> bool:
         """Whether a known limit will stop the lane before the API does."""
-        return bool(policy.limits or self.reported.gauges) and not self.learned.clue
+        return bool(policy.limits or self.reported.gauges) and not self.learned.last_throttle
 
     def _opens_at(self, policy: Policy, demand: Demand, in_flight: int, now: float) -> float:
         return max(

@@ -22,7 +22,7 @@ class Permit(Struct, frozen=True, array_like=True):
     cost: Cost = ONE_CALL
     serial: int = 0
     """Counts the lane's permits, from 1."""
-    crowd: int = 1
+    in_flight: int = 1
     """Calls in flight, this one included."""
     tokens_so_far: float = 0.0
     """The estimated tokens of all the lane's permits, up to and including this one."""

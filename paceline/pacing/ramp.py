@@ -45,13 +45,13 @@ class Ramp(Struct, omit_defaults=True):
         invited = guarded or (slow and policy.concurrency is not None)
         growth = 3.0 if invited else min(1.0, max(0.25, self.latency_s))
         # A size that the lane has not come near using has not been tested, and earns no more.
-        earned = (1 + growth) * 2 * seen.permit.crowd + 2
+        earned = (1 + growth) * 2 * seen.permit.in_flight + 2
         grown = min(self.size + max(growth, 1 / int(self.size)), earned, self.ceiling(policy))
         self.size = max(self.size, round(grown + 4e-4, 3))
 
-    def keep_near(self, crowd: int) -> None:
+    def keep_near(self, in_flight: int) -> None:
         """Shrink slowly while something else sets the pace, to avoid a burst when that lets go."""
-        self.size = max(self.size * 0.98, min(self.size, 2 * crowd + 2))
+        self.size = max(self.size * 0.98, min(self.size, 2 * in_flight + 2))
 
     def restart(self) -> None:
         self.size, self.former_size = 1.0, self.size

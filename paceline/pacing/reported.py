@@ -116,7 +116,7 @@ class Reported(Struct, omit_defaults=True):
             if reply.outcome is Outcome.SUCCESS and seen.sent_at >= gauge.resets_at:
                 del self.gauges[key]
             elif isinstance(gauge, ReportedWindow):
-                gauge.observe_silence(seen, self._amount(gauge, 1, permit.cost.tokens))
+                gauge.observe_unreported(seen, self._amount(gauge, 1, permit.cost.tokens))
         return spent
 
     def limits(self, reserve: float) -> Iterator[Limit]:
@@ -127,13 +127,13 @@ class Reported(Struct, omit_defaults=True):
                 yield Limit(gauge.limit * (1 - reserve), gauge.period_s, counts)
 
     def describe(self) -> list[str]:
-        beliefs = [str(limit) for limit in self.limits(0.0)]
+        known = [str(limit) for limit in self.limits(0.0)]
         for gauge in self.gauges.values():
             if isinstance(gauge, ReportedWindow) and not (gauge.limit and gauge.period_s):
-                beliefs.append(f"{format_amount(gauge.remaining)} {gauge.unit} left")
+                known.append(f"{format_amount(gauge.remaining)} {gauge.unit} left")
         if self.concurrency:
-            beliefs.append(f"{self.concurrency} at a time")
-        return [f"{belief}, reported by the API" for belief in beliefs]
+            known.append(f"{self.concurrency} at a time")
+        return [f"{estimate}, reported by the API" for estimate in known]
 
     def seconds_for(self, jobs: int, now: float, mean_cost: Cost, reserve: float) -> float | None:
         waits = [

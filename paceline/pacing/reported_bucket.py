@@ -57,8 +57,8 @@ class ReportedBucket(Struct, tag="bucket", omit_defaults=True):
         reported = remaining + self.refill_per_s * (now - seen.sent_at) - spent_since
         level = self.level_by(now)
         # Bad news is believed at once. Good news may come from a call that overtook others.
-        belief = 1.0 if reported < level or not spent_since or not self.reported_at else 0.2
-        self.level = min(self.limit, level + belief * (reported - level))
+        weight = 1.0 if reported < level or not spent_since or not self.reported_at else 0.2
+        self.level = min(self.limit, level + weight * (reported - level))
         self.level_at, self.reported_at = now, max(self.reported_at, seen.answered_at)
 
     def drain(self) -> None:

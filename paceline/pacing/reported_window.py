@@ -111,7 +111,7 @@ class ReportedWindow(Struct, tag="window", omit_defaults=True):
         if self.own and self.limit:
             self._note_others(self.own, self.limit - remaining, seen)
 
-    def observe_silence(self, seen: Observation, amount: float) -> None:
+    def observe_unreported(self, seen: Observation, amount: float) -> None:
         """Count a call whose reply did not mention the quota."""
         self.remaining = max(0.0, self.remaining - amount)
         if self.own:

@@ -1,8 +1,9 @@
 """A stretch of accepted calls, and the stretch of refusals that ends it."""
 
+import math
 from typing import Self
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from paceline.pacing.permits import Observation, Permit
 
@@ -17,7 +18,7 @@ def arrival(seen: Observation, usual_latency_s: float) -> float:
     return seen.sent_at + min(seen.latency_s, TRANSIT_S + late_s)
 
 
-class Run(Struct, omit_defaults=True):
+class Burst(Struct, omit_defaults=True):
     """The calls accepted since the API last reopened, or since a learned window last began."""
 
     opened_at: float = 0.0
@@ -26,18 +27,18 @@ class Run(Struct, omit_defaults=True):
     accepted: int = 0
     carried: int = 0
     """Those of them that came before a closure that may have been noise."""
-    crowded: int = 0
+    above_cap: int = field(default=0, name="crowded")
     """Accepted calls that had a crowd like the one refused before the run."""
     refused: bool = False
 
-    def accept(self, permit: Permit, arrived_at: float, refused_crowd: int | None) -> None:
+    def accept(self, permit: Permit, arrived_at: float, refused_in_flight: int | None) -> None:
         self.opened_at = self.opened_at or arrived_at
         self.last_at = max(self.last_at, arrived_at)
         self.first_serial = self.first_serial or permit.serial
         self.accepted += 1
-        if refused_crowd:
+        if refused_in_flight:
             # Replies in transit blur a crowd by about a fifth.
-            self.crowded += permit.crowd >= refused_crowd + refused_crowd // 5
+            self.above_cap += permit.in_flight >= refused_in_flight + refused_in_flight // 5
 
 
 class ThrottledPeriod(Struct, omit_defaults=True):
@@ -57,7 +58,7 @@ class ThrottledPeriod(Struct, omit_defaults=True):
     """Refusals of calls that were not probes."""
     overtaken: int = 0
     """Calls that left after the first refused one, and were accepted."""
-    least_crowd: int = 0
+    least_in_flight: int = field(default=0, name="least_crowd")
     """The smallest crowd among refusals that were ignored just before, if any."""
     stated: bool = False
     """The API says how long to wait."""
@@ -65,23 +66,23 @@ class ThrottledPeriod(Struct, omit_defaults=True):
     @classmethod
     def begin(cls, seen: Observation, last_serial: int) -> Self:
         permit = seen.permit
-        peak = max(permit.crowd, min(2, 1 + last_serial - permit.serial))
+        peak = max(permit.in_flight, min(2, 1 + last_serial - permit.serial))
         return cls(seen.sent_at, peak, permit.serial, last_serial, seen.sent_at)
 
     @property
-    def crowd(self) -> int:
+    def in_flight(self) -> int:
         """How many calls in flight were one too many."""
-        crowd = self.peak - self.spilled + 1
-        return max(min(2, self.peak), min(crowd, self.least_crowd or crowd))
+        in_flight = self.peak - self.spilled + 1
+        return max(min(2, self.peak), min(in_flight, self.least_in_flight or in_flight))
 
     @property
-    def silence_s(self) -> float:
+    def length_s(self) -> float:
         return self.refused_at - self.at
 
     @property
     def may_be_brief(self) -> bool:
         """The API asked for one second, which may be far less, rounded up."""
-        return self.stated and self.silence_s < BRIEF_S
+        return self.stated and self.length_s < BRIEF_S
 
     @property
     def leaky(self) -> bool:
@@ -101,10 +102,61 @@ class ThrottledPeriod(Struct, omit_defaults=True):
         if seen.permit.serial > self.last_serial:
             self.refused_at, self.probe_at = max(self.refused_at, seen.sent_at), 0.0
         else:
-            self.peak, self.spilled = max(self.peak, seen.permit.crowd), self.spilled + 1
+            self.peak, self.spilled = max(self.peak, seen.permit.in_flight), self.spilled + 1
         self.refusals += 1
         if wait_s:
             self.stated = True
             self.refused_at = max(self.refused_at, seen.sent_at + wait_s - 1)
             self.probe_at = max(self.probe_at, seen.answered_at + wait_s)
         return not self.probe_at
+
+
+FIRST_GAP_S, LONGEST_GAP_S = 0.1, 900.0
+COMMON_PERIODS_S = (4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 86400)
+ROUNDEST_PERIODS_S = (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600)
+SMALL_LIMIT = 20
+"""Below this, each probe is a large share of a window's calls, so fewer are made."""
+
+
+def probe_unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> float:
+    """First as for a bucket, and then as for a window."""
+    opened_at = burst.opened_at or throttled.at
+    # The time in which a bucket would have reopened, were the run one second's worth.
+    if throttled.length_s <= min(0.3, 1.2 / max(1, burst.accepted)):
+        return probe_bucket_at(throttled, now, FIRST_GAP_S, opened_at)
+    if burst.accepted >= SMALL_LIMIT:
+        return _on_the_second(throttled, now, opened_at)
+    ends = (opened_at + s for s in ROUNDEST_PERIODS_S if opened_at + s > now)
+    return next(ends, now + LONGEST_GAP_S)
+
+
+def probe_bucket_at(
+    throttled: ThrottledPeriod, now: float, first_gap_s: float, origin: float
+) -> float:
+    """At widening gaps, since a bucket reopens as soon as it has one token."""
+    gap_s = max(first_gap_s, throttled.length_s)
+    if gap_s > max(1.0, 2 * first_gap_s):
+        return _on_the_second(throttled, now, origin)
+    return now + gap_s
+
+
+def probe_window_at(
+    throttled: ThrottledPeriod, burst: Burst, now: float, period_s: float, epoch: float
+) -> float:
+    """Once in case it was a blip, then as the window ends, then as for a longer one."""
+    if not throttled.length_s:
+        return now + FIRST_GAP_S
+    ends_at = (burst.opened_at or throttled.at) + period_s
+    return ends_at if now < ends_at else _on_the_second(throttled, now, epoch)
+
+
+def _on_the_second(throttled: ThrottledPeriod, now: float, origin: float) -> float:
+    """When a window that opened at `origin` is likely to end.
+
+    Periods are nearly always whole seconds, and mostly round ones.
+    """
+    age_s = now - origin
+    gap_s = min(LONGEST_GAP_S, max(1.0, throttled.length_s / 2, min(age_s, 60) / 5))
+    common_s = next((s for s in COMMON_PERIODS_S if s > age_s), math.inf)
+    near = common_s <= age_s + 1.5 * gap_s
+    return origin + (common_s if near else math.floor(age_s + gap_s))

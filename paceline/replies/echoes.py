@@ -10,7 +10,7 @@ import msgspec
 from paceline.replies.body import has_id
 
 
-class Sent:
+class RequestBody:
     """The body of a request. It is decoded only when a reply looks like a failure."""
 
     def __init__(self, body: bytes) -> None:

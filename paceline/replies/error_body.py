@@ -33,7 +33,7 @@ _CODE = re.compile(r"[A-Za-z][A-Za-z_-]{1,47}|-?\d{1,6}", re.ASCII)
 _XML_CODE = re.compile(rb"<Code>(\w{1,48})</Code>")
 
 
-class Complaint(Struct, frozen=True):
+class ErrorBody(Struct, frozen=True):
     codes: list[str]
     """Most specific first, and safe to show."""
     message: str
@@ -41,11 +41,11 @@ class Complaint(Struct, frozen=True):
     wait_s: float | None
 
 
-def read_complaint(document: Any, body: bytes) -> Complaint:
+def read_error_body(document: Any, body: bytes) -> ErrorBody:
     if document is None:
         xml_code = _XML_CODE.search(body, 0, 2048)
         codes = [as_code(xml_code[1].decode())] if xml_code else []
-        return Complaint([c for c in codes if c], body[:_MAX_CHARS].decode("latin-1").strip(), None)
+        return ErrorBody([c for c in codes if c], body[:_MAX_CHARS].decode("latin-1").strip(), None)
 
     errors = _error_objects(document)
     codes = [as_code(error.get(key)) for error in errors for key in _CODE_KEYS]
@@ -54,7 +54,7 @@ def read_complaint(document: Any, body: bytes) -> Complaint:
     if message is None:  # Jira's, and Shopify's and Rails's.
         message = _first_text(dig(document, "errorMessages") or dig(document, "errors"))
     waits = (wait_s for error in errors if (wait_s := _wait_s(error)) is not None)
-    return Complaint(
+    return ErrorBody(
         [code for code in codes if code and code.lower() not in ("error", "fail")],
         message[:_MAX_CHARS],
         next(waits, read_shortfall_wait_s(document)),

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from paceline.replies.body import MAX_SEARCHED_BYTES, all_items, dig, has_id
-from paceline.replies.echoes import Sent
+from paceline.replies.echoes import RequestBody
 
 _TELLING_KEYS = frozenset({"ok", "success", "errors", "error", "status", "data"})
 # Some APIs always send an error object, with one of these codes for "no error".
@@ -36,7 +36,9 @@ _RESULT_KEYS = _REPLY_KEYS | {
 }
 
 
-def find_failure(document: Any, body: bytes, sent: Sent, *, shows_record: bool) -> str | None:
+def find_failure(
+    document: Any, body: bytes, sent: RequestBody, *, shows_record: bool
+) -> str | None:
     """Name the field of a 2xx body that says that the call failed, if any does.
 
     `shows_record` is for a 201 or a lookup, whose body is expected to be a record.
@@ -50,7 +52,7 @@ def find_failure(document: Any, body: bytes, sent: Sent, *, shows_record: bool) 
     return _failure_in(document) and _failure_in(document, _own_words(document, sent))
 
 
-def has_failed_part(status: int, document: Any, body: bytes, sent: Sent) -> bool:
+def has_failed_part(status: int, document: Any, body: bytes, sent: RequestBody) -> bool:
     """Whether a write's reply is a batch's, and says that some of it failed."""
     if status == 207:
         if document is None:
@@ -126,7 +128,7 @@ def _failure_in(fields: dict[str, Any], own: dict[str, Any] | None = None) -> st
     return None
 
 
-def _part_failed(list_name: str, part: dict[str, Any], sent: Sent) -> bool:
+def _part_failed(list_name: str, part: dict[str, Any], sent: RequestBody) -> bool:
     """A bare `"success": false` or `"status": 404` is not enough, since records have those too."""
     is_reply = not _REPLY_KEYS.isdisjoint(part) and list_name.lower() not in _PERHAPS_RESULTS
     lists_results = bool(_RESULTS.fullmatch(list_name))
@@ -151,7 +153,7 @@ def _part_failed(list_name: str, part: dict[str, Any], sent: Sent) -> bool:
     return failed(part) and failed(_own_words(part, sent))
 
 
-def _own_words(fields: dict[str, Any], sent: Sent) -> dict[str, Any]:
+def _own_words(fields: dict[str, Any], sent: RequestBody) -> dict[str, Any]:
     """Beside an error of the API's own, a flag is meant, even if the job happens to have it too."""
     own = sent.without_echo(fields)
     return fields if _gives_error(own) else own

@@ -6,7 +6,16 @@ from typing import Any, cast
 from msgspec import structs
 
 from paceline.replies.body import decode_json
-from paceline.replies.echoes import Sent
+from paceline.replies.classify import (
+    LOOKUPS,
+    SENT_TO_SIGN_IN,
+    Classification,
+    classify_2xx,
+    classify_error,
+    classify_page,
+    classify_redirect,
+)
+from paceline.replies.echoes import RequestBody
 from paceline.replies.error_codes import FAIL, Blocked, Meaning
 from paceline.replies.headers import pick_headers
 from paceline.replies.quotas import read_quotas
@@ -14,15 +23,6 @@ from paceline.replies.reply import Outcome, Quota, Reply
 from paceline.replies.rules import Rule
 from paceline.replies.times import ApiClock
 from paceline.replies.usage import read_cost_bucket, read_tokens_used
-from paceline.replies.verdict import (
-    LOOKUPS,
-    SENT_TO_SIGN_IN,
-    Verdict,
-    judge_2xx,
-    judge_error,
-    judge_page,
-    judge_redirect,
-)
 
 MAX_WAIT_S = 25 * 3600.0
 """Long enough for a daily quota, even on the day the clocks go back."""
@@ -51,7 +51,7 @@ def read_reply(
     `request_body` tells an echo of the job from an error, and `expects_json` says that a web page
     is not the answer that was asked for.
     """
-    method, sent = method.upper(), Sent(request_body)
+    method, sent = method.upper(), RequestBody(request_body)
     picked = pick_headers(headers, rules)
     clock = ApiClock(now, picked.named.get("date"))
     quotas = read_quotas(picked, clock)
@@ -69,20 +69,20 @@ def read_reply(
         status in (429, 503) or not _repeats_a_reset(retry_after_s, quotas)
     )
     if 200 <= status < 300:
-        verdict = judge_page(status, body_bytes, method, expects_json) or judge_2xx(
+        result = classify_page(status, body_bytes, method, expects_json) or classify_2xx(
             status, picked.named, document, body_bytes, method, sent
         )
     elif 300 <= status < 400:
-        verdict = judge_redirect(status, picked.named, method)
+        result = classify_redirect(status, picked.named, method)
     else:
         spent = any(map(_is_spent, quotas))
-        verdict = judge_error(
+        result = classify_error(
             status, picked.named, document, body_bytes, sent, spent=spent, waits=asks_to_wait
         )
     if rules:
-        verdict = _apply_rules(rules, verdict, status, headers, document, body_bytes)
+        result = _apply_rules(rules, result, status, headers, document, body_bytes)
 
-    outcome = verdict.meaning.outcome
+    outcome = result.meaning.outcome
     if outcome is Outcome.SUCCESS:
         if not quotas and retry_after_s is None and tokens_used is None:
             return _PLAIN_SUCCESS
@@ -90,17 +90,17 @@ def read_reply(
             retry_after_s = None  # It says when to poll for the result.
     elif outcome is not Outcome.THROTTLED and not asks_to_wait:
         retry_after_s = None
-    return _build_reply(method, status, verdict, quotas, retry_after_s, tokens_used)
+    return _build_reply(method, status, result, quotas, retry_after_s, tokens_used)
 
 
 def _apply_rules(
     rules: Sequence[Rule],
-    built_in: Verdict,
+    built_in: Classification,
     status: int,
     headers: Mapping[str, str],
     document: Any,
     body: bytes,
-) -> Verdict:
+) -> Classification:
     for number, rule in enumerate(rules, start=1):
         if rule.matches(status, headers, document, body):
             outcome = Outcome(rule.outcome or Outcome.FAIL)
@@ -111,23 +111,23 @@ def _apply_rules(
             unsure = built_in.meaning.unsure and outcome is Outcome.RETRY
             meaning = Meaning(outcome, cast(Blocked | None, rule.hold), unsure)
             wait_s = rule.wait_s if built_in.wait_s is None else built_in.wait_s
-            return Verdict(meaning, f"rule {number}", wait_s)
+            return Classification(meaning, f"rule {number}", wait_s)
     return built_in
 
 
 def _build_reply(
     method: str,
     status: int,
-    verdict: Verdict,
+    result: Classification,
     quotas: list[Quota],
     retry_after_s: float | None,
     tokens_used: float | None,
 ) -> Reply:
-    outcome = verdict.meaning.outcome
+    outcome = result.meaning.outcome
     tightest = _tightest(quotas)
     binding_s = None
     if outcome in (Outcome.THROTTLED, Outcome.RETRY):
-        binding_s = verdict.wait_s if retry_after_s is None else retry_after_s
+        binding_s = result.wait_s if retry_after_s is None else retry_after_s
     wait_s = binding_s
     if wait_s is None:
         wait_s = _wait_for_quota(outcome, tightest, quotas)
@@ -136,7 +136,7 @@ def _build_reply(
 
     cause = ""
     if outcome is not Outcome.SUCCESS:
-        cause = f"HTTP {status}: {verdict.detail}" if verdict.detail else f"HTTP {status}"
+        cause = f"HTTP {status}: {result.detail}" if result.detail else f"HTTP {status}"
     if wait_s is not None and wait_s > MAX_WAIT_S:
         wait_s = MAX_WAIT_S
         cause = f"{cause} ({_CAPPED})" if cause else _CAPPED
@@ -147,12 +147,12 @@ def _build_reply(
         remaining=tightest.remaining if tightest else None,
         quotas=tuple(map(_cap_reset, quotas)),
         retry_after_s=None if binding_s is None else wait_s,
-        blocked=verdict.meaning.blocked,
+        blocked=result.meaning.blocked,
         overloaded=status in (503, 529) and outcome is Outcome.RETRY,
         crashed=status == 500 and outcome is Outcome.RETRY,
-        not_found=status in (404, 410) and method in LOOKUPS and verdict.meaning == FAIL,
+        not_found=status in (404, 410) and method in LOOKUPS and result.meaning == FAIL,
         # The other methods are idempotent, so a repeat does no harm.
-        outcome_lost=verdict.meaning.unsure and method in ("POST", "PATCH"),
+        outcome_lost=result.meaning.unsure and method in ("POST", "PATCH"),
         tokens_used=tokens_used,
         cause=cause,
     )

@@ -57,7 +57,7 @@ class Firing(Struct, gc=False):
     """It may still change: it is unfinished, or is the latest failure and could be replayed."""
 
 
-class Standing(Struct, gc=False):
+class ScheduleState(Struct, gc=False):
     """All that changes about a schedule as it runs."""
 
     paused: bool = False

@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 
 from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.schedules.config import Schedule
-from paceline.schedules.firings import ACTIVE, Firing, FiringState, JobEnd, Reason, Standing
+from paceline.schedules.firings import ACTIVE, Firing, FiringState, JobEnd, Reason, ScheduleState
 
 _ENDINGS: Final[dict[str, FiringState]] = {
     State.SUCCEEDED: FiringState.SUCCEEDED,
@@ -16,14 +16,14 @@ _ENDINGS: Final[dict[str, FiringState]] = {
 
 class Dependency(NamedTuple):
     schedule: Schedule
-    standing: Standing
+    standing: ScheduleState
 
 
 class Runs:
     """Changes `standing` and `firings` in place, and lists what has to be done to jobs."""
 
     def __init__(
-        self, schedule: Schedule, standing: Standing, watched: list[Firing], now: float
+        self, schedule: Schedule, standing: ScheduleState, watched: list[Firing], now: float
     ) -> None:
         self.schedule = schedule
         self.standing = standing

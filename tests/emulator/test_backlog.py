@@ -3,11 +3,11 @@ import random
 
 import pytest
 
-from paceline.emulator.backlog import Backlog, Delivery, Dropped, Policy
+from paceline.emulator.backlog import Dropped, LeasedMessage, MessageQueue, RedeliveryPolicy
 
 
 def backlog_of(*bodies, **policy):
-    backlog = Backlog(Policy(**policy))
+    backlog = MessageQueue(RedeliveryPolicy(**policy))
     for key, body in enumerate(bodies):
         backlog.add(key, body, due_at=0)
     return backlog
@@ -18,7 +18,7 @@ def backlog_of(*bodies, **policy):
     [(0, 0, 1, 0), (10, 600, 1, 10), (10, 600, 3, 40), (10, 600, 7, 600), (0.1, 1, 10**6, 1)],
 )
 def test_backoff(shortest, longest, attempts, expected):
-    assert Policy(10, shortest, longest).backoff_s(attempts) == expected
+    assert RedeliveryPolicy(10, shortest, longest).backoff_s(attempts) == expected
 
 
 def test_backoff_counts_from_the_end_of_the_lease():
@@ -26,7 +26,7 @@ def test_backoff_counts_from_the_end_of_the_lease():
     backlog.lease(0, 1)
     assert backlog.lease(14.9, 1) == []
     assert backlog.next_change_at() == 15
-    assert backlog.lease(15, 1) == [Delivery(0, 2, b"x")]
+    assert backlog.lease(15, 1) == [LeasedMessage(0, 2, b"x")]
 
 
 def test_an_earlier_delivery_cannot_nack_the_current_one():
@@ -68,14 +68,14 @@ def test_stale_timers_do_not_pile_up_behind_a_long_lease():
         backlog.lease(1, 1)
         backlog.ack(key)
     assert len(backlog._leases) < 100
-    assert backlog.lease(10, 5) == [Delivery(0, 2, b"held")]
+    assert backlog.lease(10, 5) == [LeasedMessage(0, 2, b"held")]
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_every_message_ends_once_and_none_comes_early(seed):
     rng = random.Random(seed)
-    policy = Policy(10, rng.choice([0, 1]), 8, rng.choice([None, 5]))
-    backlog, now = Backlog(policy), 0.0
+    policy = RedeliveryPolicy(10, rng.choice([0, 1]), 8, rng.choice([None, 5]))
+    backlog, now = MessageQueue(policy), 0.0
     due_at, attempts, lease_ends, ended = {}, {}, {}, []
 
     def lease(limit):

@@ -100,12 +100,12 @@ def test_nack_redelivers_under_the_same_id(any_pubsub):
 def test_only_a_lapsed_lease_is_redelivered(any_pubsub):
     topic, name = any_pubsub.pair()
     any_pubsub.publish(topic, b"1", b"2", b"3")
-    acked, extended, lapsed = any_pubsub.receive(name, 3)
-    for received in (acked, extended, lapsed):
+    acked, extended, expired = any_pubsub.receive(name, 3)
+    for received in (acked, extended, expired):
         any_pubsub.set_deadline(name, received, 1)
     any_pubsub.ack(name, acked)
     any_pubsub.set_deadline(name, extended, 60)
-    assert any_pubsub.receive(name)[0].message == lapsed.message
+    assert any_pubsub.receive(name)[0].message == expired.message
     assert any_pubsub.available(name) == []
 
 

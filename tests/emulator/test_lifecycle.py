@@ -13,7 +13,7 @@ from google.api_core.exceptions import GoogleAPICallError, NotFound
 from paceline.base.errors import Unavailable
 from paceline.emulator import Emulator
 from paceline.emulator.journal import Journal
-from paceline.emulator.refusal import Refusal
+from paceline.emulator.wire import StatusError
 from tests.emulator.support import PATIENCE_S, PubSub, bodies
 
 COMMAND = [sys.executable, "-m", "paceline.emulator"]
@@ -111,7 +111,7 @@ def test_failed_commit_is_reported_and_tried_again(path):
     journal._db.execute("PRAGMA max_page_count = 10")
     journal.save_message(1, "sub", bytes(100_000))
     for _ in range(2):
-        with pytest.raises(Refusal, match="full"):
+        with pytest.raises(StatusError, match="full"):
             journal.commit()
     journal._db.execute("PRAGMA max_page_count = 1000")
     journal.commit()

@@ -3,7 +3,7 @@ import time
 from types import SimpleNamespace
 
 from paceline.emulator import wire
-from paceline.emulator.broker import Broker
+from paceline.emulator.broker import EmulatedBroker
 from paceline.emulator.endpoint import Endpoint
 from paceline.emulator.journal import Journal
 from paceline.emulator.push import MAX_IN_FLIGHT, Pusher
@@ -33,7 +33,7 @@ def test_ack_deadline_is_the_push_timeout(endpoint):
         ack_deadline_seconds=1,
         message_retention_duration={"seconds": 600},
     )
-    broker = Broker(Journal(None))
+    broker = EmulatedBroker(Journal(None))
     broker.create_topic(wire.Topic(name="topic"))
     broker.create_subscription(config)
     endpoint.gate.clear()

@@ -37,7 +37,7 @@ def test_a_job_that_is_always_throttled_backs_off_alone(row, wait_s):
     assert last_success_s(trace) < wait_s + 1  # Its first refusal could have been anyone's.
     assert calls[row] < 15
     assert not trace.dead
-    assert trace.pace.learned.belief is None
+    assert trace.pace.learned.estimate is None
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -45,7 +45,7 @@ def test_a_block_of_throttled_jobs_is_not_taken_for_a_limit(status):
     trace, _ = run(1000, range(100, 300), status)
     assert len(trace.accepted) == 800
     assert last_success_s(trace) < 10
-    assert trace.pace.learned.belief is None
+    assert trace.pace.learned.estimate is None
 
 
 @pytest.mark.parametrize("status", [401, 402])

@@ -80,7 +80,7 @@ def test_an_outage_costs_no_job_and_few_calls(status):
     assert trace.attempts.total() <= 10
     assert sum(at > START + 5 for at in trace.rejected) <= 30
     assert trace.duration_s < 640
-    assert trace.pace.learned.belief is None
+    assert trace.pace.learned.estimate is None
 
 
 def poisoned(is_poison, jobs, status=500):

@@ -10,7 +10,7 @@ from paceline.pacing import Cost, Policy
 
 
 @pytest.mark.parametrize(
-    ("api", "belief"),
+    ("api", "estimate"),
     [
         (Api([FixedWindow(50, 4)]), "50 per 4 s, learned from 429s"),
         (Api([FixedWindow(30, 37)]), "30 per 37 s, learned from 429s"),
@@ -21,9 +21,9 @@ from paceline.pacing import Cost, Policy
         (Api(concurrency=6), "6 at a time, learned from 429s"),
     ],
 )
-def test_the_limit_is_named(api, belief):
+def test_the_limit_is_named(api, estimate):
     trace = Simulation(api, plain_jobs(500), latency_s=0.1).run()
-    assert trace.pace.describe(Policy(), START + 1e6) == belief
+    assert trace.pace.describe(Policy(), START + 1e6) == estimate
     assert not trace.dead
 
 
@@ -104,13 +104,13 @@ def run_again_tomorrow(pace):
 )
 def test_a_limit_that_was_lifted_overnight_does_not_slow_the_next_run(api):
     pace = Simulation(api, plain_jobs(60)).run().pace
-    assert pace.learned.belief
+    assert pace.learned.estimate
     assert run_again_tomorrow(pace).duration_s < 2
 
 
 def test_a_run_that_stopped_while_refused_does_not_teach_a_limit_per_day():
     pace = Simulation(Api([FixedWindow(50, 60)]), plain_jobs(99), give_up_s=10).run().pace
-    assert pace.learned.closure
+    assert pace.learned.throttled_period
     assert run_again_tomorrow(pace).duration_s < 2
 
 

@@ -29,7 +29,7 @@ def test_a_limit_is_still_kept_among_random_refusals(kind):
 @pytest.mark.parametrize("rate", [500, 1200, 1800])
 def test_a_limit_near_full_speed_is_not_taken_for_noise(rate):
     trace = Simulation(Api([TokenBucket(rate, 1, 100)]), plain_jobs(8000)).run()
-    assert trace.pace.learned.belief
+    assert trace.pace.learned.estimate
     assert len(trace.rejected) < 0.08 * 8000
 
 

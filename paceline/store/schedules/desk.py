@@ -10,7 +10,7 @@ from sqlalchemy import Row, and_, bindparam, delete, select, text, update
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.schedules.config import Schedule, decode_schedule
-from paceline.schedules.firings import Firing, FiringState, JobEnd, Reason, Standing
+from paceline.schedules.firings import Firing, FiringState, JobEnd, Reason, ScheduleState
 from paceline.schedules.planner import Planner
 from paceline.schedules.runs import Dependency, Runs
 from paceline.store.bulk import BulkInsert, BulkUpdate
@@ -23,7 +23,7 @@ HISTORY: Final = 500
 """Firings kept per schedule."""
 _TRIM_EVERY: Final = 50
 
-STANDING_COLUMNS: Final = schedules.c[Standing.__struct_fields__]
+STANDING_COLUMNS: Final = schedules.c[ScheduleState.__struct_fields__]
 FIRING_COLUMNS: Final = firings.c[Firing.__struct_fields__]
 ITS_JOB: Final = and_(jobs.c.id == firings.c.job_id, jobs.c.target == firings.c.target)
 
@@ -37,7 +37,7 @@ _WATCHED: Final = (
     .select_from(firings.outerjoin(jobs, ITS_JOB))
     .where(text(WATCHED), firings.c.schedule.in_(_NAMES))
 )
-_SAVE_STANDING: Final = BulkUpdate(schedules, (*Standing.__struct_fields__, "name"))
+_SAVE_STANDING: Final = BulkUpdate(schedules, (*ScheduleState.__struct_fields__, "name"))
 _WANT: Final = update(schedules).where(schedules.c.name == bindparam("of"))
 _SAVE_FIRING: Final = update(firings).where(
     firings.c.schedule == bindparam("of"), firings.c.number == bindparam("nth")
@@ -84,15 +84,15 @@ class ScheduleUnitOfWork:
             if row[-2] is not None:
                 self._ends[firing.schedule][firing.number] = JobEnd(*row[-3:])
         self.planners: dict[str, Planner] = {}
-        self._saved: dict[str, Standing] = {}
+        self._saved: dict[str, ScheduleState] = {}
         for definition, removed_at, *standing in tx.execute(_SCHEDULES, {"names": list(names)}):
             schedule = decode_schedule(definition)
             name = schedule.name
             if schedule.own is not None and name in local and local[name].own is not None:
                 schedule = local[name]
             in_order = sorted(watched[name], key=lambda firing: firing.number)
-            self._saved[name] = Standing(*standing)
-            runs = Runs(schedule, Standing(*standing), in_order, self._now)
+            self._saved[name] = ScheduleState(*standing)
+            runs = Runs(schedule, ScheduleState(*standing), in_order, self._now)
             self.planners[name] = Planner(runs, removed=removed_at is not None)
 
     def settle(self) -> None:
@@ -106,7 +106,9 @@ class ScheduleUnitOfWork:
         names = {name for planner in self.planners.values() for name in planner.schedule.depends_on}
         rows = self._tx.execute(_SCHEDULES, {"names": list(names)}) if names else ()
         found = [
-            Dependency(decode_schedule(row[0]), Standing(*row[2:])) for row in rows if not row[1]
+            Dependency(decode_schedule(row[0]), ScheduleState(*row[2:]))
+            for row in rows
+            if not row[1]
         ]
         return {dependency.schedule.name: dependency for dependency in found}
 

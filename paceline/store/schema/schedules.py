@@ -15,7 +15,7 @@ schedules = Table(
     required("needs", Text),
     required("enabled", Boolean),
     Column("removed_at", Double),
-    # From here on: the fields of firings.Standing.
+    # From here on: the fields of firings.ScheduleState.
     required("paused", Boolean, "false"),
     Column("wake_at", Double),
     Column("next_at", Double),

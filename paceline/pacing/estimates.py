@@ -1,0 +1,301 @@
+"""The belief that an API accepts so many calls per period."""
+
+import math
+
+from msgspec import Struct
+
+from paceline.base.durations import format_duration
+from paceline.pacing.permits import ON_REPLY, Observation
+from paceline.pacing.policy import format_amount
+from paceline.pacing.throttled_period import ROUNDEST_PERIODS_S, SMALL_LIMIT, Burst, ThrottledPeriod
+from paceline.pacing.timeline import Timeline
+
+CYCLES_PER_STRETCH, CALLS_PER_STRETCH = 3, 40
+"""A higher limit is looked for once both have passed. Each look may cost a refusal."""
+PRECISION = 0.04
+
+
+class LearnedWindow(Struct, tag="window", omit_defaults=True):
+    """Sends call n no sooner than one period after call n - limit, and tests both numbers.
+
+    The first call of a cycle may go early, to see whether the period is shorter. Now and then an
+    extra call follows the last of a cycle, to see whether the limit is higher: a stretch.
+    """
+
+    limit: int
+    period_s: float
+    """Known to be long enough."""
+    too_short_s: float
+    stated: bool = False
+    """Refusals state a wait, whose rounding makes each test cost up to a second."""
+    cycles: int = 0
+    """Cycles completed with no closure."""
+    stretch_in: int = 0
+    """Cycles until the next stretch."""
+    stretched: int = 0
+    """Extra calls accepted in this stretch."""
+    blips: int = 0
+    """Recent closures that were too brief to be this window's."""
+
+    def __str__(self) -> str:
+        return f"{self.limit:,} per {format_duration(self.period_s)}"
+
+    @property
+    def rate(self) -> float:
+        return self.limit / self.period_s
+
+    @property
+    def doubted(self) -> bool:
+        """A stretch has gone so far that the period, too, may belong to another limit."""
+        return self.stretched > self.limit / 10
+
+    @property
+    def outgrown(self) -> bool:
+        return self.stretched > max(50, 0.75 * self.limit)
+
+    @property
+    def trial_s(self) -> float:
+        """The period to try next: halfway to one that was too short, while that is worth it."""
+        doubt_s = self.period_s - self.too_short_s
+        whole_s = math.floor(self.period_s - min(doubt_s / 2, self.period_s / 4) + 0.5)
+        if self.limit < SMALL_LIMIT and self.period_s in ROUNDEST_PERIODS_S:
+            # It is probably right, which one refusal just short of it shows.
+            whole_s = math.ceil((1 - PRECISION) * self.period_s)
+        whole_s = min(whole_s, math.ceil(self.period_s) - 1)
+        if self.too_short_s + 0.05 < whole_s and doubt_s > PRECISION * self.period_s:
+            return whole_s
+        if doubt_s > (0.6 if self.stated else 0.3) * self.period_s > 0.05:
+            return self.period_s - doubt_s / 2
+        return self.period_s
+
+    def opens_at(self, calls: int, in_flight: int, burst: Burst, history: Timeline) -> float:
+        opens_at = history.opens_at(calls + in_flight, self.limit, self.period_s)
+        if burst.accepted < self.limit:
+            return opens_at
+        if not self.stretch_in:
+            few = calls + in_flight <= 1 + self.stretched // 4
+            return self._stretch_at(burst) if few else ON_REPLY
+        if calls + in_flight == 1:
+            return min(opens_at, burst.opened_at + self.trial_s)
+        # After a silence one call goes first, in case a second limit has closed meanwhile.
+        return opens_at if opens_at < burst.last_at + self.period_s / 2 else ON_REPLY
+
+    def settle_on(self, limit: int) -> None:
+        self.limit, self.stretched = limit, 0
+        self.stretch_in = max(CYCLES_PER_STRETCH + self.stated, CALLS_PER_STRETCH // limit)
+
+    def retest(self) -> None:
+        self.stretch_in = self.stretched = self.blips = 0
+
+    def lower(self, limit: int) -> None:
+        """Follow a cycle that closed early. That may be a misreading, so the next one stretches."""
+        self.limit, self.stretched, self.stretch_in = limit, 0, 0
+
+    def begins_cycle(self, seen: Observation, burst: Burst) -> bool:
+        """Take in an accepted call. Return whether it is the first of a new cycle."""
+        age_s = seen.sent_at - burst.opened_at + 0.002
+        full = burst.accepted >= self.limit
+        trying = full and self.stretch_in and age_s >= self.trial_s
+        if age_s < self.period_s and not trying:
+            if full and not self.stretch_in:
+                self.limit += 1
+                self.stretched += 1
+            return False
+        if age_s < self.period_s:
+            self.period_s, self.cycles = self.trial_s, 0
+            self.stretch_in -= 1
+        elif burst.accepted >= 0.9 * self.limit - 1:
+            self._complete_cycle()
+        return True
+
+    def explains(self, seen: Observation, burst: Burst, history: Timeline) -> bool:
+        """Take in a refusal. Return whether it only says that a test has failed."""
+        age_s = seen.sent_at - burst.opened_at + 0.002
+        if burst.accepted < self.limit or self.doubted or age_s >= self.period_s:
+            return False
+        if self.stretch_in:
+            self.too_short_s = max(self.too_short_s, self.trial_s if age_s >= self.trial_s else 0)
+        else:
+            self.settle_on(self.limit)
+            if seen.sent_at - burst.last_at < max(1.0 if self.stated else 0.2, self.period_s / 10):
+                history.add(seen.sent_at, 1)  # Some limiters count refusals.
+        return True
+
+    def _stretch_at(self, burst: Burst) -> float:
+        """A stated wait is rounded up, which costs nothing a whole second into the cycle."""
+        age_s = burst.last_at - burst.opened_at
+        costly = self.stated and not self.stretched and age_s % 1 > 0.4
+        return burst.opened_at + math.ceil(age_s) if costly and age_s + 1 < self.period_s else 0.0
+
+    def _complete_cycle(self) -> None:
+        self.cycles += 1
+        if self.cycles % 10 == 0:
+            self.blips = 0
+        if self.stretch_in:
+            self.stretch_in -= 1
+        else:
+            # The cycle ended before its stretch was refused, so the next one stretches throughout.
+            step = max(1, self.stretched)
+            self.limit, self.stretched = self.limit + step, self.stretched + step
+
+
+CALLS_PER_RATE_TEST = 45
+"""Roughly how many calls pass between refusals once the rate is known."""
+SLACK_S = 0.012
+"""At high rates calls may bunch by this much, which saves waking for each one."""
+
+
+class LearnedRate(Struct, tag="rate", omit_defaults=True):
+    """Spaces calls evenly: a little under the measured rate, and then ever faster until refused.
+
+    A bucket is empty at each refusal, so the calls accepted between two refusals measure its rate.
+    It also keeps what is not used, so going too slowly for a while costs nothing.
+    """
+
+    rate: float
+    depth: int
+    """The most that the API is thought to save up."""
+    marks: list[tuple[float, int]]
+    """The latest closures: when, and how many calls had been accepted by then."""
+    proven: bool = False
+    """The rate has been measured over enough calls to be believed."""
+    falls: int = 0
+    """Measurements that lowered the rate, less those since that did not."""
+    sent: int = 0
+    """Calls since the last closure."""
+    horizon: float = 4.0
+    """The calls after which the pace has risen by a tenth of the rate."""
+    next_at: float = 0.0
+
+    def __str__(self) -> str:
+        for unit, seconds in (("second", 1), ("minute", 60), ("hour", 3600)):
+            amount = self.rate * seconds
+            if amount >= 1 or unit == "hour":
+                break
+        return f"about {format_amount(float(f'{amount:.3g}'))} per {unit}"
+
+    @property
+    def pace(self) -> float:
+        """Calls per second at present."""
+        return self._pace(self.sent)
+
+    @property
+    def outgrown(self) -> bool:
+        return self.sent > 60 and self.pace > 5 * self.rate
+
+    @property
+    def shallow(self) -> bool:
+        return self.depth <= 2
+
+    @property
+    def collapsed(self) -> bool:
+        """Slowing down has not made refusals rarer, so speed is not their cause."""
+        return self.falls >= 5
+
+    @property
+    def first_gap_s(self) -> float:
+        """How long after a refusal to probe. A shallow bucket refuses calls only just too soon."""
+        return max(0.005, (0.2 if self.shallow else 0.6) / self.rate)
+
+    def opens_at(self, calls: int, now: float) -> float:
+        if calls == 1:
+            return self.next_at - self.slack_s
+        return max(self.next_at, now) + (calls - 1) / self.pace - self.slack_s
+
+    def spend(self, calls: int, now: float) -> None:
+        interval_s = 1 / self.pace
+        if now < self.next_at + max(interval_s, 0.05):
+            # Only calls that press against the pace are evidence that it could be higher.
+            self.sent += calls
+        self.next_at = max(self.next_at, now) + calls * interval_s
+
+    def accept(self, seen: Observation, usual_latency_s: float) -> None:
+        """Where nothing is saved up, a call that was held up on its way has to hold up the next."""
+        if self.shallow:
+            interval_s = 1 / self.pace
+            late_s = min(interval_s / 2, max(0.0, seen.latency_s - 1.2 * usual_latency_s))
+            self.next_at = max(self.next_at, seen.sent_at + late_s + interval_s)
+
+    def remeasure(
+        self, throttled: ThrottledPeriod, accepted: int, pause_s: float, latency_s: float
+    ) -> None:
+        """`pause_s` is the time from the last call accepted before the closure to the next."""
+        self.marks = [*self.marks[-3:], (throttled.refused_at, accepted)]
+        early = self.rate and self.sent < 0.45 * self.horizon
+        estimates = [self._measure(self.marks[0]), self._measure(self.marks[-2]), 0.8 * self.rate]
+        # A shallow bucket overflows, and then the measure reads low. But of any last `calls`
+        # before the closure, all except the bucket's depth were refilled as they went.
+        for calls in (2 * self.depth, 4 * self.depth, 16 * self.depth):
+            if calls <= self.sent and not early:
+                refilled = 1 - (self.depth - 1) / calls
+                estimates.append(refilled * self._pace(self.sent - calls // 2))
+        if self.shallow and not self.rate:
+            estimates.append(1 / max(1e-3, pause_s))
+        self.falls = max(0, self.falls + (1 if max(estimates) < 0.97 * self.rate else -1))
+        self.rate = max(estimates)
+        evidence = accepted - self.marks[0][1]
+        self.proven |= evidence >= CALLS_PER_RATE_TEST
+        # Test less often where the news comes late, or the pause loses more than is saved up.
+        lost = self.rate * pause_s - self.depth if throttled.stated else 0.0
+        self.horizon = max(
+            min(CALLS_PER_RATE_TEST, 3 + evidence), 3 * self.rate * latency_s, 5 * lost
+        )
+        self.sent = 0
+
+    def _measure(self, mark: tuple[float, int]) -> float:
+        closed_at, accepted = self.marks[-1]
+        return max(0.5, accepted - mark[1]) / max(1e-3, closed_at - mark[0])
+
+    def _pace(self, sent: int) -> float:
+        return self.rate * (0.96 + 0.1 * (sent / self.horizon) ** 2)
+
+    @property
+    def slack_s(self) -> float:
+        return SLACK_S if self.rate * SLACK_S > 1 and self.depth > 2 * self.rate * SLACK_S else 0.0
+
+
+CALLS_PER_CAP_TEST = 50
+
+
+class LearnedCap(Struct, tag="cap", omit_defaults=True):
+    """Keeps to the cap, and now and then tries one call more."""
+
+    cap: int
+    test_in: int = CALLS_PER_CAP_TEST
+    """Accepted calls until the next try."""
+    passed: int = 0
+    """Calls accepted above the cap in this try."""
+    sound: int = 0
+    """Calls accepted since the cap was last lowered. A cap that fails at once was never one."""
+    failed_at: float = 0.0
+
+    def __str__(self) -> str:
+        return f"{self.cap} at a time"
+
+    def opens_at(self, calls: int, in_flight: int) -> float:
+        return 0.0 if calls + in_flight <= self.cap + (not self.test_in) else ON_REPLY
+
+    def accept(self, seen: Observation) -> None:
+        self.sound += 1
+        if self.test_in:
+            self.test_in -= 1
+        elif seen.permit.in_flight > self.cap:
+            # Replies in transit make a crowd look larger than the API finds it, so ask for several.
+            self.passed += 1
+            if self.passed >= max(4, self.cap):
+                self.cap, self.passed = self.cap + 1, 0
+
+    def explains(self, seen: Observation) -> bool:
+        """Take in a refusal. Return whether it only says that the cap is one too high."""
+        if seen.sent_at <= self.failed_at:
+            return True
+        if self.test_in or seen.permit.in_flight < self.cap:
+            if self.cap == 1 or self.sound < 5 * self.cap:
+                return False
+            self.cap, self.sound = self.cap - 1, 0
+        self.test_in, self.passed = max(CALLS_PER_CAP_TEST, 5 * self.cap), 0
+        self.failed_at = seen.answered_at
+        return True
+
+
+Estimate = LearnedWindow | LearnedRate | LearnedCap

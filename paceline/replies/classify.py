@@ -1,0 +1,179 @@
+"""Judging a call by the built-in rules: its error codes first, and then its status."""
+
+import re
+from itertools import islice
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from paceline.replies import error_codes, sign_in
+from paceline.replies.echoes import RequestBody
+from paceline.replies.error_body import ErrorBody, as_code, read_error_body
+from paceline.replies.error_codes import FAIL, RETRY, SUCCESS, THROTTLED, Meaning, normalize
+from paceline.replies.hidden_failures import (
+    error_status,
+    find_failure,
+    has_failed_part,
+    parts_of,
+    user_errors,
+)
+
+
+class Classification(Struct, frozen=True):
+    meaning: Meaning
+    detail: str | None = None
+    """An error code, or a few words of ours."""
+    wait_s: float | None = None
+    """A wait given by something other than a header."""
+
+
+LOOKUPS = ("GET", "HEAD")
+_WRITES = ("POST", "PUT", "PATCH", "DELETE")
+_SUCCEEDED = Classification(SUCCESS)
+SENT_TO_SIGN_IN = Classification(error_codes.BAD_CREDENTIALS, "redirected to a sign-in page")
+
+
+def classify_page(
+    status: int, body: bytes, method: str, expects_json: bool
+) -> Classification | None:
+    """For a 2xx that is a whole web page. None if that is no sign of trouble."""
+    # Azure DevOps sends its sign-in page as a 203. A 201 or 202 is deliberate.
+    if status not in (200, 203) or not sign_in.is_page(body):
+        return None
+    writes = method in _WRITES
+    # Where a page is a likely answer, it may have a sign-in box beside its real content.
+    signs_needed = 1 if writes and expects_json else 2
+    if (writes or expects_json) and sign_in.signs_of_sign_in(body) >= signs_needed:
+        return Classification(error_codes.BAD_CREDENTIALS, "a sign-in page")
+    if writes and expects_json:
+        advice = "a web page; if it means success, add the header 'Accept: text/html'"
+        return Classification(error_codes.UNSURE_FAIL, advice)
+    return None
+
+
+def classify_2xx(
+    status: int, headers: dict[str, str], document: Any, body: bytes, method: str, sent: RequestBody
+) -> Classification:
+    if (grpc_status := headers.get("grpc-status", "0")) != "0":
+        code = error_codes.GRPC_STATUSES.get(grpc_status, "gRPC error")
+        return Classification(error_codes.CODES_UNDER_2XX.get(normalize(code), FAIL), code)
+    looks_up = method in LOOKUPS
+    failure = find_failure(document, body, sent, shows_record=looks_up or status == 201)
+    if status == 207 or not (failure or looks_up):
+        if has_failed_part(status, document, body, sent):
+            return _classify_parts(status, document, body)
+        if failure:
+            return Classification(
+                FAIL, failure
+            )  # Sending a 207 again would repeat the parts that worked.
+    if failure is None:
+        return _SUCCEEDED
+
+    if failure == "userErrors":
+        error = read_error_body(user_errors(document), body)
+        # Beside other mutations, a repeat would run those again.
+        known = _look_up(error, error_codes.CODES) if len(document["data"]) == 1 else None
+        return known or Classification(FAIL, _code_to_show(error, status, sent) or failure)
+    error = read_error_body(document, body)
+    if known := _look_up(error, error_codes.CODES_UNDER_2XX):
+        return known
+    meaning = THROTTLED if error_codes.THROTTLE_OPENING.match(error.message) else FAIL
+    return Classification(meaning, _code_to_show(error, status, sent) or failure, error.wait_s)
+
+
+def _classify_parts(status: int, document: Any, body: bytes) -> Classification:
+    """A batch is not sent again, which would repeat the parts that worked, unless it has one."""
+    parts = [part for _, part in islice(parts_of(status, document, body), 2)]
+    if len(parts) == 1 and status != 207:
+        error = read_error_body(parts[0].get("body") or parts[0], b"")
+        if known := _look_up(error, error_codes.CODES):
+            return known
+        if error_status(parts[0]) == 429:
+            return Classification(THROTTLED, "429", error.wait_s)
+    return Classification(FAIL, "partial failure")
+
+
+def classify_redirect(status: int, headers: dict[str, str], method: str) -> Classification:
+    if sign_in.is_sign_in_url(headers.get("location", "")):
+        return SENT_TO_SIGN_IN
+    if status in (302, 303) and method in _WRITES:
+        # Forms and Apps Script answer so after doing the work, and other servers instead of it.
+        advice = (
+            f"if it means success, use --success-status {status} or success_statuses = [{status}]"
+        )
+        return Classification(error_codes.UNSURE_FAIL, advice)
+    return Classification(FAIL, "redirects are not followed")
+
+
+def classify_error(
+    status: int,
+    headers: dict[str, str],
+    document: Any,
+    body: bytes,
+    sent: RequestBody,
+    *,
+    spent: bool,
+    waits: bool,
+) -> Classification:
+    """`spent` says that a reported quota is used up, and `waits` that there is a Retry-After."""
+    error = read_error_body(document, body)
+    if aws_code := as_code(headers.get("x-amzn-errortype", "").partition(":")[0]):
+        error.codes.insert(0, aws_code)
+    code = _code_to_show(error, status, sent)
+
+    if status == 401:
+        return Classification(error_codes.BAD_CREDENTIALS, code)
+    if status in (403, 429) and error_codes.GITHUB_SECONDARY_LIMIT in error.message:
+        wait_s = None if spent else error_codes.GITHUB_SECONDARY_WAIT_S
+        return Classification(THROTTLED, error_codes.GITHUB_SECONDARY_LIMIT, wait_s)
+    result = _look_up(error, error_codes.CODES) or Classification(
+        _meaning_of_status(status, error, spent=spent, waits=waits), code, error.wait_s
+    )
+    if status == 402 and result.meaning == THROTTLED:  # Gemini's has RESOURCE_EXHAUSTED.
+        result = Classification(error_codes.NO_CREDIT, result.detail)
+
+    # The API's own advice settles fail or retry, but makes a throttle or a hold no less of one.
+    advice = headers.get("stripe-should-retry") or headers.get("x-should-retry")
+    if advice in ("true", "false") and result.meaning in (FAIL, RETRY):
+        result = replace(result, meaning=RETRY if advice == "true" else FAIL)
+    if status >= 500 and status not in error_codes.REFUSING_5XX and result.meaning in (FAIL, RETRY):
+        result = replace(result, meaning=replace(result.meaning, unsure=True))
+    return result
+
+
+def _look_up(error: ErrorBody, table: dict[str, Meaning]) -> Classification | None:
+    for opening, (meaning, code) in error_codes.OPENINGS.items():
+        if re.match(opening, error.message):
+            return Classification(meaning, code)
+    if "OAuthException" in error.codes:
+        table = table | error_codes.META_CODES
+    for code in error.codes:
+        if known := table.get(normalize(code)) or error_codes.EXACT_CODES.get(code):
+            return Classification(known, code, error.wait_s)
+    return None
+
+
+def _meaning_of_status(status: int, error: ErrorBody, *, spent: bool, waits: bool) -> Meaning:
+    if status in (403, 503) and (spent or error_codes.THROTTLE_OPENING.match(error.message)):
+        return THROTTLED
+    if status == 402 and "invalid_request_error" in error.codes:
+        return FAIL  # Stripe: this one payment did not go through.
+    if status in error_codes.STATUSES:
+        return error_codes.STATUSES[status]
+    if status >= 500:
+        return RETRY
+    if waits and status in (403, 418):
+        return THROTTLED
+    if waits and status in (409, 413):
+        return RETRY
+    if status == 409 and error_codes.PASSING_CONFLICT.search(error.message):
+        return RETRY
+    # A 400 often quotes the job, so its message counts only if it says this and nothing else.
+    says_only_that = error_codes.THROTTLE_OPENING.fullmatch(error.message.rstrip(".!"))
+    return THROTTLED if says_only_that and set(error.codes) <= {str(status)} else FAIL
+
+
+def _code_to_show(error: ErrorBody, status: int, sent: RequestBody) -> str | None:
+    """Not a value of the job's, which would make alike refusals look different."""
+    return next((c for c in error.codes if c != str(status) and not sent.holds(c)), None)
