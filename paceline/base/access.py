@@ -8,7 +8,7 @@ from msgspec import Struct
 
 
 class Role(StrEnum):
-    """Each may do all that those before it may."""
+    """A token's role. Each may do all that the roles above it in this list may."""
 
     VIEWER = "viewer"
     SUBMITTER = "submitter"
@@ -22,7 +22,7 @@ class Access(Struct, frozen=True):
     role: Role
     targets: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
-    """With either given, the holder touches only those targets and those groups' targets."""
+    """If this or `targets` is set, the holder may use only those targets and those groups' own."""
 
     @property
     def scoped(self) -> bool:
@@ -33,10 +33,10 @@ OWNER: Final = Access(Role.ADMIN)
 
 
 def derive(token: str, purpose: str) -> str:
-    """A secret for one purpose, from which the token cannot be had."""
+    """Derives a secret for one purpose. The token cannot be recovered from it."""
     return hmac.new(token.encode(errors="replace"), purpose.encode(), "sha256").hexdigest()[:40]
 
 
 def dashboard_key(owners_token: str) -> str:
-    """Opens the dashboard and not the API, so that a browser need not keep the token itself."""
+    """A key for the dashboard and not the API, so that a browser need not keep the token."""
     return derive(owners_token, "dashboard session")

@@ -27,7 +27,7 @@ class GroupCommit(Generic[T, R]):
     """
 
     def __init__(self, step: Callable[[list[T]], Sequence[R]], most: int) -> None:
-        """`step` returns a result for each item, and must be safe to repeat for an item."""
+        """`step` takes up to `most` items and returns a result for each. It must be repeatable."""
         self._step = step
         self._most = most
         self._waiters = PerProcess(_Waiters[T, R])

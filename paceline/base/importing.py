@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def for_life() -> Iterator[None]:
-    """Imports make next to no garbage, and searching them for it slows both start and exit."""
+    """Turns garbage collection off for a block of imports, which speeds up start and exit."""
     gc.disable()
     try:
         yield

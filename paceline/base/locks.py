@@ -7,7 +7,7 @@ from typing import IO
 
 
 def acquire(path: Path) -> IO[str] | None:
-    """The lock lasts until the file is closed. None if another process has it."""
+    """Locks `path` until the returned file is closed. None if another process has the lock."""
     file = path.open("a+")
     # `is_held` takes the lock for an instant, which must not pass for an owner.
     for _ in range(5):

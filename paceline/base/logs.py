@@ -39,13 +39,13 @@ class EventLog:
         self._logger.warning(_Event(event, fields))
 
     def bug(self, event: str, **fields: Any) -> None:
-        """For the exception being handled, which nobody expected."""
+        """Logs the exception being handled as an unexpected error, with its frames but no text."""
         # Not `exc_info`, which the handlers of a program that imports Paceline would print whole.
         self._logger.error(_Event(event, fields, _trace(sys.exception())))
 
 
 def _trace(error: BaseException | None, seen: tuple[BaseException, ...] = ()) -> str:
-    """Laid out as Python does it, which is what Error Reporting recognises."""
+    """Formats a traceback as Python does, which Error Reporting recognises, without messages."""
     if error is None or error in seen:
         return ""
     earlier = [error.__cause__ or (None if error.__suppress_context__ else error.__context__)]
@@ -59,7 +59,7 @@ def _trace(error: BaseException | None, seen: tuple[BaseException, ...] = ()) ->
 
 
 def _event(record: logging.LogRecord) -> _Event:
-    """Also for the records of libraries."""
+    """Returns any record as an event, with the text of exceptions removed from a library's."""
     if isinstance(record.msg, _Event):
         return record.msg
     error = record.exc_info[1] if record.exc_info else None
@@ -94,7 +94,7 @@ def _log_thread_crash(crash: threading.ExceptHookArgs) -> None:
 
 
 def configure() -> None:
-    """For Paceline's own processes. A program that imports the library keeps its own set-up."""
+    """Sets up logging in Paceline's own processes. A program that imports it keeps its own."""
     handler = logging.StreamHandler()
     on_gcp = any(name in os.environ for name in _ON_GCP)
     handler.setFormatter(_CloudFormat() if on_gcp else _PlainFormat())

@@ -12,10 +12,10 @@ from paceline.base.errors import ConfigError, PacelineError
 
 
 def import_user_module(name: str, folder: Path) -> ModuleType:
-    """Raises ConfigError, whatever went wrong.
+    """Imports a module from `folder`. Raises ConfigError, whatever went wrong.
 
-    The folder goes last on `sys.path`, so that a user's `email.py` or `requests.py` cannot
-    replace a module that Paceline needs.
+    The folder goes last on `sys.path`, so that a user's `email.py` or `requests.py` cannot replace
+    a module that Paceline needs.
     """
     if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
         raise ConfigError(f"expected a module name such as myapp.tasks, found {name!r}")

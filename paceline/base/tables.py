@@ -50,7 +50,7 @@ def refuse_unknown(keys: Iterable[str], known: set[str], where: str) -> None:
 
 
 def read_table(cls: type[T], table: Mapping[str, Any], where: str, **given: Any) -> T:
-    """`given` holds the fields that do not come from the table."""
+    """Checks a table and builds `cls`. `where` prefixes errors; `given` supplies other fields."""
     refuse_unknown(table, keys_of(cls) - given.keys(), where)
     values = dict(given)
     for field in _fields_of(cls):

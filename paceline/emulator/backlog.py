@@ -47,7 +47,7 @@ class _Entry:
 
 
 class _Timer(NamedTuple):
-    """Counts only while its entry holds the same ticket, since a heap cannot delete."""
+    """A heap entry. A heap cannot delete, so one whose message has a newer ticket is ignored."""
 
     at: float
     ticket: int
@@ -55,6 +55,8 @@ class _Timer(NamedTuple):
 
 
 class MessageQueue:
+    """Not thread-safe: the broker's lock guards it."""
+
     def __init__(self, policy: RedeliveryPolicy) -> None:
         self.policy = policy
         self._entries: dict[int, _Entry] = {}
@@ -95,11 +97,11 @@ class MessageQueue:
         return deliveries
 
     def ack(self, key: int) -> bool:
-        """Remove a message, even if its lease has expired. False if it was gone already."""
+        """Removes a message, even if its lease has expired. False if it was gone already."""
         return self._entries.pop(key, None) is not None
 
     def set_deadline(self, key: int, attempt: int, now: float, seconds: float) -> None:
-        """Move the end of a lease; zero is a nack. Only the latest delivery has a say."""
+        """Moves the end of a lease; zero is a nack. Ignored unless it is the latest delivery's."""
         entry = self._entries.get(key)
         if entry is None or not entry.leased or entry.attempts != attempt:
             return

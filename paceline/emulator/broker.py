@@ -1,4 +1,4 @@
-"""Topics and subscriptions: routes messages to backlogs and gives them a clock, a lock, a disk."""
+"""The emulator's topics and subscriptions: routes messages to queues, and saves each change."""
 
 import copy
 import itertools
@@ -156,7 +156,7 @@ class EmulatedBroker:
                 dropped_any = self._settle_dropped(subscription)
                 done = bool(deliveries) or not wanted or now >= give_up_at
                 if done and backlog:
-                    # A change wakes one waiter, not dozens. That one passes the watch on.
+                    # A change wakes only one waiting pull, so each wakes the next as it leaves.
                     subscription.changed.notify()
                 elif not done and not dropped_any:
                     wake_at = min(give_up_at, backlog.next_change_at())

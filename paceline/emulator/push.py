@@ -18,6 +18,7 @@ _FAILURE_PAUSE_S = 0.05
 
 
 def envelope(config: Proto, delivery: LeasedMessage) -> bytes:
+    """The JSON body that Pub/Sub posts to a push endpoint."""
     message = wire.PubsubMessage.FromString(delivery.body)
     published = wire.rfc3339(message.publish_time)
     fields = {
@@ -38,7 +39,7 @@ def envelope(config: Proto, delivery: LeasedMessage) -> bytes:
 
 
 class Pusher:
-    """Pushes one subscription's messages, each from a thread of its own, until stopped."""
+    """Pushes one subscription's messages. One thread pulls, and each push has its own thread."""
 
     def __init__(self, broker: EmulatedBroker, config: Proto) -> None:
         self.config = config
@@ -50,7 +51,7 @@ class Pusher:
         threading.Thread(target=self._run, name="emulator-pusher", daemon=True).start()
 
     def stop(self) -> None:
-        """Pushes in flight are cut, and so nacked."""
+        """Stops pulling and cuts the pushes in flight, whose messages are then nacked."""
         self._stopped.set()
         self._broker.interrupt_pulls(self.config.name)
         self._endpoint.close()

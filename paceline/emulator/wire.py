@@ -119,7 +119,7 @@ def rfc3339(timestamp: Proto) -> str:
 
 
 class StatusError(Exception):
-    """Reaches the caller as a gRPC status."""
+    """Refuses a call, from any part of the emulator. Reaches the caller as a gRPC status."""
 
     def __init__(self, code: grpc.StatusCode, reason: str) -> None:
         super().__init__(reason)

@@ -1,7 +1,8 @@
-"""Decides whether a failed call is its job's fault or its lane's, from what other jobs got.
+"""Decides whether a failed call is its job's fault, by comparing it with other jobs' calls.
 
 A job is at fault if it fails in the same way again after another job of its target has succeeded.
-The rule is the same for HTTP, tasks and commands, and does not depend on an API's wording.
+For example: job A gets a 500, job B then gets a 200, and A gets another 500. The API works, so A is
+blamed. The rule is the same for HTTP, tasks and commands, and needs no knowledge of an API.
 `hold.py` has the other half: when unrelated jobs all fail alike, the lane is at fault.
 """
 
@@ -16,20 +17,23 @@ from paceline.replies.reply import Outcome, Reply
 NO_WITNESS_WAIT_S: Final = 30.0
 """How long the last jobs of a line must keep failing before weaker evidence counts against them."""
 _CHANCE_REPEATS: Final = 3
-"""Throttles that bad luck alone can bring one job, at the edge of a limit."""
+"""A lane that runs at its limit can have one job throttled this often by bad luck alone."""
 _WITNESSES: Final = 4
+"""How many other jobs must succeed to show that a throttle applied to one job only."""
 
 
 class Blame(Enum):
     UNKNOWN = auto()
     """Nothing points either way. A fault uses an attempt, and a throttle does not."""
     LANE = auto()
-    """The job pays nothing, and goes back in line."""
+    """The job uses no attempt, and goes back in line."""
     JOB = auto()
     """The job backs off or dies alone, and the lane's pace is not touched."""
 
 
 class Verdict(Struct, frozen=True):
+    """Whose fault a call's failure was. The job's lifecycle acts on it."""
+
     blame: Blame = Blame.UNKNOWN
     strikes: Strikes | None = None
     """What the job should remember of its failures. None leaves that as it is."""
@@ -40,10 +44,10 @@ class Verdict(Struct, frozen=True):
 
 
 class LaneFacts(NamedTuple):
-    """How the lane stood when a call failed."""
+    """The state of the lane when a call failed, as far as blame depends on it."""
 
     serial: int
-    """Its latest permit."""
+    """The serial number of its latest permit."""
     held: bool
     alone: bool
     """The line is short, and has no untried job left to compare with."""
@@ -55,11 +59,12 @@ class LaneFacts(NamedTuple):
 
 
 def may_be_limiter(reply: Reply) -> bool:
+    """Whether the reply could come from a rate limiter. Some, such as nginx, answer 503."""
     return (reply.outcome is Outcome.THROTTLED or reply.overloaded) and not reply.blocked
 
 
 def failure_kind(reply: Reply) -> str | None:
-    """The kind of a failure that is worth another call. None for a success or a plain refusal."""
+    """Returns "account", "throttle" or "fault". None for a success or a permanent failure."""
     if reply.blocked:
         return "account"
     if may_be_limiter(reply):
@@ -70,20 +75,20 @@ def failure_kind(reply: Reply) -> str | None:
 class OwnThrottles(Struct, omit_defaults=True):
     """Tests whether the API throttles single jobs, as with a limit per recipient.
 
-    A limiter with room for one call also lets a witness pass and then refuses the suspect. So
-    after the first such refusal, a few calls go to jobs from elsewhere in the line. If they all
-    pass, the API had room, and later throttles are presumed to be their jobs' own too. That lasts
-    until an unrelated job is throttled, or a throttled job succeeds.
+    One success by another job proves nothing, since the lane's limit may have had room for just one
+    call. So after a suspicious throttle, the next `_WITNESSES` calls go to jobs from elsewhere in
+    the line. If they all succeed, the test is `confirmed`, and later throttles are presumed to be
+    their jobs' own too. That lasts until a witness is throttled, or a throttled job succeeds.
     """
 
     serial: int = 0
     """The latest permit when the test began. Later ones are the witnesses'."""
     owed: int = 0
-    """The witnesses that have yet to pass."""
+    """How many witnesses have yet to succeed. 0 when no test is running."""
     confirmed: bool = False
 
     def accept(self, seen: Observation) -> bool:
-        """Takes in a success. Returns whether it completes a test."""
+        """Records a success. Returns whether it completes a test."""
         if "throttle" in seen.strikes:
             self.owed, self.confirmed = 0, False
         if not self.owed or seen.permit.serial <= self.serial:
@@ -93,7 +98,7 @@ class OwnThrottles(Struct, omit_defaults=True):
         return not self.owed
 
     def explain(self, seen: Observation, repeated: bool, last_serial: int) -> bool:
-        """Takes in a throttle that the lane had room for. Returns whether it may be the job's."""
+        """Records a throttle that the lane had room for. Returns whether it may be the job's."""
         if self.owed and seen.permit.serial > self.serial and not (self.confirmed and repeated):
             self.owed, self.confirmed = 0, False
             return False
@@ -104,21 +109,30 @@ class OwnThrottles(Struct, omit_defaults=True):
 
 
 class Evidence(Struct, omit_defaults=True):
-    """What a lane's successes show. Calls are ordered by their permits' serial numbers."""
+    """A lane's record of successes, against which each failure is compared."""
 
     worked: dict[str, int] = {}
-    """The latest call that succeeded, by target. Two targets can differ in URL and credentials."""
+    """By target, the serial of the latest success. Targets can differ in URL and credentials."""
     throttles: OwnThrottles = field(default_factory=OwnThrottles)
 
     def note_success(self, target: str, serial: int) -> None:
         self.worked[target] = max(self.worked.get(target, 0), serial)
 
     def judge(self, seen: Observation, lane: LaneFacts) -> Verdict:
-        """Weighs a call against its job's earlier failures. Never returns `Blame.LANE`."""
+        """Decides whether a call's job is to blame, and updates the job's strikes.
+
+        A first failure is never blamed. A repeat is, in three cases:
+        - A fault or an account error, after a call that was sent since the last one succeeded.
+        - A throttle, likewise, if the lane had room and either `OwnThrottles` confirms it or it has
+          come too often for chance.
+        - No witness is left, the job has failed for `NO_WITNESS_WAIT_S`, and a later job succeeded.
+
+        Never returns `Blame.LANE`, which is for `Pace.observe` to decide.
+        """
         if (kind := failure_kind(seen.reply)) is None:
             return Verdict()
         strike = seen.strikes.get(kind)
-        # Blame for a broken account is final, so what all jobs got for a while must not count.
+        # A job blamed for an account error dies, so forget strikes from when every job got one.
         if strike and kind == "account" and not strike.blamed and strike.at <= lane.blocked_until:
             strike = None
         limiter = may_be_limiter(seen.reply)

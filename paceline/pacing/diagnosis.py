@@ -1,4 +1,4 @@
-"""Tells, from the shape of a run and the closure that ended it, what kind of limit an API has."""
+"""Tells what kind of limit an API has, from a burst and the throttled period that ended it."""
 
 import math
 
@@ -12,7 +12,7 @@ SHORTEST_WINDOW_S = 0.9
 
 
 class LastThrottle(Struct, array_like=True):
-    """What is kept of a closure, to compare with the next."""
+    """What is kept of a throttled period, to compare with the next."""
 
     refused_at: float
     accepted: int
@@ -28,7 +28,10 @@ def as_window(
     last_throttle: LastThrottle | None,
     latency_s: float,
 ) -> LearnedWindow | None:
-    """A short run and a long silence show a window: a bucket reopens as soon as it has a token."""
+    """Returns the window that fits, if a short burst was followed by a long throttled period.
+
+    A token bucket would have reopened sooner, as soon as it had one token.
+    """
     period_s = reopened_at - burst.opened_at
     too_short = period_s <= max(SHORTEST_WINDOW_S, 2 * latency_s)
     if burst.accepted < 2 or too_short or not (throttled.length_s or throttled.stated):
@@ -59,7 +62,11 @@ def as_cap(
     depth: int,
     latency_s: float,
 ) -> LearnedCap | None:
-    """Two brief closures at the same crowd, with smaller crowds accepted between, show a cap."""
+    """Returns the concurrency cap that fits, if any.
+
+    The sign is two brief throttled periods that began with about the same number of calls in
+    flight, while calls with fewer in flight were accepted between them.
+    """
     brief = throttled.may_be_brief or throttled.length_s <= 2 * latency_s
     same_in_flight = abs(throttled.in_flight - last_throttle.in_flight) <= max(
         1, last_throttle.in_flight / 3

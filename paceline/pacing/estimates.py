@@ -1,4 +1,7 @@
-"""The belief that an API accepts so many calls per period."""
+"""The three kinds of limit that a lane can learn: a window, a steady rate and a concurrency cap.
+
+Each paces the lane through `opens_at`, and now and then tests whether it could go faster.
+"""
 
 import math
 
@@ -16,10 +19,10 @@ PRECISION = 0.04
 
 
 class LearnedWindow(Struct, tag="window", omit_defaults=True):
-    """Sends call n no sooner than one period after call n - limit, and tests both numbers.
+    """An API that accepts `limit` calls per period. Call n goes a period after call n - limit.
 
-    The first call of a cycle may go early, to see whether the period is shorter. Now and then an
-    extra call follows the last of a cycle, to see whether the limit is higher: a stretch.
+    A cycle is one period's calls. The first call of a cycle may go early, to see whether the period
+    is shorter. A stretch is extra calls at a cycle's end, to see whether the limit is higher.
     """
 
     limit: int
@@ -29,13 +32,13 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     stated: bool = False
     """Refusals state a wait, whose rounding makes each test cost up to a second."""
     cycles: int = 0
-    """Cycles completed with no closure."""
+    """Cycles completed without a throttled period."""
     stretch_in: int = 0
     """Cycles until the next stretch."""
     stretched: int = 0
     """Extra calls accepted in this stretch."""
     blips: int = 0
-    """Recent closures that were too brief to be this window's."""
+    """Recent throttled periods that were too brief for this window to have caused."""
 
     def __str__(self) -> str:
         return f"{self.limit:,} per {format_duration(self.period_s)}"
@@ -51,6 +54,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
 
     @property
     def outgrown(self) -> bool:
+        """Whether so many extra calls were accepted that the estimate should be dropped."""
         return self.stretched > max(50, 0.75 * self.limit)
 
     @property
@@ -92,7 +96,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         self.limit, self.stretched, self.stretch_in = limit, 0, 0
 
     def begins_cycle(self, seen: Observation, burst: Burst) -> bool:
-        """Take in an accepted call. Return whether it is the first of a new cycle."""
+        """Records an accepted call. Returns whether it is the first of a new cycle."""
         age_s = seen.sent_at - burst.opened_at + 0.002
         full = burst.accepted >= self.limit
         trying = full and self.stretch_in and age_s >= self.trial_s
@@ -109,7 +113,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         return True
 
     def explains(self, seen: Observation, burst: Burst, history: Timeline) -> bool:
-        """Take in a refusal. Return whether it only says that a test has failed."""
+        """Records a refusal. Returns whether it only says that a test has failed."""
         age_s = seen.sent_at - burst.opened_at + 0.002
         if burst.accepted < self.limit or self.doubted or age_s >= self.period_s:
             return False
@@ -122,7 +126,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         return True
 
     def _stretch_at(self, burst: Burst) -> float:
-        """A stated wait is rounded up, which costs nothing a whole second into the cycle."""
+        """When to stretch: a whole second into the cycle, where a rounded-up wait loses nothing."""
         age_s = burst.last_at - burst.opened_at
         costly = self.stated and not self.stretched and age_s % 1 > 0.4
         return burst.opened_at + math.ceil(age_s) if costly and age_s + 1 < self.period_s else 0.0
@@ -146,7 +150,7 @@ SLACK_S = 0.012
 
 
 class LearnedRate(Struct, tag="rate", omit_defaults=True):
-    """Spaces calls evenly: a little under the measured rate, and then ever faster until refused.
+    """An API with a token bucket. Calls go evenly: just under the rate, then faster until refused.
 
     A bucket is empty at each refusal, so the calls accepted between two refusals measure its rate.
     It also keeps what is not used, so going too slowly for a while costs nothing.
@@ -154,15 +158,15 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
 
     rate: float
     depth: int
-    """The most that the API is thought to save up."""
+    """The estimated size of the bucket, in calls."""
     marks: list[tuple[float, int]]
-    """The latest closures: when, and how many calls had been accepted by then."""
+    """The latest throttled periods: when, and how many calls had been accepted by then."""
     proven: bool = False
     """The rate has been measured over enough calls to be believed."""
     falls: int = 0
     """Measurements that lowered the rate, less those since that did not."""
     sent: int = 0
-    """Calls since the last closure."""
+    """Calls since the last throttled period."""
     horizon: float = 4.0
     """The calls after which the pace has risen by a tenth of the rate."""
     next_at: float = 0.0
@@ -210,7 +214,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         self.next_at = max(self.next_at, now) + calls * interval_s
 
     def accept(self, seen: Observation, usual_latency_s: float) -> None:
-        """Where nothing is saved up, a call that was held up on its way has to hold up the next."""
+        """Delays the next call after a late one, since a shallow bucket refuses close pairs."""
         if self.shallow:
             interval_s = 1 / self.pace
             late_s = min(interval_s / 2, max(0.0, seen.latency_s - 1.2 * usual_latency_s))
@@ -219,12 +223,12 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     def remeasure(
         self, throttled: ThrottledPeriod, accepted: int, pause_s: float, latency_s: float
     ) -> None:
-        """`pause_s` is the time from the last call accepted before the closure to the next."""
+        """Updates the rate after a throttled period, in which no call passed for `pause_s`."""
         self.marks = [*self.marks[-3:], (throttled.refused_at, accepted)]
         early = self.rate and self.sent < 0.45 * self.horizon
         estimates = [self._measure(self.marks[0]), self._measure(self.marks[-2]), 0.8 * self.rate]
         # A shallow bucket overflows, and then the measure reads low. But of any last `calls`
-        # before the closure, all except the bucket's depth were refilled as they went.
+        # before the refusal, all except the bucket's depth were refilled as they went.
         for calls in (2 * self.depth, 4 * self.depth, 16 * self.depth):
             if calls <= self.sent and not early:
                 refilled = 1 - (self.depth - 1) / calls
@@ -235,7 +239,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         self.rate = max(estimates)
         evidence = accepted - self.marks[0][1]
         self.proven |= evidence >= CALLS_PER_RATE_TEST
-        # Test less often where the news comes late, or the pause loses more than is saved up.
+        # Test less often where replies are slow, or a pause wastes more than the bucket holds.
         lost = self.rate * pause_s - self.depth if throttled.stated else 0.0
         self.horizon = max(
             min(CALLS_PER_RATE_TEST, 3 + evidence), 3 * self.rate * latency_s, 5 * lost
@@ -258,7 +262,7 @@ CALLS_PER_CAP_TEST = 50
 
 
 class LearnedCap(Struct, tag="cap", omit_defaults=True):
-    """Keeps to the cap, and now and then tries one call more."""
+    """An API that limits the calls in flight. Now and then one call more is tried."""
 
     cap: int
     test_in: int = CALLS_PER_CAP_TEST
@@ -266,7 +270,7 @@ class LearnedCap(Struct, tag="cap", omit_defaults=True):
     passed: int = 0
     """Calls accepted above the cap in this try."""
     sound: int = 0
-    """Calls accepted since the cap was last lowered. A cap that fails at once was never one."""
+    """Calls accepted since the cap was last lowered. If it fails after few, it is no cap."""
     failed_at: float = 0.0
 
     def __str__(self) -> str:
@@ -280,13 +284,13 @@ class LearnedCap(Struct, tag="cap", omit_defaults=True):
         if self.test_in:
             self.test_in -= 1
         elif seen.permit.in_flight > self.cap:
-            # Replies in transit make a crowd look larger than the API finds it, so ask for several.
+            # The API sees fewer in flight than we do, as some replies are in transit. Need several.
             self.passed += 1
             if self.passed >= max(4, self.cap):
                 self.cap, self.passed = self.cap + 1, 0
 
     def explains(self, seen: Observation) -> bool:
-        """Take in a refusal. Return whether it only says that the cap is one too high."""
+        """Records a refusal. Returns whether it only says that the cap is one too high."""
         if seen.sent_at <= self.failed_at:
             return True
         if self.test_in or seen.permit.in_flight < self.cap:

@@ -84,7 +84,7 @@ class SpendHistory(Struct, omit_defaults=True):
                 del rows[index]
 
     def write_off(self, permit: Permit, now: float) -> None:
-        """Moves a wary permit's call to now, by when it has left if it ever will."""
+        """Books an abandoned wary call at about now, the latest that it can have been sent."""
         self.refund(permit)
         self.add(min(now + LONGEST_TRANSIT_S, _booked_at(permit)), demand_of(permit))
 

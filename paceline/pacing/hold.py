@@ -1,8 +1,10 @@
 """A circuit breaker: stops a lane whose account or API is broken, and probes until it works.
 
-A run of failures only raises the suspicion. The probes test it with jobs from elsewhere in the
-line (`witnesses.py`), and the first goes at once, so a block of bad jobs costs the lane about one
-round trip.
+The stop is called a hold. It begins with an account error, with faults of several jobs in a row, or
+with many refusals alike. Here a refusal is a permanent failure, such as a 400.
+
+A block of bad jobs looks the same as a broken lane at first. So the probes use jobs from elsewhere
+in the line (`witnesses.py`), and the first goes at once: a false alarm costs about one round trip.
 """
 
 from typing import Final, Literal
@@ -19,19 +21,22 @@ HoldKind = Literal["outage", "credentials", "credit", "refusals"]
 
 SLOWEST_PROBE_S: Final = 30.0
 FAULTS_IF_NEW, FAULTS = 3, 5
-"""Jobs whose first attempts must fail in a row to suggest an outage."""
+"""How many jobs must fail their first attempts in a row to suggest an outage. The lower number is
+for a lane that has never worked."""
 GRACE_S: Final = 3.0
-"""The longest that faults must go on to be an outage."""
+"""The longest that a lane waits, after faults begin, for a success that would rule out an outage.
+"""
 BRIEF_S, FLAKY_FOR_S = 2.0, 600.0
-"""An outage this brief shows a flaky API, which is remembered for so long."""
+"""An outage shorter than `BRIEF_S` is a false alarm, which is remembered for `FLAKY_FOR_S`."""
 REFUSALS, MOST_REFUSED = 20, 40
-"""Jobs that must be refused alike to stop a lane, and the most that die while it stops."""
+"""`REFUSALS` alike stop a lane. Calls in flight may add more, but at most `MOST_REFUSED` jobs die.
+"""
 QUICK_PROBES: Final = 8
 """After refusals, this many probes go with no wait. The hold is shown once they have all failed."""
 PROOF: Final = 3
 """Failed probes after which an outage is taken as proven."""
 COSTLY_PROBES: Final = 6
-"""The most probes where each one that fails leaves a job for a person to decide."""
+"""The most probes to send when each failure leaves a job for a person to decide."""
 FEW_JOBS: Final = 50
 """A line this short may consist of bad jobs alone."""
 
@@ -44,6 +49,8 @@ _REASONS: Final[dict[HoldKind, str]] = {
 
 
 class Hold(Struct, frozen=True):
+    """Why a lane is stopped, and since when."""
+
     kind: HoldKind
     reason: str
     since: float
@@ -51,18 +58,18 @@ class Hold(Struct, frozen=True):
     """No more probes are sent, since each might take effect unseen."""
 
     def probe_gap_s(self, now: float) -> float:
-        """An outage is probed more often at first, since it may be only a few bad jobs."""
+        """The wait before the next probe. It grows with the hold's age, slower in an outage."""
         age_s = now - self.since
         return min(SLOWEST_PROBE_S, max(0.25, age_s / 2) if self.kind == "outage" else age_s + 1)
 
 
 class Refusals(Struct, omit_defaults=True):
-    """The definite refusals, all alike, that one target has got since it last succeeded."""
+    """The refusals with one cause that one target has got since it last succeeded."""
 
     target: str = ""
     cause: str = ""
     serials: list[int] = []
-    """Of their permits. A slow success clears only the refusals that were sent before it."""
+    """Their permits' serials, so that a slow success clears only the refusals sent before it."""
     stop_at: int = REFUSALS
 
     def add(self, seen: Observation) -> None:
@@ -78,15 +85,17 @@ class Refusals(Struct, omit_defaults=True):
 
 
 class Breaker(Struct, omit_defaults=True):
+    """Watches a lane's calls, and begins and ends its holds."""
+
     hold: Hold | None = None
     probe_at: float = 0.0
     probes: Witnesses = field(default_factory=Witnesses)
     backlog: Backlog | None = None
-    """As last seen by a probe of the stopped lane."""
+    """The state of the line when the last probe was chosen."""
     succeeded_at: float = 0.0
     """When the latest call that succeeded was sent."""
     worked_at: float = 0.0
-    """When the latest call that got a sound reply was sent."""
+    """When the latest call that showed the API to be up was sent. It need not have succeeded."""
     failing: list[int] = []
     """Jobs whose first attempts have failed since then."""
     failing_since: float = 0.0
@@ -105,7 +114,7 @@ class Breaker(Struct, omit_defaults=True):
     held_until: float = 0.0
     """When the API last came back."""
     blocked_until: float = 0.0
-    """The same, counting only a broken account that several probes had proven."""
+    """When the lane last recovered from an account error that `PROOF` probes had confirmed."""
 
     @property
     def shown(self) -> Hold | None:
@@ -120,6 +129,7 @@ class Breaker(Struct, omit_defaults=True):
         return bool(self.backlog and not self.backlog.untried and self.backlog.waiting <= FEW_JOBS)
 
     def opens_at(self, calls: int) -> float:
+        """A held lane lets one probe start at a time, at `probe_at`."""
         if self.hold is None:
             return 0.0
         return self.probe_at if calls == 1 and not self.hold.needs_resume else ON_REPLY
@@ -128,6 +138,7 @@ class Breaker(Struct, omit_defaults=True):
         return self.probes.position(retries=not (self.by_refusals or self.costly))
 
     def spend(self, now: float) -> None:
+        """Schedules the next probe, as a call starts."""
         if not (hold := self.hold):
             return
         backlog = self.backlog
@@ -135,7 +146,7 @@ class Breaker(Struct, omit_defaults=True):
         if self.costly:
             gap_s = 2.0**self.probes.failed
         elif self.crashing and backlog and backlog.untried and backlog.waiting <= FEW_JOBS:
-            # Every job is tried within the wait, so that bad ones can then be told from an outage.
+            # Try every job within NO_WITNESS_WAIT_S, so that bad jobs can be told from an outage.
             gap_s = min(gap_s, NO_WITNESS_WAIT_S / FEW_JOBS)
         self.probe_at = now + gap_s
         refused = len(self.refusals.serials) + (backlog.waiting if backlog else MOST_REFUSED)
@@ -145,11 +156,12 @@ class Breaker(Struct, omit_defaults=True):
             self.refusals.stop_at = refused + 1
 
     def refund(self, permit: Permit) -> None:
+        """Lets another probe go at once, if this permit was for a probe that showed nothing."""
         if self.hold and permit.at >= self.hold.since:
             self.probe_at = permit.at
 
     def observe(self, seen: Observation, latency_s: float) -> bool:
-        """Takes in a call that its job is not blamed for. Returns whether the lane is at fault."""
+        """Records a call that its job is not blamed for. Returns whether the lane is at fault."""
         reply = seen.reply
         if reply.blocked:
             self._note_failure(seen)
@@ -163,11 +175,11 @@ class Breaker(Struct, omit_defaults=True):
         if reply.outcome is not Outcome.THROTTLED:
             self.refusals.accept(seen)
             self.succeeded_at, self.backlog = max(self.succeeded_at, seen.sent_at), None
-        self._note_sound_reply(seen)
+        self._note_api_up(seen)
         return False
 
     def release_to_jobs(self, now: float) -> bool:
-        """Ends a hold that the few jobs left could explain by their payloads alone."""
+        """Ends a long outage if so few jobs are left that their payloads could be its cause."""
         hold = self.hold
         if hold and hold.kind == "outage" and self.alone and now >= hold.since + NO_WITNESS_WAIT_S:
             self._lift()
@@ -189,7 +201,8 @@ class Breaker(Struct, omit_defaults=True):
             return True
         if not self._enough_faults(seen):
             return False
-        # Faults come back sooner than successes, and a limiter's 503s come in runs too.
+        # Wait for successes in flight, which are slower than faults. 503s get the full wait,
+        # since a rate limiter also sends several in a row.
         grace_s = GRACE_S if seen.reply.overloaded else min(GRACE_S, 1.5 * latency_s)
         if self.costly or seen.answered_at >= self.failing_since + grace_s:
             self._trip("outage", seen)
@@ -197,14 +210,14 @@ class Breaker(Struct, omit_defaults=True):
 
     def _note_refusal(self, seen: Observation) -> bool:
         if self.hold and not self.by_refusals:
-            self._note_sound_reply(seen)  # The API is up, and has let the call in.
+            self._note_api_up(seen)  # The API is up, and has let the call in.
         self.refusals.add(seen)
         refused = len(self.refusals.serials)
         if self.hold and self.by_refusals:
             probing = seen.permit.at >= self.hold.since
             self._note_failure(seen)
             return probing or refused > MOST_REFUSED
-        self._note_sound_reply(seen)
+        self._note_api_up(seen)
         if refused >= self.refusals.stop_at and not self.hold:
             self._note_failure(seen)
             self._trip("credentials" if seen.status == 403 else "refusals", seen)
@@ -224,7 +237,8 @@ class Breaker(Struct, omit_defaults=True):
         elif self.by_refusals and self.probes.failed < QUICK_PROBES:
             self.probe_at = seen.answered_at
 
-    def _note_sound_reply(self, seen: Observation) -> None:
+    def _note_api_up(self, seen: Observation) -> None:
+        """Records a reply that shows the API to be up, and ends the hold that it disproves."""
         hold = self.hold
         if hold and hold.kind != "outage":
             # Limiters often answer before credentials are checked, so a throttle proves nothing.

@@ -1,4 +1,9 @@
-"""Learns a limit from refusals that no reported quota explains."""
+"""Learns a limit from throttles that no reported quota explains.
+
+A throttle stops the lane until a probe is accepted. The burst before and the length of the stop
+give an estimate of the limit (`diagnosis.py`, `estimates.py`), which then paces the lane. In this
+module and those, a refusal is a throttle or a 503.
+"""
 
 from copy import deepcopy
 
@@ -22,22 +27,22 @@ from paceline.pacing.timeline import Timeline
 STREAK = 3
 """Refusals in a row that show a limiter, where one might be an accident."""
 LONGEST_BLIP_S = 3.0
-"""A closure that lasted longer is no sign of noise, even if the first probe ended it."""
+"""A longer throttled period is never taken for noise, even if the first probe ended it."""
 STALE_S = 600.0
 """A lane that was idle for this long, and for three times its longest wait, starts afresh."""
 MEMORY_S = 120.0
-"""How long a lone closure is remembered, waiting for a second to compare it with."""
+"""How long a single throttled period is remembered, to compare it with a second."""
 
 
 class Prior(Struct, array_like=True):
-    """What was believed before the latest closure."""
+    """What was known before the latest throttled period, so that `retract` can go back to it."""
 
     estimate: Estimate | None
     last_throttle: LastThrottle | None
 
 
 class Learned(Struct, omit_defaults=True):
-    """A refusal closes the lane until a probe is accepted. The closure's shape gives a belief."""
+    """A lane's estimate of an unstated limit, and the evidence for the next estimate."""
 
     estimate: Estimate | None = field(default=None, name="belief")
     throttled_period: ThrottledPeriod | None = field(default=None, name="closure")
@@ -47,13 +52,13 @@ class Learned(Struct, omit_defaults=True):
     """When recent calls reached the API."""
     accepted: int = 0
     epoch: float = 0.0
-    """When a second, longer limit would last have opened."""
+    """When a second, longer limit would last have opened. Probes for it are timed from here."""
     settled_serial: int = 0
-    """Refusals of permits up to this one belong to a closure that is over."""
+    """Refusals of permits up to this one belong to a throttled period that is over."""
     streak: int = 0
     noise: Noise = field(default_factory=Noise)
     false_alarms: int = 0
-    """Beliefs dropped because slowing down did not help. Each makes the lane harder to alarm."""
+    """Estimates dropped because slowing down did not help. Each raises the streak needed."""
     overloads: bool = False
     """The refusals are 503s."""
     depth: int = 1
@@ -74,7 +79,7 @@ class Learned(Struct, omit_defaults=True):
         return self.noise.trial.opens_at(calls, now) if self.noise.trial else 0.0
 
     def wake(self, idle_s: float, now: float) -> bool:
-        """Before a call, drop what idleness has made stale. Return whether to ramp up anew."""
+        """Before a call, drop what idleness has made stale. Returns whether to ramp up anew."""
         throttled, estimate = self.throttled_period, self.estimate
         if (
             throttled
@@ -118,6 +123,7 @@ class Learned(Struct, omit_defaults=True):
             self.throttled_period.probe_at = 0.0
 
     def room_for(self, permit: Permit) -> Room:
+        """How much the estimate had to spare for a call. With "plenty", a throttle is suspect."""
         if self.throttled_period:
             return "none"
         if isinstance(self.estimate, LearnedWindow):
@@ -127,7 +133,7 @@ class Learned(Struct, omit_defaults=True):
         return "little" if self.estimate or proven_throttle else "plenty"
 
     def retract(self) -> bool:
-        """Forgets the last closure, whose refusals have turned out to be their jobs' own."""
+        """Forgets the last throttled period, whose refusals proved to be their jobs' own."""
         if not self.prior:
             return False
         self.estimate, self.last_throttle, self.prior = (
@@ -138,15 +144,15 @@ class Learned(Struct, omit_defaults=True):
         return True
 
     def drop_throttled_period(self) -> None:
-        """The closure says nothing of a limit."""
+        """Ends the throttled period without learning from it."""
         self.throttled_period, self.burst, self.last_throttle = None, Burst(), None
 
     def accept(self, seen: Observation, latency_s: float) -> bool:
-        """Take in an accepted call. Return whether the lane should ramp up anew."""
+        """Records an accepted call. Returns whether the lane should ramp up anew."""
         self.streak = 0
         self.noise.accept(seen)
         if "throttle" in seen.strikes:
-            self.prior = None  # A refused job has passed, so the closure was the lane's.
+            self.prior = None  # A refused job has passed, so the limit was the lane's.
         throttled, ramp_anew = self.throttled_period, False
         if throttled is None:
             self._test_estimate(seen, latency_s)
@@ -172,7 +178,7 @@ class Learned(Struct, omit_defaults=True):
     def refuse(
         self, seen: Observation, wait_s: float | None, last_serial: int, guarded: bool
     ) -> bool:
-        """Take in a refusal or a 503. Return whether it is taken as a limiter's.
+        """Records a refusal or a 503. Returns whether it is taken as a limiter's.
 
         `guarded` says that a known limit had room for the call.
         """
@@ -208,7 +214,7 @@ class Learned(Struct, omit_defaults=True):
 
     @property
     def _settled(self) -> LearnedWindow | None:
-        """The believed window, if it has held for a whole cycle."""
+        """The estimated window, if it has held for a whole cycle."""
         estimate = self.estimate
         if isinstance(estimate, LearnedWindow) and estimate.cycles and not estimate.doubted:
             return estimate
@@ -218,7 +224,7 @@ class Learned(Struct, omit_defaults=True):
         self.estimate = self.last_throttle = None
 
     def _alarmed(self, seen: Observation, stated: bool, guarded: bool) -> bool:
-        """A lone refusal closes the lane only if nothing that is known speaks against a limit."""
+        """Whether to stop the lane. One refusal is enough, unless a known limit had room."""
         estimate = self.estimate
         if estimate and (self.overloads or not seen.reply.overloaded):
             had_room = isinstance(estimate, LearnedWindow) and self.burst.accepted < estimate.limit
@@ -254,6 +260,7 @@ class Learned(Struct, omit_defaults=True):
         return probe_unknown_at(throttled, self.burst, now)
 
     def _reopen(self, throttled: ThrottledPeriod, probe: Observation, latency_s: float) -> None:
+        """Ends a throttled period, and picks what explains it: noise, window, cap or rate."""
         estimate, last_throttle, burst = self.estimate, self.last_throttle, self.burst
         self.throttled_period, self.burst, self.settled_serial = None, Burst(), probe.permit.serial
         self.last_throttle = LastThrottle(
@@ -294,7 +301,7 @@ class Learned(Struct, omit_defaults=True):
             return
         pause_s = probe.sent_at - burst.last_at
         if not isinstance(estimate, LearnedRate):
-            # What passed for a window gave nothing back for a while, so a measure would read low.
+            # The lane paused for a window that was none, so the measured rate would be too low.
             guess = 1 / max(1e-3, pause_s) if isinstance(estimate, LearnedWindow) else 0.0
             marks = [(last_throttle.refused_at, last_throttle.accepted)]
             self.estimate = estimate = LearnedRate(guess, self.depth, marks)
@@ -309,7 +316,7 @@ class Learned(Struct, omit_defaults=True):
     def _keep_window(
         self, window: LearnedWindow, burst: Burst, throttled: ThrottledPeriod, reopened_at: float
     ) -> bool:
-        """Fit a closure to a window that has held before. Return False if it does not fit."""
+        """Adjusts a settled window to a throttled period. False if it cannot explain it."""
         full = burst.accepted >= window.limit
         if throttled.length_s > window.period_s * (0.5 if full else 1):
             self.epoch = reopened_at  # A second, longer limit, which is waited out each time.

@@ -55,7 +55,7 @@ class Ledger(Struct, omit_defaults=True):
 
     @property
     def wary(self) -> bool:
-        """Before any reply, only the first call is doubted: the API may take minutes."""
+        """Whether new permits are wary (see `ArrivalMode`). Before any reply, only the first is."""
         return self.arrival_mode.is_quick if self.arrival_mode.timed else not self.history.rows
 
     def room(self, policy: Policy, in_flight: int, now: float) -> int:

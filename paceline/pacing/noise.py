@@ -1,4 +1,7 @@
-"""Tells refusals that come at any pace from those of a limit."""
+"""Tells noise from a limit. Noise is refusals that hit a share of calls at any pace.
+
+Slowing down for noise gains nothing, so a lane that suspects it runs a `NoiseTrial`.
+"""
 
 import math
 
@@ -18,7 +21,7 @@ FADING = 0.97
 
 
 class SlowCheck(Struct, array_like=True):
-    """A spell at half speed, which passes if refusals go on."""
+    """Some calls at half speed. If refusals go on, they are noise."""
 
     first_serial: int
     gap_s: float
@@ -28,15 +31,15 @@ class SlowCheck(Struct, array_like=True):
 
 
 class NoiseTrial(Struct, omit_defaults=True):
-    """Ignores refusals while the ramp climbs. A limit then refuses an ever larger share."""
+    """Ignores refusals while the lane speeds up. A real limit then refuses an ever larger share."""
 
     share: float
-    """Of calls that are refused whatever the pace, as far as is known."""
+    """The estimated share of calls that are refused at any pace."""
     patience: float
     excess: float = 0.0
     """Refusals beyond that share and its margin, lately."""
     least_in_flight: int = field(default=0, name="least_crowd")
-    """The smallest crowd among those."""
+    """The fewest calls in flight among those refusals."""
     calls: int = 0
     refusals: int = 0
     check_after: int = FIRST_CHECK
@@ -98,15 +101,15 @@ class NoiseTrial(Struct, omit_defaults=True):
 
 
 class Noise(Struct, omit_defaults=True):
-    """Starts a trial after a lane's first brief closure, and again whenever they keep coming."""
+    """Starts a trial after a lane's first brief throttled period, and again if more keep coming."""
 
     trial: NoiseTrial | None = None
     trials: int = 0
     doubt: float = 0.0
-    """Closures that came too soon after one another for a limit's."""
+    """Counts throttled periods that came too close together for a limit to explain."""
     calls: float = 0.0
     refusals: float = 0.0
-    """With `calls`, a fading sum."""
+    """With `calls`, a sum in which older calls weigh less."""
 
     def accept(self, seen: Observation) -> None:
         if self.trial:
@@ -122,7 +125,7 @@ class Noise(Struct, omit_defaults=True):
         self.refusals = FADING * self.refusals + refused
 
     def starts_trial(self, burst_size: int, *, at_once: bool) -> bool:
-        """Take in a closure that a probe or two ended. Return whether a trial begins."""
+        """Records a throttled period that a probe or two ended. Returns whether a trial begins."""
         self.doubt += 2 if burst_size <= 2 and self.trials else 1
         if self.doubt < 2 + 2 ** min(8, self.trials) and (self.trials or not at_once):
             return False

@@ -1,4 +1,8 @@
-"""The one object through which a lane is paced."""
+"""`Pace`, the one object through which a lane is paced.
+
+A caller asks `forecast` which jobs may start, takes their permits with `spend`, and ends each
+permit with `observe`, `abandon` or `refund`.
+"""
 
 import math
 from bisect import bisect_right
@@ -23,7 +27,7 @@ from paceline.replies.reply import Outcome, Reply
 LONGEST_503_WINDOW_S = 65.0
 """503s that go on for longer are remembered as an outage, and not as a limit."""
 CLUMP_S = 0.01
-"""The shortest wait worth waking for after a grant."""
+"""The least time between two grants, so that a fast lane does not wake for every single call."""
 
 
 class Pace(Struct, omit_defaults=True):
@@ -47,7 +51,7 @@ class Pace(Struct, omit_defaults=True):
         return self.breaker.shown
 
     def outage_at(self, now: float) -> float:
-        """The latest time at which the lane was held, or closed by 503s. 0 if never."""
+        """The latest time at which the lane was held, or stopped by 503s. 0 if never."""
         learned = self.learned
         if self.hold or (learned.overloads and learned.throttled_period):
             return now
@@ -70,10 +74,10 @@ class Pace(Struct, omit_defaults=True):
         self.learned.probe_now()
 
     def probe_position(self) -> float | None:
-        """Where in the line the next calls should come from, if not from its front.
+        """Where in the line the next calls should come from: 0 to 1, or None for the usual order.
 
-        A share of the line's length, at which to look for a job that has never failed or,
-        if there is none, for one that has not been blamed.
+        The caller looks there for a job that has never failed or, if there is none, for one that
+        has not been blamed.
         """
         if self.breaker.hold:
             return self.breaker.probe_position()
@@ -85,7 +89,7 @@ class Pace(Struct, omit_defaults=True):
         return None
 
     def note_backlog(self, backlog: Backlog) -> None:
-        """Takes in what the search for an untried job has found."""
+        """Records what the search at `probe_position` found."""
         self.breaker.backlog = backlog
 
     def room(self, policy: Policy, in_flight: int, now: float) -> int:
@@ -116,9 +120,9 @@ class Pace(Struct, omit_defaults=True):
     def spend(
         self, policy: Policy, costs: Sequence[Cost], in_flight: int, now: float, wary: bool = True
     ) -> list[Permit]:
-        """Take a permit for each of the calls that `forecast` allowed.
+        """Takes a permit for each of the calls that `forecast` allowed.
 
-        `wary` is that of any other ledger in which the permits will be booked.
+        If the permits will also be booked in another ledger, pass that ledger's `wary`.
         """
         if not costs:
             return []
@@ -181,7 +185,7 @@ class Pace(Struct, omit_defaults=True):
             self.learned.accept(seen, self.ramp.latency_s)
 
     def _learn(self, policy: Policy, seen: Observation, wait_s: float | None) -> bool:
-        """Takes in a call that may say something about the lane. Returns whether it is at fault."""
+        """Passes a call that its job is not blamed for to each part. True if the lane failed."""
         reply = seen.reply
         explained = self.reported.observe(seen, self.serial - seen.permit.serial, policy.reserve)
         self._track_throttles(seen)
@@ -218,7 +222,7 @@ class Pace(Struct, omit_defaults=True):
             self.throttled_serial = 0
 
     def abandon(self, policy: Policy, permit: Permit, now: float) -> None:
-        """Give up on hearing of a call. It may have been made, so its cost stays spent."""
+        """Gives up on a call's outcome. The call may have been made, so its cost stays spent."""
         self.ledger.abandon(policy, permit, now)
         self.reported.release(permit)
 
@@ -230,7 +234,7 @@ class Pace(Struct, omit_defaults=True):
         self.learned.refund(permit)
 
     def describe(self, policy: Policy, now: float) -> str:
-        """What is believed about the limit and why, such as "50 per 4 s, learned from 429s"."""
+        """What is known about the limit and how, such as "50 per 4 s, learned from 429s"."""
         known = [f"{limit}, configured" for limit in policy.limits]
         known += self.reported.describe()
         if self.learned.estimate:
@@ -269,6 +273,7 @@ class Pace(Struct, omit_defaults=True):
         return max(*known, self.paused_until - now) + latency_s if known else None
 
     def _is_throttling(self, overload: Observation, wait_s: float | None) -> bool:
+        """Records a 503. Returns whether it is taken to come from a rate limiter."""
         known_limiter = self.learned.overloads and bool(
             self.learned.estimate or self.learned.last_throttle
         )

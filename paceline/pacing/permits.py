@@ -1,4 +1,4 @@
-"""What passes between a controller and the code that makes the calls."""
+"""The values that pass between a `Pace` and the code that makes the calls."""
 
 import math
 from bisect import bisect_right
@@ -12,11 +12,11 @@ from paceline.pacing.policy import ONE_CALL, Cost
 from paceline.replies.reply import Reply
 
 ON_REPLY = math.inf
-"""The opening time of a gate that no wait will open, only a reply. Never stored."""
+"""What `opens_at` returns when waiting will not help, and only a reply can. Never stored."""
 
 
 class Permit(Struct, frozen=True, array_like=True):
-    """Leave to make one call. It travels with the call and comes back in its `Observation`."""
+    """The right to make one call. It travels with the call and comes back in its `Observation`."""
 
     at: float
     cost: Cost = ONE_CALL
@@ -27,7 +27,8 @@ class Permit(Struct, frozen=True, array_like=True):
     tokens_so_far: float = 0.0
     """The estimated tokens of all the lane's permits, up to and including this one."""
     wary: bool = False
-    """The API is usually quick, so until it answers, the call may not have reached it."""
+    """Limits assume the latest possible arrival for this call until it is answered. Set for APIs
+    that are usually quick; see `window.ArrivalMode`."""
 
 
 class Strike(Struct, frozen=True, array_like=True):
@@ -36,7 +37,7 @@ class Strike(Struct, frozen=True, array_like=True):
     serial: int
     """The permit of the first call that failed this way."""
     last_serial: int
-    """The lane's latest permit when the job last failed. Later calls were sent knowing of it."""
+    """The lane's latest permit when the job last failed. A higher serial was sent after that."""
     at: float
     """When it first failed this way."""
     repeats: int = 0
@@ -45,18 +46,19 @@ class Strike(Struct, frozen=True, array_like=True):
 
 
 Strikes = dict[str, Strike]
+"""A job's strikes, by `blame.failure_kind`."""
 
 Room = Literal["none", "little", "plenty"]
-"""What the lane believed its limit had to spare for a call."""
+"""How much the learned limit had to spare for a call."""
 
 
 class Backlog(Struct, frozen=True, array_like=True):
-    """The line from which a probe is taken."""
+    """What the store found when it searched the line for a witness."""
 
     waiting: int = 0
-    """Less the jobs that are already known to be at fault."""
+    """How many jobs wait, not counting those that are already blamed."""
     untried: bool = True
-    """The probe's job has never failed. If it has, no better witness was left."""
+    """The witness has never failed. False means that no such job was left."""
 
 
 class Observation(Struct, frozen=True):
@@ -72,7 +74,7 @@ class Observation(Struct, frozen=True):
     """False for a network fault."""
     job: int = 0
     faults: int = 0
-    """The job's earlier faults, excused or not. Throttles are not faults."""
+    """The job's earlier faults, even those blamed on the lane. Throttles are not faults."""
     strikes: Strikes = {}
     target: str = ""
     status: int | None = None
@@ -85,6 +87,8 @@ class Observation(Struct, frozen=True):
 
 
 class Forecast(Struct, frozen=True):
+    """Which waiting jobs may start now, and when the next one could."""
+
     count: int
     """How many of the waiting jobs, from the front, may start now."""
     next_at: float | None = None

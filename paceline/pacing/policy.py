@@ -1,4 +1,4 @@
-"""What a user has said about a quota, and what a job takes from it."""
+"""The limits that a user configures for a quota, and the cost of a job against them."""
 
 import math
 import re
@@ -28,7 +28,7 @@ class Cost(Struct, frozen=True, array_like=True):
 
     @property
     def estimated(self) -> bool:
-        """A cost that the user gives stands for both numbers."""
+        """Whether `tokens` is an estimate. A cost that the user gives sets both fields alike."""
         return self.tokens != self.units
 
 
@@ -88,9 +88,10 @@ class Policy(Struct, frozen=True):
 
 
 def parse_limits(texts: Iterable[str]) -> tuple[Limit, ...]:
-    """Read the limits of one quota.
+    """Reads the limits of one quota.
 
-    Beside a token limit, a plain one counts requests: that is how APIs state the pair.
+    If there is a token limit, a plain limit counts requests, as APIs state the pair. With
+    "500/minute" and "90000 tokens/minute", a job of cost 800 uses 1 of the 500 and 800 tokens.
     """
     return _pair_with_tokens([Limit.parse(text) for text in texts])
 

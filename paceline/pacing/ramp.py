@@ -1,4 +1,4 @@
-"""How many calls a lane dares to have in flight."""
+"""Limits a lane's calls in flight, starting low as TCP's slow start does."""
 
 from msgspec import Struct
 
@@ -14,11 +14,11 @@ PATIENCE_S = 2.0
 
 
 class Ramp(Struct, omit_defaults=True):
-    """Starts at one call and grows with each one accepted.
+    """Starts at one call in flight, and allows more with each call that is accepted.
 
-    The calls in flight when an unknown limit is reached are wasted, so growth is a quarter per
-    round of replies. It is faster where rounds are slow, most of all if the user has said how
-    many calls the API can take, and where a known limit stands guard.
+    Calls in flight when an unknown limit is reached are wasted, so the usual growth is only a
+    quarter per round of replies. It is faster for a slow API, and fastest if the user has set that
+    API's concurrency, or if a known limit will stop the lane in time (`guarded`).
     """
 
     size: float = 1.0
@@ -50,7 +50,7 @@ class Ramp(Struct, omit_defaults=True):
         self.size = max(self.size, round(grown + 4e-4, 3))
 
     def keep_near(self, in_flight: int) -> None:
-        """Shrink slowly while something else sets the pace, to avoid a burst when that lets go."""
+        """Shrinks slowly while a limit sets the pace, to avoid a burst when that limit lifts."""
         self.size = max(self.size * 0.98, min(self.size, 2 * in_flight + 2))
 
     def restart(self) -> None:

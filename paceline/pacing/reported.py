@@ -1,4 +1,4 @@
-"""The quotas that an API reports in its replies."""
+"""Tracks the quotas that an API reports in its replies, with a gauge for each."""
 
 import math
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ class Reported(Struct, omit_defaults=True):
     tokens_in_flight: float = 0.0
     tokens_estimated: float = 0.0
     tokens_used: float = 0.0
-    """With `tokens_estimated`, a fading sum over recent calls."""
+    """With `tokens_estimated`, a sum in which older calls weigh less."""
     too_large: float | None = None
     """The estimate of a call that was refused though it had waited for the whole quota."""
 
@@ -64,7 +64,7 @@ class Reported(Struct, omit_defaults=True):
 
     def spend(self, calls: int, tokens: float, in_flight: int, now: float) -> None:
         self.tokens_so_far += tokens
-        # Starting afresh when nothing is in flight forgives calls that never reported back.
+        # Reset when nothing is in flight, to drop the tokens of calls that never reported back.
         flying = self.tokens_in_flight if in_flight else 0.0
         self.tokens_in_flight = flying + tokens
         for gauge in self.gauges.values():
@@ -90,7 +90,7 @@ class Reported(Struct, omit_defaults=True):
                 gauge.own.refund(permit, amount)
 
     def observe(self, seen: Observation, calls_since: int, reserve: float) -> bool:
-        """Take in a reply. Return whether a quota tracked here is too low for such a call."""
+        """Updates the gauges from a reply. Returns whether one is too low for such a call."""
         permit, reply = seen.permit, seen.reply
         self.release(permit)
         if reply.tokens_used and permit.cost.tokens:

@@ -56,13 +56,13 @@ class ReportedBucket(Struct, tag="bucket", omit_defaults=True):
         now = max(seen.answered_at, self.level_at)
         reported = remaining + self.refill_per_s * (now - seen.sent_at) - spent_since
         level = self.level_by(now)
-        # Bad news is believed at once. Good news may come from a call that overtook others.
+        # A lower level is taken at once. A higher one may come from a call that overtook others.
         weight = 1.0 if reported < level or not spent_since or not self.reported_at else 0.2
         self.level = min(self.limit, level + weight * (reported - level))
         self.level_at, self.reported_at = now, max(self.reported_at, seen.answered_at)
 
     def drain(self) -> None:
-        """A call cost more than was thought, by who knows how much. Wait as if for all of it."""
+        """Empties the copy after a throttle, since a call cost more than estimated."""
         self.level = min(self.level, 0.0)
 
     def _learn_refill(self, quota: Quota, missing: float) -> None:

@@ -48,9 +48,10 @@ class ReportedWindow(Struct, tag="window", omit_defaults=True):
     overdrawn_at: float = 0.0
     """When it last let a call go that the API's account had no room for."""
     credit: float = 0.0
-    """How much of such overdraft was accepted. It may risk as much again."""
+    """How much the API accepted beyond its own account. The lane may risk as much again."""
     misses: int = 0
-    """How often it was refused. A near miss adds a second to the period; others mute it."""
+    """Refusals of calls that only this account allowed. A first near miss adds a second to the
+    period. Any other miss sets the account aside until `muted_until`."""
     missed_at: float = 0.0
     muted_until: float = 0.0
 
@@ -59,7 +60,7 @@ class ReportedWindow(Struct, tag="window", omit_defaults=True):
         return self.own.period_s if self.own else None
 
     def opens_at(self, need: float, in_flight: float, reserve: float, *, single: bool) -> float:
-        """`single` says that the need is one call's."""
+        """When either account has room for `need`. `single` says that it is one call's."""
         kept = reserve * (self.limit or 0.0)
         if need + in_flight <= self.remaining - kept:
             return 0.0
@@ -122,8 +123,8 @@ class ReportedWindow(Struct, tag="window", omit_defaults=True):
         if not (self.own and self.trusted) or self.reported_at < self.shared_until:
             return False
         if (self.own.fastest_s or 0.0) > self.own.period_s / 20:
-            return True  # Caution would cost rounds, which this API has few of per window.
-        # The limit may have changed in a long silence, so then a look goes first.
+            return True  # The API is so slow that a single call first would waste the window.
+        # After a long time without a report the limit may have changed, so one call goes first.
         return overdraft <= self.credit and at < self.reported_at + self.own.period_s / 4
 
     def _supersedes(self, quota: Quota, fresh: bool) -> bool:

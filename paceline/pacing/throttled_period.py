@@ -1,4 +1,4 @@
-"""A stretch of accepted calls, and the stretch of refusals that ends it."""
+"""A burst of accepted calls, the throttled period that ends it, and when to probe during that."""
 
 import math
 from typing import Self
@@ -19,16 +19,16 @@ def arrival(seen: Observation, usual_latency_s: float) -> float:
 
 
 class Burst(Struct, omit_defaults=True):
-    """The calls accepted since the API last reopened, or since a learned window last began."""
+    """The calls accepted since the API last reopened, or since a learned window's cycle began."""
 
     opened_at: float = 0.0
     last_at: float = 0.0
     first_serial: int = 0
     accepted: int = 0
     carried: int = 0
-    """Those of them that came before a closure that may have been noise."""
+    """Those of them that came before a throttled period that may have been noise."""
     above_cap: int = field(default=0, name="crowded")
-    """Accepted calls that had a crowd like the one refused before the run."""
+    """Those sent with more in flight than the last refused call. They speak against a cap."""
     refused: bool = False
 
     def accept(self, permit: Permit, arrived_at: float, refused_in_flight: int | None) -> None:
@@ -37,7 +37,7 @@ class Burst(Struct, omit_defaults=True):
         self.first_serial = self.first_serial or permit.serial
         self.accepted += 1
         if refused_in_flight:
-            # Replies in transit blur a crowd by about a fifth.
+            # Replies in transit blur the count in flight by about a fifth.
             self.above_cap += permit.in_flight >= refused_in_flight + refused_in_flight // 5
 
 
@@ -59,7 +59,7 @@ class ThrottledPeriod(Struct, omit_defaults=True):
     overtaken: int = 0
     """Calls that left after the first refused one, and were accepted."""
     least_in_flight: int = field(default=0, name="least_crowd")
-    """The smallest crowd among refusals that were ignored just before, if any."""
+    """The fewest calls in flight among the refusals that a noise trial ignored, if any."""
     stated: bool = False
     """The API says how long to wait."""
 
@@ -77,11 +77,12 @@ class ThrottledPeriod(Struct, omit_defaults=True):
 
     @property
     def length_s(self) -> float:
+        """How long the API is known to have refused calls."""
         return self.refused_at - self.at
 
     @property
     def may_be_brief(self) -> bool:
-        """The API asked for one second, which may be far less, rounded up."""
+        """Whether the API asked for one second, which may be a far shorter wait rounded up."""
         return self.stated and self.length_s < BRIEF_S
 
     @property
@@ -119,9 +120,9 @@ SMALL_LIMIT = 20
 
 
 def probe_unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> float:
-    """First as for a bucket, and then as for a window."""
+    """When to probe a limit of unknown kind: first as for a bucket, and then as for a window."""
     opened_at = burst.opened_at or throttled.at
-    # The time in which a bucket would have reopened, were the run one second's worth.
+    # The time in which a bucket would have reopened, were the burst one second's worth.
     if throttled.length_s <= min(0.3, 1.2 / max(1, burst.accepted)):
         return probe_bucket_at(throttled, now, FIRST_GAP_S, opened_at)
     if burst.accepted >= SMALL_LIMIT:
@@ -133,7 +134,7 @@ def probe_unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> fl
 def probe_bucket_at(
     throttled: ThrottledPeriod, now: float, first_gap_s: float, origin: float
 ) -> float:
-    """At widening gaps, since a bucket reopens as soon as it has one token."""
+    """When to probe a bucket: at widening gaps, since it reopens as soon as it has one token."""
     gap_s = max(first_gap_s, throttled.length_s)
     if gap_s > max(1.0, 2 * first_gap_s):
         return _on_the_second(throttled, now, origin)
@@ -143,7 +144,7 @@ def probe_bucket_at(
 def probe_window_at(
     throttled: ThrottledPeriod, burst: Burst, now: float, period_s: float, epoch: float
 ) -> float:
-    """Once in case it was a blip, then as the window ends, then as for a longer one."""
+    """When to probe a known window: once soon, then at its end, then as for a longer window."""
     if not throttled.length_s:
         return now + FIRST_GAP_S
     ends_at = (burst.opened_at or throttled.at) + period_s

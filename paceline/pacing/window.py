@@ -52,7 +52,7 @@ class Window(Struct, omit_defaults=True):
         return now + self._longest_transit_s + self._span_s
 
     def spend(self, amount: float, now: float, *, wary: bool = False) -> None:
-        """If `wary`, the call counts as not yet arrived until more is heard of it."""
+        """Books calls at their latest likely arrival or, if `wary`, their latest possible one."""
         self.spent.forget(now - self.period_s)
         self.spent.add(now + self._booked_in_s(wary), amount)
 
@@ -60,7 +60,7 @@ class Window(Struct, omit_defaults=True):
         self.spent.remove(permit.at + self._booked_in_s(wary), amount)
 
     def write_off(self, permit: Permit, amount: float, now: float) -> None:
-        """For a wary permit whose call has left by now, if it ever will."""
+        """Books an abandoned wary call at about now, the latest that it can have been sent."""
         self.refund(permit, amount, wary=True)
         self.spent.add(min(now + self._longest_transit_s, permit.at + UNHEARD_S), amount)
 
@@ -92,10 +92,16 @@ _FEWEST_CALLS, _MOST_CALLS = 40, 2000
 
 
 class ArrivalMode(Struct, omit_defaults=True):
+    """Tracks whether an API is quick enough for its permits to be wary.
+
+    A wary call is booked as if it arrived `UNHEARD_S` after its permit, until its reply shows
+    better. That keeps the limit even when either end stalls, and costs little if replies are quick.
+    """
+
     usual_s: float = 0.0
     timed: int = 0
     slow_rounds: int = 0
-    """With no quick reply between. A round begins with a call that left after a slow reply."""
+    """Rounds of slow replies in a row. A call sent after a slow reply begins a new round."""
     slow_reply_at: float = 0.0
 
     @property

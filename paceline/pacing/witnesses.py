@@ -1,8 +1,8 @@
-"""Chooses the job with which a stopped lane probes its API.
+"""Chooses the witness: the job with which a stopped lane probes its API.
 
-Neighbours in a file share their faults, so the front of the line is a poor witness. Probes use
-untried jobs from all over the line, and every third one retries the job at the front, since some
-APIs fail each job once.
+Neighbouring rows of a file often fail for the same reason, so the front of the line is a poor test.
+Probes use untried jobs from all over the line. Every third one retries the job at the front, since
+some APIs fail each job once.
 """
 
 from typing import Final
@@ -10,6 +10,7 @@ from typing import Final
 from msgspec import Struct
 
 NEXT_UNTRIED: Final = 0.0
+"""The position that asks for the first job in line that has never failed."""
 
 
 class Witnesses(Struct, omit_defaults=True):
@@ -21,7 +22,7 @@ class Witnesses(Struct, omit_defaults=True):
     """The last stop was ended by a job that had failed before."""
 
     def position(self, *, retries: bool) -> float | None:
-        """Where to look for a witness, as a share of the line. None retries the front."""
+        """Where to look for a witness, from 0 (front) to 1 (back). None retries the front job."""
         if retries and self._retrying(self.retry_first):
             return None
         # 1, 1/2, 1/4, 3/4, 1/8…: each step lands in the middle of a stretch not yet sampled.
@@ -29,17 +30,17 @@ class Witnesses(Struct, omit_defaults=True):
         return int(bits[::-1], 2) / 2 ** len(bits) or 1.0
 
     def position_after_throttle(self, *, stated: bool) -> float | None:
-        """Throttles are routine, so these probes keep to the line's order for as long as they can.
+        """Like `position`, but keeps to the line's order at first, since throttles are routine.
 
-        Waiting out a stated `Retry-After` twice for one job's own limit would cost too much, so
-        that job is not the first probe.
+        `stated` says that the API gave a `Retry-After`. Then the first probe is not the throttled
+        job: if the limit is that job's own, the whole lane would wait for it twice.
         """
         if self._retrying(self.retry_first or not stated):
             return None
         return NEXT_UNTRIED if self.failed < 2 else self.position(retries=False)
 
     def note_failure(self, *, sampled: bool) -> None:
-        """`sampled` says that the probe came from somewhere along the line."""
+        """Counts a failed probe. `sampled` says that it came from a position along the line."""
         self.failed += 1
         self.step += sampled
 

@@ -1,4 +1,7 @@
-"""Reading an API's reply: whether the call worked, and what it says about the quota."""
+"""Reads an API's reply: whether the call worked, and what it says about the quota.
+
+Start at `read.py`. See docs/replies.md.
+"""
 
 from paceline.replies.read import MAX_WAIT_S, read_reply
 from paceline.replies.reply import Outcome, Quota, Reply

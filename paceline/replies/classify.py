@@ -1,4 +1,4 @@
-"""Judging a call by the built-in rules: its error codes first, and then its status."""
+"""Classifies a reply by the built-in rules: its error codes first, and then its status."""
 
 import re
 from itertools import islice
@@ -37,7 +37,7 @@ SENT_TO_SIGN_IN = Classification(error_codes.BAD_CREDENTIALS, "redirected to a s
 def classify_page(
     status: int, body: bytes, method: str, expects_json: bool
 ) -> Classification | None:
-    """For a 2xx that is a whole web page. None if that is no sign of trouble."""
+    """Classifies a 2xx that is a web page, such as a sign-in form. None if nothing is amiss."""
     # Azure DevOps sends its sign-in page as a 203. A 201 or 202 is deliberate.
     if status not in (200, 203) or not sign_in.is_page(body):
         return None
@@ -55,6 +55,7 @@ def classify_page(
 def classify_2xx(
     status: int, headers: dict[str, str], document: Any, body: bytes, method: str, sent: RequestBody
 ) -> Classification:
+    """Classifies a 2xx. It is a success unless its body or a gRPC header reports a failure."""
     if (grpc_status := headers.get("grpc-status", "0")) != "0":
         code = error_codes.GRPC_STATUSES.get(grpc_status, "gRPC error")
         return Classification(error_codes.CODES_UNDER_2XX.get(normalize(code), FAIL), code)
@@ -83,7 +84,7 @@ def classify_2xx(
 
 
 def _classify_parts(status: int, document: Any, body: bytes) -> Classification:
-    """A batch is not sent again, which would repeat the parts that worked, unless it has one."""
+    """Fails a batch, since a retry would repeat the parts that worked. One part may be retried."""
     parts = [part for _, part in islice(parts_of(status, document, body), 2)]
     if len(parts) == 1 and status != 207:
         error = read_error_body(parts[0].get("body") or parts[0], b"")
@@ -95,6 +96,7 @@ def _classify_parts(status: int, document: Any, body: bytes) -> Classification:
 
 
 def classify_redirect(status: int, headers: dict[str, str], method: str) -> Classification:
+    """Classifies a 3xx. Redirects are never followed, so none is a success."""
     if sign_in.is_sign_in_url(headers.get("location", "")):
         return SENT_TO_SIGN_IN
     if status in (302, 303) and method in _WRITES:
@@ -116,7 +118,7 @@ def classify_error(
     spent: bool,
     waits: bool,
 ) -> Classification:
-    """`spent` says that a reported quota is used up, and `waits` that there is a Retry-After."""
+    """Classifies a 4xx or 5xx. `spent`: a quota is used up. `waits`: there is a Retry-After."""
     error = read_error_body(document, body)
     if aws_code := as_code(headers.get("x-amzn-errortype", "").partition(":")[0]):
         error.codes.insert(0, aws_code)
@@ -133,7 +135,7 @@ def classify_error(
     if status == 402 and result.meaning == THROTTLED:  # Gemini's has RESOURCE_EXHAUSTED.
         result = Classification(error_codes.NO_CREDIT, result.detail)
 
-    # The API's own advice settles fail or retry, but makes a throttle or a hold no less of one.
+    # The API's advice chooses between fail and retry. It does not override a throttle or a hold.
     advice = headers.get("stripe-should-retry") or headers.get("x-should-retry")
     if advice in ("true", "false") and result.meaning in (FAIL, RETRY):
         result = replace(result, meaning=RETRY if advice == "true" else FAIL)
@@ -175,5 +177,5 @@ def _meaning_of_status(status: int, error: ErrorBody, *, spent: bool, waits: boo
 
 
 def _code_to_show(error: ErrorBody, status: int, sent: RequestBody) -> str | None:
-    """Not a value of the job's, which would make alike refusals look different."""
+    """The first code that is not the job's own data, which would make like failures differ."""
     return next((c for c in error.codes if c != str(status) and not sent.holds(c)), None)

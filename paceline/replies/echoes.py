@@ -17,10 +17,11 @@ class RequestBody:
         self._body = body
 
     def without_echo(self, fields: dict[str, Any]) -> dict[str, Any]:
-        """An object of the reply, less the fields that only repeat what was sent.
+        """Returns an object of the reply without the fields that only repeat what was sent.
 
         An equal value alone is no proof: a job may hold `"success": false` and be refused in the
-        same words. So the object must also be the stored record, with an id or all that was sent.
+        same words. So the object must also look like the stored record: it has an id, or every
+        field that was sent.
         """
         is_record = has_id(fields)
 
@@ -62,7 +63,7 @@ class RequestBody:
 
 
 def _as_text(value: Any) -> str:
-    """So that a CSV's "false" equals the `false` that the API made of it."""
+    """A value as comparable text, so that a CSV's "false" equals the API's `false`."""
     if isinstance(value, dict):
         return f"{{{len(value)}}}"  # Its fields may come back reordered or converted.
     return f"[{len(value)}]" if isinstance(value, list) else str(value).lower()

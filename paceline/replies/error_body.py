@@ -62,6 +62,7 @@ def read_error_body(document: Any, body: bytes) -> ErrorBody:
 
 
 def as_code(value: Any) -> str | None:
+    """Returns the value as an error code, or None if it could be an id, address or secret."""
     if type(value) is int:
         return str(value) if 0 < abs(value) < 1_000_000 else None
     if not isinstance(value, str) or len(value) > _MAX_CHARS:

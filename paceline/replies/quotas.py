@@ -32,6 +32,7 @@ _FIELD_ROLES: dict[str, Role] = {
 
 
 def read_quotas(headers: Headers, clock: ApiClock) -> list[Quota]:
+    """Returns each quota that the headers report, in any vendor's style or the IETF's."""
     state, policy = headers.named.get("ratelimit"), headers.named.get("ratelimit-policy")
     if not (headers.of_quotas or state or policy):
         return []

@@ -44,7 +44,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     """With `limit`, describes the spent quota that resets last, or else the tightest."""
     quotas: tuple[Quota, ...] = ()
     retry_after_s: float | None = None
-    """A refusal's explicit wait, which is binding, as opposed to one inferred from a reset."""
+    """The wait that a refusal states outright. Unlike one inferred from a reset, it is binding."""
     blocked: Literal["credentials", "credit"] | None = None
     """The account is at fault and not the job, so other jobs would fail alike."""
     overloaded: bool = False

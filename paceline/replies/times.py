@@ -27,7 +27,7 @@ class Time(Struct, frozen=True):
 
 
 class ApiClock(Struct, frozen=True):
-    """The API's time at the reply. Its Date header beats our clock, which may disagree."""
+    """The API's time at the reply: its Date header if it sent one, since our clock may differ."""
 
     now: float
     date_header: str | None

@@ -1,4 +1,4 @@
-"""Which overdue instants still run."""
+"""Chooses which overdue instants still run after downtime."""
 
 import math
 from bisect import bisect_left
@@ -18,12 +18,16 @@ MAX_COUNTED: Final = 1000
 class Overdue(Struct, frozen=True):
     run: tuple[int, ...]
     skipped: int
-    """The earliest ones. Past MAX_COUNTED, there may be more than this."""
+    """How many of the earliest instants do not run. Counting stops soon after MAX_COUNTED."""
     last: int
 
 
 def overdue(rule: Rule, first: int, now: float, policy: str, grace_s: float) -> Overdue:
-    """Sorts the instants from `first`, which is one, up to now."""
+    """Splits the instants from `first` up to now into those that run and those that are skipped.
+
+    `policy` is the schedule's `missed`: "all" runs the latest MAX_CATCH_UP, "once" runs the latest,
+    and "skip" runs the latest only if it is within `grace_s`.
+    """
     stalled = now - first <= min(STALL_S, grace_s)
     wanted = MAX_CATCH_UP if stalled or policy == "all" else 1
     find = _latest.__wrapped__ if isinstance(rule, Own) else _latest

@@ -9,7 +9,7 @@ from msgspec import Meta, Raw, Struct, field
 
 from paceline.base.durations import format_duration
 from paceline.base.errors import ConfigError, InputError
-from paceline.base.names import NAME
+from paceline.base.names import NAME, not_a_name
 from paceline.base.tables import Duration, Flag, Invalid, Seconds, Text, Texts, read_table
 from paceline.config.targets import Target
 from paceline.jobs import payloads
@@ -67,6 +67,7 @@ class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def is_window(self) -> bool:
+        """Whether the timing names spans of time in which the job repeats after each `gap`."""
         return self.year_first is not None and self.gap is not None
 
     @property
@@ -80,7 +81,7 @@ class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def zone(self) -> str:
-        """A `CRON_TZ=` prefix wins over `timezone`."""
+        """The time zone that applies. A `CRON_TZ=` prefix wins over `timezone`."""
         rule = self.rule
         return rule.zone if isinstance(rule, Calendar) else self.timezone
 
@@ -95,7 +96,7 @@ class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
             raise InputError(f"the schedule {self.name!r} would never fire: {self.explain()}")
 
     def to_table(self) -> dict[str, Any]:
-        """What `read_schedule` reads back."""
+        """Returns the table that `read_schedule` would read as this schedule."""
         if self.own is not None:
             raise ConfigError(
                 f"the schedule {self.name!r} is timed by an object, which cannot leave its"
@@ -114,7 +115,7 @@ class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return _encode(plain).decode()
 
     def job(self, target: Target, id: str, due: str | None = None) -> NewJob:
-        """Raises InputError if the payload does not fit the target."""
+        """Builds a run's job. Raises InputError if the payload does not fit the target."""
         return prepare(self.submission(id, due), target, self.payload)
 
     def submission(self, id: str, due: str | None) -> Submission:
@@ -150,12 +151,10 @@ def read_schedules(
 def read_schedule(
     name: str, table: Mapping[str, Any], timezone: str, own: OwnTiming | None = None
 ) -> Schedule:
-    """`timezone` applies unless the table has its own."""
+    """Reads and checks one schedule. `timezone` applies unless the table has its own."""
     where = f"schedules.{name}"
     if not NAME.fullmatch(name):
-        raise ConfigError(
-            f"schedules: expected a name of letters, digits, '-', '_' and '.', found {name!r}"
-        )
+        raise ConfigError(f"schedules: {not_a_name(name)}")
     table = {"timezone": timezone, **table}
     key = "payload"
     try:
@@ -189,7 +188,7 @@ def task_schedule(name: str, when: When | Mapping[str, Any], timezone: str) -> S
 
 
 def timing_table(when: When | Mapping[str, Any]) -> tuple[dict[str, Any], OwnTiming | None]:
-    """The keys that say the same, or the user's object if no keys can."""
+    """Returns a timing as keys of a schedule's table, or else as the user's timing object."""
     if isinstance(when, Mapping):
         words = when.get("every")
         return {**when, **(words.to_table() if isinstance(words, Every) else {})}, None

@@ -69,7 +69,7 @@ def read_cron(text: str, zone: str) -> Rule:
 
 
 def read_year_first(text: str, zone: str, window: bool) -> Rule:
-    """As a window, it matches every second of the minutes that it names."""
+    """Parses a year-first expression. As a window, it matches each second of its minutes."""
     fields = text.split()
     if len(fields) == 6:
         fields.insert(5, "*" if window else "0")

@@ -33,7 +33,7 @@ class Launch(Struct, frozen=True):
 
 
 def for_roles(schedules: Iterable[Schedule], roles: Sequence[str]) -> list[Schedule]:
-    """One without roles goes to every host, and a host without roles takes them all."""
+    """The schedules for a host. One without roles goes to all; a host without roles takes all."""
     timed = [one for one in schedules if one.enabled and not one.on_demand]
     return [one for one in timed if not (roles and one.roles) or set(roles) & set(one.roles)]
 

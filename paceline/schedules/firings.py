@@ -30,7 +30,7 @@ ACTIVE: Final = (FiringState.WAITING, FiringState.RUNNING)
 
 
 class Firing(Struct, gc=False):
-    """Times are epoch seconds."""
+    """One run of a schedule, or a record of runs that were skipped. Times are epoch seconds."""
 
     schedule: str
     number: int
@@ -62,7 +62,7 @@ class ScheduleState(Struct, gc=False):
 
     paused: bool = False
     wake_at: float | None = None
-    """When it next needs looking at."""
+    """When the planner next has something to do for it."""
     next_at: float | None = None
     last_due: float | None = None
     wanted_at: float | None = None

@@ -28,7 +28,7 @@ class Planner:
 
     @property
     def needs_a_look(self) -> bool:
-        """After a change by a process that may lack its target or its timing object."""
+        """Whether a change has left work for a process that has the target or timing object."""
         unstarted = any(not (one.job_id or one.finished_at) for one in self.runs.firings)
         lacks_next = self.live and self.standing.next_at is None and not self.schedule.on_demand
         return unstarted or lacks_next or self.standing.wanted_at is not None
@@ -139,7 +139,7 @@ class Planner:
         return self.runs.add(due, reason)
 
     def _was_busy(self, due: float, reason: Reason) -> bool:
-        """Late instants that arrive together do not count against each other, but take turns."""
+        """Whether a run was under way at `due`. Overdue instants do not overlap: they queue."""
         if reason is Reason.MANUAL:
             return bool(self.runs.active)
         starts = (firing.started_at for firing in self.runs.active)

@@ -56,7 +56,7 @@ class Calendar(Struct, frozen=True):
         return f"{text} ({self.zone})"
 
     def walls(self, line: str, after: datetime) -> Iterator[datetime]:
-        """Naive times, since cronsim errs around clock changes when it is given a zone."""
+        """Yields matching wall-clock times. They are naive: cronsim errs at clock changes."""
         search = CronSim(line, after)
         search.day_and |= self.both_days
         for wall in search:
@@ -98,6 +98,8 @@ class Interval(Struct, frozen=True):
 
 
 class Own(Struct, frozen=True):
+    """The rule of a user's timing object, whose answers it checks."""
+
     timing: OwnTiming
     zone: str
 
@@ -195,7 +197,7 @@ def _wall(instant: int, zone: ZoneInfo) -> datetime:
 
 
 def _readings(wall: datetime, zone: ZoneInfo) -> tuple[int, int]:
-    """By the offsets before and after a clock change. They are equal at any other time."""
+    """The instants of a wall-clock time by the offsets before and after a clock change."""
     first, second = (int(wall.replace(tzinfo=zone, fold=fold).timestamp()) for fold in (0, 1))
     return first, second
 

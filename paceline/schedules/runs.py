@@ -20,7 +20,7 @@ class Dependency(NamedTuple):
 
 
 class Runs:
-    """Changes `standing` and `firings` in place, and lists what has to be done to jobs."""
+    """One schedule's open firings. Changes them in place, and lists the jobs to record or retry."""
 
     def __init__(
         self, schedule: Schedule, standing: ScheduleState, watched: list[Firing], now: float
@@ -50,7 +50,7 @@ class Runs:
         return firing
 
     def proceed(self, dependencies: Mapping[str, Dependency]) -> None:
-        """Starts the runs whose turn has come, and moves them through their dependencies."""
+        """Starts the runs that overlap allows, and moves them through their dependencies."""
         standing = self.standing
         wanted_at, standing.wanted_at = standing.wanted_at, None
         answered_at = max(standing.succeeded_at or 0, standing.failed_at or 0)
@@ -119,8 +119,8 @@ class Runs:
                 return False
             schedule, standing = dependencies[name]
             fresh = (standing.succeeded_at or 0) >= firing.due
-            excused = not schedule.enabled or standing.paused
-            if fresh or excused or within_gap(schedule, standing.succeeded_at, self.now):
+            inactive = not schedule.enabled or standing.paused
+            if fresh or inactive or within_gap(schedule, standing.succeeded_at, self.now):
                 firing.passed += 1
                 continue
             if (standing.failed_at or 0) >= firing.due:

@@ -1,4 +1,4 @@
-"""The ways of saying when, and the rule that each comes to."""
+"""Turns each way of writing a timing (cron, words, `every`, an object) into a rule."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
@@ -81,7 +81,7 @@ def to_rule(when: When, zone: str, year_first: bool = False) -> Rule:
 
 @lru_cache(maxsize=16384)
 def read_rule(key: str, text: str, at: str, zone: str, window: bool = False) -> Rule:
-    """`key` names the dialect. "every" takes cron too, since the two cannot be confused."""
+    """Parses a timing in the dialect `key`. "every" takes cron too, as the two look different."""
     if len(text) + len(at) > MAX_EXPRESSION_LENGTH:
         raise ConfigError(f"expected at most {MAX_EXPRESSION_LENGTH:,} characters")
     text, zone = split_zone(text, zone)

@@ -28,7 +28,7 @@ _NUMBER: Final = re.compile(r"(?:the |:)?([0-9]{1,4})(?:st|nd|rd|th)?")
 
 
 def read_words(every: str, at: str, zone: str) -> Rule:
-    """Either may list several things, with commas or "and"."""
+    """Parses a timing in words. `every` and `at` may each be a list, with commas or "and"."""
     every, _, inline_at = " ".join(every.lower().split()).removeprefix("every ").partition(" at ")
     if at and inline_at:
         raise ConfigError(f"the time is given twice: {inline_at!r} and {at!r}")
