@@ -8,6 +8,7 @@ NAMES = (
     "limits",
     "pacing",
     "throughput",
+    "distance",
     "files",
     "store",
     "schedules",

@@ -1,0 +1,5 @@
+import sys
+
+from benchmarks.distance import main
+
+main(sys.argv[1:])
