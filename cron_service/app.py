@@ -1,4 +1,4 @@
-"""Puts the Flask application together."""
+"""Builds the Flask application: the cron handler, REST API, monitoring and dashboard."""
 
 from typing import Final
 
@@ -28,7 +28,7 @@ def create_app(services: Services) -> Flask:
     app = Flask(__name__, static_folder=None)
     app.config.update(
         MAX_CONTENT_LENGTH=MAX_REQUEST_BYTES,
-        # Another name that resolves to this machine is a web page trying to reach it.
+        # Refusing other host names stops a web page from reaching it by DNS rebinding.
         TRUSTED_HOSTS=None if deployed else ["127.0.0.1", "localhost", "[::1]"],
         DEPLOYED=deployed,
     )

@@ -1,4 +1,4 @@
-"""Who is calling."""
+"""Authenticates requests, by a bearer token or the dashboard's cookie."""
 
 import hmac
 import time
@@ -15,13 +15,18 @@ from paceline.store import tokens
 
 
 class Authenticator(Struct, frozen=True):
-    """Turns a token into the backend as its holder may use it."""
+    """Turns a token into a backend that is limited to that token's role and scope.
+
+    Request threads share it. A valid token is cached for `tokens.TRUSTED_S`, with no lock, since a
+    race only repeats a lookup.
+    """
 
     backend: LocalBackend
     owners_token: str | None
     _trusted: dict[str, tuple[Access, float]] = field(default_factory=dict)
 
     def for_bearer(self) -> LocalBackend:
+        """The backend for the request's `Authorization` header. Raises 401 without a valid one."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (access := self._access_of(token.strip())):
             return replace(self.backend, access=access)
@@ -31,13 +36,14 @@ class Authenticator(Struct, frozen=True):
         )
 
     def for_browser(self, token: str) -> LocalBackend | None:
+        """The backend for a cookie's value, or None if it is not valid."""
         if self.owners_token and same(token, dashboard_key(self.owners_token)):
             return self.backend
         access = self._access_of(token)
         return replace(self.backend, access=access) if access else None
 
     def sign_in(self, token: str) -> str | None:
-        """Returns what the browser should keep in its cookie, or None if `token` opens nothing."""
+        """Returns what the browser should keep in its cookie, or None if `token` is not valid."""
         owners = self.owners_token
         if owners and same(token, owners):
             return dashboard_key(owners)
@@ -60,4 +66,5 @@ class Authenticator(Struct, frozen=True):
 
 
 def same(given: str, secret: str) -> bool:
+    """Compares in constant time, so that timing does not reveal the secret."""
     return hmac.compare_digest(given.encode(errors="replace"), secret.encode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Every failure as a status and a sentence: a page for a browser, and JSON for all else."""
+"""Turns any exception into a status and a message: a page for a browser, and otherwise JSON."""
 
 from typing import Final
 

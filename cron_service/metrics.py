@@ -23,11 +23,11 @@ def exposition(backend: LocalBackend) -> bytes:
 
 class _Store(Collector):
     def __init__(self, backend: LocalBackend) -> None:
-        self._site = backend
+        self._backend = backend
 
     def collect(self) -> Iterator[Metric]:
         yield from self._by_target()
-        status = get_status(self._site)
+        status = get_status(self._backend)
         yield GaugeMetricFamily(
             "paceline_dispatcher_seen_timestamp_seconds",
             "The dispatcher's last heartbeat.",
@@ -43,7 +43,7 @@ class _Store(Collector):
         )
         limit = _gauge("limit_per_second", "The limit of a quota that has no keys.", "quota")
         remaining = _gauge("remaining_seconds", "Until such a quota's backlog is done.", "quota")
-        quotas = {target.quota for target in self._site.targets.values()}
+        quotas = {target.quota for target in self._backend.targets.values()}
         for lane in status.lanes:
             for gauge, value in ((limit, lane.limit_per_s), (remaining, lane.remaining_s)):
                 if lane.name in quotas and value is not None:
@@ -61,7 +61,7 @@ class _Store(Collector):
                 ("calls_rejected", "Calls that the API refused for their pace."),
             )
         )
-        for target in list_targets(self._site):
+        for target in list_targets(self._backend):
             for state in State:
                 jobs.add_metric([target.name, state], getattr(target.counts, state))
             held.add_metric([target.name], target.held_lanes)

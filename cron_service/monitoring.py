@@ -15,7 +15,7 @@ def blueprint(authenticator: Authenticator) -> Blueprint:
 
     @routes.get("/health")
     def health() -> ResponseReturnValue:
-        """Open to all, so it says no more than what is wrong."""
+        """Needs no token, so it names the fault and gives no details."""
         db, targets = (
             authenticator.backend.db,
             authenticator.backend.catalog.deployed.targets.values(),

@@ -25,7 +25,7 @@ def link(path: str, **query: object) -> str:
 
 
 def rate(per_s: float) -> str:
-    """In the unit that makes it at least one."""
+    """Writes a rate in the shortest unit of time that makes it at least one."""
     fitting = (unit for unit, seconds in _UNITS.items() if per_s * seconds >= 1)
     unit = next(fitting, "day" if per_s else "s")
     amount = per_s * _UNITS[unit]
@@ -37,7 +37,7 @@ def roughly(seconds: float) -> str:
 
 
 def short_id(text: str) -> str:
-    """Ids tend to differ at their ends."""
+    """Cuts the middle out of a long id, since ids tend to differ at their ends."""
     return text if len(text) <= 24 else f"{text[:10]}…{text[-13:]}"
 
 

@@ -42,6 +42,7 @@ def overview() -> str:
 
 
 def _banner(status: Status, alerts: int) -> Banner:
+    """Sums up the status in one headline, for the worst thing that it shows."""
     counts = status.counts
     left = f"{plural(counts.unfinished, 'job')} to go"
     busy = [lane for lane in status.lanes if lane.counts.unfinished]

@@ -1,4 +1,4 @@
-"""The sends of files."""
+"""Lists and cancels runs, which are the sends of files."""
 
 from typing import Final
 

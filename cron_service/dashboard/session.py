@@ -1,4 +1,4 @@
-"""Signing in with a cookie, and refusing forms that another site made a browser post."""
+"""What all pages share: signing in with a cookie, CSRF checks, rendering and reading forms."""
 
 from typing import Final
 from urllib.parse import urlsplit
@@ -18,6 +18,7 @@ _SESSION_S: Final = 7 * 86400
 
 
 def backend() -> LocalBackend:
+    """The backend of whoever is signed in for this request."""
     signed_in: LocalBackend = g.backend
     return signed_in
 
@@ -27,7 +28,7 @@ def page(template: str, **values: object) -> str:
 
 
 def done(message: str) -> Response:
-    """The answer to a form: a message for the page's script, or else the page again."""
+    """Answers a form: with a message for the page's script, or else by redirecting back."""
     if request.accept_mimetypes.best == "application/json":
         return jsonify(message=message)
     came_from = request.referrer or ""
@@ -84,12 +85,12 @@ def _cookie() -> str:
 
 
 def _is_ours(url: str) -> bool:
-    """The scheme is not compared, since App Engine ends TLS before the request gets here."""
+    """Whether the URL has this host. App Engine ends TLS before us, so the scheme is ignored."""
     return url.split("/")[1:3] == ["", request.host]
 
 
 def form_payload() -> bytes:
-    """Checked to be JSON. A blank one is an empty object."""
+    """The form's `payload`, checked to be JSON. A blank one is an empty object."""
     text = (request.form.get("payload", "").strip() or "{}").encode()
     payloads.decode_written(text)
     return text

@@ -1,1 +1,1 @@
-"""Running one job: the kinds of target, and the credentials and templates that they share."""
+"""Runs one job. Start at `action.py`: each kind of target implements it in a folder here."""

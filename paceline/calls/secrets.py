@@ -1,4 +1,4 @@
-"""Finding the value behind a `${NAME}`, and keeping such values out of what is stored."""
+"""Looks up the value of a `${NAME}`, and masks such values in whatever is stored."""
 
 import html
 import json
@@ -30,7 +30,10 @@ _SHORT_LIFE_S: Final = 0.5
 
 
 class UsedSecrets:
-    """The secrets that went into one call, so as to mask them and to renew them on a 401."""
+    """The secrets that went into one call, kept so as to mask them and to renew them on a 401.
+
+    It belongs to that call's thread. All its lookups together wait at most `timeout_s`.
+    """
 
     __slots__ = ("_deadline", "issued", "key", "values", "waited_s")
 
@@ -43,6 +46,7 @@ class UsedSecrets:
         """The time spent waiting for credentials that the next call will find ready."""
 
     def take(self, source: CredentialCache[T]) -> T:
+        """Returns the source's current credential, and notes how long the call waited for it."""
         asked_at = time.monotonic()
         self.issued.append(issued := source.get(self._deadline - asked_at))
         now = time.monotonic()
@@ -53,7 +57,7 @@ class UsedSecrets:
         return issued.value
 
     def resolve(self, name: str) -> str:
-        """`{key}` in the name selects one tenant's credential, and never falls back to another."""
+        """Returns a secret's value. `{key}` in its name selects one tenant's, with no fallback."""
         name = names.for_key(name, self.key)
         if secret := stored_as(name):
             value = self.take(secret_manager.latest(secret))
@@ -63,11 +67,12 @@ class UsedSecrets:
         return value
 
     def accept(self) -> None:
+        """Records that the API accepted these credentials."""
         for issued in self.issued:
             issued.accepted = True
 
     def reject(self) -> bool:
-        """Has them all fetched again, and says whether that may help."""
+        """Marks the credentials for renewal, and returns whether a retry may then succeed."""
         now = time.monotonic()
         may_help = [issued.reject(now) for issued in self.issued]
         return bool(may_help) and all(may_help)
@@ -91,7 +96,7 @@ def missing(wanted: Iterable[str]) -> list[str]:
 
 
 def expand(setting: str) -> str:
-    """A setting that is wholly `${NAME}` stands for that secret."""
+    """Returns the secret if `setting` is exactly `${NAME}`, and otherwise the setting itself."""
     if not (setting.startswith("${") and setting.endswith("}")):
         return setting
     names.check(setting[2:-1])
@@ -99,7 +104,7 @@ def expand(setting: str) -> str:
 
 
 def mask(text: bytes, secrets: Iterable[str]) -> bytes:
-    """APIs echo credentials, most often in the reply that rejects them."""
+    """Replaces each secret with MASK. APIs echo credentials, most often when they reject them."""
     for spelling in _spellings(tuple(secrets)):
         text = text.replace(spelling, MASK.encode())
     return text
@@ -138,7 +143,10 @@ def _is_json(text: bytes) -> bool:
 
 @lru_cache(maxsize=4096)
 def _spellings(secrets: tuple[str, ...]) -> list[bytes]:
-    """Longest first, so that a secret inside another does not leave the rest of it showing."""
+    """Each secret as it may be echoed: plain, or escaped for JSON, HTML or a URL.
+
+    The longest come first, so that masking a secret inside another does not expose the rest.
+    """
     # The token of "Bearer TOKEN" and the path of a webhook's URL get echoed on their own.
     cores = [core[1] or core[2] for secret in secrets if (core := _CORE.fullmatch(secret))]
     found = set()
@@ -168,6 +176,7 @@ def own_variables() -> set[str]:
 
 
 def secret_values() -> list[str]:
+    """The secrets in this process's environment, which a task or command may print."""
     found = []
     for name, value in os.environ.items():
         if SENSITIVE.search(name) or name == "PACELINE_DATABASE_URL":

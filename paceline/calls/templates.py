@@ -32,15 +32,20 @@ _BOOLEANS: Final = {"true": True, "yes": True, "1": True, "false": False, "no": 
 
 
 class Secret(Struct, frozen=True):
+    """A `${NAME}` placeholder."""
+
     name: str
 
 
 class Field(Struct, frozen=True):
+    """A `{name}` placeholder. `{age:int?}` has the kind "int", and is optional."""
+
     name: str
     kind: str = ""
     optional: bool = False
 
     def read(self, payload: Any, key: str) -> Any:
+        """Returns its value, or OMIT if optional and absent. `{key}` is the job's key, if any."""
         if self.name == "key" and key:
             return key
         value = payloads.field(payload, self.name)
@@ -56,6 +61,7 @@ class Field(Struct, frozen=True):
         return "" if value is OMIT or value is None else payloads.as_text(self.convert(value))
 
     def convert(self, value: Any) -> Any:
+        """Converts a value to this field's kind, or raises InputError."""
         if not self.kind or value is None:
             return value
         text = payloads.as_text(value)
@@ -77,6 +83,7 @@ Part = str | Field | Secret
 
 
 def parse(text: str, *, fields: bool = True) -> tuple[Part, ...]:
+    """Splits text into literal text, secrets and fields. Without `fields`, braces are literal."""
     parts: list[Part] = []
     end = 0
     for match in re.finditer(f"{_SECRET}|{_FIELD}" if fields else _SECRET, text):
@@ -98,7 +105,7 @@ def fields_in(parts: Iterable[Part]) -> dict[str, bool]:
 
 
 class Shape:
-    """A nested value whose strings are templates. A lone placeholder keeps its value's type."""
+    """A nested value whose strings are templates, such as a target's `body`."""
 
     def __init__(self, template: Any) -> None:
         self._tree = _compile(template)
@@ -113,6 +120,12 @@ class Shape:
                 pending.extend(node.values() if isinstance(node, dict) else node)
 
     def fill(self, payload: Any, key: str, secret: Callable[[str], str], send_blanks: bool) -> Any:
+        """Fills in a job's values, and looks up each secret with `secret`.
+
+        A string that is one field alone keeps that value's JSON type. If the value is blank, the
+        entry is left out unless `send_blanks`.
+        """
+
         def text(part: Part) -> str:
             if isinstance(part, Field):
                 return part.text(payload, key)

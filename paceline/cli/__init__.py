@@ -52,7 +52,7 @@ class _Commands(click.Group):
             formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Both unwind the stack in the same way, even where the shell had them ignored.
+        # Both raise KeyboardInterrupt, so that clean-up runs, even if the shell ignored them.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, signal.default_int_handler)
         try:

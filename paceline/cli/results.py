@@ -45,7 +45,7 @@ def results(run: str | None, output: Path, as_csv: bool) -> None:
 def export(
     backend: Backend, run: Run, path: Path, as_csv: bool = False, spool: Spool | None = None
 ) -> None:
-    """With a `spool`, inputs come from the file: a stored one may be pruned or outdated."""
+    """Writes a run's results. Inputs come from `spool` if given, as stored ones may be pruned."""
 
     def jobs() -> Iterator[Job]:
         start = 0

@@ -1,4 +1,4 @@
-"""`paceline schedule list` and `history`"""
+"""`paceline schedule` and its subcommands. `crontab` has a module of its own."""
 
 import time
 import tomllib
@@ -147,8 +147,8 @@ def run(name: str, no_wait: bool, if_due: bool, as_json: bool) -> None:
         total, each = sum(left.values()), ", ".join(f"{n:,} for {to}" for to, n in left.items())
         echo(f"{total:,} {'job is' if total == 1 else 'jobs are'} left waiting: {each}.", err=True)
         echo("This command runs only the schedule. To deliver the rest, run: paceline up", err=True)
-    excused = fired and if_due and fired.state is FiringState.SKIPPED
-    if fired and not excused and fired.state not in (FiringState.SUCCEEDED, *ACTIVE):
+    skip_is_normal = fired and if_due and fired.state is FiringState.SKIPPED
+    if fired and not skip_is_normal and fired.state not in (FiringState.SUCCEEDED, *ACTIVE):
         click.get_current_context().exit(1)
 
 
@@ -255,8 +255,8 @@ def _show(view: ScheduleView, as_json: bool) -> None:
 
 
 def _open_schedules(create: bool = False) -> Backend:
+    """Opens the backend. A folder's own store is first brought up to date with paceline.toml."""
     backend = open_backend(create)
-    # With the folder's own store, the file as it is now has the last word.
     if isinstance(backend, LocalBackend) and not Settings.from_env().database_url:
         schedules.follow_file(backend, loaded_at=time.time())
     return backend

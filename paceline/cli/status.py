@@ -49,6 +49,7 @@ def status(
 
 
 def echo_notices(found: Status, err: bool = False) -> None:
+    """Prints what stops jobs from being delivered, such as nothing running or a missing target."""
     settings = Settings.from_env()
     own_store = not (settings.service_url or settings.database_url)
     if settings.database_url and not (settings.service_url or settings.config_path.exists()):

@@ -40,7 +40,7 @@ def list_tokens(as_json: bool) -> None:
     if as_json:
         echo_json(found)
     elif found:
-        rows = [(t.name, t.access.role, _reach(t.access), local_time(t.created_at)) for t in found]
+        rows = [(t.name, t.access.role, _scope(t.access), local_time(t.created_at)) for t in found]
         echo_table(("NAME", "ROLE", "MAY TOUCH", "CREATED"), rows)
     else:
         echo("No tokens yet. Try: paceline token create NAME --role viewer")
@@ -58,7 +58,7 @@ def revoke(name: str, as_json: bool) -> None:
         echo(f"Revoked {name}.")
 
 
-def _reach(access: Access) -> str:
+def _scope(access: Access) -> str:
     return (
         ", ".join([*access.targets, *(f"group {name}" for name in access.groups)]) or "everything"
     )

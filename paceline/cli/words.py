@@ -1,4 +1,4 @@
-"""Phrases that several commands use, and printing that keeps other people's text harmless."""
+"""Printing for all commands. Payloads and replies are escaped, so they cannot drive a terminal."""
 
 import json
 import re
@@ -45,7 +45,7 @@ def one_line(text: str, most: int = 500) -> str:
 
 
 def echo(text: str = "", err: bool = False) -> None:
-    """Characters that could drive the terminal, or that it lacks, are written as JSON escapes."""
+    """Prints text, with JSON escapes for control characters and those that the terminal lacks."""
     click.echo(_UNUSUAL.sub(_escape, text), err=err)
 
 

@@ -7,6 +7,10 @@ V = TypeVar("V")
 
 
 class Deferred(Mapping[str, V]):
+    """Calls `load` at each use, so `load` should cache. A broken task module then fails only the
+    commands that need a target.
+    """
+
     def __init__(self, load: Callable[[], Mapping[str, V]]) -> None:
         self._load = load
 

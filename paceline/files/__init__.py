@@ -1,1 +1,1 @@
-"""Reading records from files, and writing results to them."""
+"""Reads CSV, xlsx and JSON files as records. Start at `read.py`."""

@@ -1,4 +1,4 @@
-"""A spreadsheet's values as text, in no country's spelling."""
+"""Writes a spreadsheet's numbers, dates and times as text, independent of locale."""
 
 import re
 from datetime import date, datetime, time, timedelta
@@ -93,6 +93,7 @@ def _read_format(number_format: str) -> tuple[str | None, int | None, bool]:
 
 
 def _fill(mask: str, digits: str) -> str:
+    """Puts digits into a mask from the right: 1234 in 000-000 gives 001-234."""
     left, filled = list(digits), []
     first = min(mask.index(mark) for mark in "0#" if mark in mask)
     for mark in reversed(mask[first:]):

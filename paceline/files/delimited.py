@@ -1,4 +1,4 @@
-"""CSV, TSV and their kin."""
+"""Reads CSV, TSV and other delimited text, detecting the delimiter."""
 
 import csv
 import re
@@ -15,7 +15,7 @@ from paceline.files.text import MAX_LINE, lines
 
 _DELIMITERS: Final = ",;\t|"
 _UNDIVIDED: Final = "\x1f"
-"""Not in any text, so each row is one cell."""
+"""The delimiter for a single column. No text has it, so each row is one cell."""
 _FORMULA_ERRORS: Final = frozenset(
     (
         "#N/A",
@@ -34,7 +34,7 @@ _EXCEL_HINT: Final = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
 def read_delimited(text: IO[str], reading: Reading, usual: str, notes: list[str]) -> Records:
-    """`usual` is the delimiter that the file's name suggests."""
+    """Reads the text as a table. `usual` is the delimiter that the file's name suggests."""
     csv.field_size_limit(MAX_LINE)
     rest = lines(text)
     top = list(islice(rest, (reading.header_row or 0) + SAMPLE_ROWS))
@@ -108,7 +108,7 @@ def _sniff(sample: list[str], usual: str, reading: Reading) -> str:
 
 
 def _is_ragged(sample: list[str], delimiter: str, alike: int) -> bool:
-    """As in a single column of lists: the first line is whole, and the rest split unevenly."""
+    """Whether the delimiter splits lines unevenly, as it would a single column of lists."""
     filled = [line for line in sample if line.strip()]
     split = list(dropwhile(lambda line: delimiter not in line, filled))
     spans_lines = any(line.count('"') % 2 for line in split)

@@ -20,13 +20,16 @@ _PLAIN_NUMBER: Final = re.compile(r"-?\d+(\.\d+)?")
 
 
 def kind(cell: str) -> str | None:
-    """None for ordinary text."""
+    """ "address", "link", "date" or "number", or None for ordinary text."""
     match = _VALUE.fullmatch(cell.strip())
     return match.lastgroup if match else None
 
 
 def value_in_header(header: Cells, below: Sequence[Cells]) -> str | None:
-    """A cell that is like those below it. Years, or dates above amounts, are names."""
+    """Returns a cell that looks like the data below it, which suggests that there is no header.
+
+    Years, and dates above amounts, are taken as columns' names.
+    """
     for index, cell in enumerate(header):
         if kind(cell) and not _YEAR.fullmatch(cell.strip()):
             kinds = set(map(kind, _column(below, index)))
@@ -36,7 +39,7 @@ def value_in_header(header: Cells, below: Sequence[Cells]) -> str | None:
 
 
 def is_units(row: Cells, below: Sequence[Cells]) -> bool:
-    """Such as "kg" or "(USD)", above columns of numbers."""
+    """Whether the row holds only units, such as "kg" or "(USD)", above columns of numbers."""
     return all(
         _UNIT.fullmatch(cell.strip()) and set(map(kind, _column(below, index))) == {"number"}
         for index, cell in enumerate(row)
@@ -51,12 +54,17 @@ def is_row_numbers(rows: Sequence[Cells]) -> bool:
 
 
 def total_label(row: Cells) -> str | None:
+    """Returns the row's first text if that is "Total", "Subtotal" or the like."""
     label = next(filter(None, map(str.strip, row)), "")
     return label if len(row) > 1 and _TOTAL.fullmatch(label) else None
 
 
 def may_sum_up(row: Cells, above: Sequence[Cells], all_above: bool) -> bool:
-    """False for a record that is only named Total: it is like those above, and not their sum."""
+    """Whether a row with a `total_label` may be a total, and not a record that is named Total.
+
+    It may be if it leaves a full column blank, or has an amount that could be its column's sum.
+    `all_above` says that `above` holds every earlier row, and not just a sample.
+    """
     if (total_label(row) or "").lower() != "total":
         return True
     for index, cell in enumerate(map(str.strip, row)):
@@ -73,5 +81,5 @@ def may_sum_up(row: Cells, above: Sequence[Cells], all_above: bool) -> bool:
 
 
 def _column(rows: Sequence[Cells], index: int) -> list[str]:
-    """Its cells that are not blank."""
+    """The cells of one column that are not blank."""
     return [cell for row in rows if index < len(row) and (cell := row[index].strip())]

@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON documents: an array of records, or objects one after another."""
+"""Reads JSON Lines, and JSON documents: an array of records, or objects one after another."""
 
 import json
 import re
@@ -22,7 +22,7 @@ _find_end = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
 
 def is_json_lines(head: str, named_json: bool) -> bool:
-    """Whatever its name says, since exports mix up the two."""
+    """Judges by the file's first text, and only then by its name, since exports mix up the two."""
     first, *rest = re.split(r"[\r\n]+", head.strip(), maxsplit=1)
     if not rest:
         return not (named_json or first.startswith("["))
@@ -38,6 +38,7 @@ def read_json_lines(text: IO[str], notes: list[str]) -> Records:
 
 
 def read_json(text: IO[str], path: str | None, notes: list[str]) -> Records:
+    """Reads a document. `path` is `--records`: where its list of records is, or WHOLE."""
     if path and path != WHOLE:
         return Records(_decoded(enumerate(_unwrap(text, path), 1), "record"), "record", None, notes)
     scanner = _Scanner(text)
@@ -91,7 +92,7 @@ def _unwrap(text: IO[str], path: str) -> Iterator[str]:
 
 
 def _refuse_repeated_steps(document: str, steps: list[str]) -> None:
-    """Of two lists under one name, only the last would be read. Records are checked one by one."""
+    """Refuses a repeated key on the path to the records, since only the last would be read."""
 
     def check(pairs: list[tuple[str, Any]]) -> None:
         payloads.refuse_repeated_keys([pair for pair in pairs if pair[0] in steps])

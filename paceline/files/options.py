@@ -1,4 +1,4 @@
-"""What a user can say about a file, and what a reader hands back."""
+"""A reader's options, and the records that it returns."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ Fields = Mapping[str, bool]
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
-    """Each settles something that a file can leave open. None leaves it to the reader."""
+    """`send`'s options for reading a file, one per flag. None leaves the choice to the reader."""
 
     format: str | None = None
     encoding: str | None = None
@@ -36,7 +36,7 @@ class Records:
     rows: Iterator[tuple[int, Any]]
     """Each record with its place in the file."""
     unit: str = "line"
-    """What those places count."""
+    """What those places count: "line", "row" or "record"."""
     columns: tuple[str, ...] | None = None
     """Set for a table, whose records hold every column as text."""
     notes: list[str] = field(default_factory=list)

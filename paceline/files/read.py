@@ -1,4 +1,4 @@
-"""Reads any supported file as records. Errors name the place; the caller adds the file's name."""
+"""Detects a file's format, and hands it to that format's reader."""
 
 import re
 import shutil
@@ -33,7 +33,7 @@ _FOREIGN: Final = {
 
 @contextmanager
 def open_records(path: Path, reading: Reading, fields: Fields | None = None) -> Iterator[Records]:
-    """Every InputError raised within the block gets the file's name.
+    """Yields the file's records, and adds its name to any InputError raised within the block.
 
     `fields` choose among a workbook's sheets, and the notes name the optional ones that no record
     has. The notes are complete once every row has been read.

@@ -18,6 +18,10 @@ _FIELD_NAME: Final = re.compile(r"[a-z_][a-z0-9_]*")
 
 
 def read_table(rows: Iterable[Row], reading: Reading, unit: str, notes: list[str]) -> Records:
+    """Finds the header among the first rows, and returns the rest lazily as records.
+
+    Where the layout is ambiguous it raises InputError, naming the option that settles it.
+    """
     filled: Iterator[Row] = (row for row in rows if "".join(row[1]).strip())
     if last := reading.last_row:
         filled = takewhile(lambda row: row[0] <= last, filled)
@@ -162,7 +166,7 @@ def _find_header(top: Sequence[Row], unit: str) -> int:
 
 
 def _stands_apart(top: Sequence[Row]) -> bool:
-    """In a single column, only a gap below it shows that the first row may be a title."""
+    """Whether a single column's first row may be a title, since a blank line follows it."""
     if len(top) < 3 or header_detection.kind(top[1][1][0]):
         return False
     return top[0][0] + 1 < top[1][0] == top[2][0] - 1

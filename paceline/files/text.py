@@ -1,4 +1,4 @@
-"""From bytes to lines of text."""
+"""Detects a file's encoding, and reads it as lines of text."""
 
 import codecs
 import io
@@ -14,12 +14,13 @@ from paceline.jobs.payloads import MAX_PAYLOAD_BYTES
 MAX_LINE: Final = MAX_PAYLOAD_BYTES
 _SAMPLE_BYTES: Final = 1 << 17
 _SAVED_AS: Final = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-"""Left to choose among all code pages, the library takes "£5" for Polish."""
+"""The encodings to choose among. Given all code pages, chardet takes "£5" for Polish."""
 _NOT_WESTERN: Final = re.compile(rb"[\xc0-\xff]{4}|[\x81-\x9f][\x80-\xff]{3}|[\xc2\xc3][\x80-\xbf]")
 """A word of another script, or an accent in UTF-8."""
 
 
 def open_text(file: IO[bytes], encoding: str | None, notes: list[str]) -> io.TextIOWrapper:
+    """Opens the file as text. Without an `encoding`, it is UTF-8, -16, -32 or Windows-1252."""
     if encoding is None:
         sample = _sample(file)
         encoding = chardet.detect(sample, include_encodings=_SAVED_AS)["encoding"] or "utf-8"
@@ -39,7 +40,7 @@ def open_text(file: IO[bytes], encoding: str | None, notes: list[str]) -> io.Tex
 
 
 def lines(text: IO[str]) -> Iterator[str]:
-    """Never holds more than MAX_LINE characters, however long a line is."""
+    """Yields each line. One over MAX_LINE characters is refused before it is read whole."""
     number = 1
     try:
         while line := text.readline(MAX_LINE + 1):
@@ -55,6 +56,7 @@ def lines(text: IO[str]) -> Iterator[str]:
 
 
 def undecodable(error: UnicodeDecodeError, line: int) -> InputError:
+    """The error for a bad byte in text that began at `line`."""
     line += error.object[: error.start].count(b"\n")
     return InputError(
         f"line {line}: not valid {error.encoding} ({error.reason}). The file is cut off or mixes "

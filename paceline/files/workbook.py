@@ -1,4 +1,4 @@
-"""Excel's xlsx files."""
+"""Reads one sheet of an xlsx workbook as a table."""
 
 import warnings
 import zipfile
@@ -98,6 +98,7 @@ def _with_values(
 
 
 def _refuse_bomb(file: IO[bytes]) -> None:
+    """Refuses a zip bomb: a small file that unpacks to more than memory or time allows."""
     parts = zipfile.ZipFile(file).infolist()
     size = sum(part.file_size for part in parts)
     held = sum(part.file_size for part in parts if "worksheets/" not in part.filename)

@@ -1,4 +1,4 @@
-"""A worker's way to its service: PACELINE_URL, or else the `paceline up` of its folder."""
+"""Connects a worker to its service: PACELINE_URL, or else the `paceline up` of its folder."""
 
 import threading
 from contextlib import closing, suppress
@@ -22,7 +22,7 @@ _QUICK_TIMEOUT_S: Final = LEASE_S / 4
 
 
 class LocalToken:
-    """A token that a worker makes itself through the store, when it first needs one."""
+    """A token that a worker creates in the store on first use. A lock lets threads share it."""
 
     def __init__(self, settings: Settings, group: str, worker: str) -> None:
         self._settings = settings
@@ -46,7 +46,10 @@ class LocalToken:
 
 
 class LocalLink:
-    """Follows `up` from one port to the next."""
+    """A backend for the folder's `paceline up`, which looks its port up again after a failure.
+
+    Threads share it without a lock: if two reconnect at once, either connection will do.
+    """
 
     def __init__(self, settings: Settings, token: LocalToken, timeout_s: float) -> None:
         self._settings = settings
@@ -79,7 +82,7 @@ class LocalLink:
 
 
 def links(settings: Settings, group: str, worker: str) -> list[Backend]:
-    """Two links that share no connection: a patient one, and one that gives up quickly."""
+    """Returns two backends with separate connections: for claims, and for heartbeats."""
     timeouts = _TIMEOUT_S, _QUICK_TIMEOUT_S
     if settings.service_url:
         return [HttpBackend(settings.service_url, settings.token, each) for each in timeouts]

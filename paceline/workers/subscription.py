@@ -1,4 +1,4 @@
-"""A group's subscription, through which its workers hear that a lane's turn has come."""
+"""A group's Pub/Sub subscription, on which its workers receive wake-ups for due lanes."""
 
 from contextlib import suppress
 from typing import Final
@@ -18,6 +18,8 @@ _MOST_MESSAGES: Final = 100
 
 
 class GroupSubscription:
+    """Threads share it without a lock. A `follow` during a `pull` applies from the next one."""
+
     def __init__(self, settings: Settings, group: str) -> None:
         self._settings = settings
         self._group = group
@@ -30,7 +32,7 @@ class GroupSubscription:
         return self._address is not None
 
     def follow(self, standing: Standing) -> None:
-        """Uses the service's Pub/Sub. A local emulator moves when `up` is restarted."""
+        """Points it at the service's Pub/Sub. A local emulator moves when `up` is restarted."""
         # Seen from another container, the service's emulator has a different address.
         emulator = standing.emulator_host and (
             self._settings.emulator_host or standing.emulator_host
@@ -43,7 +45,7 @@ class GroupSubscription:
             self._address = project, emulator
 
     def pull(self, wait_s: float = _PULL_S) -> list[str]:
-        """The lanes named. Raises ConfigError if the subscription is missing or closed to us."""
+        """Returns the lanes to run. Raises ConfigError if it is missing or forbidden."""
         broker, address = self._broker, self._address
         if broker is None or address is None:
             return []
@@ -57,7 +59,7 @@ class GroupSubscription:
             broker.create(self._name)
             return []
         if pulled:
-            # At once, since a lane that nobody attends gets another turn anyway.
+            # Acknowledged at once: if this worker dies, the dispatcher sends another wake-up.
             broker.ack(self._name, [ack_id for ack_id, _ in pulled])
         lanes: dict[str, None] = {}
         for _, message in pulled:

@@ -18,12 +18,14 @@ Source = str | ModuleType | Callable[..., Any]
 
 
 class TaskRegistry(NamedTuple):
+    """The targets that a worker runs, and the manifest that registers them with the service."""
+
     targets: dict[str, Target]
     manifest: Manifest
 
 
 def load_tasks(group: str, sources: Sequence[Source], settings: Settings) -> TaskRegistry:
-    """With no sources, the modules are those that the file names."""
+    """Imports `sources`, or else the modules that paceline.toml names, and keeps the group's."""
     try:
         document = read_table(Document, read_document(settings.config_path), "")
         in_file = document.read_targets(settings.folder)

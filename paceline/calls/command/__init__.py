@@ -1,1 +1,1 @@
-"""Targets that are programs."""
+"""Targets that are commands."""

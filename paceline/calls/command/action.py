@@ -1,4 +1,4 @@
-"""The settings of a command target, and the invocation that they make of a job."""
+"""A command target's settings, and how they turn a job into arguments and variables."""
 
 import re
 from collections.abc import Callable
@@ -40,7 +40,7 @@ class CommandAction(Struct, frozen=True, kw_only=True, dict=True):
                 raise Invalid("env", f"expected a variable's name, found {name[:20]!r}")
         for key in ("command", "env"):
             try:
-                getattr(self, f"_{key}")
+                getattr(self, f"_{key}")  # Parses its templates, so that errors show at load.
             except ConfigError as error:
                 raise Invalid(key, error) from None
 

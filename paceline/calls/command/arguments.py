@@ -1,4 +1,4 @@
-"""A command's argument list, in which a payload's values can be nothing but arguments."""
+"""Fills in a command's arguments, so that a job's values never become code or options."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,6 +18,8 @@ _JOINS_ITS_ARGUMENTS: Final = ("ssh", "su", "watch")
 
 
 class Arguments:
+    """A parsed `command`. Raises ConfigError for a field in the program's name or in its code."""
+
     def __init__(self, words: Sequence[str]) -> None:
         self._words = [parse(word) for word in words]
         self._options_end = words.index("--") if "--" in words else len(words)
@@ -42,6 +44,8 @@ class Arguments:
 
 
 def fill_text(parts: Sequence[Part], payload: Any, key: str, secret: Callable[[str], str]) -> str:
+    """Fills in one argument or variable. Refuses a value that the system could not pass on."""
+
     def text(part: Part) -> str:
         if not isinstance(part, Field):
             return secret(part.name) if isinstance(part, Secret) else part

@@ -26,6 +26,8 @@ from paceline.replies import Outcome, Reply
 
 
 class CommandCaller:
+    """Runs one target's commands. It keeps no state between calls, so threads may share it."""
+
     def __init__(self, action: CommandAction) -> None:
         self._action = action
         written = [value for name, value in action.env.items() if SENSITIVE.search(name)]

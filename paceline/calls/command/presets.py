@@ -1,4 +1,4 @@
-"""File-wide defaults and named templates, which fill out a command target's table."""
+"""Merges `command_defaults` and `command_templates` into a command target's table."""
 
 import sys
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class Presets:
         self._folder = folder
 
     def apply(self, table: Table, where: str) -> Table:
-        """The target's own settings win over its template's, and those over the defaults."""
+        """Returns the merged table. The target's keys win over the template's, then defaults."""
         if "command" not in table:
             return table
         name = table.get("template")

@@ -10,15 +10,16 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any, Final, NamedTuple
 
 KEPT_BYTES: Final = 100_000
-"""Of each stream, from its end."""
 _TERM_GRACE_S: Final = 1.0
 _DRAIN_S: Final = 0.5
-_LOOK_EVERY_S: Final = 0.05
-# It leads the process group. Its input closes when this process dies, even by kill -9.
+_POLL_S: Final = 0.05
+# Leads the process group, and kills it when its input closes: when we die, even by kill -9.
 _GUARD: Final = ("/bin/sh", "-c", "trap '' TERM HUP INT; read _; kill -KILL 0")
 
 
 class Tail:
+    """The last KEPT_BYTES of a stream, and whether there was more."""
+
     def __init__(self) -> None:
         self.data = bytearray()
         self.cut = False
@@ -38,7 +39,10 @@ class Exit(NamedTuple):
 
 
 def run(arguments: list[str], should_stop: Callable[[], bool], **options: Any) -> Exit:
-    """`options` are Popen's. Raises OSError if the program cannot be started."""
+    """Runs a program until it exits or `should_stop`, then kills its whole process group.
+
+    `options` are Popen's. Raises OSError if the program cannot be started.
+    """
     with (
         _guarded_group() as group,
         subprocess.Popen(arguments, process_group=group, **options) as child,
@@ -49,10 +53,10 @@ def run(arguments: list[str], should_stop: Callable[[], bool], **options: Any) -
         def follow(until: Callable[[], bool]) -> None:
             while child.poll() is None and not until():
                 if pipes.get_map():
-                    _read(pipes, _LOOK_EVERY_S)
+                    _read(pipes, _POLL_S)
                 else:
                     with suppress(subprocess.TimeoutExpired):
-                        child.wait(_LOOK_EVERY_S)
+                        child.wait(_POLL_S)
 
         try:
             follow(should_stop)

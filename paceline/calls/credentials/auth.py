@@ -28,7 +28,7 @@ _KINDS: Final = {
 
 
 class Auth(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=True):
-    """Texts may hold `${SECRET}` and `{key}`, but no field of a payload."""
+    """Basic auth, OAuth2 or a hook. Its texts may hold `${SECRET}` and `{key}`, but no field."""
 
     token_url: str = ""
     client_id: str = ""
@@ -42,6 +42,7 @@ class Auth(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, dict=T
     password: str = ""
 
     def check(self) -> None:
+        """Raises ConfigError unless the keys describe exactly one kind of authentication."""
         given = {name for name in self.__struct_fields__ if getattr(self, name)}
         if len(kinds := sorted(given & _KINDS.keys())) != 1:
             found = " and ".join(kinds) or "none"
@@ -87,6 +88,7 @@ def holds_field(text: str) -> bool:
 
 
 def fill(text: str, key: str, secret: Callable[[str], str]) -> str:
+    """Fills in `{key}` and the secrets in one of the table's texts."""
     return "".join(
         part.replace("{key}", key) if isinstance(part, str) else secret(part.name)
         for part in parse(text, fields=False)

@@ -1,4 +1,4 @@
-"""Turns an `auth` table into the headers of a call."""
+"""Turns an `auth` table into a call's headers: Basic, or a token from OAuth2 or a hook."""
 
 import base64
 import os
@@ -23,6 +23,8 @@ log = EventLog(__name__)
 
 
 class AuthHeaders(NamedTuple):
+    """Headers to send, and the values in them that replies must not show."""
+
     headers: dict[str, str]
     secrets: tuple[str, ...]
 
@@ -32,7 +34,10 @@ class AuthHeaders(NamedTuple):
 
 
 def authorizer(auth: Auth) -> Authorizer:
-    """Targets with the same table share their tokens, since a new one may revoke the last."""
+    """Returns the function that gives a call its headers.
+
+    Targets with equal tables share one, because fetching a token may revoke the previous one.
+    """
     return _shared(msgspec.json.encode(auth, order="sorted"))
 
 
@@ -55,14 +60,16 @@ class _Basic:
 
 
 class _Tokens:
+    """One cache of tokens per key. Threads share it, and `setdefault` settles a race to add one."""
+
     def __init__(self, auth: Auth) -> None:
         self._auth = auth
         self._by_key: dict[str, CredentialCache[AuthHeaders]] = {}
 
     def __call__(self, secrets: UsedSecrets) -> dict[str, str]:
         key = secrets.key if self._auth.hook or self._auth.uses_key else ""
-        cache_of_key = self._by_key.get(key) or self._by_key.setdefault(key, self._source(key))
-        granted = secrets.take(cache_of_key)
+        source = self._by_key.get(key) or self._by_key.setdefault(key, self._source(key))
+        granted = secrets.take(source)
         secrets.values += granted.secrets
         return granted.headers
 
@@ -75,6 +82,7 @@ class _Tokens:
 
 
 def _ask_hook(hook: str, key: str) -> tuple[AuthHeaders, float | None]:
+    """Calls the user's "module:function", and returns its headers and their lifetime."""
     module, _, name = hook.partition(":")
     folder = Path(os.environ.get("PACELINE_FOLDER", ".")).resolve()
     try:

@@ -1,4 +1,4 @@
-"""How a job's key selects a host or a secret, without being able to select just any."""
+"""The names of secrets, and the rules that stop a job's key from selecting any secret or host."""
 
 import re
 from typing import Final
@@ -13,6 +13,7 @@ _OWN_PREFIXES: Final = ("PACELINE_", "DATABASE_")  # DATABASE_URL often holds th
 
 
 def label(key: str) -> str:
+    """Returns the key if it is a valid DNS label, and otherwise raises InputError."""
     if not _DNS_LABEL.fullmatch(key):
         raise InputError(
             "this target needs a key of lower-case letters, digits and hyphens, since the key "
@@ -22,7 +23,7 @@ def label(key: str) -> str:
 
 
 def check(name: str) -> None:
-    """Raises ConfigError for a name that is malformed, or that gives a job too much choice."""
+    """Raises ConfigError for a malformed name, or for `{key}` without a safe prefix before it."""
     bare = name.removeprefix(MANAGED)
     if bare != name and not _SECRET_ID.fullmatch(bare.replace("{key}", "k")):
         raise ConfigError(f"expected letters, digits, '-' and '_' after `secret:`, found {bare!r}")
@@ -36,7 +37,7 @@ def check(name: str) -> None:
 
 
 def for_key(name: str, key: str) -> str:
-    """A label has no capitals or underscores, so two keys never get the same name."""
+    """Fills in `{key}`. A valid key has no capitals or underscores, so no two share a name."""
     if "{key}" not in name:
         return name
     check(name)

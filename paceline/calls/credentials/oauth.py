@@ -17,7 +17,7 @@ _ERROR_CODE: Final = re.compile(r"[a-z_]{1,40}")
 
 
 class OAuthGrant:
-    """The tokens of one key. `fetch` is never run twice at once."""
+    """Fetches one key's access tokens. Its CredentialCache runs one `fetch` at a time."""
 
     def __init__(self, auth: Auth, key: str) -> None:
         self._auth = auth
@@ -64,7 +64,7 @@ class OAuthGrant:
         return token
 
     def _checked(self, secrets: UsedSecrets, reply: requests.Response) -> requests.Response:
-        """Authlib's errors quote the endpoint's own words, which may quote a secret."""
+        """Raises for a reply with no token, before Authlib can: its errors may quote a secret."""
         try:
             answer = dict(reply.json())
         except (ValueError, TypeError):

@@ -24,7 +24,10 @@ log = EventLog(__name__)
 
 
 class RefreshToken:
-    """Saves each successor for other processes to find: in Secret Manager, or else in a file."""
+    """Tracks the newest token, and saves it for other processes: in Secret Manager, or in a file.
+
+    Only the thread that is running its grant's `fetch` uses it.
+    """
 
     def __init__(self, template: str, key: str) -> None:
         self._template = template
@@ -35,7 +38,7 @@ class RefreshToken:
 
     @contextmanager
     def current(self, secrets: UsedSecrets) -> Iterator[str]:
-        """Spend the token and `replace` it within the block, while the folder's processes wait."""
+        """Yields the token to spend. A file stays locked, so `replace` it within the block."""
         if secret := self._secret():
             # Another process may have spent a cached one, and some providers punish a reuse.
             self._stored = secret_manager.read(secret)
@@ -52,7 +55,7 @@ class RefreshToken:
             yield self._newest
 
     def replace(self, successor: str) -> None:
-        """If it cannot be saved, this process at least carries on."""
+        """Keeps and saves the provider's new token. If saving fails, this process still has it."""
         if successor == self._newest:
             return
         self._newest = successor
@@ -62,7 +65,7 @@ class RefreshToken:
             log.warning("credentials.refresh_token_not_saved", key=self._key, error=str(error))
 
     def remedy(self) -> str:
-        """For a token that the provider refuses."""
+        """What to tell the user when the provider refuses the token."""
         if secret := self._secret():
             return f"add a new refresh token to the secret {secret}"
         return "set a new refresh token"
@@ -74,7 +77,7 @@ class RefreshToken:
             return
         secret = self._secret()
         assert secret and self._stored
-        for pause_s in _SAVE_PAUSES_S:  # Losing it takes a person to sign in again.
+        for pause_s in _SAVE_PAUSES_S:  # If it is lost, a person has to sign in again.
             try:
                 secret_manager.supersede(secret, self._stored, self._newest)
                 return
@@ -114,7 +117,7 @@ class TokenFile:
             yield saved
 
     def save(self, token: str) -> None:
-        """A crash leaves the old token or the new, and never half of one."""
+        """Replaces the file atomically, so that a crash leaves the old token or the new."""
         try:
             path = self._path()
             with open(draft := path.with_suffix(".new"), "w", opener=_open_private) as file:

@@ -27,7 +27,7 @@ class CredentialError(ConfigError):
 
 
 class SourceDown(CredentialError):
-    """The source gave no verdict on the credential."""
+    """The source could not be asked, so the credential may still be valid."""
 
 
 class StillFetching(CredentialError):
@@ -35,7 +35,10 @@ class StillFetching(CredentialError):
 
 
 class Credential(Generic[T]):
-    """One fetched value, and what the API has made of it."""
+    """One fetched value, its lifetime, and whether the API has accepted or rejected it.
+
+    Calls share it without a lock: each flag changes at most once, and its times only move earlier.
+    """
 
     def __init__(self, value: T, at: float, lifetime_s: float, replaces_rejected: bool) -> None:
         self.value = value
@@ -48,7 +51,10 @@ class Credential(Generic[T]):
         self._rested_at = at + REST_S
 
     def reject(self, now: float) -> bool:
-        """Has it fetched again. Returns False if fetching again has just failed to help."""
+        """Marks it for renewal, and returns whether renewal may help.
+
+        It will not if renewal is failing, or if this one replaced a rejected one and never worked.
+        """
         if not self.rejected:
             self.rejected = True
             ends_at = self._rested_at if self._replaces_rejected else now
@@ -58,6 +64,13 @@ class Credential(Generic[T]):
 
 
 class CredentialCache(Generic[T]):
+    """Holds one credential for any number of threads, and renews it before it expires.
+
+    At most one fetch runs at a time, on a thread of its own, so that a call can stop waiting for
+    it. Only that thread writes `_current`, `_failure` and `_retry_at`; `_lock` guards `_renewal`.
+    While the old value is usable, only the call that started the fetch waits.
+    """
+
     def __init__(
         self,
         fetch: Callable[[], tuple[T, float | None]],
@@ -65,7 +78,10 @@ class CredentialCache(Generic[T]):
         outlives_outages: bool = False,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """`fetch` returns a value and its lifetime, or None to keep it until it is rejected."""
+        """`fetch` returns a value and its lifetime, or None to keep it until it is rejected.
+
+        With `outlives_outages`, an expired value stays in use while its source is down.
+        """
         self._fetch = fetch
         self._outlives_outages = outlives_outages
         self._clock = clock

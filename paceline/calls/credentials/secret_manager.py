@@ -37,13 +37,14 @@ class Version(NamedTuple):
 
 
 def backs_environment() -> bool:
-    """Whether it stands in for unset variables: on GCP, but not in a rehearsal on an emulator."""
+    """Whether unset variables are looked up here: on GCP, unless Pub/Sub is an emulator."""
     env = os.environ
     on_gcp = "K_SERVICE" in env or "GAE_ENV" in env
     return on_gcp and bool(env.get(STAND_IN) or not env.get("PUBSUB_EMULATOR_HOST"))
 
 
 def latest(name: str) -> CredentialCache[str]:
+    """Returns the process's cache of a secret's latest version."""
     if (url := _url(name)) not in _secrets:
         _secrets.setdefault(
             url, CredentialCache(lambda: (read(name).value, CACHE_S), outlives_outages=True)
@@ -52,7 +53,7 @@ def latest(name: str) -> CredentialCache[str]:
 
 
 def read(name: str) -> Version:
-    """The latest, past the cache."""
+    """Fetches the latest version, bypassing the cache."""
     response = _request("GET", name, "/versions/latest:access")
     if response.status_code in _REFUSALS:
         raise CredentialError(_REFUSALS[response.status_code].format(name))
@@ -68,7 +69,7 @@ def read(name: str) -> Version:
 
 
 def supersede(name: str, spent: Version, value: str) -> None:
-    """Adds a version. The spent one would be billed for ever, so it goes if the secret is ours."""
+    """Adds a version, and destroys the spent one if the deploy made the secret: each is billed."""
     payload = {"payload": {"data": base64.b64encode(value.encode()).decode()}}
     response = _request("POST", name, ":addVersion", payload)
     if response.status_code == 403:

@@ -1,4 +1,4 @@
-"""The settings of an HTTP target, and the request that they make of a job."""
+"""An HTTP target's settings, and how they turn a job into a request."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ from paceline.replies import Rule
 _METHODS: Final = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 HEADER_NAME: Final = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _MAX_URL_LENGTH: Final = 65_000
-_PLACEHOLDER: Final = "paceline0masked0secret"  # Unlike MASK, no encoding changes it.
+_PLACEHOLDER: Final = "paceline0masked0secret"  # Unlike MASK, it survives any encoding.
 
 
 class Request(NamedTuple):
@@ -69,7 +69,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
                 raise Invalid("auth", "expected either it or an Authorization header, found both")
         for key in ("url", "headers", "auth", "query", "body", "form"):
             try:
-                getattr(self, f"_{key}")
+                getattr(self, f"_{key}")  # Parses its templates, so that errors show at load.
             except ConfigError as error:
                 raise Invalid(key, error) from None
         for name, value in self.headers.items():
@@ -85,12 +85,13 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def secrets(self) -> tuple[str, ...]:
+        """The names of the secrets that it refers to."""
         names = [part.name for part in self._parts() if isinstance(part, Secret)]
         return tuple(dict.fromkeys((*names, *(self.auth.secrets if self.auth else ()))))
 
     @cached_property
     def written_secrets(self) -> tuple[str, ...]:
-        """Credentials that stand in the settings as they are."""
+        """Credentials that the user wrote into the settings in plain text, not as `${NAME}`."""
         # In a body, a short `key` is more often a name, which replies should keep.
         in_body = [text for text in literals.in_table([self.body, self.form]) if len(text) >= 16]
         elsewhere = literals.in_table([self.headers, self.query])
@@ -127,6 +128,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         return request.body if self._body else None
 
     def request(self, payload_text: bytes, key: str, secret: Callable[[str], str]) -> Request:
+        """Builds a job's request, without the headers of `auth`. Raises InputError."""
         payload = payloads.decode(payload_text) if self.fields or self._payload_is_query else None
 
         def fill(shape: Shape) -> Any:
@@ -159,7 +161,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         return Request(self.method.upper(), url, headers, body)
 
     def preview(self, payload_text: bytes, key: str) -> Request:
-        """The request, fit to show. No secret is read and no token is fetched."""
+        """Builds the request with its secrets masked. No secret is read and no token fetched."""
         tables = {
             name: literals.hidden_in_table(getattr(self, name), _PLACEHOLDER)
             for name in ("headers", "query", "body", "form")

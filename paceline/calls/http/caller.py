@@ -30,6 +30,8 @@ _URL: Final = re.compile(r"(https?://[^/?#]+)/?([^#]*)", re.IGNORECASE)
 
 
 class HttpCaller:
+    """Calls one target. It keeps no state between calls, so any number of threads may share it."""
+
     def __init__(self, action: HttpAction) -> None:
         self._action = action
         self._timeout = Timeout(
@@ -80,7 +82,7 @@ class HttpCaller:
         return self._read(response, request, used)
 
     def _read(self, response: BaseHTTPResponse, request: Request, used: list[str]) -> Result:
-        """The reply is judged as it came, and masked only then."""
+        """Reads and judges the reply, then masks it. Masking first could change the verdict."""
         action = self._action
         most_bytes = action.max_reply_mb * 1_000_000
         body, cut = _read_body(response, most_bytes)
@@ -110,7 +112,10 @@ class HttpCaller:
 
 
 def _expects_json(action: HttpAction, is_lookup: bool, has_secrets: bool) -> bool:
-    """Whether a web page would be the wrong answer. A form, or a GET by anyone, may want one."""
+    """Whether an HTML reply means that something went wrong, such as a sign-in page.
+
+    Unless `Accept` says which is wanted, a form post or a GET without credentials may get HTML.
+    """
     accept = next((v.lower() for name, v in action.headers.items() if name.lower() == "accept"), "")
     if "html" in accept or "json" in accept:
         return "html" not in accept
@@ -124,6 +129,7 @@ def _check_headers(headers: dict[str, str]) -> None:
 
 
 def _judge_credentials(result: Result, secrets: UsedSecrets) -> Result:
+    """Tells the credentials' caches whether the API accepted them."""
     if result.reply.blocked == "credentials":
         if secrets.reject():
             # The job goes back in line, since a second call needs a second permit.
@@ -150,7 +156,7 @@ def _read_body(response: BaseHTTPResponse, most_bytes: int) -> tuple[bytes, bool
 
 
 def _unanswered(error: Exception) -> Result:
-    """The errors' own words are not used, because they quote the URL, secrets included."""
+    """The result of a call with no reply. It omits the error's text, which may quote a secret."""
     if isinstance(error, NotConnected):
         return Result(Reply(Outcome.RETRY, cause=str(error)), answered=False)
     if isinstance(error, ValueError):

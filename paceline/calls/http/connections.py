@@ -1,4 +1,9 @@
-"""Connections that keep "this call may have run" for the calls that really may have."""
+"""Pooled connections that tell a failure to connect from a call that may have run.
+
+A `requests.Session` would carry one tenant's cookies into another's call, let `.netrc` replace a
+header, and cost three times the CPU. So `requests` only chooses the proxy and certificates, once
+per origin, and calls go straight to its urllib3 pool.
+"""
 
 import http.client
 import io
@@ -21,8 +26,8 @@ from urllib3.util import create_urllib3_context
 _MAX_ORIGINS: Final = 256
 _MAX_CONNECTIONS: Final = 1000
 MAX_IDLE_S: Final = 4.5
-"""Node, Apache and uvicorn hang up after 5 s, and a NAT may forget a connection without a word.
-A request that crosses either looks just like one that the API read before it crashed."""
+"""Node, Apache and uvicorn close an idle connection after 5 s, and a NAT may drop it silently.
+A request sent at that moment would be marked uncertain, although the API never read it."""
 
 # Causes come from this table because the errors' own words may quote a secret.
 _CAUSES: Final = (
@@ -67,6 +72,11 @@ class _TimedResponse(http.client.HTTPResponse):
 
 
 class _Connection(HTTPConnection):
+    """Raises NotConnected if nothing was sent, and is not reused after MAX_IDLE_S.
+
+    The pool lends it to one thread at a time.
+    """
+
     response_class = _TimedResponse
     _answered_at = 0.0
     _unsent: list[bytes] | None = None
@@ -81,7 +91,7 @@ class _Connection(HTTPConnection):
             raise NotConnected(cause or "cannot connect") from None
 
     def request(self, *args: Any, **kwargs: Any) -> None:
-        """Headers and body leave in one write, which spares both ends a packet and a wake-up."""
+        """Sends headers and body in one write, which saves a packet per call."""
         unsent: list[bytes] = []
         self._unsent = unsent
         try:
@@ -122,6 +132,7 @@ class Route(NamedTuple):
 
 @lru_cache(maxsize=_MAX_ORIGINS)
 def route_to(origin: str) -> Route:
+    """Returns the pool for an origin such as https://host, which all threads share."""
     with requests.Session() as session:
         chosen = session.merge_environment_settings(origin, {}, None, None, None)
     request = requests.Request("GET", origin).prepare()
@@ -145,7 +156,7 @@ def route_to(origin: str) -> Route:
 
 @cache
 def _tls_context(bundle: str) -> ssl.SSLContext:
-    """Shared, or else each new connection would parse the whole bundle again."""
+    """A context that trusts `bundle`. It is cached, or each connection would parse the bundle."""
     context = create_urllib3_context()
     try:
         if Path(bundle).is_dir():

@@ -1,4 +1,4 @@
-"""Spots credentials that were written into a target as they are, by the names they go under."""
+"""Finds credentials written into a target in plain text, by names such as `api_key`."""
 
 import re
 from collections.abc import Iterator
@@ -17,12 +17,14 @@ _INNOCENT: Final = re.compile(
 
 
 def in_url(url: str) -> Iterator[str]:
+    """Yields the credentials in a URL's query, both as written and decoded."""
     for name, value in re.findall(r"[?&]([^=&]+)=([^&]+)", url):
         for written in in_table({name: value}):
             yield from (written, unquote(written))
 
 
 def in_table(value: Any, name: str = "") -> Iterator[str]:
+    """Yields the credentials in a nested value, whose own key is `name`."""
     if isinstance(value, dict):
         for inner, item in value.items():
             yield from in_table(item, inner)
@@ -42,6 +44,8 @@ def _is_sensitive(name: str) -> bool:
 
 
 def hidden_in_url(url: str, mask: str) -> str:
+    """Returns the URL with `mask` in place of each credential."""
+
     def hide(pair: re.Match[str]) -> str:
         return f"{pair[1]}{pair[2]}={hidden_in_table(pair[3], mask, pair[2])}"
 
@@ -49,6 +53,7 @@ def hidden_in_url(url: str, mask: str) -> str:
 
 
 def hidden_in_table(value: Any, mask: str, name: str = "") -> Any:
+    """Returns a copy of a nested value with `mask` in place of each credential."""
     if isinstance(value, dict):
         return {inner: hidden_in_table(item, mask, inner) for inner, item in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""URL templates, in which no value can leave its place."""
+"""URL templates. Each value is encoded for its part of the URL, so it cannot alter the others."""
 
 import re
 from collections.abc import Callable
@@ -19,10 +19,12 @@ _LAST_PORT: Final = 65535
 
 
 class UrlTemplate:
+    """A parsed `url`. Raises ConfigError if it is malformed, or lets a job choose the host."""
+
     def __init__(self, text: str) -> None:
         self.parts = tuple(map(_tidied, parse(_AUTHORITY.sub(_ascii_host, text.strip()))))
         self._places: list[str] = []
-        outline = ""
+        outline = ""  # The URL so far, with a dummy value for each placeholder.
         for index, part in enumerate(self.parts):
             after_scheme = outline.partition("://")[2] if "://" in outline else outline
             place = "query" if "?" in after_scheme else "path" if "/" in after_scheme else "host"
@@ -83,7 +85,7 @@ def _ascii_host(authority: re.Match[str]) -> str:
 
 
 def _tidied(part: Part) -> Part:
-    """Left to urllib3, one stray % would have every value in the URL encoded twice."""
+    """Percent-encodes literal text. Given one stray %, urllib3 would encode every value twice."""
     if not isinstance(part, str):
         return part
     if "#" in part:
@@ -99,7 +101,7 @@ def _encoded_secret(value: str, place: str) -> str:
 
 
 def check_parameter(field: Field, payload: Any, key: str) -> None:
-    """An API ignores a blank filter, and answers with everyone's records or acts on them."""
+    """Refuses a blank required filter, which an API would ignore, matching every record."""
     value = field.read(payload, key)
     is_blank = not value.strip() if isinstance(value, str) else value in (None, [], {})
     if is_blank and not field.optional:

@@ -23,12 +23,14 @@ from paceline.jobs.submission import printable
 from paceline.replies import MAX_WAIT_S, Outcome, Reply
 
 _SUCCESS: Final = Reply(Outcome.SUCCESS)
-_LOOK_EVERY_S: Final = 0.1
+_POLL_S: Final = 0.1
 
 log = EventLog(__name__)
 
 
 class PythonCaller:
+    """Runs a task on the calling thread, or a coroutine on the shared loop. Threads share it."""
+
     def __init__(self, task: Task) -> None:
         self._task = task
         self._secrets = secret_values()
@@ -114,7 +116,7 @@ _LOOP: Final = PerProcess(_SharedLoop)
 
 
 def _completed(returned: Any, job: JobContext) -> Any:
-    """What a function returned, awaited if need be. A stopped job's coroutine is cancelled."""
+    """Awaits `returned` if it is awaitable. The coroutine is cancelled if its job is stopped."""
     if not inspect.isawaitable(returned):
         return returned
     loop = _LOOP.get().get()
@@ -129,7 +131,7 @@ def _completed(returned: Any, job: JobContext) -> Any:
             return None, error
 
     future = asyncio.run_coroutine_threadsafe(guarded(returned), loop)
-    while not wait([future], _LOOK_EVERY_S).done:
+    while not wait([future], _POLL_S).done:
         if job.stopped and running and (coroutine := running.pop()):
             loop.call_soon_threadsafe(coroutine.cancel)
     value, error = future.result()

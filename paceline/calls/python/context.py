@@ -1,4 +1,4 @@
-"""What a running task can know about its job."""
+"""What a running task can know about its job, and the exceptions that decide its outcome."""
 
 import math
 import mmap
@@ -15,7 +15,7 @@ _COPY_STOP_EVERY_S: Final = 0.05
 
 
 class Throttled(Exception):
-    """The API refused for pace. The job waits without using an attempt, and its lane slows down."""
+    """The API rate-limited the task. The job waits without using an attempt; its lane slows."""
 
     def __init__(self, retry_after: float | str | timedelta | None = None) -> None:
         """`retry_after` is in seconds. Without a usable one, the limit is learned."""

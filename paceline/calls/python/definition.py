@@ -1,4 +1,4 @@
-"""The decorator, and finding the functions that it marked."""
+"""The `@task` decorator, and finding the functions that it marked."""
 
 import inspect
 import sys
@@ -74,7 +74,7 @@ def task(function: Any = None, /, **options: Any) -> Any:
 
 
 def find_tasks(sources: Iterable[ModuleType | Callable[..., Any]]) -> list[Task]:
-    """A module gives those that it defines or imports, and those of its loaded submodules."""
+    """Returns the tasks that `sources` are, define or import, loaded submodules included."""
     found: dict[str, Task] = {}
     for source in sources:
         for value in _members(source) if isinstance(source, ModuleType) else [source]:
