@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from benchmarks.harness import free_port
-from paceline.calls.http import connections, pools
+from paceline.calls.http import connections
 from tests.support.calling import call
 from tests.support.waiting import wait_until
 
@@ -149,14 +149,14 @@ def test_a_private_certificate_authority(api, tmp_path, monkeypatch):
 
     def trusting(bundle, host="127.0.0.1"):
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(bundle))
-        pools.route_to.cache_clear()
+        connections.route_to.cache_clear()
         result = call(api.url.replace("http://127.0.0.1", f"https://{host}"))
         assert not result.outcome_lost
         return result.reply.cause or result.status
 
     assert trusting(tmp_path / "ca.pem") == 200
     assert trusting(tmp_path / "ca.pem", "localhost") == "the server's certificate is not trusted"
-    assert trusting(pools.DEFAULT_CA_BUNDLE_PATH) == "the server's certificate is not trusted"
+    assert trusting(connections.DEFAULT_CA_BUNDLE_PATH) == "the server's certificate is not trusted"
     assert trusting(tmp_path / "none.pem").startswith("cannot read the CA bundle")
     assert len(api.calls) == 1
 
