@@ -65,6 +65,13 @@ class Postgres:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{address}/{name}"
 
+    def dump(self, database_url: str) -> str:
+        """Returns the database as plain SQL, which a driver can run without psql."""
+        command = [str(self._bin / "pg_dump"), "--inserts", "--no-owner", database_url]
+        lines = subprocess.check_output(command, text=True).splitlines()
+        session_only = ("--", "\\", "SET ", "SELECT pg_catalog.set_config")
+        return "".join(f"{line}\n" for line in lines if line and not line.startswith(session_only))
+
     @contextmanager
     def pgbouncer(self, database_url: str, sessions: int = 2) -> Iterator[str]:
         """Yields the database's URL through PgBouncer, in transaction mode."""

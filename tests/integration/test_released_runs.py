@@ -1,7 +1,7 @@
 """Rows that version 1 delivered are not sent again, however they are identified or read today.
 
-`store/released/runs-1.sql` holds the rows of the store that version 1 left after the sends in SENT,
-to an API that refused the name "bad".
+`store/released/v1/sent-files.sql` holds the rows of the store that version 1 left after the sends
+in SENT, to an API that refused the name "bad".
 """
 
 import sqlite3
@@ -11,7 +11,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-RELEASED = Path(__file__).parents[1] / "store" / "released"
+RELEASED = Path(__file__).parents[1] / "store/released/v1"
 CONFIG = """
 targets.put = { url = "${API}/users/{id}", method = "PUT" }
 targets.named = { url = "${API}/users", body = { name = "{name}" } }
@@ -54,10 +54,10 @@ def old(project, api):
     prepare(project, api)
     (project.folder / ".paceline").mkdir()
     with closing(sqlite3.connect(project.folder / ".paceline/store.db")) as connection:
-        connection.executescript((RELEASED / "store-1.sql").read_text())
+        connection.executescript((RELEASED / "sqlite.sql").read_text())
         tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
         connection.executescript("".join(f"DELETE FROM {name};" for [name] in tables.fetchall()))
-        connection.executescript((RELEASED / "runs-1.sql").read_text())
+        connection.executescript((RELEASED / "sent-files.sql").read_text())
     return project
 
 
