@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from paceline.cli.backend import open_backend
-from paceline.cli.send.command import delivery_options, stack_for
+from paceline.cli.send.command import delivery_options
 from paceline.cli.send.sender import Sender
 from paceline.cli.words import echo, echo_json, echo_table, json_option, local_time, plural
 from paceline.operations import runs as operations
@@ -44,9 +44,7 @@ def runs(context: click.Context, limit: int, as_json: bool) -> None:
 def resume(context: click.Context, /, run: str, url: str | None, **given: Any) -> None:
     """Continue RUN with the options that it was sent with."""
     found = operations.get_run(open_backend(), run)
-    options = recall(found, url, **given)
-    with stack_for(options) as stack:
-        context.exit(Sender(options, stack).resume(found))
+    context.exit(Sender(recall(found, url, **given)).resume(found))
 
 
 @runs.command()

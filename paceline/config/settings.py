@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Final, Self
 
-import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
@@ -36,8 +35,6 @@ class Settings(Struct, frozen=True, kw_only=True):
     project: str | None = None
     on_gcp: bool = False
     on_app_engine: bool = False
-    run: str | None = None
-    """Set for the stack that `send` starts, which delivers this run and nothing else."""
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Target settings from the command line, by target."""
 
@@ -52,8 +49,6 @@ class Settings(Struct, frozen=True, kw_only=True):
             project=env.get("GOOGLE_CLOUD_PROJECT") or None,
             on_gcp="K_SERVICE" in env or "GAE_ENV" in env,
             on_app_engine=env.get("GAE_ENV") == "standard",
-            run=env.get("PACELINE_RUN") or None,
-            overrides=msgspec.json.decode(env.get("PACELINE_OVERRIDES") or "{}"),
         )
 
     def to_env(self) -> dict[str, str]:
@@ -61,13 +56,16 @@ class Settings(Struct, frozen=True, kw_only=True):
             "PACELINE_FOLDER": str(self.folder),
             "PACELINE_DATABASE_URL": self.database_url or "",
             "GOOGLE_CLOUD_PROJECT": self.project or "",
-            "PACELINE_RUN": self.run or "",
-            "PACELINE_OVERRIDES": msgspec.json.encode(self.overrides).decode(),
         }
 
     @property
     def config_path(self) -> Path:
         return self.folder / FILE_NAME
+
+    @property
+    def ignores_file(self) -> bool:
+        """A URL from the command line is a whole target, so `paceline.toml` need not even load."""
+        return any("url" in table for table in self.overrides.values())
 
     def state_path(self, name: str) -> Path:
         """Creates the state folder, which is private since it holds payloads and replies."""
@@ -101,8 +99,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             )
 
     def load_whole_config(self) -> Config:
-        # A URL from the command line is a whole target, so the file need not even load.
-        if any("url" in table for table in self.overrides.values()):
+        if self.ignores_file:
             config = parse_config({"targets": self.overrides}, self.folder)
             return config.with_run_limits(self.overrides)
         document = read_document(self.config_path)

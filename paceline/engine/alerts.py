@@ -1,12 +1,13 @@
-"""The dispatcher's duty to notice silent workers, and all other trouble."""
+"""The maintenance task that notices lost workers, and raises and ends alerts."""
 
 import time
 from typing import Final
 
 from paceline.base.logs import EventLog
+from paceline.base.timings import WORKER_LOST_AFTER_S
 from paceline.config.file import Config
+from paceline.engine.maintenance import StoreUptime
 from paceline.engine.registry import TargetRegistry
-from paceline.jobs.membership import LOST_AFTER_S
 from paceline.store.alerts import raising
 from paceline.store.database import Database, Transaction
 from paceline.store.workers import registry
@@ -22,17 +23,17 @@ class AlertMonitor:
         self._catalog = catalog
         self._next_at = 0.0
 
-    def __call__(self, in_contact_s: float) -> float:
+    def __call__(self, uptime: StoreUptime) -> float:
         if time.monotonic() >= self._next_at:
             self._next_at = time.monotonic() + LOOK_EVERY_S
-            if self.look(in_contact_s):
-                return 0.0  # Its notices are waiting for a turn.
+            if self.look(uptime.seconds()):
+                return 0.0  # Its notices are jobs, and due now.
         return self._next_at - time.monotonic()
 
-    def look(self, in_contact_s: float) -> bool:
+    def look(self, uptime_s: float) -> bool:
         """Says whether there was news. With none, it takes no lock and writes nothing."""
-        # A worker's silence counts only while there was someone to hear it.
-        settled = in_contact_s > LOST_AFTER_S
+        # A worker's silence counts only while the service could have heard from it.
+        settled = uptime_s > WORKER_LOST_AFTER_S
         config = self._catalog.config
         if not self._db.read(_has_news, config, settled):
             return False

@@ -1,53 +1,197 @@
-"""One pass over the store: give turns, end waits that have run out, and create callbacks."""
+"""The maintenance loop, which keeps jobs moving wherever the engine runs.
+
+A host gives the loop a list of tasks. Every host has `DueJobs`, whose `notify` either publishes
+wake-ups to Pub/Sub or runs the lanes in this process.
+"""
 
 import math
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from random import Random
+from typing import Final
 
+from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
-from paceline.base.timings import LEASE_S
+from paceline.base.timings import EXPIRY_GRACE_S, LONGEST_GAP_S, MAINTENANCE_EVERY_S
 from paceline.config.file import Config
 from paceline.store.database import Database
 from paceline.store.jobs import dispatch
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.dispatch import Dispatch, Turn
 from paceline.store.jobs.insert import BATCH
+from paceline.store.jobs.pruning import prune
 from paceline.store.scope import Scope
+
+RETRY_S: Final = 0.5
+_LEAST_SLEEP_S: Final = 0.002
+_MORE_TO_DO_S: Final = 0.1
+_PRUNE_EVERY_S: Final = 5.0
 
 log = EventLog(__name__)
 _dispatch_for = lru_cache(maxsize=4)(Dispatch)
 
 
-class Maintenance:
-    def __init__(self, db: Database, give: Callable[[list[Turn]], None], lead_s: float) -> None:
-        """Turns go to `give`, `lead_s` before they are due."""
+class StoreUptime:
+    """Measures for how long the loop has watched the store without a break.
+
+    Whatever kept the loop away (a hung store, Ctrl-Z, a laptop's sleep, a stepped clock) may have
+    kept runners from renewing too. Sleep and steps show only on the wall clock.
+    """
+
+    def __init__(self) -> None:
+        self._since: float | None = None
+        self._last = (0.0, 0.0)
+
+    def seconds(self) -> float:
+        monotonic, wall = time.monotonic(), time.time()
+        gap_s = max(monotonic - self._last[0], wall - self._last[1])
+        self._last = monotonic, wall
+        if self._since is None or gap_s > LONGEST_GAP_S:
+            self._since = monotonic
+        return monotonic - self._since
+
+    def reset(self) -> None:
+        self._since = None
+
+
+MaintenanceTask = Callable[[StoreUptime], float]
+"""Returns the seconds until it next has something to do. It may be called sooner.
+
+A task that takes silence as a sign of death must first check the uptime.
+"""
+
+
+class MaintenanceLoop:
+    """Calls its tasks in order, again and again, and carries on through their failures.
+
+    The tasks run on the one thread that calls `run`. Any thread may call the other methods. Any
+    number of loops may share a store, since each change that a task makes is one transaction.
+    """
+
+    def __init__(
+        self, name: str, db: Database, tasks: Sequence[MaintenanceTask], cpu_share: float = 1.0
+    ) -> None:
+        """However often it is woken, the loop rests enough to use only `cpu_share` of a core."""
+        self._name = name
         self._db = db
-        self._give = give
+        self._tasks = tasks
+        self._rest_per_cpu_s = 1 / cpu_share - 1
+        self._uptime = StoreUptime()
+        self._woken, self._stopped = threading.Event(), threading.Event()
+        self.store_is_up = threading.Event()
+        self.failures = 0
+        self.last_failure: str | None = None
+
+    def run(self, until: float = math.inf) -> None:
+        """Returns at the monotonic time `until`, or after `stop`."""
+        while not self._stopped.is_set() and time.monotonic() < until:
+            cpu_before_s = time.thread_time()
+            sleep_s = min(self._run_tasks(), until - time.monotonic())
+            rest_s = min(sleep_s, self._rest_per_cpu_s * (time.thread_time() - cpu_before_s))
+            self._stopped.wait(rest_s)
+            self._woken.wait(sleep_s - rest_s)
+            self._woken.clear()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._woken.set()
+
+    def note_failure(self, error: Exception) -> None:
+        """Counts the error that is being handled, and logs it unless it repeats the last one."""
+        expected = isinstance(error, Unavailable)
+        description = str(error) if expected else type(error).__name__
+        if description != self.last_failure:
+            (log.warning if expected else log.bug)(f"{self._name}.failed", error=description)
+        self.failures += 1
+        self.last_failure = description
+
+    def _run_tasks(self) -> float:
+        """Returns the seconds until the next pass."""
+        sleep_s, failed = MAINTENANCE_EVERY_S, False
+        for task in self._tasks:
+            self._uptime.seconds()  # So a slow pass is not mistaken for a gap.
+            try:
+                sleep_s = min(sleep_s, task(self._uptime))
+            except Exception as error:
+                self.note_failure(error)
+                failed = True
+        if failed and not self._store_answers():
+            self.store_is_up.clear()
+            self._uptime.reset()
+        else:
+            self.store_is_up.set()
+        return RETRY_S if failed else max(_LEAST_SLEEP_S, sleep_s)
+
+    def _store_answers(self) -> bool:
+        try:
+            self._db.write(dispatch.beat, "probe")  # On a full disk, only a real write fails.
+        except Exception:
+            return False
+        return True
+
+
+class DueJobs:
+    """The task that wakes due lanes, expires leases and deadlines, and creates callbacks."""
+
+    def __init__(
+        self,
+        db: Database,
+        serving: Callable[[], tuple[Config, Scope]],
+        notify: Callable[[list[Turn]], None],
+        lead_s: float = 0.0,
+    ) -> None:
+        """Each lane in the scope goes to `notify`, `lead_s` before it is due."""
+        self._db = db
+        self._serving = serving
+        self._notify = notify
         self._lead_s = lead_s
         self._rng = Random()
-        self._tended_under: Config | None = None
+        self._last_config: Config | None = None
 
-    def __call__(self, config: Config, scope: Scope, in_contact_s: float) -> float:
-        """Returns the seconds until the next pass is needed."""
+    def __call__(self, uptime: StoreUptime) -> float:
+        config, scope = self._serving()
         db, statements = self._db, _dispatch_for(scope)
-        if config is not self._tended_under:
+        if config is not self._last_config:
             db.write(statements.reconsider)
-            self._tended_under = config
-        agenda = db.read(statements.agenda)
-        turn_in_s = (agenda.turn_at or math.inf) - self._lead_s - agenda.now
+            self._last_config = config
+        due = db.read(statements.agenda)
+        wake_in_s = (due.turn_at or math.inf) - self._lead_s - due.now
         changed = 0
-        if turn_in_s <= 0 and (turns := db.write(statements.release, self._lead_s)):
-            self._give(turns)
-            if len(turns) < BATCH:  # A lane that is being fed is due again at once.
-                turn_in_s = self._lead_s / 3
-        # After an outage, runners get time to renew their leases and report what they did.
-        if (agenda.lease_ends_at or math.inf) < agenda.now and in_contact_s > LEASE_S / 2:
-            changed += (lapsed := db.write(dispatch.expire_leases, config, self._rng))
-            if lapsed:
-                log.warning("leases.lapsed", count=lapsed)
-        if (agenda.deadline_at or math.inf) < agenda.now:
+        if wake_in_s <= 0 and (lanes := db.write(statements.release, self._lead_s)):
+            self._notify(lanes)
+            if len(lanes) < BATCH:  # A lane that keeps getting jobs is due again at once.
+                wake_in_s = self._lead_s / 3
+        if (due.lease_ends_at or math.inf) < due.now and uptime.seconds() > EXPIRY_GRACE_S:
+            changed += (expired := db.write(dispatch.expire_leases, config, self._rng))
+            if expired:
+                log.warning("leases.lapsed", count=expired)
+        if (due.deadline_at or math.inf) < due.now:
             changed += db.write(dispatch.expire_overdue)
-        if agenda.callback_owed:
+        if due.callback_owed:
             changed += db.write(create_callbacks, config, scope)
-        return 0.0 if changed else turn_in_s
+        return 0.0 if changed else wake_in_s
+
+
+class Periodic:
+    """A task that calls `work` at once and then every `every_s`, or sooner if it returns true."""
+
+    def __init__(self, every_s: float, work: Callable[[], object]) -> None:
+        self._every_s = every_s
+        self._work = work
+        self._next_at = 0.0
+
+    def __call__(self, uptime: StoreUptime | None = None) -> float:
+        if time.monotonic() >= self._next_at:
+            wait_s = _MORE_TO_DO_S if self._work() else self._every_s
+            self._next_at = time.monotonic() + wait_s
+        return self._next_at - time.monotonic()
+
+
+def pruning(db: Database, config: Config) -> MaintenanceTask:
+    """The task that empties the jobs that ended more than `keep_finished` ago."""
+    return Periodic(_PRUNE_EVERY_S, lambda: db.write(prune, config.keep_finished_s))

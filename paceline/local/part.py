@@ -34,7 +34,7 @@ class Part:
             bufsize=0,
         )
 
-    def order(self, orders: dict[str, Any] | Literal["wake", "drain"]) -> None:
+    def order(self, orders: dict[str, Any] | Literal["drain"]) -> None:
         assert self.process.stdin is not None
         with suppress(BrokenPipeError):
             self.process.stdin.write(json.dumps(orders).encode() + b"\n")

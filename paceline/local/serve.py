@@ -1,7 +1,7 @@
 """One part of the local stack, as a child process: `python -m paceline.local.serve PART`.
 
 It loads its libraries, reads one line of orders from standard input, starts, and answers with one
-line. Further lines say "wake" or "drain". It exits when standard input closes, so it cannot outlive
+line. Any further line asks it to drain. It exits when standard input closes, so it cannot outlive
 its parent.
 """
 
@@ -34,7 +34,6 @@ class Started(NamedTuple):
     finish: Callable[[float], object] = lambda wait_s: None
     drain: Callable[[], int] = lambda: 0
     """Has it take no more work and exit when done. Returns the number of calls in flight."""
-    wake_dispatcher: Callable[[], None] = lambda: None
 
 
 def start_emulator(orders: Orders) -> Started:
@@ -51,17 +50,19 @@ def start_emulator(orders: Orders) -> Started:
 def start_function(orders: Orders) -> Started:
     import functions_framework
 
-    from paceline.local.survivors import take_over_from_dead_runners
-    from paceline.operations.waker import Waker
+    from paceline.local import dead_runners
 
     source = importlib.util.find_spec("paceline_function.main")
     assert source is not None
     app = functions_framework.create_app("deliver", source.origin, "cloudevent")  # type: ignore[no-untyped-call]
     function = sys.modules["main"].function
+    services = function.services
     if orders.get("take_over", True):
-        take_over_from_dead_runners(function.services, function.runner.name)
+        dead_runners.take_over(
+            services.settings, services.db, services.config, function.runner.name
+        )
     server = _serve(app, orders["socket"])
-    function.services.broker.provision(orders["function_url"])
+    services.broker.provision(orders["function_url"])
 
     def exit_when_done() -> None:
         function.runner.stop(math.inf, abandon=False)
@@ -72,8 +73,7 @@ def start_function(orders: Orders) -> Started:
         threading.Thread(target=exit_when_done, daemon=True).start()
         return int(function.runner.in_flight)
 
-    waker = Waker(function.services.broker.wake_dispatcher)
-    return Started(finish=function.runner.stop, drain=drain, wake_dispatcher=waker)
+    return Started(finish=function.runner.stop, drain=drain)
 
 
 def start_cron_service(orders: Orders) -> Started:
@@ -126,12 +126,9 @@ def main(part: str) -> None:
     patience_s = FINISH_CALLS_S
     try:
         print(started.answer, file=answer_out, flush=True)
-        for line in orders_in:
-            if json.loads(line) == "wake":
-                started.wake_dispatcher()
-            else:
-                patience_s = 0.0  # From now on, the parent decides how long to wait.
-                print(started.drain(), file=answer_out, flush=True)
+        for _ in orders_in:
+            patience_s = 0.0  # From now on, the parent decides how long to wait.
+            print(started.drain(), file=answer_out, flush=True)
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         started.finish(patience_s)

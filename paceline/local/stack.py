@@ -17,14 +17,25 @@ from paceline.local.serve import FINISH_CALLS_S
 
 _WATCH_EVERY_S: Final = 0.25
 _STARTS_BEFORE_GIVING_UP: Final = 3
-_QUIET_WAIT_S: Final = 1.0
+QUIET_WAIT_S: Final = 1.0
 _LAST_REPORT_S: Final = 2.0
+
+
+def say_waiting_for_calls(in_flight: int) -> None:
+    print(
+        f"Waiting for calls to end and be recorded ({in_flight} in flight). "
+        "Press Ctrl-C to leave now; they may then be made twice.",
+        file=sys.stderr,
+    )
 
 
 class Stack:
     """Entering spawns the processes, so they load their libraries while the caller prepares.
 
     `start` then sets them going. Leaving lets requests and calls finish, and leaves no process.
+
+    One thread calls the methods, and a second restarts the parts that die. Once the stack has
+    started, either changes a part only while it holds `_changing`.
     """
 
     def __init__(
@@ -98,12 +109,6 @@ class Stack:
         """Raises Unavailable if a part has died and will not start again."""
         if self._failure:
             raise self._failure
-
-    def wake_dispatcher(self) -> None:
-        """Through the function, which spares this process loading a Pub/Sub client."""
-        with self._changing:
-            if self._clock and not (self._closing.is_set() or self._failure):
-                self._parts["function"].order("wake")
 
     def reload(self) -> None:
         """Restarts the parts that read the configuration. The old function finishes its calls."""
@@ -179,12 +184,8 @@ class Stack:
         """However long they take, since a call that is cut off has to be made again."""
         functions = [self._parts["function"], *self._draining]
         in_flight = sum(function.drain() for function in functions)
-        if not all(function.wait(_QUIET_WAIT_S) for function in functions):
-            print(
-                f"Waiting for calls to end and be recorded ({in_flight} in flight). "
-                "Press Ctrl-C to leave now; they may then be made twice.",
-                file=sys.stderr,
-            )
+        if not all(function.wait(QUIET_WAIT_S) for function in functions):
+            say_waiting_for_calls(in_flight)
             for function in functions:
                 function.wait()
 

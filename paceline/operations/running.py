@@ -9,7 +9,6 @@ from typing import IO, Final, NamedTuple
 from paceline.base import locks
 from paceline.base.errors import ConfigError
 
-# Not built from Settings, so that `send` can look here before it has imported anything heavy.
 _FILE: Final = ".paceline/up.json"
 
 

@@ -24,6 +24,7 @@ class Waker:
     """A burst of calls becomes a few messages, the last of which follows the last call.
 
     Each costs the pipeline as much as dozens of jobs, so they thin out while calls keep coming.
+    Any thread may call it. At most one background thread publishes, and only while there is news.
     """
 
     def __init__(self, wake: Callable[[], None]) -> None:

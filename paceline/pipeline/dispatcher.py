@@ -1,73 +1,69 @@
-"""The loop that one cron request runs: pull, record, republish, ack. Any number may overlap."""
+"""What one cron request runs: the maintenance loop, and pulling Pub/Sub's messages to the store."""
 
 import threading
 import time
-from random import Random
+from functools import lru_cache
 from typing import Final
 
 from msgspec import Struct
 
 from paceline.base.errors import Unavailable
-from paceline.base.logs import EventLog
+from paceline.base.timings import DISPATCHER_HEARTBEAT_S, MAINTENANCE_EVERY_S, WAKE_UP_LEAD_S
 from paceline.broker import topology
 from paceline.broker.messages import Message
 from paceline.broker.pubsub import MAX_PULL, is_heavy
-from paceline.pipeline.duties import standard_duties
+from paceline.engine.alerts import AlertMonitor
+from paceline.engine.maintenance import RETRY_S, DueJobs, MaintenanceLoop, Periodic, pruning
+from paceline.engine.schedules import Ticker, following_file
 from paceline.pipeline.ingest import Ingest
 from paceline.pipeline.services import Services
+from paceline.pipeline.wake_ups import WakeUpPublisher
 from paceline.store.jobs.dispatch import beat
 
 LOOP_S: Final = 70.0
 """A request starts every minute, so each overlaps the next and no second goes uncovered."""
-_TICK_S: Final = 1.0
-_LEAST_SLEEP_S: Final = 0.002
 _PULL_S: Final = 15.0
 _GATHER_S: Final = 0.02
 _LONGEST_GATHER_S: Final = 0.1
-_RETRY_S: Final = 0.5
-_LONGEST_GAP_S: Final = 4 * _TICK_S
-
-log = EventLog(__name__)
 
 
 class Summary(Struct):
-    messages: int = 0
-    failures: int = 0
-    last_failure: str | None = None
+    messages: int
+    failures: int
+    last_failure: str | None
 
 
-class StoreUptime:
-    """For how long the store has been watched without a break.
-
-    Whatever kept the dispatcher away (a hung store, Ctrl-Z, a laptop's sleep, a stepped clock) may
-    have kept runners from renewing too. Sleep and steps show only on the wall clock.
-    """
-
-    def __init__(self) -> None:
-        self._since: float | None = None
-        self._last = (0.0, 0.0)
-
-    def look(self, monotonic: float, wall: float) -> float:
-        gap_s = max(monotonic - self._last[0], wall - self._last[1])
-        self._last = monotonic, wall
-        if self._since is None or gap_s > _LONGEST_GAP_S:
-            self._since = monotonic
-        return monotonic - self._since
-
-    def lose(self) -> None:
-        self._since = None
+@lru_cache(maxsize=1)
+def _lasting_tasks(services: Services) -> tuple[Periodic, DueJobs]:
+    """Shared by a process's cron requests, since they act on when its configuration was loaded."""
+    publish = WakeUpPublisher(services).publish
+    due_jobs = DueJobs(services.db, services.serving, publish, WAKE_UP_LEAD_S)
+    return following_file(services.db, services.catalog.deployed), due_jobs
 
 
 class Dispatcher:
+    """Hosts the maintenance loop across Pub/Sub. Any number of dispatchers may overlap.
+
+    The request's thread runs the loop, and a thread for each subscription pulls. A message is
+    acknowledged only after the store has what it carries.
+    """
+
     def __init__(self, services: Services) -> None:
         self._services = services
-        rng = Random()
-        self._ingest = Ingest(services, rng)
-        self._duties = standard_duties(services, self._ingest)
-        self._summary = Summary()
-        self._woken = threading.Event()
-        self._store_is_up = threading.Event()
+        self._ingest = Ingest(services)
+        self._messages = 0
         self._ends_at = 0.0
+        db, (follow_file, due_jobs) = services.db, _lasting_tasks(services)
+        tasks = (
+            follow_file,
+            Ticker(db, lambda: services.config, early=True),
+            due_jobs,  # After the schedules, so that their jobs start in the same pass.
+            AlertMonitor(db, services.catalog),
+            Periodic(DISPATCHER_HEARTBEAT_S, lambda: db.write(beat)),
+            Periodic(DISPATCHER_HEARTBEAT_S, self._ingest.unpark),
+            pruning(db, services.catalog.deployed),
+        )
+        self._loop = MaintenanceLoop("dispatcher", db, tasks)
 
     def run(self, seconds: float = LOOP_S) -> Summary:
         """Carries on through failures, so that it recovers at once, and counts them."""
@@ -78,49 +74,24 @@ class Dispatcher:
         ]
         for puller in pullers:
             puller.start()
-        contact = StoreUptime()
-        while self._left_s > 0:
-            self._woken.clear()
-            sleep_s = _TICK_S
-            failed = False
-            for duty in self._duties:
-                try:
-                    sleep_s = min(sleep_s, duty(contact.look(time.monotonic(), time.time())))
-                except Exception as error:
-                    self._note(error)
-                    failed = True
-            if failed and not self._store_answers():
-                contact.lose()
-            elif not failed:
-                self._store_is_up.set()
-            sleep_s = _RETRY_S if failed else max(_LEAST_SLEEP_S, sleep_s)
-            self._woken.wait(min(sleep_s, max(0.0, self._left_s)))
+        self._loop.run(until=self._ends_at)
         for puller in pullers:
             puller.join(_PULL_S)
-        return self._summary
+        return Summary(self._messages, self._loop.failures, self._loop.last_failure)
 
     def stop(self) -> None:
         self._ends_at = 0.0
-        self._woken.set()
+        self._loop.stop()
 
     @property
     def _left_s(self) -> float:
         return self._ends_at - time.monotonic()
 
-    def _store_answers(self) -> bool:
-        try:
-            self._services.db.write(beat, "probe")  # On a full disk, only a real write fails.
-        except Exception:
-            self._store_is_up.clear()
-            return False
-        self._store_is_up.set()
-        return True
-
     def _pull(self, subscription: str) -> None:
         pause_s = _GATHER_S
         while self._left_s > _GATHER_S:
             # While the store is down, messages are safest where they are.
-            if not self._store_is_up.wait(min(_TICK_S, self._left_s)):
+            if not self._loop.store_is_up.wait(min(MAINTENANCE_EVERY_S, self._left_s)):
                 continue
             try:
                 broker = self._services.broker
@@ -133,35 +104,27 @@ class Dispatcher:
                         # Left to their ack deadline, outcomes would come after their leases end.
                         broker.nack(subscription, ack_ids)
                         return
-                    self._woken.set()
+                    self._loop.wake()
                     broker.ack(subscription, ack_ids)
-                    self._summary.messages += len(pulled)
+                    self._messages += len(pulled)
                 # While messages keep coming, a growing pause makes for fewer and fuller batches.
                 busy = pulled and waited_s < _GATHER_S
                 pause_s = min(2 * pause_s, _LONGEST_GATHER_S) if busy else _GATHER_S
                 if len(pulled) < MAX_PULL and not is_heavy(message for _, message in pulled):
                     time.sleep(pause_s)
             except Exception as error:
-                self._note(error)
-                time.sleep(_RETRY_S)
+                self._loop.note_failure(error)
+                time.sleep(RETRY_S)
 
     def _record(self, pulled: list[Message]) -> bool:
-        """Keeps trying, since outcomes in these messages should be in before leases lapse."""
+        """Keeps trying, since outcomes in these messages should be in before leases expire."""
         while True:
             try:
                 self._ingest.take(pulled)
             except Unavailable as error:
-                self._note(error)
-                if self._left_s < _RETRY_S:
+                self._loop.note_failure(error)
+                if self._left_s < RETRY_S:
                     return False
-                time.sleep(_RETRY_S)
+                time.sleep(RETRY_S)
             else:
                 return True
-
-    def _note(self, error: Exception) -> None:
-        expected = isinstance(error, Unavailable)
-        description = str(error) if expected else type(error).__name__
-        if description != self._summary.last_failure:
-            (log.warning if expected else log.bug)("dispatcher.failed", error=description)
-        self._summary.failures += 1
-        self._summary.last_failure = description

@@ -32,27 +32,33 @@ log = EventLog(__name__)
 
 
 class Function:
+    """Hosts a runner across Pub/Sub.
+
+    Each pushed message is handled on a thread of its own. One of them runs the lanes, and the
+    others add theirs and return. `_busy` and the wake-up times are hints, so they need no lock.
+    """
+
     def __init__(self, services: Services) -> None:
         self.services = services
         self._rng = Random()
         self._config = services.catalog.deployed
         targets = {name: t for name, t in self._config.targets.items() if t.group is None}
-        self._scope = Scope(frozenset(targets), services.settings.run)
+        self._scope = Scope(frozenset(targets))
         slots = min(SLOTS, open_files.most_calls())
-        self.runner = Runner(targets, self._exchange, self._hand_back, slots)
+        self.runner = Runner(targets, self._claim, self._hand_back, slots)
         longest_s = max((target.action.timeout for target in targets.values()), default=0)
         self._claim_for_s = timings.FUNCTION_TIMEOUT_S - _WIND_DOWN_S - longest_s
         self._publish_together = GroupCommit(self._publish, _MOST_SHARED)
         self._admitting = threading.Semaphore(2)
         self._busy: tuple[float, set[str]] = (0.0, set())
-        self._turn_came_at = self._answered_at = 0.0
+        self._woken_at = self._answered_at = 0.0
 
     def handle(self, message: Message) -> None:
         """Returning acknowledges the message, so by then its jobs are recorded or republished."""
         contents = messages.read(message, self._config)
         lanes = list(contents.turns)
-        if lanes and not self._scope.run:
-            self._turn_came_at = time.monotonic()
+        if lanes:
+            self._woken_at = time.monotonic()
         if contents.jobs and not contents.needs and self._admit(contents.jobs):
             lanes += [job.lane for job in contents.jobs]
         elif contents.jobs or contents.needs:
@@ -92,18 +98,18 @@ class Function:
     def _publish(self, some: list[Message]) -> list[str]:
         return self.services.broker.publish(topology.TASK_QUEUE, *some)
 
-    def _exchange(self, request: ClaimRequest) -> ClaimResponse:
-        turn_came_at = self._turn_came_at
+    def _claim(self, request: ClaimRequest) -> ClaimResponse:
+        woken_at = self._woken_at
 
-        def exchange_and_answer(tx: Transaction) -> ClaimResponse:
-            grant = exchange(tx, request, self._config, self._scope, self._rng)
-            if turn_came_at != self._answered_at:  # Only the first exchange after a turn pays.
-                health.answer_turns(tx)
-            return grant
+        def claim_and_answer(tx: Transaction) -> ClaimResponse:
+            response = exchange(tx, request, self._config, self._scope, self._rng)
+            if woken_at != self._answered_at:  # Only the first claim after a wake-up pays.
+                health.answer_wake_ups(tx)
+            return response
 
-        grant = self.services.db.write(exchange_and_answer)
-        self._answered_at = turn_came_at
-        return grant
+        response = self.services.db.write(claim_and_answer)
+        self._answered_at = woken_at
+        return response
 
     def _hand_back(self, reports: dict[str, list[Report]]) -> None:
         self.services.broker.send(topology.TASK_QUEUE, Envelope(reports=reports))

@@ -1,7 +1,7 @@
 """Puts what pulled messages carry into the store. Doing it twice changes nothing.
 
 Nothing goes back to Pub/Sub from here, so nothing can circle through its dead-letter topic. A job
-stays in the store, and a turn is dropped, since its lane comes due again.
+stays in the store, and a wake-up is dropped, since its lane comes due again.
 """
 
 from collections.abc import Sequence
@@ -24,10 +24,10 @@ log = EventLog(__name__)
 
 
 class Ingest:
-    def __init__(self, services: Services, rng: Random) -> None:
+    def __init__(self, services: Services) -> None:
         self._services = services
         self._db = services.db
-        self._rng = rng
+        self._rng = Random()
 
     def take(self, pulled: Sequence[Message], patient: bool = True) -> None:
         """Raises only Unavailable. Once it returns, the messages may be acknowledged."""

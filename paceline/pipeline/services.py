@@ -31,6 +31,7 @@ class Services:
     def config(self) -> Config:
         return self.catalog.config
 
-    @property
-    def scope(self) -> Scope:
-        return Scope(frozenset(self.config.targets), self.settings.run)
+    def serving(self) -> tuple[Config, Scope]:
+        """The present configuration, and the scope of all its targets."""
+        config = self.config
+        return config, Scope(frozenset(config.targets))

@@ -8,13 +8,14 @@ from typing import Final
 from paceline.base import locks
 from paceline.base.errors import Unavailable
 from paceline.config.settings import Settings
+from paceline.engine.in_process import InProcessEngine
+from paceline.local import dead_runners
 from paceline.operations import running, schedules
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
-from paceline.scheduler.direct import DirectRunner
 from paceline.schedules.firings import ACTIVE
+from paceline.store.health import dispatcher_is_alive
 from paceline.store.jobs.callbacks import create_callbacks
-from paceline.store.jobs.dispatch import last_beat
 from paceline.store.lanes.status import Counts, counts_by_target
 from paceline.store.schedules.definitions import PROGRAM
 from paceline.store.schedules.firing import Firer
@@ -23,7 +24,6 @@ from paceline.store.schedules.views import ScheduleRun, ScheduleView, find_sched
 from paceline.store.scope import Scope
 
 _POLL_S: Final = 0.1
-_DISPATCHER_SILENT_S: Final = 15.0
 _PATIENCE_S: Final = 10.0
 _STOP_S: Final = 5.0
 
@@ -31,8 +31,8 @@ _STOP_S: Final = 5.0
 def has_dispatcher(settings: Settings, backend: Backend) -> bool:
     if not isinstance(backend, LocalBackend) or running.find(settings.folder):
         return True
-    silent_s = backend.db.read(lambda tx: tx.now - (last_beat(tx) or 0))
-    return bool(settings.database_url) and silent_s < _DISPATCHER_SILENT_S
+    # A folder's own store has no dispatcher but `up`, whose last heartbeat may still be fresh.
+    return bool(settings.database_url) and backend.db.read(dispatcher_is_alive)
 
 
 def has_scheduler(backend: Backend, name: str | None = None) -> bool:
@@ -59,7 +59,7 @@ def run_to_end(
         work: Callable[[], None] | None = None
         attended = has_dispatcher(settings, backend) or has_scheduler(backend, name)
         if isinstance(backend, LocalBackend) and not attended:
-            work = _stand_in(backend, name, cleanup)
+            work = _start_engine(settings, backend, name, cleanup)
             if only_one := locks.acquire(settings.state_path(f"schedule-{name}.lock")):
                 cleanup.enter_context(only_one)
                 # A run that a killed command left behind would have this one skipped, for ever.
@@ -102,8 +102,10 @@ def _total(counts: Counts) -> int:
     return counts.unfinished + counts.succeeded + counts.dead + counts.cancelled
 
 
-def _stand_in(site: LocalBackend, name: str, cleanup: ExitStack) -> Callable[[], None]:
-    """A dispatcher and function for one schedule and those that it depends on."""
+def _start_engine(
+    settings: Settings, site: LocalBackend, name: str, cleanup: ExitStack
+) -> Callable[[], None]:
+    """Runs the jobs of one schedule and its dependencies. Returns what advances their runs."""
     config, involved = site.catalog.config, _with_dependencies(site, name)
     # A group's jobs are for its workers.
     here = {target.name for target in config.targets.values() if target.group is None}
@@ -116,15 +118,17 @@ def _stand_in(site: LocalBackend, name: str, cleanup: ExitStack) -> Callable[[],
                 f" start {needed}, or pass --no-wait"
             )
     wanted = {view.target for view in involved.values()} & here
-    firer, runner = Firer(config), DirectRunner(site.db, lambda: None)
-    runner.serve(config, lambda target: target.name in wanted)
+    firer = Firer(config)
+    engine = InProcessEngine(site.db, lambda: config, lambda target: target.name in wanted)
+    dead_runners.take_over(settings, site.db, config, engine.runner_name)
     # Last of all, so that the callbacks of the jobs that ran here are counted as waiting.
     cleanup.callback(site.db.write, create_callbacks, config, Scope(frozenset(wanted)))
-    cleanup.callback(runner.stop, _STOP_S)
+    cleanup.callback(engine.stop, _STOP_S)
+    engine.start()
 
     def work() -> None:
         site.db.write(firer.attend, list(involved), timed=False)
-        runner()
+        engine.wake()
 
     return work
 

@@ -3,37 +3,28 @@
 import atexit
 import secrets
 import threading
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Final, Self
+from typing import Any, Self
 
 from msgspec.structs import replace
 
 from paceline.base.errors import ConfigError, NotFound, Unavailable
 from paceline.base.forks import reset_in_child
-from paceline.base.logs import EventLog
 from paceline.base.names import NAME, not_a_name
+from paceline.base.timings import DISPATCHER_HEARTBEAT_S
 from paceline.client.schedules import Schedules
 from paceline.config.settings import Settings
+from paceline.engine.in_process import InProcessEngine
+from paceline.engine.maintenance import MaintenanceTask, Periodic, pruning
 from paceline.engine.registry import TargetRegistry
-from paceline.engine.schedules import FileFollower, Ticker
+from paceline.engine.schedules import Ticker, following_file
 from paceline.operations.local_backend import LocalBackend
-from paceline.scheduler.direct import DirectRunner
 from paceline.scheduler.program import Job, Program
 from paceline.schedules.when import When
 from paceline.store.database import Database
-from paceline.store.jobs.pruning import prune
 from paceline.store.schedules import definitions, presence
-
-_TICK_S: Final = 1.0
-_LEAST_SLEEP_S: Final = 0.002
-_REST_PER_PASS: Final = 8
-"""Every ended job wakes the loop, whose pass is slow with thousands of targets. So it rests."""
-_PRUNE_S: Final = 60.0
-
-log = EventLog(__name__)
 
 
 class Scheduler:
@@ -41,6 +32,8 @@ class Scheduler:
 
     Copies of one program may share a store: each run happens in one of them. Different programs
     on one store need different names.
+
+    Any thread may call any method. Schedules fire on one background thread, and jobs run on others.
     """
 
     def __init__(
@@ -62,9 +55,7 @@ class Scheduler:
         self._has_file = settings.config_path.exists()
         self._set_up()
         reset_in_child(self, Scheduler._set_up)
-        site = LocalBackend(
-            self._db, TargetRegistry(self._file, self._db), lambda: self._woken.set()
-        )
+        site = LocalBackend(self._db, TargetRegistry(self._file, self._db), self._wake)
         self.schedules = Schedules(site)
         """Lists, pauses, resumes and fires them, and shows their history, once started."""
 
@@ -72,8 +63,8 @@ class Scheduler:
         """Makes this a new copy that has not started. Also runs in every forked child."""
         self._copy = secrets.token_hex(4)
         self._changing, self._one_stop = threading.RLock(), threading.RLock()
-        self._woken, self._stopping = threading.Event(), threading.Event()
-        self._running: tuple[threading.Thread, DirectRunner, Ticker] | None = None
+        self._stopping = threading.Event()
+        self._running: tuple[InProcessEngine, Ticker] | None = None
 
     def add(
         self,
@@ -93,7 +84,7 @@ class Scheduler:
             if self._running:
                 self._db.write(definitions.put, self._owner, addition.schedule)
             self._program.add(addition)
-        self._woken.set()
+        self._wake()
         return addition.schedule.name
 
     def remove(self, name: str) -> None:
@@ -111,18 +102,17 @@ class Scheduler:
             if self._running:
                 return
             self._db.write(definitions.sync, self._owner, list(self._program.schedules.values()))
-            self._db.write(presence.announce, self._owner, self._copy)
-            runner = DirectRunner(self._db, self._woken.set)
-            ticker = Ticker(self._db, lambda: self._program.config, early=False)
-            follow_file = FileFollower(self._db, self._file) if self._has_file else None
-            if follow_file:
-                follow_file()
-            loop = threading.Thread(
-                target=self._loop, args=(follow_file, ticker, runner), name="scheduler", daemon=True
-            )
-            self._running = loop, runner, ticker
+            db, program = self._db, self._program
+            setup = [Periodic(DISPATCHER_HEARTBEAT_S, self._announce)]
+            setup += [following_file(db, self._file)] if self._has_file else []
+            for task in setup:  # Once now, so that `schedules` is complete when this returns.
+                task()
+            ticker = Ticker(db, lambda: program.config, early=False)
+            tasks: list[MaintenanceTask] = [*setup, ticker, pruning(db, self._file)]
+            engine = InProcessEngine(db, lambda: program.config, program.can_run, tasks)
+            self._running = engine, ticker
             self._stopping.clear()
-            loop.start()
+            engine.start()
             atexit.register(self.stop)
 
     def run(self) -> None:
@@ -140,12 +130,10 @@ class Scheduler:
                 running, self._running = self._running, None
             atexit.unregister(self.stop)
             self._stopping.set()
-            self._woken.set()
             if running is None:
                 return True
-            loop, runner, ticker = running
-            loop.join()
-            ended = runner.stop(timeout)
+            engine, ticker = running
+            ended = engine.stop(timeout)
             with suppress(Unavailable):  # The next start takes them in.
                 while ticker.settle(timed=False):
                     pass
@@ -160,29 +148,10 @@ class Scheduler:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def _loop(self, follow_file: FileFollower | None, ticker: Ticker, runner: DirectRunner) -> None:
-        announce_at, prune_at = time.monotonic() + presence.ANNOUNCE_EVERY_S, 0.0
-        while not self._stopping.is_set():
-            sleep_s, cpu_before_s = _TICK_S, time.thread_time()
-            try:
-                if follow_file:
-                    follow_file()
-                sleep_s = min(sleep_s, ticker())
-                runner.serve(self._program.config, self._program.can_run)
-                sleep_s = min(sleep_s, runner())
-                if time.monotonic() >= announce_at:
-                    self._db.write(presence.announce, self._owner, self._copy)
-                    announce_at = time.monotonic() + presence.ANNOUNCE_EVERY_S
-                if time.monotonic() >= prune_at:
-                    self._db.write(presence.forget_killed)
-                    more = self._db.write(prune, self._file.keep_finished_s)
-                    prune_at = time.monotonic() + (0 if more else _PRUNE_S)
-            except Unavailable as error:
-                log.warning("store.unavailable", error=str(error))
-            except Exception:
-                log.bug("scheduler.failed")
-            sleep_s = max(_LEAST_SLEEP_S, sleep_s)
-            rest_s = min(sleep_s, _REST_PER_PASS * (time.thread_time() - cpu_before_s))
-            self._stopping.wait(rest_s)
-            self._woken.wait(sleep_s - rest_s)
-            self._woken.clear()
+    def _wake(self) -> None:
+        if running := self._running:
+            running[0].wake()
+
+    def _announce(self) -> None:
+        self._db.write(presence.announce, self._owner, self._copy)
+        self._db.write(presence.forget_killed)

@@ -1,7 +1,6 @@
 """Records a run's rows while they are being delivered, and watches until it ends or must stop."""
 
 import time
-from collections.abc import Callable
 from typing import Final, NamedTuple, Protocol
 
 from paceline.base.errors import Unavailable
@@ -109,12 +108,11 @@ class Delivery:
         self._private &= not share
         self.run = runs.attend(self._backend, self.run.id, self._private, present=False)
 
-    def watch(self, trial: Trial, observer: Observer, check: Callable[[], None]) -> Stop | None:
+    def watch(self, trial: Trial, observer: Observer) -> Stop | None:
         """Returns None once the run has ended."""
         started = time.monotonic()
         trial.begin(started)
         while True:
-            check()
             try:
                 stop = self._step(trial)
                 observer.show(self.run)

@@ -1,8 +1,8 @@
-"""Whether the function takes the work that the dispatcher announces.
+"""Whether a dispatcher is alive, and whether the function takes the work that it announces.
 
-A dispatcher can be alive while its turns go nowhere: the function is broken, or Pub/Sub pushes to
-another address. So the dispatcher notes a turn before it publishes one, and the function erases
-the note when it acts on any turn. A note that grows old means that no turn is being answered.
+A dispatcher can be alive while its wake-ups go nowhere: the function is broken, or Pub/Sub pushes
+to another address. So the dispatcher writes a note before it publishes a wake-up, and the function
+erases the note when it acts on any. A note that grows old means that none is being answered.
 """
 
 from collections.abc import Collection
@@ -10,8 +10,10 @@ from typing import Final
 
 from sqlalchemy import delete, select
 
+from paceline.base.timings import STALLED_AFTER_S
 from paceline.store.database import Transaction
-from paceline.store.lanes.status import STALLED_AFTER_S
+from paceline.store.jobs.dispatch import last_beat
+from paceline.store.lanes.status import is_stalled
 from paceline.store.schema.jobs import heartbeats, queues
 from paceline.store.scope import Scope
 from paceline.store.workers.groups import is_due
@@ -20,17 +22,21 @@ _UNANSWERED: Final = "unanswered turn"
 _NOTE: Final = heartbeats.c.name == _UNANSWERED
 
 
-def note_turn(tx: Transaction) -> None:
-    """An earlier note stays, so its time is that of the oldest unanswered turn."""
+def dispatcher_is_alive(tx: Transaction) -> bool:
+    return not is_stalled(last_beat(tx), tx.now)
+
+
+def note_wake_up(tx: Transaction) -> None:
+    """An earlier note stays, so its time is that of the oldest unanswered wake-up."""
     tx.insert_missing(heartbeats, [{"name": _UNANSWERED, "at": tx.now}])
 
 
-def answer_turns(tx: Transaction) -> None:
+def answer_wake_ups(tx: Transaction) -> None:
     tx.execute(delete(heartbeats).where(_NOTE))
 
 
 def work_is_untaken(tx: Transaction, targets: Collection[str]) -> bool:
-    """Whether jobs of the function's `targets` are due, and turns have long gone unanswered."""
+    """Whether jobs of the function's `targets` are due, and wake-ups have long gone unanswered."""
     ignored = select(heartbeats).where(_NOTE, heartbeats.c.at < tx.now - STALLED_AFTER_S)
     ours = Scope(frozenset(targets)).condition()
     due = select(queues.c.id).where(ours, is_due(tx.now), queues.c.waiting > 0)

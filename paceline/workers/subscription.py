@@ -11,7 +11,7 @@ from paceline.broker.messages import Envelope
 from paceline.broker.pubsub import Broker
 from paceline.config.settings import LOCAL_PROJECT, Settings
 from paceline.operations.workers import Standing
-from paceline.pipeline.turns import how_to_create, is_missing
+from paceline.pipeline.wake_ups import how_to_create, is_missing
 
 _PULL_S: Final = 10.0
 _MOST_MESSAGES: Final = 100

@@ -27,11 +27,11 @@ def health_after(any_service, monkeypatch):
     return ask
 
 
-def test_health_fails_while_turns_go_unanswered(any_service, health_after):
+def test_health_fails_while_wake_ups_go_unanswered(any_service, health_after):
     any_service.submit("mine", "a")
-    any_service.db.write(health.note_turn)
+    any_service.db.write(health.note_wake_up)
     assert health_after(15) == 200
-    any_service.db.write(health.note_turn)
+    any_service.db.write(health.note_wake_up)
     assert health_after(15) == 503
 
     (turn,) = Envelope(turns=["theirs"]).messages()
@@ -42,7 +42,7 @@ def test_health_fails_while_turns_go_unanswered(any_service, health_after):
 def test_work_that_is_not_due_leaves_it_healthy(any_service, health_after):
     any_service.submit("mine", "later", delay=3600)
     any_service.submit("theirs", "cancelled")
-    any_service.db.write(health.note_turn)
+    any_service.db.write(health.note_wake_up)
     any_service.post("/api/jobs/cancel", ids=["cancelled"])
     assert health_after(60) == 200
 

@@ -52,13 +52,12 @@ def test_a_malformed_line_is_named_and_nothing_is_sent(project, api):
     assert json.loads(project.run("status", "--json").stdout)["counts"]["waiting"] == 0
 
 
-def test_ctrl_c_leaves_no_process_and_repeats_no_call(project, api):
+def test_ctrl_c_repeats_no_call(project, api):
     command = ("send", project.write_jsonl("in.jsonl", numbered(12)), "--to", api.url)
     sending = project.start(*command, "--limit", "2/hour")
     wait_until(lambda: len(api.calls) == 2)
     os.killpg(sending.pid, signal.SIGINT)
     assert sending.wait(30) == 130
-    assert project.parts(sending) == {}
     project.run(*command)
     assert sorted(call.json["n"] for call in api.calls) == list(range(12))
 
@@ -76,21 +75,26 @@ def test_after_kill_9_only_the_call_in_flight_is_repeated(project, api):
     assert len({call.key for call in api.calls}) == 5
 
 
-def test_children_do_not_outlive_their_parent(project, api):
-    file = project.write_jsonl("in.jsonl", numbered(5))
-    sending = project.start("send", file, "--to", api.url, "--limit", "1/minute")
+def test_a_second_ctrl_c_gives_up_the_call_in_flight(project, api):
+    released = threading.Event()
+    api.respond = lambda call: released.wait(100) and (200, {})
+    sending = project.start("send", project.write_jsonl("in.jsonl", numbered(1)), "--to", api.url)
     wait_until(lambda: api.calls)
-    assert len(project.parts(sending)) == 3
-    sending.kill()
-    wait_until(lambda: not project.parts(sending))
+    assert project.parts(sending) == {}
+    os.killpg(sending.pid, signal.SIGINT)
+    wait_until(lambda: "Waiting for calls to end" in sending.output())
+    os.killpg(sending.pid, signal.SIGINT)
+    assert sending.wait(30) == 130
+    released.set()
+    [job] = project.client().jobs()
+    assert (job.state, job.uncertain, job.attempts) == ("waiting", True, 0)
 
 
-def test_dead_parts_are_restarted(project, api):
-    file = project.write_jsonl("in.jsonl", numbered(8))
-    sending = project.start("send", file, "--to", api.url, "--limit", "1/s")
-    wait_until(lambda: api.calls)
-    for pid in project.parts(sending).values():
-        os.kill(pid, signal.SIGKILL)
-    assert sending.wait(60) == 0
-    assert "restarting" in sending.output()
-    assert {call.json["n"] for call in api.calls} == set(range(8))
+def test_what_a_task_prints_stays_out_of_the_results(project):
+    project.configure('tasks = ["work"]')
+    task = "import paceline\n@paceline.task\ndef double(row):\n"
+    project.write("work.py", task + "    print('working')\n    return 2 * row['n']\n")
+    file = project.write_jsonl("in.jsonl", numbered(3))
+    done = project.run("send", file, "--to", "double", "--results", "-")
+    assert [json.loads(line)["response"] for line in done.stdout.splitlines()] == [0, 2, 4]
+    assert done.stderr.count("working") == 3

@@ -1,12 +1,12 @@
 """`send` stops when waiting would deliver nothing more, and sending again tries again."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
-from click.testing import CliRunner
 
-from paceline.cli.send.command import send
-from paceline.sending import delivery
 from tests.support.project import TOKEN
 
 
@@ -62,13 +62,18 @@ def test_sending_again_ends_the_hold_and_not_the_pause(project, api):
     assert (lane["name"], lane["paused"], lane["hold"]) == ("api/a", True, None)
 
 
-def test_a_job_that_alone_is_throttled_is_named_and_left_waiting(project, api, monkeypatch):
+def test_a_job_that_alone_is_throttled_is_named_and_left_waiting(project, api):
     api.respond = lambda call: (429, {"to": "busy"}) if call.json["n"] == 20 else (200, {})
     file = project.write_jsonl("in.jsonl", rows(300))
-    monkeypatch.setattr(delivery, "THROTTLED_PATIENCE_S", 0.5)
-    monkeypatch.chdir(project.folder)
-    done = CliRunner().invoke(send, [file, "--to", "api", "--id", "n"], env=project.env)
-    assert done.exit_code == 1
+    impatient = (
+        "from paceline import cli; from paceline.sending import delivery; "
+        "delivery.THROTTLED_PATIENCE_S = 0.5; cli.main()"
+    )
+    command = [sys.executable, "-c", impatient, "send", file, "--to", "api", "--id", "n"]
+    done = subprocess.run(
+        command, cwd=project.folder, env=os.environ | project.env, capture_output=True, text=True
+    )
+    assert done.returncode == 1
     assert "1 job kept being throttled while others went through: 20\n" in done.stdout
     assert "299 succeeded" in done.stdout
     assert "busy" in done.stdout

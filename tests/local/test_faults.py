@@ -94,3 +94,16 @@ def test_a_reload_spares_a_slow_call_and_a_second_ctrl_c_gives_one_up(project, a
     assert project.parts(service) == {}
     job = client.show(cut_off.id).job
     assert (job.state, job.uncertain, job.attempts) == ("waiting", True, 0)
+
+
+def test_up_restarts_its_dead_parts_and_they_do_not_outlive_it(project, api):
+    project.configure(f'[targets.api]\nurl = "{api.url}"\n')
+    service = project.up()
+    wait_until(lambda: "Paceline is up" in service.output())
+    for pid in project.parts(service).values():
+        os.kill(pid, signal.SIGKILL)
+    assert project.client().submit("api", {"n": 0}).wait(60).state == "succeeded"
+    assert "restarting" in service.output()
+    assert len(project.parts(service)) == 3
+    service.kill()
+    wait_until(lambda: not project.parts(service))

@@ -1,7 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from paceline.base.errors import Unavailable
 from paceline.broker import topology
 from paceline.config.settings import Settings
@@ -10,13 +8,6 @@ from paceline.pipeline import dispatcher
 from paceline.pipeline.ingest import Ingest
 from paceline.pipeline.services import Services
 from tests.support.waiting import wait_until
-
-
-@pytest.mark.parametrize(("monotonic", "wall"), [(30, 30), (1, 3600)], ids=["Ctrl-Z", "sleep"])
-def test_a_dispatcher_that_was_away_does_not_blame_the_runners(monotonic, wall):
-    contact = dispatcher.StoreUptime()
-    assert [contact.look(at, at) for at in range(100, 110)][-1] == 9
-    assert contact.look(109 + monotonic, 109 + wall) == 0
 
 
 def test_a_request_that_ends_in_an_outage_gives_its_messages_back(tmp_path, monkeypatch):

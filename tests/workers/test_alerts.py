@@ -1,13 +1,11 @@
 from random import Random
-from types import SimpleNamespace
 
 import pytest
 
 from paceline.base.errors import NotFound
-from paceline.engine.schedules import Firings
+from paceline.engine.schedules import Ticker
 from paceline.jobs.alerts import MOST_OF_A_KIND, Alert, Kind, changes
 from paceline.operations import schedules, workers
-from paceline.pipeline import duties
 from paceline.replies import Outcome
 
 
@@ -97,16 +95,9 @@ def test_a_failing_schedule_is_told_of_until_it_succeeds(service):
     for outcome in (Outcome.FAIL, Outcome.FAIL, Outcome.SUCCESS):
         schedules.run_schedule(service.site, "invoice")
         service.run_one(outcome)
-        Firings(service)(60)
+        Ticker(service.db, lambda: service.config, early=True)()
         service.look(1, alive="a")
     assert [one for one in service.told if one[0] != "dead_letters"] == pair("schedule_failing")
-
-
-def test_the_time_that_the_service_was_frozen_is_not_contact(monkeypatch):
-    clock = SimpleNamespace(monotonic=iter([0, 1, 31, 33]).__next__)
-    monkeypatch.setattr(duties, "time", clock)
-    duty = duties.WhileAwake(lambda in_contact_s: in_contact_s)
-    assert [duty(20), duty(50), duty(52)] == [20, 0, 2]
 
 
 def test_a_wide_outage_raises_a_bounded_number_of_alerts():

@@ -1,8 +1,6 @@
 """`paceline send`: its options. The work is in `sender`, which is slow to import."""
 
-import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,8 +8,6 @@ import click
 
 from paceline.base import importing
 from paceline.files.options import FORMATS, HIDDEN_ROWS
-from paceline.local.stack import Stack
-from paceline.operations import running
 from paceline.sending.options import Options
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -95,18 +91,7 @@ def send(context: click.Context, /, **given: Any) -> None:
     resumes. Exits 0 when all succeeded, callbacks included, 1 when some did not, and 2 for bad
     input, in which case nothing was sent.
     """
-    options = Options(**given)
-    with stack_for(options) as stack:
-        with importing.for_life():
-            from paceline.cli.send.sender import Sender
+    with importing.for_life():
+        from paceline.cli.send.sender import Sender
 
-        context.exit(Sender(options, stack).send())
-
-
-def stack_for(options: Options) -> AbstractContextManager[Stack | None]:
-    """A stack of the command's own, unless a service is to deliver the run, or nothing yet."""
-    idle = options.no_wait or options.dry_run or os.environ.get("PACELINE_URL")
-    folder = Path(os.environ.get("PACELINE_FOLDER", "."))
-    if idle or (running.find(folder) and not options.overrides_target):
-        return nullcontext()
-    return Stack()
+    context.exit(Sender(Options(**given)).send())

@@ -6,22 +6,23 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from paceline.base import logs
 from paceline.base.errors import InputError, Unavailable
 from paceline.cli.send import questions
 from paceline.cli.send.progress import Progress
 from paceline.cli.send.report import Report
-from paceline.config.settings import LOCAL_PROJECT, Settings
+from paceline.config.settings import Settings
 from paceline.files.options import STANDARD_STREAM
 from paceline.files.read import open_records
-from paceline.local.stack import Stack
 from paceline.operations import running, runs
 from paceline.operations.connect import connect
 from paceline.operations.local_backend import LocalBackend
 from paceline.sending import command
 from paceline.sending.delivery import Delivery, Stop
-from paceline.sending.destination import check_deliverable, target_name, with_overrides
+from paceline.sending.destination import target_name, with_overrides
 from paceline.sending.history import History, Overlap
 from paceline.sending.options import Options
+from paceline.sending.own_engine import OwnEngine
 from paceline.sending.results import check_destination
 from paceline.sending.spool import Spool
 from paceline.store.runs.ownership import Run, RunPlan
@@ -31,27 +32,24 @@ _RECENT_RUNS: Final = 1000
 
 
 class Sender:
-    """With a `stack`, that delivers the jobs; otherwise the service does.
+    """Sends a file, or resumes its run. `send` and `resume` return the exit code."""
 
-    `send` and `resume` return the exit code.
-    """
-
-    def __init__(self, options: Options, stack: Stack | None) -> None:
+    def __init__(self, options: Options) -> None:
         if options.again and options.only_new:
             raise InputError("--again and --only-new contradict each other; pass one")
         if options.replace and options.add:
             raise InputError("--replace and --add contradict each other; pass one")
         self._options = options
-        self._stack = stack
+        logs.configure()
         self._settings = with_overrides(Settings.from_env(), options)
         self._backend = connect(self._settings)
-        if isinstance(self._backend, LocalBackend) and (stack or options.overrides_target):
-            wake = stack.wake_dispatcher if stack else _nothing
-            self._backend = replace(self._backend, wake_dispatcher=wake)
         self._profile = runs.describe_target(self._backend, target_name(options))
+        self._engine: OwnEngine | None = None
+        if isinstance(self._backend, LocalBackend) and self._delivers_itself():
+            db = self._backend.db
+            self._engine = OwnEngine(self._settings, options, db, self._profile.name)
+            self._backend = replace(self._backend, wake_dispatcher=self._engine.wake)
         self._report = Report(self._backend, options)
-        if stack:
-            check_deliverable(self._settings.load_config(), self._profile.name)
         if options.results:
             check_destination(options.results, options.file)
 
@@ -154,7 +152,7 @@ class Sender:
 
     def _deliver(self, run: Run, spool: Spool | None) -> int:
         options, report = self._options, self._report
-        private = bool(self._stack) or options.overrides_target
+        private = bool(self._engine) or options.overrides_target
         if confirmed := runs.confirm_held(self._backend, run.target):
             report.confirmed(confirmed)
             run = runs.get_run(self._backend, run.id)
@@ -163,13 +161,13 @@ class Sender:
         try:
             stop = self._drive(delivery)
             if stop:
-                self._halt(delivery)
+                delivery.withhold()
                 delivery.record_rest()
             # Once a run has ended, the service may deliver its replays, if it has the settings.
             delivery.leave(share=not (stop or options.overrides_target))
         except KeyboardInterrupt:
             with suppress(Unavailable):
-                self._halt(delivery)
+                delivery.withhold()
                 delivery.record_rest(_LAST_RECORDING_S)
                 delivery.leave()
                 report.interrupted(delivery.run)
@@ -193,24 +191,21 @@ class Sender:
         trial = delivery.start_trial(skip=options.keep_going)
         if delivery.has_ended():
             return None
-        if self._stack:
-            project = self._settings.project or LOCAL_PROJECT
-            self._stack.start(
-                replace(self._settings, run=delivery.run.id, project=project).to_env()
-            )
-        is_served = self._is_up if not (self._stack or self._settings.service_url) else None
-        with Progress(self._backend, self._report, is_served) as progress:
-            return delivery.watch(trial, progress, self._stack.check if self._stack else _nothing)
+        is_served = None if self._engine or self._settings.service_url else self._is_up
+        try:
+            if self._engine:
+                self._engine.start(delivery.run.id)
+            with Progress(self._backend, self._report, is_served) as progress:
+                return delivery.watch(trial, progress)
+        finally:
+            if self._engine:
+                self._engine.stop()
 
-    def _halt(self, delivery: Delivery) -> None:
-        """Starts no more calls. Our own stack finishes those in flight."""
-        if self._stack:
-            self._stack.__exit__()
-        delivery.withhold()
+    def _delivers_itself(self) -> bool:
+        """A running `up` delivers the run, unless options have changed its target."""
+        options = self._options
+        idle = options.no_wait or options.dry_run
+        return not idle and (options.overrides_target or not self._is_up())
 
     def _is_up(self) -> bool:
         return running.find(self._settings.folder) is not None
-
-
-def _nothing() -> None:
-    pass

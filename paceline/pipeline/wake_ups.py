@@ -1,4 +1,4 @@
-"""Publishes turns: to the function, or to the topic of the group that runs the lane."""
+"""Publishes a wake-up for each due lane: to the function, or to the group that runs the lane."""
 
 import math
 import time
@@ -23,29 +23,29 @@ _NOTE_EVERY_S: Final = 2.0
 log = EventLog(__name__)
 
 
-class TurnPublisher:
+class WakeUpPublisher:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._warned_of: set[str] = set()
         self._noted_at = -math.inf
 
-    def publish(self, turns: Iterable[Turn]) -> None:
+    def publish(self, due: Iterable[Turn]) -> None:
         targets = self._services.config.targets
         by_group: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
-        for turn in turns:
-            if target := targets.get(turn.target):
-                by_group[target.group][turn.lane] = None
-        if None in by_group and not self._services.settings.run:
-            self._note_turn()
+        for one in due:
+            if target := targets.get(one.target):
+                by_group[target.group][one.lane] = None
+        if None in by_group:
+            self._note_wake_up()
         for group, lanes in by_group.items():
             unsent = iter(lanes)
             while some := list(islice(unsent, _LANES_PER_MESSAGE)):
                 self._send(group, Envelope(turns=some))
 
-    def _note_turn(self) -> None:
-        """For the health check. Unanswered turns are repeated, so noting only some is enough."""
+    def _note_wake_up(self) -> None:
+        """For the health check. Unanswered wake-ups are repeated, so noting some is enough."""
         if time.monotonic() >= self._noted_at + _NOTE_EVERY_S:
-            self._services.db.write(health.note_turn)
+            self._services.db.write(health.note_wake_up)
             self._noted_at = time.monotonic()
 
     def _send(self, group: str | None, envelope: Envelope) -> None:

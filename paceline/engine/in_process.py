@@ -1,0 +1,100 @@
+"""Hosts the engine in this process, with no broker: for `send`, `schedule run` and a Scheduler."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import Final
+
+from paceline.base import open_files
+from paceline.config.file import Config
+from paceline.config.targets import Target
+from paceline.engine.maintenance import DueJobs, MaintenanceLoop, MaintenanceTask
+from paceline.engine.runner import SLOTS, Runner
+from paceline.jobs.claims import ClaimRequest, ClaimResponse
+from paceline.store.database import Database
+from paceline.store.jobs.claim import exchange
+from paceline.store.jobs.dispatch import Turn
+from paceline.store.scope import Scope
+
+_LOOP_CPU_SHARE: Final = 0.1
+"""Every job that ends wakes the loop, whose pass is slow with thousands of targets."""
+
+
+class InProcessEngine:
+    """A maintenance loop that hands due lanes straight to a runner. It can be started once.
+
+    The loop has a thread of its own, and only it changes what is served. It starts another thread
+    for each wake-up, which runs the lanes or leaves them to the thread that already does. Any
+    thread may call `wake` and `stop`. All are daemon threads, so a hung call cannot hold up exit.
+    """
+
+    def __init__(
+        self,
+        db: Database,
+        config: Callable[[], Config],
+        can_run: Callable[[Target], bool],
+        tasks: Sequence[MaintenanceTask] = (),
+        run: str | None = None,
+    ) -> None:
+        """Runs the jobs of the targets that pass `can_run`, or with a `run` only that run's.
+
+        `config` must return the same object for as long as nothing changes. `tasks` come first in
+        each pass, so the jobs that they create start in the same pass.
+        """
+        self._db = db
+        self._config = config
+        self._can_run = can_run
+        self._run = run
+        self._rng = Random()
+        self._served = Config(), Scope(frozenset())
+        due_jobs = DueJobs(db, self._serving, self._run_lanes)
+        self._loop = MaintenanceLoop("maintenance", db, [*tasks, due_jobs], _LOOP_CPU_SHARE)
+        self._thread = threading.Thread(target=self._loop.run, name="maintenance", daemon=True)
+        slots = min(SLOTS, open_files.most_calls())
+        self._runner = Runner({}, self._claim, lambda reports: self.wake(), slots)
+
+    @property
+    def runner_name(self) -> str:
+        return self._runner.name
+
+    @property
+    def in_flight(self) -> int:
+        return self._runner.in_flight
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def wake(self) -> None:
+        """Has the loop look at the store now, since work may have become due."""
+        self._loop.wake()
+
+    def stop(self, wait_s: float, abandon: bool = True) -> bool:
+        """Starts no more calls, and says whether those in flight ended within `wait_s`.
+
+        With `abandon`, the jobs of any others go back in line. Without, call this again.
+        """
+        self._loop.stop()
+        ended = self._runner.stop(wait_s, abandon)
+        if ended or abandon:
+            self._runner.crew.dismiss()
+            if self._thread.is_alive():
+                self._thread.join()
+        return ended
+
+    def _serving(self) -> tuple[Config, Scope]:
+        if (config := self._config()) is not self._served[0]:
+            targets = {name: t for name, t in config.targets.items() if self._can_run(t)}
+            self._runner.targets = targets
+            self._served = config, Scope(frozenset(targets), self._run)
+        return self._served
+
+    def _run_lanes(self, due: list[Turn]) -> None:
+        arguments = [one.lane for one in due], math.inf, math.inf
+        threading.Thread(target=self._runner.attend, args=arguments, daemon=True).start()
+
+    def _claim(self, request: ClaimRequest) -> ClaimResponse:
+        response = self._db.write(exchange, request, *self._served, self._rng)
+        if request.reports:  # A schedule's run may have ended, or a callback be owed.
+            self.wake()
+        return response

@@ -1,0 +1,69 @@
+"""The engine with which `send` delivers a run when no service is to do it."""
+
+import math
+import os
+import sys
+from contextlib import ExitStack
+from typing import Final
+
+from paceline.config.settings import Settings
+from paceline.engine.in_process import InProcessEngine
+from paceline.engine.maintenance import pruning
+from paceline.files.options import STANDARD_STREAM
+from paceline.local import dead_runners
+from paceline.local.stack import QUIET_WAIT_S, say_waiting_for_calls
+from paceline.sending.destination import check_deliverable
+from paceline.sending.options import Options
+from paceline.store.database import Database
+
+_STDOUT: Final = 1
+
+
+class OwnEngine:
+    """Only the main thread uses this. The engine's own threads make the calls."""
+
+    def __init__(self, settings: Settings, options: Options, db: Database, target: str) -> None:
+        """Raises ConfigError if the target or one of its callbacks cannot run here."""
+        self._settings = settings
+        self._options = options
+        self._db = db
+        self._config = settings.load_whole_config()
+        self._engine: InProcessEngine | None = None
+        self._cleanup = ExitStack()
+        check_deliverable(self._config, target)
+
+    def start(self, run: str) -> None:
+        settings, db, config = self._settings, self._db, self._config
+        # Pruning needs the store's own `keep_finished`, which a deployment or an unread file has.
+        unread_file = settings.ignores_file and settings.config_path.exists()
+        tasks = [] if settings.database_url or unread_file else [pruning(db, config)]
+        if self._options.results == STANDARD_STREAM:
+            self._divert_standard_output()
+        self._engine = InProcessEngine(db, lambda: config, lambda t: t.group is None, tasks, run)
+        dead_runners.take_over(settings, db, config, self._engine.runner_name)
+        self._engine.start()
+
+    def wake(self) -> None:
+        if self._engine:
+            self._engine.wake()
+
+    def stop(self) -> None:
+        """Waits for the calls in flight, since one that is cut off has to be made again.
+
+        Ctrl-C ends the wait, and puts their jobs back in line.
+        """
+        engine, self._engine = self._engine, None
+        with self._cleanup:
+            if engine:
+                self._cleanup.callback(engine.stop, 0)
+                if not engine.stop(QUIET_WAIT_S, abandon=False):
+                    say_waiting_for_calls(engine.in_flight)
+                    engine.stop(math.inf, abandon=False)
+
+    def _divert_standard_output(self) -> None:
+        """Until `stop`, what tasks print goes to standard error, and so not among the results."""
+        saved = os.dup(_STDOUT)
+        os.dup2(sys.stderr.fileno(), _STDOUT)
+        self._cleanup.callback(os.close, saved)
+        self._cleanup.callback(os.dup2, saved, _STDOUT)
+        self._cleanup.callback(sys.stdout.flush)
