@@ -45,7 +45,7 @@ def test_ctrl_c_in_a_caller_that_waits_for_a_step_holds_up_no_later_caller():
         return items
 
     def interrupt_once_waiting():
-        wait_until(lambda: len(combined._line.get().waiting) == 2)
+        wait_until(lambda: len(combined._waiters.get().waiting) == 2)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     combined = GroupCommit(step, most=50)
@@ -67,7 +67,7 @@ def test_when_a_step_is_interrupted_another_caller_runs_it_for_the_rest():
     def step(items):
         steps.append(items)
         if len(steps) == 1:
-            wait_until(lambda: len(combined._line.get().waiting) == 4)
+            wait_until(lambda: len(combined._waiters.get().waiting) == 4)
         if len(steps) == 2:
             raise KeyboardInterrupt
         return items
