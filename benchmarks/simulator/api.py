@@ -20,7 +20,7 @@ class Response(NamedTuple):
     body: bytes = b""
 
 
-class Request(NamedTuple):
+class SimulatedRequest(NamedTuple):
     now: float
     job: int
     tokens: float
@@ -29,11 +29,11 @@ class Request(NamedTuple):
 
 
 class Server(Protocol):
-    def __call__(self, request: Request, /) -> Response: ...
+    def __call__(self, request: SimulatedRequest, /) -> Response: ...
 
 
 @dataclass
-class Api:
+class SimulatedApi:
     limiters: Sequence[Limiter] = ()
     dialect: Dialect = "silent"
     tokens: Limiter | None = None
@@ -47,7 +47,7 @@ class Api:
     """Another client calls this often."""
     _rival_at: float = 0.0
 
-    def __call__(self, request: Request) -> Response:
+    def __call__(self, request: SimulatedRequest) -> Response:
         now = request.now
         self._catch_up(now)
         charges = self._charges(request.tokens)

@@ -5,8 +5,8 @@ import random
 from collections.abc import Callable
 from typing import NamedTuple
 
-from benchmarks.simulator.api import Api
-from benchmarks.simulator.engine import START, Job, Simulation, Trace, plain_jobs
+from benchmarks.simulator.api import SimulatedApi
+from benchmarks.simulator.engine import START, SimulatedJob, Simulation, Trace, plain_jobs
 from benchmarks.simulator.flaky import at_random, flaky
 from benchmarks.simulator.limiters import FixedWindow, SlidingCounter, SlidingWindow, TokenBucket
 from paceline.pacing import Cost, Limit, Policy
@@ -57,10 +57,10 @@ HELD_OUT = (
     Size(10_000, 3600, 0.05),
 )
 
-Build = Callable[[int, float], Api]
+Build = Callable[[int, float], SimulatedApi]
 
 
-def _changing(api: Api, factor: float) -> Api:
+def _changing(api: SimulatedApi, factor: float) -> SimulatedApi:
     limiter = api.limiters[0]
     api.changes = [(START + 3.5 * limiter.period_s, math.ceil(limiter.limit * factor))]
     return api
@@ -71,46 +71,48 @@ def _stacked(n: int, w: float) -> list[FixedWindow]:
 
 
 KINDS: dict[str, Build] = {
-    "configured, silent fixed window": lambda n, w: Api([FixedWindow(n, w)]),
-    "configured, silent sliding window": lambda n, w: Api([SlidingWindow(n, w)]),
-    "legacy headers": lambda n, w: Api([FixedWindow(n, w)], "legacy"),
-    "legacy headers, on the clock": lambda n, w: Api([FixedWindow(n, w, True)], "legacy"),
-    "legacy headers, skewed, rounded down": lambda n, w: Api(
+    "configured, silent fixed window": lambda n, w: SimulatedApi([FixedWindow(n, w)]),
+    "configured, silent sliding window": lambda n, w: SimulatedApi([SlidingWindow(n, w)]),
+    "legacy headers": lambda n, w: SimulatedApi([FixedWindow(n, w)], "legacy"),
+    "legacy headers, on the clock": lambda n, w: SimulatedApi([FixedWindow(n, w, True)], "legacy"),
+    "legacy headers, skewed, rounded down": lambda n, w: SimulatedApi(
         [FixedWindow(n, w)], "legacy", skew_s=-20.4, rounding=math.floor
     ),
-    "legacy headers, sliding window": lambda n, w: Api([SlidingWindow(n, w)], "legacy"),
-    "legacy headers, token bucket": lambda n, w: Api([TokenBucket(n, w)], "legacy"),
-    "legacy headers, two limits": lambda n, w: Api(_stacked(n, w), "legacy"),
-    "legacy headers, shared quota": lambda n, w: Api(
+    "legacy headers, sliding window": lambda n, w: SimulatedApi([SlidingWindow(n, w)], "legacy"),
+    "legacy headers, token bucket": lambda n, w: SimulatedApi([TokenBucket(n, w)], "legacy"),
+    "legacy headers, two limits": lambda n, w: SimulatedApi(_stacked(n, w), "legacy"),
+    "legacy headers, shared quota": lambda n, w: SimulatedApi(
         [FixedWindow(n, w)], "legacy", rival_gap_s=3.3 * w / n
     ),
-    "legacy headers, limit halves": lambda n, w: _changing(Api([FixedWindow(n, w)], "legacy"), 0.5),
-    "IETF headers": lambda n, w: Api([FixedWindow(n, w)], "ietf"),
-    "IETF headers and policy, on the clock": lambda n, w: Api(
+    "legacy headers, limit halves": lambda n, w: _changing(
+        SimulatedApi([FixedWindow(n, w)], "legacy"), 0.5
+    ),
+    "IETF headers": lambda n, w: SimulatedApi([FixedWindow(n, w)], "ietf"),
+    "IETF headers and policy, on the clock": lambda n, w: SimulatedApi(
         [FixedWindow(n, w, True)], "ietf-policy"
     ),
-    "only Retry-After": lambda n, w: Api([FixedWindow(n, w)], "retry-after"),
-    "only Retry-After, token bucket": lambda n, w: Api([TokenBucket(n, w)], "retry-after"),
-    "sliding window that counts rejections": lambda n, w: Api(
+    "only Retry-After": lambda n, w: SimulatedApi([FixedWindow(n, w)], "retry-after"),
+    "only Retry-After, token bucket": lambda n, w: SimulatedApi([TokenBucket(n, w)], "retry-after"),
+    "sliding window that counts rejections": lambda n, w: SimulatedApi(
         [SlidingWindow(n, w, True)], "retry-after"
     ),
-    "silent, counts rejections": lambda n, w: Api([SlidingWindow(n, w, True)]),
-    "silent fixed window": lambda n, w: Api([FixedWindow(n, w)]),
-    "silent fixed window, on the clock": lambda n, w: Api([FixedWindow(n, w, True)]),
-    "silent sliding window": lambda n, w: Api([SlidingWindow(n, w)]),
-    "silent sliding-window counter": lambda n, w: Api([SlidingCounter(n, w)]),
-    "silent token bucket": lambda n, w: Api([TokenBucket(n, w)]),
-    "silent, two limits": lambda n, w: Api(_stacked(n, w)),
-    "silent, shared quota": lambda n, w: Api([TokenBucket(n, w)], rival_gap_s=3.3 * w / n),
-    "silent window halves": lambda n, w: _changing(Api([FixedWindow(n, w)]), 0.5),
-    "silent window doubles": lambda n, w: _changing(Api([FixedWindow(n, w)]), 2),
-    "silent bucket halves": lambda n, w: _changing(Api([TokenBucket(n, w)]), 0.5),
-    "silent bucket doubles": lambda n, w: _changing(Api([TokenBucket(n, w)]), 2),
-    "nginx, no burst": lambda n, w: Api([TokenBucket(n, w, 1)], "nginx"),
-    "nginx, burst": lambda n, w: Api([TokenBucket(n, w, 1 + math.ceil(n / 5))], "nginx"),
-    "configured, concurrency cap": lambda n, w: Api(concurrency=min(40, math.ceil(n / 5))),
-    "concurrency cap": lambda n, w: Api(concurrency=min(40, math.ceil(n / 5))),
-    "request and token buckets": lambda n, w: Api(
+    "silent, counts rejections": lambda n, w: SimulatedApi([SlidingWindow(n, w, True)]),
+    "silent fixed window": lambda n, w: SimulatedApi([FixedWindow(n, w)]),
+    "silent fixed window, on the clock": lambda n, w: SimulatedApi([FixedWindow(n, w, True)]),
+    "silent sliding window": lambda n, w: SimulatedApi([SlidingWindow(n, w)]),
+    "silent sliding-window counter": lambda n, w: SimulatedApi([SlidingCounter(n, w)]),
+    "silent token bucket": lambda n, w: SimulatedApi([TokenBucket(n, w)]),
+    "silent, two limits": lambda n, w: SimulatedApi(_stacked(n, w)),
+    "silent, shared quota": lambda n, w: SimulatedApi([TokenBucket(n, w)], rival_gap_s=3.3 * w / n),
+    "silent window halves": lambda n, w: _changing(SimulatedApi([FixedWindow(n, w)]), 0.5),
+    "silent window doubles": lambda n, w: _changing(SimulatedApi([FixedWindow(n, w)]), 2),
+    "silent bucket halves": lambda n, w: _changing(SimulatedApi([TokenBucket(n, w)]), 0.5),
+    "silent bucket doubles": lambda n, w: _changing(SimulatedApi([TokenBucket(n, w)]), 2),
+    "nginx, no burst": lambda n, w: SimulatedApi([TokenBucket(n, w, 1)], "nginx"),
+    "nginx, burst": lambda n, w: SimulatedApi([TokenBucket(n, w, 1 + math.ceil(n / 5))], "nginx"),
+    "configured, concurrency cap": lambda n, w: SimulatedApi(concurrency=min(40, math.ceil(n / 5))),
+    "concurrency cap": lambda n, w: SimulatedApi(concurrency=min(40, math.ceil(n / 5))),
+    "request and token buckets": lambda n, w: SimulatedApi(
         [TokenBucket(2 * n, w)], "openai", tokens=TokenBucket(max(n, 6) * 2150, w)
     ),
 }
@@ -155,10 +157,10 @@ def score(kind: str, size: Size, seed: int = 0, hop_s: float = 0.0) -> Score:
     return Score(time, len(trace.rejected) / number, trace)
 
 
-def sized_jobs(number: int, dice: random.Random, bias: float = 0.8) -> list[Job]:
+def sized_jobs(number: int, dice: random.Random, bias: float = 0.8) -> list[SimulatedJob]:
     """Sizes vary 100-fold. Estimates are `bias` times the size, give or take 30%."""
     sizes = [round(100 * 100 ** dice.random()) for _ in range(number)]
     return [
-        Job(index, Cost(1, round(size * bias * dice.uniform(0.7, 1.3))), size)
+        SimulatedJob(index, Cost(1, round(size * bias * dice.uniform(0.7, 1.3))), size)
         for index, size in enumerate(sizes)
     ]

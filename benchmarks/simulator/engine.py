@@ -11,7 +11,7 @@ from itertools import count, islice
 
 import msgspec
 
-from benchmarks.simulator.api import Request, Server
+from benchmarks.simulator.api import Server, SimulatedRequest
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import Report, Result
 from paceline.jobs.lifecycle import JobState, Retries, State
@@ -27,7 +27,7 @@ POLL_S = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class SimulatedJob:
     id: int
     cost: Cost = field(default_factory=Cost)
     tokens: float = 1.0
@@ -57,7 +57,7 @@ class Trace:
 @dataclass
 class Simulation:
     server: Server
-    jobs: Sequence[Job]
+    jobs: Sequence[SimulatedJob]
     policy: Policy = field(default_factory=Policy)
     latency_s: float = 0.02
     jitter: float = 0.2
@@ -120,7 +120,7 @@ class Simulation:
             trace.dead.append(jobs[forecast.count].id)
             self._wake_at = now
 
-    def _witnesses(self, count: int) -> list[Job]:
+    def _witnesses(self, count: int) -> list[SimulatedJob]:
         """The untried jobs that a stopped lane asks for, found as the store would."""
         if (position := self.trace.pace.probe_position()) is None or not self._waiting:
             return []
@@ -134,16 +134,18 @@ class Simulation:
         line = untried or unblamed
         return line[round(position * (len(line) - 1)) :: -1][:count]
 
-    def _send(self, job: Job, permit: Permit) -> None:
+    def _send(self, job: SimulatedJob, permit: Permit) -> None:
         self._in_flight += 1
         self.trace.most_in_flight = max(self.trace.most_in_flight, self._in_flight)
         transit_s = self._random.uniform(0.0005, TRANSIT_NOISE_S)
         self._after(transit_s, lambda: self._arrive(job, permit))
 
-    def _arrive(self, job: Job, permit: Permit) -> None:
+    def _arrive(self, job: SimulatedJob, permit: Permit) -> None:
         while self._busy_until and self._busy_until[0] <= self._now:
             heapq.heappop(self._busy_until)
-        response = self.server(Request(self._now, job.id, job.tokens, len(self._busy_until)))
+        response = self.server(
+            SimulatedRequest(self._now, job.id, job.tokens, len(self._busy_until))
+        )
         work_s = self.latency_s * self._random.uniform(1 - self.jitter, 1 + self.jitter)
         if response.status == 200:
             self.trace.accepted.append(self._now)
@@ -154,7 +156,7 @@ class Simulation:
         reply = read_reply(*response, now=self._now + work_s)
         self._after(work_s, lambda: self._answer(job, permit, Result(reply, response.status)))
 
-    def _answer(self, job: Job, permit: Permit, result: Result) -> None:
+    def _answer(self, job: SimulatedJob, permit: Permit, result: Result) -> None:
         trace, reply = self.trace, result.reply
         self._in_flight -= 1
         self._wake_at = min(self._wake_at, self._now + 0.001)
@@ -176,7 +178,7 @@ class Simulation:
         else:
             self._after(max(0.0, progress.wake_at - self._now), lambda: self._line_up(job))
 
-    def _line_up(self, job: Job) -> None:
+    def _line_up(self, job: SimulatedJob) -> None:
         bisect.insort(self._waiting, job, key=lambda job: self._progress[job.id].queued_at)
         self._wake_at = min(self._wake_at, self._now + 0.001)
 
@@ -184,5 +186,5 @@ class Simulation:
         heapq.heappush(self._events, (self._now + delay_s, next(self._order), event))
 
 
-def plain_jobs(number: int) -> list[Job]:
-    return [Job(index) for index in range(number)]
+def plain_jobs(number: int) -> list[SimulatedJob]:
+    return [SimulatedJob(index) for index in range(number)]

@@ -5,10 +5,10 @@ import random
 from collections.abc import Callable
 from itertools import count
 
-from benchmarks.simulator.api import Api, Request, Response, Server
+from benchmarks.simulator.api import Response, Server, SimulatedApi, SimulatedRequest
 from benchmarks.simulator.engine import Simulation, Trace, plain_jobs
 
-Picker = Callable[[Request], bool]
+Picker = Callable[[SimulatedRequest], bool]
 """Says which calls fail."""
 
 
@@ -25,7 +25,7 @@ def every_third(_seed: int) -> Picker:
 def first_tries(_seed: int) -> Picker:
     tried: set[int] = set()
 
-    def is_first(request: Request) -> bool:
+    def is_first(request: SimulatedRequest) -> bool:
         first = request.job not in tried
         tried.add(request.job)
         return first
@@ -58,9 +58,9 @@ def slowdown(pattern: str, status: int, jobs: int, latency_s: float, seed: int =
             server, plain_jobs(jobs), latency_s=latency_s, seed=seed, give_up_s=3600
         ).run()
 
-    server, calls = flaky(Api(), status, PATTERNS[pattern](seed)), []
+    server, calls = flaky(SimulatedApi(), status, PATTERNS[pattern](seed)), []
 
-    def watched(request: Request) -> Response:
+    def watched(request: SimulatedRequest) -> Response:
         calls.append(request)
         return server(request)
 
@@ -68,4 +68,4 @@ def slowdown(pattern: str, status: int, jobs: int, latency_s: float, seed: int =
     last = next((n for n, call in enumerate(calls) if call.job == jobs - 1), None)
     if last is None:
         return math.inf
-    return (calls[last].now - calls[0].now) / run(Api(), last + 1).duration_s
+    return (calls[last].now - calls[0].now) / run(SimulatedApi(), last + 1).duration_s

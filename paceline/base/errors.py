@@ -27,17 +27,15 @@ class Unavailable(PacelineError):
     """The store, Pub/Sub or the service cannot be used now. Trying again is safe."""
 
 
-class IncompleteReply(PacelineError):
+class _AboutJob(PacelineError):
+    def __init__(self, message: str, job: Any = None) -> None:
+        super().__init__(message)
+        self.job = job
+
+
+class IncompleteReply(_AboutJob):
     """A job succeeded, but its reply is cut off or has been pruned. `job` has what is left."""
 
-    def __init__(self, message: str, job: Any = None) -> None:
-        super().__init__(message)
-        self.job = job
 
-
-class JobFailed(PacelineError):
+class JobFailed(_AboutJob):
     """A job that was waited for is dead or cancelled. `job` has its cause and last reply."""
-
-    def __init__(self, message: str, job: Any = None) -> None:
-        super().__init__(message)
-        self.job = job

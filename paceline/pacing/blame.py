@@ -122,10 +122,10 @@ class Evidence(Struct, omit_defaults=True):
         """Decides whether a call's job is to blame, and updates the job's strikes.
 
         A first failure is never blamed. A repeat is, in three cases:
-        - A fault or an account error, after a call that was sent since the last one succeeded.
-        - A throttle, likewise, if the lane had room and either `OwnThrottles` confirms it or it has
-          come too often for chance.
         - No witness is left, the job has failed for `NO_WITNESS_WAIT_S`, and a later job succeeded.
+        - It is a throttle, another job has succeeded in between, and the lane had room. Besides,
+          `OwnThrottles` must confirm it, unless it has come too often for chance.
+        - It is a fault or an account error, and another job has succeeded in between.
 
         Never returns `Blame.LANE`, which is for `Pace.observe` to decide.
         """
@@ -141,8 +141,9 @@ class Evidence(Struct, omit_defaults=True):
             suspected = limiter and self._own_throttle(seen, False, lane)
             return Verdict(strikes={**seen.strikes, kind: first}, suspected=suspected)
         worked = self.worked.get(seen.target, 0)
+        # A call that was sent after this job last failed has succeeded.
         passed_since = worked > strike.last_serial and seen.sent_at >= lane.blocked_until
-        # Calls that are in flight together can arrive in any order, so this is only a hint.
+        # Weaker evidence: the success may have been in flight together with the first failure.
         overtaken = worked > strike.serial and seen.answered_at > strike.at + NO_WITNESS_WAIT_S
         suspected = False
         if lane.alone and overtaken and not (limiter and lane.limit_seen):

@@ -196,6 +196,7 @@ class Breaker(Struct, omit_defaults=True):
         self.probes.failed = 0
 
     def _note_fault(self, seen: Observation, latency_s: float) -> bool:
+        """Begins an outage if enough jobs have failed for long enough. True if the lane failed."""
         self._note_failure(seen)
         if self.hold:
             return True
@@ -209,6 +210,7 @@ class Breaker(Struct, omit_defaults=True):
         return self.hold is not None or not seen.faults
 
     def _note_refusal(self, seen: Observation) -> bool:
+        """Begins a hold after many refusals alike. True if the job is spared and tried again."""
         if self.hold and not self.by_refusals:
             self._note_api_up(seen)  # The API is up, and has let the call in.
         self.refusals.add(seen)
@@ -227,6 +229,7 @@ class Breaker(Struct, omit_defaults=True):
         return refused > MOST_REFUSED
 
     def _note_failure(self, seen: Observation) -> None:
+        """Remembers the kind of failure and, if the call was a probe, plans the next one."""
         self.crashing, self.costly = seen.reply.crashed, seen.costly
         if not self.hold or seen.permit.at < self.hold.since:
             return
@@ -260,6 +263,7 @@ class Breaker(Struct, omit_defaults=True):
             self._lift()
 
     def _enough_faults(self, seen: Observation) -> bool:
+        """Counts a job's first fault. Returns whether enough jobs have failed in a row."""
         if seen.sent_at < self.worked_at:
             return False
         lasting = self.failing and seen.sent_at > self.failing_since + GRACE_S
@@ -271,6 +275,7 @@ class Breaker(Struct, omit_defaults=True):
         return len(self.failing) >= needed
 
     def _trip(self, kind: HoldKind, seen: Observation) -> None:
+        """Begins a hold, or changes the kind of the present one."""
         if self.hold and self.hold.kind == kind:
             return
         cause = f" ({seen.reply.cause})" if seen.reply.cause else ""

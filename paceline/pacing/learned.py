@@ -66,6 +66,11 @@ class Learned(Struct, omit_defaults=True):
     cap_failures: int = 0
     prior: Prior | None = None
 
+    @property
+    def limit_seen(self) -> bool:
+        """Whether the lane has been throttled and has reopened before."""
+        return bool(self.estimate or self.last_throttle)
+
     def opens_at(self, calls: int, in_flight: int, now: float) -> float:
         if self.throttled_period:
             return self.throttled_period.probe_at if calls == 1 else ON_REPLY
@@ -193,7 +198,7 @@ class Learned(Struct, omit_defaults=True):
         if retrying and (self.streak == 1 or self.noise.trials):
             self.noise.count(refused=True)
         if not self.throttled_period:
-            if not (self.estimate or self.last_throttle or self.burst.refused):
+            if not (self.limit_seen or self.burst.refused):
                 self.depth = max(1, seen.permit.serial - (self.burst.first_serial or 1))
             self.burst.refused = True
             if not (trial or self._alarmed(seen, bool(wait_s), guarded)):

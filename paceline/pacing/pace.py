@@ -160,7 +160,7 @@ class Pace(Struct, omit_defaults=True):
             held=breaker.hold is not None,
             alone=breaker.alone,
             room=self.learned.room_for(seen.permit),
-            limit_seen=bool(self.learned.estimate or self.learned.last_throttle),
+            limit_seen=self.learned.limit_seen,
             blocked_until=breaker.blocked_until,
         )
         verdict = self.evidence.judge(seen, lane)
@@ -170,7 +170,7 @@ class Pace(Struct, omit_defaults=True):
         wait_s = _stated_wait_s(reply)
         if wait_s and not (verdict.suspected and verdict.repeats):
             self.paused_until = max(self.paused_until, seen.answered_at + wait_s)
-        if verdict.suspected:
+        if verdict.suspected:  # Until the test ends, neither the job nor the pace pays for it.
             self._disregard(seen)
             return replace(verdict, blame=Blame.LANE)
         lane_fault = self._learn(policy, seen, wait_s)
@@ -274,9 +274,7 @@ class Pace(Struct, omit_defaults=True):
 
     def _is_throttling(self, overload: Observation, wait_s: float | None) -> bool:
         """Records a 503. Returns whether it is taken to come from a rate limiter."""
-        known_limiter = self.learned.overloads and bool(
-            self.learned.estimate or self.learned.last_throttle
-        )
+        known_limiter = self.learned.overloads and self.learned.limit_seen
         # A job that has failed before may simply always fail, so its 503 is no evidence.
         if known_limiter or not overload.faults:
             return self.learned.refuse(overload, wait_s, self.serial, guarded=False)

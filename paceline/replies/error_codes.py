@@ -4,13 +4,10 @@ Codes are compared in lower case and without punctuation, so `rate_limited` is a
 """
 
 import re
-from typing import Literal
 
 from msgspec import Struct
 
-from paceline.replies.reply import Outcome
-
-Blocked = Literal["credentials", "credit"]
+from paceline.replies.reply import Blocked, Outcome
 
 
 class Meaning(Struct, frozen=True):

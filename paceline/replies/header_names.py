@@ -56,24 +56,26 @@ _IRREGULAR = {
     "sforce-limit-info": QuotaHeader("usage", "daily", "sforce"),
 }
 
-_READ_BY_NAME = frozenset(
-    {
-        "age",
-        "date",
-        "grpc-status",
-        "location",
-        "ratelimit",
-        "ratelimit-policy",
-        "retry-after",
-        "retry-after-ms",
-        "stripe-should-retry",
-        "x-amzn-errortype",
-        "x-ms-retry-after-ms",
-        "x-ratelimit-retry-after",
-        "x-retry-after",
-        "x-should-retry",
-    }
-)
+# The more precise come first.
+RETRY_AFTER_FORMATS: dict[str, TimeFormat | None] = {
+    "retry-after-ms": "milliseconds",
+    "x-ms-retry-after-ms": "milliseconds",
+    "retry-after": None,
+    "x-retry-after": None,
+    "x-ratelimit-retry-after": None,
+}
+_READ_BY_NAME = {
+    *RETRY_AFTER_FORMATS,
+    "age",
+    "date",
+    "grpc-status",
+    "location",
+    "ratelimit",
+    "ratelimit-policy",
+    "stripe-should-retry",
+    "x-amzn-errortype",
+    "x-should-retry",
+}
 
 
 @lru_cache(maxsize=1024)

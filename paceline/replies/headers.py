@@ -5,21 +5,12 @@ from typing import cast
 
 from msgspec import Struct
 
-from paceline.replies.header_names import QuotaHeader, Role, purpose_of
+from paceline.replies.header_names import RETRY_AFTER_FORMATS, QuotaHeader, Role, purpose_of
 from paceline.replies.rules import Rule
 from paceline.replies.times import ApiClock, TimeFormat, read_time
 
 _MAX_VALUE_CHARS = 2048
 _YEAR_S = 365 * 86400
-
-# The more precise come first.
-_RETRY_AFTER_FORMATS: dict[str, TimeFormat | None] = {
-    "retry-after-ms": "milliseconds",
-    "x-ms-retry-after-ms": "milliseconds",
-    "retry-after": None,
-    "x-retry-after": None,
-    "x-ratelimit-retry-after": None,
-}
 
 
 class Headers(Struct):
@@ -31,7 +22,7 @@ class Headers(Struct):
 
     def retry_after_s(self, clock: ApiClock) -> float | None:
         stated = [self.declared_wait] if self.declared_wait else []
-        for name, format in _RETRY_AFTER_FORMATS.items():
+        for name, format in RETRY_AFTER_FORMATS.items():
             if name in self.named:
                 stated.append((self.named[name], format))
         for text, format in stated:

@@ -4,10 +4,10 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from paceline.replies.header_names import DEFAULT_QUOTA
-from paceline.replies.reply import Quota
+from paceline.replies.reply import Quota, Unit
 
 # A quota in another unit, such as bytes, cannot pace calls.
-_UNITS: dict[str, Literal["requests", "tokens", "concurrency"]] = {
+_UNITS: dict[str, Unit] = {
     "request": "requests",
     "requests": "requests",
     "tokens": "tokens",

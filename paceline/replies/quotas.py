@@ -2,14 +2,13 @@
 
 import re
 from functools import lru_cache
-from typing import Literal
 
 from msgspec import structs
 
 from paceline.replies import ietf
 from paceline.replies.header_names import DEFAULT_QUOTA, PERIOD_S, QuotaHeader, Role
 from paceline.replies.headers import Headers
-from paceline.replies.reply import Quota
+from paceline.replies.reply import Quota, Unit
 from paceline.replies.times import ApiClock, Time, TimeFormat, read_duration, read_time
 
 # The values of one quota's headers.
@@ -112,9 +111,7 @@ def _assemble(prefix: str, name: str, family: _Family, clock: ApiClock) -> Quota
 
 
 @lru_cache(maxsize=256)
-def _implied_by_name(
-    name: str,
-) -> tuple[Literal["requests", "tokens", "concurrency"], float | None]:
+def _implied_by_name(name: str) -> tuple[Unit, float | None]:
     words = name.split("-")
     window_s = next((PERIOD_S[word] for word in words if word in PERIOD_S), None)
     if {"token", "tokens", "complexity", "points"}.intersection(words):

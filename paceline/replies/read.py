@@ -16,10 +16,10 @@ from paceline.replies.classify import (
     classify_redirect,
 )
 from paceline.replies.echoes import RequestBody
-from paceline.replies.error_codes import FAIL, Blocked, Meaning
+from paceline.replies.error_codes import FAIL, Meaning
 from paceline.replies.headers import pick_headers
 from paceline.replies.quotas import read_quotas
-from paceline.replies.reply import Outcome, Quota, Reply
+from paceline.replies.reply import Blocked, Outcome, Quota, Reply
 from paceline.replies.rules import Rule
 from paceline.replies.times import ApiClock
 from paceline.replies.usage import read_cost_bucket, read_tokens_used

@@ -5,6 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+Blocked = Literal["credentials", "credit"]
+Unit = Literal["requests", "tokens", "concurrency"]
+
 
 class Outcome(StrEnum):
     SUCCESS = "success"
@@ -21,7 +24,7 @@ class Quota(Struct, frozen=True, omit_defaults=True):
 
     name: str
     """Tells this budget from the API's others, and is the same in each of its replies."""
-    unit: Literal["requests", "tokens", "concurrency"] = "requests"
+    unit: Unit = "requests"
     limit: float | None = None
     remaining: float | None = None
     reset_s: float | None = None
@@ -45,7 +48,7 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     quotas: tuple[Quota, ...] = ()
     retry_after_s: float | None = None
     """The wait that a refusal states outright. Unlike one inferred from a reset, it is binding."""
-    blocked: Literal["credentials", "credit"] | None = None
+    blocked: Blocked | None = None
     """The account is at fault and not the job, so other jobs would fail alike."""
     overloaded: bool = False
     """A 503 or 529, which may be a limiter or an outage."""

@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Struct
 
 from paceline.replies.body import MAX_SEARCHED_BYTES, dig
-from paceline.replies.reply import Outcome
+from paceline.replies.reply import Blocked, Outcome
 from paceline.replies.times import TimeFormat
 
 # Checked here and not by the fields' types, whose errors would not list the choices.
 _CHOICES = {
     "outcome": tuple(outcome.value for outcome in Outcome),
-    "hold": ("credentials", "credit"),
+    "hold": get_args(Blocked),
     "means": ("limit", "remaining", "used", "reset", "window", "retry-after", "nothing"),
     "format": get_args(TimeFormat),
 }

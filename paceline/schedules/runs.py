@@ -109,7 +109,8 @@ class Runs:
             self.standing.succeeded_at = at
         else:
             self.standing.failed_at = at
-        self.standing.outcome, self.standing.cause = state, cause or _default_cause(state)
+        default = "it was cancelled" if state is FiringState.CANCELLED else None
+        self.standing.outcome, self.standing.cause = state, cause or default
 
     def _pass_dependencies(self, firing: Firing, dependencies: Mapping[str, Dependency]) -> bool:
         for name in self.schedule.depends_on[firing.passed :]:
@@ -126,10 +127,8 @@ class Runs:
             if (standing.failed_at or 0) >= firing.due:
                 self._block(firing, f"its dependency {name} failed: {standing.cause}")
             else:
-                firing.state, firing.cause = (
-                    FiringState.WAITING,
-                    f"its dependency {name} has yet to succeed",
-                )
+                firing.state = FiringState.WAITING
+                firing.cause = f"its dependency {name} has yet to succeed"
                 self.wants[name] = firing.due
             return False
         return True
@@ -153,7 +152,3 @@ class Runs:
 
 def within_gap(schedule: Schedule, succeeded_at: float | None, time: float) -> bool:
     return bool(schedule.gap and succeeded_at and time < succeeded_at + schedule.gap)
-
-
-def _default_cause(state: FiringState) -> str | None:
-    return "it was cancelled" if state is FiringState.CANCELLED else None

@@ -5,14 +5,14 @@ from random import Random
 
 import pytest
 
-from benchmarks.simulator.api import Api, Response
+from benchmarks.simulator.api import Response, SimulatedApi
 from benchmarks.simulator.engine import START, Simulation, plain_jobs
 from benchmarks.simulator.limiters import FixedWindow
 
 
 def run(jobs, bad, status, headers=None, outage=None, api=None, give_up_s=400, seed=0):
     """`outage` is a status with its start and end. Returns the trace and each job's calls."""
-    calls, api = Counter(), api or Api()
+    calls, api = Counter(), api or SimulatedApi()
 
     def server(request):
         calls[request.job] += 1
@@ -104,7 +104,7 @@ def test_any_mix_of_bad_jobs_and_an_outage_kills_only_the_bad_jobs(seed):
         bad |= set(range(600 - dice.randrange(30), 600))
     began_s = dice.uniform(0, 4)
     outage = dice.choice([401, 500, 502, 503]), began_s, began_s + dice.choice([3, 20, 200])
-    api = Api([FixedWindow(50, 1)])
+    api = SimulatedApi([FixedWindow(50, 1)])
     trace, _ = run(600, bad, status, outage=outage, api=api, give_up_s=1500, seed=seed)
     assert len(trace.accepted) == 600 - len(bad)
     assert set(trace.dead) == (set() if status == 429 else bad)

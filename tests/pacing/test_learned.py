@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from benchmarks.simulator.api import Api, Response
+from benchmarks.simulator.api import Response, SimulatedApi
 from benchmarks.simulator.cases import REFERENCE, score
 from benchmarks.simulator.engine import START, Simulation, plain_jobs
 from benchmarks.simulator.limiters import FixedWindow, TokenBucket
@@ -12,13 +12,13 @@ from paceline.pacing import Cost, Policy
 @pytest.mark.parametrize(
     ("api", "estimate"),
     [
-        (Api([FixedWindow(50, 4)]), "50 per 4 s, learned from 429s"),
-        (Api([FixedWindow(30, 37)]), "30 per 37 s, learned from 429s"),
-        (Api([FixedWindow(30, 1.5)]), "30 per 1.5 s, learned from 429s"),
-        (Api([FixedWindow(40, 3600)], "retry-after"), "40 per 1 h, learned from 429s"),
-        (Api([TokenBucket(20, 10)]), "about 2 per second, learned from 429s"),
-        (Api([TokenBucket(5, 1, 10)], "nginx"), "about 5 per second, learned from 503s"),
-        (Api(concurrency=6), "6 at a time, learned from 429s"),
+        (SimulatedApi([FixedWindow(50, 4)]), "50 per 4 s, learned from 429s"),
+        (SimulatedApi([FixedWindow(30, 37)]), "30 per 37 s, learned from 429s"),
+        (SimulatedApi([FixedWindow(30, 1.5)]), "30 per 1.5 s, learned from 429s"),
+        (SimulatedApi([FixedWindow(40, 3600)], "retry-after"), "40 per 1 h, learned from 429s"),
+        (SimulatedApi([TokenBucket(20, 10)]), "about 2 per second, learned from 429s"),
+        (SimulatedApi([TokenBucket(5, 1, 10)], "nginx"), "about 5 per second, learned from 503s"),
+        (SimulatedApi(concurrency=6), "6 at a time, learned from 429s"),
     ],
 )
 def test_the_limit_is_named(api, estimate):
@@ -82,25 +82,30 @@ def test_one_stray_refusal_is_soon_forgotten(refusal, position, latency_s, most_
 @pytest.mark.parametrize("limiter", [FixedWindow, TokenBucket])
 @pytest.mark.parametrize("new_limit", [25, 100])
 def test_a_changed_limit_is_followed_within_five_windows(limiter, new_limit):
-    api = Api([limiter(50, 4)], changes=[(START + 22, new_limit)])
+    api = SimulatedApi([limiter(50, 4)], changes=[(START + 22, new_limit)])
     trace = Simulation(api, plain_jobs(5000), give_up_s=63).run()
     accepted = sum(START + 42 <= at < START + 62 for at in trace.accepted)
     assert accepted / 5 == pytest.approx(new_limit, rel=0.1)
 
 
 def test_one_lean_window_does_not_lower_the_limit_for_long():
-    api = Api([FixedWindow(50, 4)], changes=[(START + 14, 2), (START + 18, 50)])
+    api = SimulatedApi([FixedWindow(50, 4)], changes=[(START + 14, 2), (START + 18, 50)])
     assert Simulation(api, plain_jobs(500)).run().duration_s < 48
 
 
 def run_again_tomorrow(pace):
-    simulation = Simulation(Api(), plain_jobs(1000), start=START + 86400)
+    simulation = Simulation(SimulatedApi(), plain_jobs(1000), start=START + 86400)
     simulation.trace.pace = pace
     return simulation.run()
 
 
 @pytest.mark.parametrize(
-    "api", [Api([FixedWindow(5, 30)]), Api([TokenBucket(5, 30)]), Api(concurrency=2)]
+    "api",
+    [
+        SimulatedApi([FixedWindow(5, 30)]),
+        SimulatedApi([TokenBucket(5, 30)]),
+        SimulatedApi(concurrency=2),
+    ],
 )
 def test_a_limit_that_was_lifted_overnight_does_not_slow_the_next_run(api):
     pace = Simulation(api, plain_jobs(60)).run().pace
@@ -109,18 +114,22 @@ def test_a_limit_that_was_lifted_overnight_does_not_slow_the_next_run(api):
 
 
 def test_a_run_that_stopped_while_refused_does_not_teach_a_limit_per_day():
-    pace = Simulation(Api([FixedWindow(50, 60)]), plain_jobs(99), give_up_s=10).run().pace
+    pace = Simulation(SimulatedApi([FixedWindow(50, 60)]), plain_jobs(99), give_up_s=10).run().pace
     assert pace.learned.throttled_period
     assert run_again_tomorrow(pace).duration_s < 2
 
 
 def test_503s_from_a_limit_of_one_a_minute_kill_no_job():
-    trace = Simulation(Api([TokenBucket(1, 60, 1)], "nginx"), plain_jobs(40), latency_s=0.5).run()
+    trace = Simulation(
+        SimulatedApi([TokenBucket(1, 60, 1)], "nginx"), plain_jobs(40), latency_s=0.5
+    ).run()
     assert len(trace.accepted) == 40
 
 
 def test_a_daily_limit_is_not_mistaken_for_the_one_per_second():
-    api = Api([FixedWindow(10, 1), FixedWindow(300, 86400, used=295, ends_at=START + 36000)])
+    api = SimulatedApi(
+        [FixedWindow(10, 1), FixedWindow(300, 86400, used=295, ends_at=START + 36000)]
+    )
     api.dialect = "retry-after"
     assert Simulation(api, plain_jobs(250)).run().duration_s < 36000 + 60
 

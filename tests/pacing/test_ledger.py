@@ -4,7 +4,7 @@ from bisect import bisect_left
 import msgspec
 import pytest
 
-from benchmarks.simulator.api import Api
+from benchmarks.simulator.api import SimulatedApi
 from benchmarks.simulator.engine import Simulation, plain_jobs
 from benchmarks.simulator.limiters import FixedWindow, SlidingWindow, TokenBucket
 from paceline.pacing import Cost, Ledger, Limit, Observation, Pace, Permit, Policy, parse_limits
@@ -17,7 +17,7 @@ NOW = 1_800_000_000.0
 @pytest.mark.parametrize("limiter", [FixedWindow, SlidingWindow, TokenBucket])
 def test_a_configured_limit_is_never_refused_and_wastes_no_time(limiter):
     policy = Policy(parse_limits(["50/4s"]))
-    trace = Simulation(Api([limiter(50, 4)]), plain_jobs(500), policy).run()
+    trace = Simulation(SimulatedApi([limiter(50, 4)]), plain_jobs(500), policy).run()
     assert not trace.rejected
     assert trace.duration_s <= 1.03 * 36
 
@@ -27,7 +27,9 @@ def test_no_span_holds_more_than_any_of_several_limits(seed):
     dice = random.Random(seed)
     limits = (Limit(dice.randint(1, 40), 1), Limit(dice.randint(40, 200), dice.uniform(5, 60)))
     latency_s = dice.choice([0.005, 0.1, 0.25, 3])
-    times = Simulation(Api(), plain_jobs(500), Policy(limits), latency_s, 0.8, seed=seed).run()
+    times = Simulation(
+        SimulatedApi(), plain_jobs(500), Policy(limits), latency_s, 0.8, seed=seed
+    ).run()
     for limit in limits:
         spans = zip(times.accepted, times.accepted[int(limit.amount) :], strict=False)
         assert min(last - first for first, last in spans) >= limit.period_s
@@ -35,7 +37,9 @@ def test_no_span_holds_more_than_any_of_several_limits(seed):
 
 def test_an_api_slower_than_the_window_is_not_slowed_by_its_latency():
     policy = Policy(parse_limits(["10/second"]))
-    trace = Simulation(Api([SlidingWindow(10, 1)]), plain_jobs(1000), policy, latency_s=5).run()
+    trace = Simulation(
+        SimulatedApi([SlidingWindow(10, 1)]), plain_jobs(1000), policy, latency_s=5
+    ).run()
     assert not trace.rejected
     assert trace.accepted[-1] - trace.accepted[-801] <= 1.05 * 80
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.simulator.api import Api
+from benchmarks.simulator.api import SimulatedApi
 from benchmarks.simulator.cases import NOISE, NOISY, REFERENCE, score
 from benchmarks.simulator.engine import START, Simulation, plain_jobs
 from benchmarks.simulator.flaky import PATTERNS, at_random, flaky
@@ -12,7 +12,7 @@ from benchmarks.simulator.limiters import TokenBucket
 @pytest.mark.parametrize("status", [429, 500, 503])
 @pytest.mark.parametrize("pattern", PATTERNS)
 def test_a_flaky_api_is_soon_called_at_full_speed(pattern, status):
-    server = flaky(Api(), status, PATTERNS[pattern](0))
+    server = flaky(SimulatedApi(), status, PATTERNS[pattern](0))
     trace = Simulation(server, plain_jobs(1500), give_up_s=15).run()
     assert trace.most_in_flight >= 48
     assert len(trace.accepted) > 1400
@@ -28,14 +28,14 @@ def test_a_limit_is_still_kept_among_random_refusals(kind):
 
 @pytest.mark.parametrize("rate", [500, 1200, 1800])
 def test_a_limit_near_full_speed_is_not_taken_for_noise(rate):
-    trace = Simulation(Api([TokenBucket(rate, 1, 100)]), plain_jobs(8000)).run()
+    trace = Simulation(SimulatedApi([TokenBucket(rate, 1, 100)]), plain_jobs(8000)).run()
     assert trace.pace.learned.estimate
     assert len(trace.rejected) < 0.08 * 8000
 
 
 def test_an_outage_of_a_flaky_api_still_holds_the_lane():
     unlucky = at_random(0.5, 0)
-    server = flaky(Api(), 500, lambda request: unlucky(request) or request.now > START + 1)
+    server = flaky(SimulatedApi(), 500, lambda request: unlucky(request) or request.now > START + 1)
     trace = Simulation(server, plain_jobs(3000), latency_s=0.1, give_up_s=300).run()
     assert trace.pace.hold
     assert not trace.dead

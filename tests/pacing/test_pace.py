@@ -6,7 +6,7 @@ import random
 import msgspec
 import pytest
 
-from benchmarks.simulator.api import Api
+from benchmarks.simulator.api import SimulatedApi
 from benchmarks.simulator.engine import START, Simulation, plain_jobs
 from paceline.pacing import Cost, Observation, Pace, Policy, parse_limits
 from paceline.replies.reply import Outcome, Quota, Reply
@@ -36,12 +36,16 @@ def test_one_call_that_hangs_does_not_stop_a_new_lane(lane):
 )
 def test_an_api_with_no_limit_soon_gets_full_speed(latency_s, concurrency, ceiling, within_s):
     policy = Policy(concurrency=concurrency)
-    trace = Simulation(Api(), plain_jobs(9000), policy, latency_s, give_up_s=within_s).run()
+    trace = Simulation(
+        SimulatedApi(), plain_jobs(9000), policy, latency_s, give_up_s=within_s
+    ).run()
     assert trace.most_in_flight == ceiling
 
 
 def test_noisy_latency_does_not_slow_the_ramp():
-    trace = Simulation(Api(), plain_jobs(9000), latency_s=0.03, jitter=0.95, give_up_s=1).run()
+    trace = Simulation(
+        SimulatedApi(), plain_jobs(9000), latency_s=0.03, jitter=0.95, give_up_s=1
+    ).run()
     assert trace.most_in_flight >= 48
 
 
