@@ -35,8 +35,6 @@ class UsedSecrets:
     It belongs to that call's thread. All its lookups together wait at most `timeout_s`.
     """
 
-    __slots__ = ("_deadline", "issued", "key", "values", "waited_s")
-
     def __init__(self, key: str, known: Iterable[str] = (), timeout_s: float = math.inf) -> None:
         self._deadline = time.monotonic() + timeout_s
         self.key = key

@@ -14,7 +14,7 @@ COMMANDS: Final = {
     "send": ("send.command", "Send each record of a file to an API."),
     "init": ("init", "Write a commented paceline.toml."),
     "up": ("up", "Run the whole pipeline on this machine."),
-    "status": ("status", "Show each lane's backlog, pace and limit."),
+    "status": ("lanes", "Show each lane's backlog, pace and limit."),
     "jobs": ("jobs", "List jobs."),
     "show": ("jobs", "Show a job with every call made for it."),
     "runs": ("runs", "List, resume and cancel the sends of files."),

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from paceline.base.durations import format_duration
 from paceline.cli.backend import open_backend
-from paceline.cli.status import echo_notices
+from paceline.cli.lanes import echo_notices
 from paceline.cli.words import (
     echo,
     echo_json,
@@ -27,7 +27,7 @@ from paceline.jobs.lifecycle import State
 from paceline.operations import jobs as operations
 from paceline.operations.jobs import Cause, JobDetail
 from paceline.operations.lanes import get_status
-from paceline.store.jobs.views import JobFilter
+from paceline.store.jobs.views import Job, JobFilter
 
 
 def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -93,21 +93,8 @@ def jobs(limit: int, before: int | None, causes: bool, as_json: bool, **filters:
         return echo_json(found)
     if not found:
         return echo("No jobs yet." if wanted == JobFilter() and not before else "No jobs match.")
-    echo_table(
-        ("ID", "TARGET", "KEY", "STATE", "ATTEMPTS", "CREATED", "LAST REPLY"),
-        (
-            (
-                j.id,
-                j.target,
-                j.key,
-                j.state,
-                j.attempts,
-                local_time(j.created_at),
-                j.cause or j.status,
-            )
-            for j in found
-        ),
-    )
+    header = ("ID", "TARGET", "KEY", "STATE", "ATTEMPTS", "CREATED", "LAST REPLY")
+    echo_table(header, map(_row, found))
     if len(found) == limit:
         echo(f"For older jobs, add: --before {found[-1].seq}", err=True)
     return None
@@ -155,6 +142,11 @@ def cancel(everything: bool, as_json: bool, **filters: Any) -> None:
     if count < len(filters["ids"]):
         late = " One yet to arrive is cancelled on arrival." if wanted.covers_arrivals else ""
         echo(f"A finished job stays as it is.{late}", err=True)
+
+
+def _row(job: Job) -> tuple[object, ...]:
+    created, reply = local_time(job.created_at), job.cause or job.status
+    return job.id, job.target, job.key, job.state, job.attempts, created, reply
 
 
 def _chosen(filters: dict[str, Any], everything: bool) -> JobFilter:

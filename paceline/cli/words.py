@@ -12,19 +12,8 @@ import msgspec
 
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
-from paceline.operations.notices import plural
+from paceline.operations.notices import plural as plural  # Commands import it from here.
 from paceline.store.lanes.status import Counts
-
-__all__ = [
-    "describe_counts",
-    "echo",
-    "echo_json",
-    "echo_table",
-    "json_option",
-    "local_time",
-    "one_line",
-    "plural",
-]
 
 _UNUSUAL: Final = re.compile(r"[^\n -~]")
 

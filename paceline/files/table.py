@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, dropwhile, islice, pairwise, takewhile
 from typing import Final
 
@@ -56,30 +57,27 @@ def read_table(rows: Iterable[Row], reading: Reading, unit: str, notes: list[str
     return Records(table.records(body), unit, tuple(filter(None, names)), notes)
 
 
+@dataclass
 class _Table:
-    def __init__(
-        self,
-        names: list[str],
-        header: list[str],
-        top: list[Row],
-        reading: Reading,
-        unit: str,
-        notes: list[str],
-    ) -> None:
-        self._names = names
-        self._header = header
-        self._reading = reading
-        self._unit = unit
-        self._notes = notes
-        self._top = top
-        self._numbered = not (reading.columns or names[0]) and header_detection.is_row_numbers(
-            _cells(top)
-        )
+    """Makes records of the rows below the header. `top` is a sample of the first of them."""
+
+    names: list[str]
+    header: list[str]
+    top: list[Row]
+    reading: Reading
+    unit: str
+    notes: list[str]
+
+    def __post_init__(self) -> None:
+        unnamed = not (self.reading.columns or self.names[0])
+        self._numbered = unnamed and header_detection.is_row_numbers(_cells(self.top))
         if self._numbered:
-            notes.append("Left out the first column, which has no name and only counts the rows.")
+            self.notes.append(
+                "Left out the first column, which has no name and only counts the rows."
+            )
 
     def records(self, rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, str]]]:
-        names, header = self._names, self._header
+        names, header = self.names, self.header
         all_named, repeats = all(names), 0
         for (number, cells), (following, _) in pairwise(chain(rows, [(0, header)])):
             if cells == header and len(header) > 1:
@@ -88,38 +86,38 @@ class _Table:
             if len(cells) != len(names) or not all_named:
                 cells = self._fit(number, cells)
             # Before the row is handed on, or "Total" would be reported as a bad value.
-            if not (following or self._reading.last_row) and header_detection.total_label(cells):
+            if not (following or self.reading.last_row) and header_detection.total_label(cells):
                 self._check_total(number, cells)
             record = dict(zip(names, cells, strict=False))
             if not all_named:
                 del record[""]
             yield number, record
         if repeats:
-            self._notes.append(f"Skipped {repeats:,} repeated header {self._unit}(s).")
+            self.notes.append(f"Skipped {repeats:,} repeated header {self.unit}(s).")
 
     def _check_total(self, number: int, cells: list[str]) -> None:
-        where, leave_out = f"{self._unit} {number}", f"--last-row {number - 1}"
-        above = [row for row in self._top if row[0] < number]
-        if header_detection.may_sum_up(cells, _cells(above), all_above=len(above) < len(self._top)):
+        where, leave_out = f"{self.unit} {number}", f"--last-row {number - 1}"
+        above = [row for row in self.top if row[0] < number]
+        if header_detection.may_sum_up(cells, _cells(above), all_above=len(above) < len(self.top)):
             raise InputError(
                 f"{where}: it looks like a total, not a record. Pass {leave_out} to leave it out, "
                 f"or --last-row {number} to send it"
             )
-        self._notes.append(f"Took {where}, named Total, as a record; {leave_out} leaves it out.")
+        self.notes.append(f"Took {where}, named Total, as a record; {leave_out} leaves it out.")
 
     def _fit(self, number: int, cells: list[str]) -> list[str]:
-        names, where = self._names, f"{self._unit} {number}"
+        names, where = self.names, f"{self.unit} {number}"
         if _extent(cells) > len(names):
             raise InputError(
                 f"{where}: {_extent(cells)} cells, but the header has {len(names)}. Quote any cell "
                 "that holds the separator, or check --delimiter and --header-row"
             )
-        if len(cells) < _extent(names) and not self._reading.pad_rows:
+        if len(cells) < _extent(names) and not self.reading.pad_rows:
             raise InputError(
                 f"{where}: only {len(cells)} of {_extent(names)} cells, so the file may be cut "
                 "off. Pass --pad-rows if the rest are blank, or --last-row N if it is a footer"
             )
-        if not self._reading.columns:
+        if not self.reading.columns:
             for column, (name, cell) in enumerate(zip(names, cells, strict=False), 1):
                 if not name and cell.strip() and not (self._numbered and column == 1):
                     raise InputError(

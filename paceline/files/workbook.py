@@ -4,6 +4,7 @@ import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import IO, Any, Final
@@ -49,14 +50,10 @@ class _Layout:
 def read_workbook(file: IO[bytes], reading: Reading, fields: Fields, notes: list[str]) -> Records:
     warnings.filterwarnings("ignore", module="openpyxl")  # About styles that it does not keep.
     reading = replace(reading, pad_rows=True)
-    try:
+    with _reporting_damage():
         _refuse_bomb(file)
         sheet = _choose(_sheets(file, values=True), reading, fields, notes)
         layout = _layout(sheet) if sheet else _Layout()
-    except InputError:
-        raise
-    except Exception as error:  # openpyxl lets through whatever a damaged file causes.
-        raise _damaged(error) from None
     rows = _filled_down(_rows(file, sheet), layout) if sheet else ()
     records = read_table(rows, reading, "row", notes)
     hidden = set() if reading.hidden_rows == "send" else layout.hidden_rows
@@ -191,7 +188,7 @@ def _filled_down(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
 
 def _rows(file: IO[bytes], sheet: Any) -> Iterator[Row]:
     formulas = _formulas(file, sheet.title)
-    try:
+    with _reporting_damage():
         for number, cells in _bounded(sheet.rows):
             # A formula that no spreadsheet has worked out would otherwise pass for a blank.
             empty = [
@@ -207,10 +204,6 @@ def _rows(file: IO[bytes], sheet: Any) -> Iterator[Row]:
                         "file in a spreadsheet and save it"
                     )
             yield number, list(map(_text, cells))
-    except InputError:
-        raise
-    except Exception as error:
-        raise _damaged(error) from None
 
 
 def _text(cell: Any) -> str:
@@ -237,8 +230,15 @@ def _bounded(rows: Iterator[Any]) -> Iterator[tuple[int, Any]]:
         yield number, row
 
 
-def _damaged(error: Exception) -> InputError:
-    return InputError(f"not an xlsx workbook, or a damaged one ({type(error).__name__})")
+@contextmanager
+def _reporting_damage() -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # openpyxl lets through whatever a damaged file causes.
+        kind = type(error).__name__
+        raise InputError(f"not an xlsx workbook, or a damaged one ({kind})") from None
 
 
 def _listed(names: list[str]) -> str:

@@ -93,3 +93,23 @@ def test_a_rejection_earns_one_renewal_until_a_call_succeeds():
     third = source.at(1)
     third.accepted = True
     assert (third.value, third.reject(5)) == (3, True)
+
+
+def test_a_fetch_that_crashes_gives_only_its_type():
+    def fetch():
+        raise RuntimeError("the-secret")
+
+    with pytest.raises(CredentialError, match=r"^renewing them raised RuntimeError$"):
+        CredentialCache(fetch).get()
+
+
+def test_a_fetch_that_hangs_becomes_an_error_and_is_not_started_twice(monkeypatch):
+    fetches, may_end = [], threading.Event()
+    cache = CredentialCache(lambda: (fetches.append(1) or may_end.wait(30), None))
+    monkeypatch.setattr("paceline.calls.credentials.renewal.FETCH_TIMEOUT_S", 0.01)
+    for _ in range(2):
+        with pytest.raises(SourceDown, match="taking too long"):
+            cache.get()
+    may_end.set()
+    cache._renewal.join()
+    assert (cache.get().value, fetches) == (True, [1])

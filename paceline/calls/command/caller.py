@@ -47,7 +47,8 @@ class CommandCaller:
             return not_sent(error)
         except OSError as error:
             cause = f"the command cannot start: {error.strerror}"
-            return Result(Reply(Outcome.RETRY, cause=cause), body=_masked(str(error), used))
+            detail = mask(str(error).encode(errors="backslashreplace"), used)
+            return Result(Reply(Outcome.RETRY, cause=cause), body=detail)
         streams = {"stdout": _text(ending.stdout, used), "stderr": _text(ending.stderr, used)}
         return Result(
             _reply_for(ending, call.stopped),
@@ -98,17 +99,10 @@ def _environment(claim: Claim) -> dict[str, str]:
 def _reply_for(ending: process.Exit, stopped: bool) -> Reply:
     if ending.interrupted:
         return Reply(Outcome.RETRY, cause="the command was stopped" if stopped else "timed out")
-    if ending.code < 0:
-        return Reply(
-            Outcome.RETRY, crashed=True, cause=f"the command was killed by signal {-ending.code}"
-        )
-    if ending.code:
-        return Reply(Outcome.RETRY, crashed=True, cause=f"the command exited with {ending.code}")
+    if code := ending.code:
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with {code}"
+        return Reply(Outcome.RETRY, crashed=True, cause=f"the command {how}")
     return Reply(Outcome.SUCCESS)
-
-
-def _masked(text: str, used: list[str]) -> bytes:
-    return mask(text.encode(errors="backslashreplace"), used)
 
 
 def _text(tail: process.Tail, used: list[str]) -> str:

@@ -5,8 +5,8 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import IO, Any, Final, NamedTuple
 
 KEPT_BYTES: Final = 100_000
@@ -44,8 +44,8 @@ def run(arguments: list[str], should_stop: Callable[[], bool], **options: Any) -
     `options` are Popen's. Raises OSError if the program cannot be started.
     """
     with (
-        _guarded_group() as group,
-        subprocess.Popen(arguments, process_group=group, **options) as child,
+        subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0, env={}) as guard,
+        subprocess.Popen(arguments, process_group=guard.pid, **options) as child,
         selectors.DefaultSelector() as pipes,
     ):
         stdout, stderr = _watch(pipes, child.stdout), _watch(pipes, child.stderr)
@@ -61,21 +61,15 @@ def run(arguments: list[str], should_stop: Callable[[], bool], **options: Any) -
         try:
             follow(should_stop)
             if interrupted := child.poll() is None:
-                _signal(group, signal.SIGTERM)
+                _signal(guard.pid, signal.SIGTERM)
                 follow(_after(_TERM_GRACE_S))
         finally:
-            _signal(group, signal.SIGKILL)
+            _signal(guard.pid, signal.SIGKILL)
             child.kill()  # In case it has left the group.
         drained = _after(_DRAIN_S)
         while _read(pipes, 0) and not drained():
             pass
         return Exit(child.wait(), interrupted, stdout, stderr)
-
-
-@contextmanager
-def _guarded_group() -> Iterator[int]:
-    with subprocess.Popen(_GUARD, stdin=subprocess.PIPE, process_group=0, env={}) as guard:
-        yield guard.pid
 
 
 def _watch(pipes: selectors.BaseSelector, pipe: IO[Any] | None) -> Tail:

@@ -3,7 +3,7 @@
 import base64
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,19 +44,15 @@ def authorizer(auth: Auth) -> Authorizer:
 @cache
 def _shared(table: bytes) -> Authorizer:
     auth = msgspec.json.decode(table, type=Auth)
-    return _Basic(auth) if auth.user else _Tokens(auth)
+    return partial(_basic, auth) if auth.user else _Tokens(auth)
 
 
-class _Basic:
-    def __init__(self, auth: Auth) -> None:
-        self._auth = auth
-
-    def __call__(self, secrets: UsedSecrets) -> dict[str, str]:
-        user = fill(self._auth.user, secrets.key, secrets.resolve)
-        password = fill(self._auth.password, secrets.key, secrets.resolve)
-        encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
-        secrets.values += (password or user, encoded)
-        return {"Authorization": f"Basic {encoded}"}
+def _basic(auth: Auth, secrets: UsedSecrets) -> dict[str, str]:
+    user = fill(auth.user, secrets.key, secrets.resolve)
+    password = fill(auth.password, secrets.key, secrets.resolve)
+    encoded = base64.b64encode(f"{user}:{password}".encode()).decode()
+    secrets.values += (password or user, encoded)
+    return {"Authorization": f"Basic {encoded}"}
 
 
 class _Tokens:

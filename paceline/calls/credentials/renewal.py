@@ -4,7 +4,6 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from typing import Final, Generic, TypeVar
 
 from paceline.base.errors import ConfigError
@@ -87,7 +86,7 @@ class CredentialCache(Generic[T]):
         self._clock = clock
         self._lock = threading.Lock()
         self._current: Credential[T] | None = None
-        self._renewal: Future[None] | None = None
+        self._renewal = threading.Thread()  # The latest fetch.
         self._failure: CredentialError | None = None
         self._retry_at = self._gives_up_at = 0.0
 
@@ -97,18 +96,17 @@ class CredentialCache(Generic[T]):
         if old and now < old.renew_at:
             return old
         with self._lock:
-            starts = self._renewal is None
-            if (renewal := self._renewal) is None:
+            if starts := not self._renewal.is_alive():
                 if self._current is not old or now < self._retry_at:
                     return self._latest(old)
                 self._gives_up_at = time.monotonic() + 3 * FETCH_TIMEOUT_S
-                renewal = self._renewal = Future()
-                threading.Thread(target=self._run, args=(renewal,), daemon=True).start()
-            left_s = self._gives_up_at - time.monotonic()
+                self._renewal = threading.Thread(target=self._renew, name="renewal", daemon=True)
+                self._renewal.start()
+            renewal, left_s = self._renewal, self._gives_up_at - time.monotonic()
         if old and not starts and self._is_usable(old, now):
             return old
-        if wait([renewal], min(wait_s, left_s)).done:
-            renewal.result()  # Raises what went wrong, if it was no CredentialError.
+        renewal.join(min(wait_s, left_s))
+        if not renewal.is_alive():
             return self._latest(old)
         if old and self._is_usable(old, self._clock()):
             return old
@@ -121,23 +119,14 @@ class CredentialCache(Generic[T]):
             return current
         raise CredentialError(str(self._failure))
 
-    def _run(self, renewal: Future[None]) -> None:
-        try:
-            try:
-                self._renew()
-            finally:
-                with self._lock:
-                    self._renewal = None
-        except BaseException as error:
-            renewal.set_exception(error)
-        else:
-            renewal.set_result(None)
-
     def _renew(self) -> None:
         old, asked_at = self._current, self._clock()
         try:
             value, lifetime_s = self._fetch()
-        except CredentialError as error:
+        except BaseException as error:  # Whatever it is, the waiting calls need a cause.
+            if not isinstance(error, CredentialError):
+                log.bug("credentials.renewal_crashed")
+                error = CredentialError(f"renewing them raised {type(error).__name__}")
             log.warning("credentials.not_renewed", error=str(error))
             self._failure, now = error, self._clock()
             self._retry_at = now + REST_S

@@ -77,13 +77,6 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
                 raise Invalid(f"headers.{name}", NO_FIELDS)
 
     @cached_property
-    def all_rules(self) -> tuple[Rule, ...]:
-        """`rules`, and then the rule that `success_statuses` is short for."""
-        if not self.success_statuses:
-            return self.rules
-        return (*self.rules, Rule(status=self.success_statuses, outcome="success"))
-
-    @cached_property
     def secrets(self) -> tuple[str, ...]:
         """The names of the secrets that it refers to."""
         names = [part.name for part in self._parts() if isinstance(part, Secret)]

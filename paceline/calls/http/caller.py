@@ -16,7 +16,7 @@ from paceline.calls.http.action import HttpAction, Request
 from paceline.calls.http.connections import NotConnected, route_to
 from paceline.calls.secrets import UsedSecrets, mask, mask_reply
 from paceline.jobs.claims import UNSTARTED, Result
-from paceline.replies import Outcome, Reply, read_reply
+from paceline.replies import Outcome, Reply, Rule, read_reply
 
 CONNECT_TIMEOUT_S: Final = 10.0
 _DEFAULT_HEADERS: Final = {
@@ -39,6 +39,9 @@ class HttpCaller:
         )
         self._authorize = action.auth and authorizer(action.auth)
         self._has_secrets = bool(action.auth or action.secrets or action.written_secrets)
+        self._rules = action.rules
+        if action.success_statuses:  # Short for one more rule.
+            self._rules += (Rule(status=action.success_statuses, outcome="success"),)
         self._is_lookup = action.method.upper() in ("GET", "HEAD")
         self._expects_json = _expects_json(action, self._is_lookup, self._has_secrets)
 
@@ -92,7 +95,7 @@ class HttpCaller:
             response.headers,
             body,
             now=time.time(),
-            rules=action.all_rules,
+            rules=self._rules,
             method=request.method,
             request_body=request.body or b"",
             expects_json=self._expects_json,
