@@ -9,7 +9,7 @@ from tests.support.service import Service
 OPEN = {"/health", "/signin", "/static/<path:filename>"}
 NAMES_A_TARGET = {"target", "targets", "lane", "name", "jobs"}
 # These need a run or a worker too. tests/workers/test_scoped_tokens.py gives them one.
-NEEDS_MORE = {"estimate", "open_run", "waiting_reply", "work"}
+NEEDS_MORE = {"estimate", "waiting_reply", "work"}
 
 
 def routes(service, method, prefix=""):
@@ -76,6 +76,7 @@ def test_a_scoped_token_sees_and_touches_nothing_else(service):
     asked |= {"id": "dead", "payload": {}, "limits": ["1/s"], "settings": {}, "role": "admin"}
     asked |= {"jobs": [{"target": "theirs", "payload": {}}]}
     asked |= {"rows": asked["jobs"], "ids": ["dead"], "digests": ["d"], "content_digest": "d"}
+    asked |= {"source": "in.csv", "shape_digest": "d", "total": 1}
     answered, refused = set(), set()
     for operation in all_operations():
         given = {k: v for k, v in asked.items() if k in operation.request_type.__struct_fields__}
@@ -101,6 +102,7 @@ def test_a_scoped_token_sees_and_touches_nothing_else(service):
     assert answered >= {"list_jobs", "count_jobs", "list_causes", "cancel", "replay"}
     assert refused >= {"submit_job", "submit", "show_job", "pause", "resume", "set_limits"}
     assert refused >= {"add_schedule", "show_schedule", "run_schedule", "create_token"}
+    assert refused >= {"find_start", "open_run"}
     for path in routes(service, "GET", "dashboard"):
         assert "theirs" not in browser.get(path).text, path
     assert "theirs" not in service.get("/metrics", token).text
