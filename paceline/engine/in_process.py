@@ -47,6 +47,7 @@ class InProcessEngine:
         self._can_run = can_run
         self._run = run
         self._rng = Random()
+        self._outcomes_matter = True
         self._served = Config(), Scope(frozenset())
         due_jobs = DueJobs(db, self._serving, self._run_lanes)
         self._loop = MaintenanceLoop("maintenance", db, [*tasks, due_jobs], _LOOP_CPU_SHARE)
@@ -87,6 +88,9 @@ class InProcessEngine:
             targets = {name: t for name, t in config.targets.items() if self._can_run(t)}
             self._runner.targets = targets
             self._served = config, Scope(frozenset(targets), self._run)
+            # A job's end can end a schedule's run, or call for a callback. A file has no schedule.
+            has_callbacks = any(t.on_success or t.on_failure for t in targets.values())
+            self._outcomes_matter = has_callbacks or not self._run
         return self._served
 
     def _run_lanes(self, due: list[Turn]) -> None:
@@ -95,6 +99,6 @@ class InProcessEngine:
 
     def _claim(self, request: ClaimRequest) -> ClaimResponse:
         response = self._db.write(exchange, request, *self._served, self._rng)
-        if request.reports:  # A schedule's run may have ended, or a callback be owed.
+        if request.reports and self._outcomes_matter:
             self.wake()
         return response

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from msgspec import Struct
-from sqlalchemy import Row, Select, func, or_, select, text
+from sqlalchemy import Row, Select, func, select, text
 
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
@@ -17,8 +17,8 @@ from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
 from paceline.store.lanes.lane import Lane
-from paceline.store.runs.views import MOST_NAMED, Named
-from paceline.store.schema.jobs import IN_ORDER_GROUP, OWES_CALLBACK, jobs, lanes, queues
+from paceline.store.runs.views import MOST_NAMED, Named, owes_callback
+from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
 _UNFINISHED: Final = jobs.c.state.in_((State.WAITING.value, State.RUNNING.value))
 _THROTTLED: Final = func.coalesce(jobs.c.blamed, "") == "throttle"
@@ -51,10 +51,7 @@ def find(tx: Transaction, run: str) -> Standstill:
         text(IN_ORDER_GROUP), head.c.order_group == jobs.c.order_group, head.c.blamed == "throttle"
     )
     movable = left.where(~_THROTTLED, ~behind_throttled.exists())
-    owed = select(jobs.c.seq).where(
-        text(OWES_CALLBACK), jobs.c.queue_id == queues.c.id, queues.c.run == run
-    )
-    if tx.execute(select(or_(movable.exists(), owed.exists()))).scalar():
+    if tx.execute(select(movable.exists() | owes_callback(run))).scalar():
         return Standstill(holds)
     named = left.add_columns(jobs.c.id, func.count().over()).where(_THROTTLED).order_by(jobs.c.seq)
     if not (found := tx.execute(named.limit(MOST_NAMED)).all()):

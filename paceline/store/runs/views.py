@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Select, and_, func, select, text
+from sqlalchemy import Exists, Select, and_, func, select, text
 
 from paceline.jobs.lifecycle import State
 from paceline.pacing import Cost, Pace, Policy
@@ -136,11 +136,18 @@ def waiting_reply(tx: Transaction, run: Run, lane: str) -> views.Job | None:
 
 
 def has_work(tx: Transaction, run: Run) -> bool:
-    """Callbacks count too."""
-    own = queues.c.run == run.id
-    owed = select(jobs.c.seq).where(text(OWES_CALLBACK), jobs.c.queue_id == queues.c.id, own)
-    busy = select(queues.c.id).where(own, queues.c.waiting + queues.c.running > 0)
-    return bool(tx.execute(select(busy.exists() | owed.exists())).scalar())
+    """Whether any of its jobs or callbacks is unfinished."""
+    busy = select(queues.c.id).where(
+        queues.c.run == run.id, queues.c.waiting + queues.c.running > 0
+    )
+    return bool(tx.execute(select(busy.exists() | owes_callback(run.id))).scalar())
+
+
+def owes_callback(run_id: str) -> Exists:
+    """Whether a job of the run has ended, and its callback has yet to be created."""
+    # The sum keeps SQLite from reading every job of the run, instead of the few that owe one.
+    own = jobs.c.queue_id + 0 == queues.c.id, queues.c.run == run_id
+    return select(jobs.c.seq).where(text(OWES_CALLBACK), *own).exists()
 
 
 def blocked_by(tx: Transaction, run: Run) -> list[Run]:
