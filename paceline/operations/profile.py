@@ -25,6 +25,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     key_field: str | None
     omits_blanks: bool
     """Blank cells are to be left out of the payload."""
+    refuses_blanks: bool = False
+    """A blank cell is an error, since every cell is a filter in the URL's query."""
     shape_digest: str
     fields: dict[str, bool] = {}
     """The fields that its templates and settings name, and whether each is required."""
@@ -49,6 +51,7 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
         name=target.name,
         key_field=target.key,
         omits_blanks=bool(http and http.omits_blanks),
+        refuses_blanks=bool(http and http.refuses_blanks),
         shape_digest=payloads.digest(shape),
         fields=action.fields | dict.fromkeys(settings, True),
         used_fields=None if used is None else tuple(sorted(used)),

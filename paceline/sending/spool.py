@@ -101,6 +101,12 @@ class Spool:
             try:
                 if required and len(payload) < len(record):
                     _refuse_blanks(record, required)
+                if self._profile.refuses_blanks and payload != record:
+                    blank = next(name for name in record if name not in payload)
+                    raise InputError(
+                        f"the field {blank!r} is part of the URL's query; it cannot be blank. "
+                        'If it may be, pass --blanks omit, or set blanks = "omit" on the target'
+                    )
                 job = self._job(place, record, payload, records.unit)
                 name = self._record_of(job, payload)
                 rounded = self._rounded_identity(job, records.rounded.get(place))
