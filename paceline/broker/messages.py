@@ -51,8 +51,8 @@ class Envelope(Struct, omit_defaults=True):
     """An empty one, on the task queue, only wakes the dispatcher."""
 
     jobs: list[Submission] = []
-    turns: list[str] = []
-    """Lanes whose turn has come. The claim picks their jobs, so a repeated turn is harmless."""
+    wake_ups: list[str] = msgspec.field(name="turns", default=[])
+    """Lanes that are due. The claim picks their jobs, so a repeated wake-up is harmless."""
     reports: dict[str, list[Report]] = {}
     """By lane. One that is already recorded no longer holds its job's token, and is ignored."""
 
@@ -64,13 +64,13 @@ class Envelope(Struct, omit_defaults=True):
             return
         parts = [Envelope(jobs=[job]) for job in self.jobs]
         parts += [Envelope(reports={lane: [report]}) for lane, report in reports]
-        for part in (*parts, Envelope(turns=self.turns)):
+        for part in (*parts, Envelope(wake_ups=self.wake_ups)):
             yield from part.messages()
 
 
 class Contents(Struct):
     jobs: list[NewJob] = []
-    turns: list[str] = []
+    wake_ups: list[str] = []
     reports: dict[str, list[Report]] = {}
     needs: tuple[str, str] | None = None
     """What a deployment must have to read the rest of it, and that in words."""
@@ -104,7 +104,7 @@ def read(message: Message, config: Config, patient: bool = True) -> Contents:
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
         return Contents([unreadable(message, str(error))])
 
-    contents = Contents(turns=envelope.turns, reports=envelope.reports)
+    contents = Contents(wake_ups=envelope.wake_ups, reports=envelope.reports)
     for job in envelope.jobs:
         try:
             payload = payloads.decode(job.payload)

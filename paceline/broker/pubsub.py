@@ -20,7 +20,7 @@ from paceline.config.settings import LOCAL_PROJECT, Settings
 MAX_PULL: Final = 1000
 _RPC_TIMEOUT_S: Final = 10.0
 _HINT_TIMEOUT_S: Final = 2.5
-"""A turn or a wake-up that fails is made good anyway, so it is not worth holding up a loop."""
+"""A wake-up that fails is repeated or unnecessary, so it is not worth holding up a loop."""
 _RETRY: Final = retry.Retry(
     retry.if_exception_type(
         exceptions.Aborted,

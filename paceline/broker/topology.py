@@ -11,6 +11,6 @@ DEAD_LETTERS: Final = "paceline-dead-letters"
 TOPICS: Final = (JOBS, TASK_QUEUE, DEAD_LETTERS)
 
 
-def turns_topic(group: str | None) -> str:
-    """Where the turns of a group's lanes go. Those of no group go to the function."""
+def wake_up_topic(group: str | None) -> str:
+    """Where wake-ups for a group's lanes go. Those for lanes of no group go to the function."""
     return f"paceline-group-{group}" if group else JOBS

@@ -1,28 +1,44 @@
 """Where this process finds its configuration, its store and Pub/Sub."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, Final, Self
+from typing import Any, Final, Self, TypeVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from paceline.base.errors import ConfigError
 from paceline.base.modules import import_user_module, is_loading
+from paceline.base.state_folder import state_path
 from paceline.base.tables import read_table
 from paceline.calls.python.definition import Task, find_tasks
 from paceline.calls.secrets import expand
-from paceline.config.deferred import Deferred
 from paceline.config.file import FILE_NAME, Config, Document, parse_config, read_document
 
-STATE_FOLDER: Final = ".paceline"
+V = TypeVar("V")
 LOCAL_PROJECT: Final = "paceline-local"
 
 
 class _TasksNotLoaded(ConfigError):
     pass
+
+
+class _Deferred(Mapping[str, V]):
+    """A mapping that calls `load` each time it is used, so `load` should cache."""
+
+    def __init__(self, load: Callable[[], Mapping[str, V]]) -> None:
+        self._load = load
+
+    def __getitem__(self, name: str) -> V:
+        return self._load()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._load())
+
+    def __len__(self) -> int:
+        return len(self._load())
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -68,15 +84,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         return any("url" in table for table in self.overrides.values())
 
     def state_path(self, name: str) -> Path:
-        """Creates the state folder, which is private since it holds payloads and replies."""
-        state = self.folder / STATE_FOLDER
-        try:
-            if not state.is_dir():
-                state.mkdir(mode=0o700, exist_ok=True)
-                (state / ".gitignore").write_text("*\n")
-        except OSError as error:
-            raise ConfigError(f"cannot create {state}: {error.strerror}") from None
-        return state / name
+        return state_path(self.folder, name)
 
     def store_url(self) -> str:
         return expand(self.database_url or "") or f"sqlite:///{self.state_path('store.db')}"
@@ -92,10 +100,10 @@ class Settings(Struct, frozen=True, kw_only=True):
             document = read_table(Document, read_document(self.config_path), "")
             whole = cache(self.load_whole_config)
             return Config(
-                Deferred(lambda: whole().targets),
+                _Deferred(lambda: whole().targets),
                 document.keep_finished,
                 document.timezone,
-                Deferred(lambda: whole().schedules),
+                _Deferred(lambda: whole().schedules),
             )
 
     def load_whole_config(self) -> Config:

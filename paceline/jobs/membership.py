@@ -6,9 +6,6 @@ from typing import Final
 
 from msgspec import Struct
 
-HEARTBEAT_S: Final = 2.0
-LOST_AFTER_S: Final = 12.0
-"""A little over a lease, so that a lost worker's jobs are already on their way elsewhere."""
 REMEMBERED_S: Final = 86400.0
 SLOTS: Final = 16
 MAX_SLOTS: Final = 1024

@@ -2,13 +2,14 @@
 
 from msgspec import Struct, field
 
+from paceline.base.timings import LEASE_S
 from paceline.pacing.permits import Observation, Permit
 from paceline.pacing.timeline import Timeline
 from paceline.replies.reply import Outcome
 
 QUICK_S = 0.25
 LONGEST_TRANSIT_S = 2.0
-UNHEARD_S = 10.0
+UNHEARD_S = LEASE_S
 """The latest that a call can leave after its permit, which is when its lease ends."""
 
 

@@ -56,7 +56,7 @@ class Function:
     def handle(self, message: Message) -> None:
         """Returning acknowledges the message, so by then its jobs are recorded or republished."""
         contents = messages.read(message, self._config)
-        lanes = list(contents.turns)
+        lanes = list(contents.wake_ups)
         if lanes:
             self._woken_at = time.monotonic()
         if contents.jobs and not contents.needs and self._admit(contents.jobs):

@@ -40,7 +40,7 @@ class WakeUpPublisher:
         for group, lanes in by_group.items():
             unsent = iter(lanes)
             while some := list(islice(unsent, _LANES_PER_MESSAGE)):
-                self._send(group, Envelope(turns=some))
+                self._send(group, Envelope(wake_ups=some))
 
     def _note_wake_up(self) -> None:
         """For the health check. Unanswered wake-ups are repeated, so noting some is enough."""
@@ -49,7 +49,7 @@ class WakeUpPublisher:
             self._noted_at = time.monotonic()
 
     def _send(self, group: str | None, envelope: Envelope) -> None:
-        broker, topic = self._services.broker, topology.turns_topic(group)
+        broker, topic = self._services.broker, topology.wake_up_topic(group)
         try:
             broker.send(topic, envelope)
         except Unavailable as error:

@@ -23,7 +23,7 @@ class GroupSubscription:
     def __init__(self, settings: Settings, group: str) -> None:
         self._settings = settings
         self._group = group
-        self._name = topology.turns_topic(group)
+        self._name = topology.wake_up_topic(group)
         self._address: tuple[str, str | None] | None = None
         self._broker: Broker | None = None
 
@@ -64,6 +64,6 @@ class GroupSubscription:
         lanes: dict[str, None] = {}
         for _, message in pulled:
             with suppress(msgspec.DecodeError, ValueError, RecursionError):
-                turns = msgspec.json.decode(message.data, type=Envelope).turns
+                turns = msgspec.json.decode(message.data, type=Envelope).wake_ups
                 lanes |= dict.fromkeys(t for t in turns if t.isprintable() and len(t) <= 1000)
         return list(lanes)

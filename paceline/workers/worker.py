@@ -15,10 +15,11 @@ from paceline.base import open_files
 from paceline.base.errors import ConfigError, NotFound, PacelineError, Unavailable
 from paceline.base.forks import reset_in_child
 from paceline.base.logs import EventLog
+from paceline.base.timings import WORKER_HEARTBEAT_S
 from paceline.config.file import FILE_NAME
 from paceline.config.settings import Settings
 from paceline.config.targets import Target
-from paceline.jobs.membership import GRACE_S, HEARTBEAT_S, MAX_SLOTS, SLOTS
+from paceline.jobs.membership import GRACE_S, MAX_SLOTS, SLOTS
 from paceline.operations import workers
 from paceline.workers.claim_client import ClaimClient
 from paceline.workers.leases import LeaseKeeper, Leases
@@ -158,10 +159,10 @@ class Worker:
         self._claim_client.has_peers = standing.live_workers > 1
         self._subscription.follow(standing)
         if standing.due_lanes is None:
-            return HEARTBEAT_S
+            return WORKER_HEARTBEAT_S
         # Even when full, or one lane's backlog would take every slot that comes free.
         self._attend(standing.due_lanes)
-        return HEARTBEAT_S / 2
+        return WORKER_HEARTBEAT_S / 2
 
     def _report(self) -> workers.Standing:
         if self._registered:

@@ -34,7 +34,7 @@ def test_health_fails_while_wake_ups_go_unanswered(any_service, health_after):
     any_service.db.write(health.note_wake_up)
     assert health_after(15) == 503
 
-    (turn,) = Envelope(turns=["theirs"]).messages()
+    (turn,) = Envelope(wake_ups=["theirs"]).messages()
     Function(any_service.services).handle(turn)
     assert health_after(60) == 200
 

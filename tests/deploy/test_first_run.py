@@ -8,7 +8,7 @@ from paceline.store.database import POOL_SIZE
 from tests.deploy.cloud import API_TOKEN, PROJECT, REGION, ROOT, Cloud, account
 from tests.deploy.gcloud_stand_in import NUMBER, parse
 
-GROUP = topology.turns_topic("billing")
+GROUP = topology.wake_up_topic("billing")
 
 
 def test_pubsub_is_the_topology_that_the_code_expects(first_run):

@@ -172,7 +172,7 @@ def test_equal_jobs_stay_distinct_if_neither_is_forwarded_or_their_times_differ(
 def test_a_job_that_kills_the_function_comes_back_from_the_dead_letter_topic_once(store, caplog):
     def dead_letter():
         """Its own message yet again, and its lane's turn."""
-        [turn] = Envelope(turns=["api"]).messages()
+        [turn] = Envelope(wake_ups=["api"]).messages()
         for message in (Message(b"{}", {"id": "poison"}), turn):
             ingest(store, Message(message.data, {**message.attributes, **FORWARDED.attributes}))
 

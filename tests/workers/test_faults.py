@@ -12,10 +12,9 @@ from click.testing import CliRunner
 
 import paceline
 from cron_service.app import create_app
-from paceline.base.timings import LEASE_S
+from paceline.base.timings import LEASE_S, WORKER_LOST_AFTER_S
 from paceline.cli import main
 from paceline.config.settings import Settings
-from paceline.jobs.membership import LOST_AFTER_S
 from paceline.operations import workers
 from paceline.pipeline.services import Services
 from paceline.store.jobs.dispatch import expire_leases
@@ -85,7 +84,7 @@ def test_silent_connections_cost_a_worker_neither_its_jobs_nor_its_place(project
         wait_until(lambda: len(starts) == 4)
         time.sleep(LEASE_S / 2)  # Until then, a new dispatcher lets no lease lapse.
         proxy.silence()
-        time.sleep(LOST_AFTER_S + 3)
+        time.sleep(WORKER_LOST_AFTER_S + 3)
         assert [client.show(job.id).job.state for job in jobs] == ["running"] * 4
         assert ": live" in project.run("workers").stdout
         release.set()

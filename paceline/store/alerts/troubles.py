@@ -6,9 +6,10 @@ from typing import Final
 
 from sqlalchemy import BigInteger, func, select
 
+from paceline.base.timings import WORKER_LOST_AFTER_S
 from paceline.config.file import Config
 from paceline.jobs.alerts import Alert, Kind
-from paceline.jobs.membership import LOST_AFTER_S, WorkerState, unreplaced
+from paceline.jobs.membership import WorkerState, unreplaced
 from paceline.store.database import Transaction
 from paceline.store.lanes.lane import Lane
 from paceline.store.schedules.definitions import failing
@@ -57,7 +58,7 @@ def empty_groups(tx: Transaction, config: Config) -> Iterator[Alert]:
         return
     # One that has only just stopped still counts, which allows for a restart.
     about = (workers.c.state == WorkerState.LIVE.value) | (
-        workers.c.seen_at > tx.now - LOST_AFTER_S
+        workers.c.seen_at > tx.now - WORKER_LOST_AFTER_S
     )
     served = {(member.group, task) for member in members(tx, about) for task in member.tasks}
     stranded = defaultdict(list)

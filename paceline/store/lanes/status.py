@@ -7,6 +7,7 @@ from msgspec import Struct
 from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select
 
 from paceline.base.durations import format_duration
+from paceline.base.timings import STALLED_AFTER_S
 from paceline.jobs.submission import split_lane
 from paceline.pacing import Hold
 from paceline.store.database import Transaction
@@ -17,8 +18,6 @@ from paceline.store.lanes.lane import ACTIVITY_SPAN_S, ACTIVITY_STEP_S, Activity
 from paceline.store.lanes.outlook import Line, outlook, read_lines
 from paceline.store.schema.jobs import lanes, queues
 
-STALLED_AFTER_S: Final = 20.0
-"""Four of the dispatcher's heartbeats."""
 _RECENT_S: Final = 60
 _MOST_LISTED: Final = 20
 

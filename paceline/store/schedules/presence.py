@@ -7,13 +7,12 @@ from typing import Final
 
 from sqlalchemy import delete, select
 
+from paceline.base.timings import STALLED_AFTER_S
 from paceline.store.database import Transaction
 from paceline.store.jobs.dispatch import beat
-from paceline.store.lanes.status import STALLED_AFTER_S
 from paceline.store.schedules.definitions import PROGRAM
 from paceline.store.schema.jobs import heartbeats
 
-ANNOUNCE_EVERY_S: Final = STALLED_AFTER_S / 4
 _OF_A_PROGRAM: Final = heartbeats.c.name.startswith(PROGRAM)
 
 

@@ -8,10 +8,11 @@ from sqlalchemy import bindparam, delete, func, insert, select, update
 
 from paceline.base.errors import ConfigError, InputError, NotFound, PacelineError
 from paceline.base.logs import EventLog
+from paceline.base.timings import WORKER_LOST_AFTER_S
 from paceline.config.file import Config
 from paceline.config.manifest import Manifest, check_schedules, check_tasks, combine
 from paceline.engine.registry import registered_tasks
-from paceline.jobs.membership import LOST_AFTER_S, REMEMBERED_S, WorkerState, local_token_name
+from paceline.jobs.membership import REMEMBERED_S, WorkerState, local_token_name
 from paceline.store.database import Transaction
 from paceline.store.schedules import definitions, views
 from paceline.store.schema.jobs import queues
@@ -185,7 +186,7 @@ def _is(group: str, worker: str) -> Any:
 
 
 def _silent(tx: Transaction) -> Any:
-    return _LIVE & (workers.c.seen_at < tx.now - LOST_AFTER_S)
+    return _LIVE & (workers.c.seen_at < tx.now - WORKER_LOST_AFTER_S)
 
 
 def _forgettable(tx: Transaction) -> Any:
