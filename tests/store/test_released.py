@@ -219,7 +219,7 @@ def test_dead_and_paused_jobs_can_be_sent(old):
 
 def test_queued_messages_are_read_and_a_second_delivery_changes_nothing(old):
     contents = [read(message, old.config) for message in old.messages]
-    assert [lane for one in contents for lane in one.turns] == ["api", "shops/a"]
+    assert [lane for one in contents for lane in one.wake_ups] == ["api", "shops/a"]
     waiting = old.counts.waiting
     for _ in range(2):
         old.take_messages()
