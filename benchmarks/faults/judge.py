@@ -12,7 +12,7 @@ from benchmarks.faults.havoc import Havoc, pid_of
 from paceline import Client
 from paceline.jobs.lifecycle import State
 from paceline.store.jobs.arrivals import PROBABLE_COPY
-from paceline.store.jobs.dispatch import LOST
+from paceline.store.jobs.leases import LOST
 from paceline.store.jobs.views import CallRecord, Job
 
 _RECOVERY_S: Final = 1.0

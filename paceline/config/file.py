@@ -12,10 +12,14 @@ from msgspec.structs import replace
 from paceline.base.errors import ConfigError, InputError
 from paceline.base.tables import Duration, Seconds, Table, Tables, Text, Texts, read_table
 from paceline.calls.command.presets import Presets
+from paceline.calls.http.action import HttpAction
 from paceline.calls.python.definition import Task
 from paceline.config.alerts import AlertSettings
 from paceline.config.targets import Target, read_target, task_target
+from paceline.jobs.lifecycle import Retries
 from paceline.pacing import Policy, parse_limits
+from paceline.pacing.policy import QuotaPolicy
+from paceline.pacing.shared_hold import SharedKind
 from paceline.schedules.config import Schedule, read_schedules, refuse_cycles, task_schedule
 
 FILE_NAME: Final = "paceline.toml"
@@ -23,11 +27,6 @@ FILE_NAME: Final = "paceline.toml"
 
 class UnknownTarget(InputError):
     pass
-
-
-class QuotaPolicy(Struct, frozen=True):
-    per_key: Policy = Policy()
-    overall: Policy | None = None
 
 
 class Document(Struct, frozen=True):
@@ -81,6 +80,16 @@ class Config(Struct, frozen=True, dict=True):
             f"there is no target {name!r} in {FILE_NAME}, and no worker has registered it; "
             f"the targets are: {known}"
         )
+
+    def retries(self, target: str) -> Retries:
+        return self.targets[target].retries if target in self.targets else Retries()
+
+    def policy(self, target: str) -> QuotaPolicy | None:
+        return self.policies[self.targets[target].quota] if target in self.targets else None
+
+    def shared(self, target: str) -> Mapping[SharedKind, str]:
+        action = self.targets[target].action if target in self.targets else None
+        return action.shared if isinstance(action, HttpAction) else {}
 
     @cached_property
     def policies(self) -> dict[str, QuotaPolicy]:

@@ -1,4 +1,4 @@
-"""One spell of work: exchange with the store, start the calls it grants, and repeat."""
+"""A runner's main loop: report finished calls, claim jobs, start their calls, and repeat."""
 
 import math
 import threading
@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
-from paceline.base.timings import MAX_PERMIT_WAIT_S, RENEW_EVERY_S
+from paceline.base.timings import MAX_PERMIT_WAIT_S
 from paceline.engine.in_flight import InFlightCall
+from paceline.engine.leases import LeaseRenewer
 from paceline.engine.outbox import Outbox
-from paceline.jobs.claims import INTERRUPTED, ClaimRequest, ClaimResponse, Report, Result
+from paceline.jobs.claims import INTERRUPTED, MAX_LANES, ClaimRequest, ClaimResponse, Report, Result
 from paceline.replies import Outcome, Reply
 
 if TYPE_CHECKING:
@@ -23,10 +24,9 @@ if TYPE_CHECKING:
 
 _LINGER_S: Final = 0.02
 _BATCH_SHARE: Final = 0.2
-"""An exchange waits until only this share of the calls is still in flight, or for _LINGER_S."""
+"""A claim waits until only this share of the calls is still in flight, or for _LINGER_S."""
 _RETRY_STORE_S: Final = 0.5
-_NEW_LANES_PER_ROUND: Final = 32
-"""So that thousands of lanes waiting for a first look do not delay reports and renewals."""
+_CHECK_OVERDUE_S: Final = 1.0
 _TIMED_OUT: Final = Result(
     Reply(Outcome.RETRY, cause="timed out"), answered=False, outcome_lost=True
 )
@@ -39,59 +39,85 @@ class _Lane:
         self.flights: dict[int, InFlightCall] = {}
         self.reports: list[Report] = []
         self.ask_at = 0.0
-        self.renew_at = math.inf
-        self.retry_at = 0.0
-
-    def needs_round_at(self, may_ask: bool) -> float:
-        ask_at = self.ask_at if may_ask else math.inf
-        return max(self.retry_at, 0.0 if self.reports else min(ask_at, self.renew_at))
+        """When the lane may have a permit and a job for it."""
 
 
 class FetchLoop:
+    """Serves a set of lanes, with one transaction for all that are due, until none has work.
+
+    All its state belongs to the thread that calls `run`. Other threads only put events on
+    `_events`: a finished call, or more lanes. `_closing` keeps lanes from arriving as it ends.
+    """
+
     def __init__(
         self, runner: "Runner", claim_until: float, ends_at: float, lanes: Iterable[str]
     ) -> None:
         self._runner = runner
         self._claim_until = claim_until
         self._ends_at = ends_at
-        # In the order last served, which is what makes turns fair.
+        # In the order last served, so that no lane starves while slots are scarce.
         self._lanes = {name: _Lane() for name in lanes}
         self._events: SimpleQueue[tuple[InFlightCall, Report] | list[str]] = SimpleQueue()
-        self._door = threading.Lock()
-        self._over = False
+        self._closing = threading.Lock()
+        self._closed = False
         self._urgent = False
+        self._retry_at = self._check_at = 0.0
         self.in_flight = 0
         self.payload_bytes = 0
         self._outbox = Outbox(runner.hand_back)
+        self._leases = LeaseRenewer(runner.source)
 
     def offer(self, lanes: Iterable[str]) -> bool:
-        """From any thread. False if this shift takes no more work."""
-        with self._door:
-            taken = not self._over and self._claiming
+        """Adds lanes, from any thread. Returns False if this loop takes no more work."""
+        with self._closing:
+            taken = not self._closed and self._claiming
             self._events.put(list(lanes) if taken else [])
             return taken
 
-    def work(self) -> None:
+    def run(self) -> None:
         try:
-            while time.monotonic() < self._ends_at:
-                next_round_at = self._round()
-                with self._door:
+            while (now := time.monotonic()) < self._ends_at:
+                if now >= self._check_at or self._runner.abandoning:
+                    self._check_at = now + _CHECK_OVERDUE_S
+                    self._give_up_overdue(now)
+                if now >= self._retry_at and (due := self._due_lanes(now)):
+                    self._serve(due)
+                with self._closing:
                     if not self._lanes and self._events.empty():
-                        self._over = True
+                        self._closed = True
                         return
-                self._collect(until=next_round_at if self._lanes else 0.0)
+                self._wait(until=self._next_due_at())
         finally:
-            self._over = True
+            self._closed = True
+            self._leases.close()
             self._outbox.close()
 
     @property
     def _claiming(self) -> bool:
         return not self._runner.stopping and time.monotonic() < self._claim_until
 
-    def _collect(self, until: float) -> None:
+    def _due_lanes(self, now: float) -> list[str]:
+        """Lanes with reports come first, so that thousands that wait for a claim delay none."""
+        lanes = self._lanes.items()
+        due = [name for name, lane in lanes if lane.reports]
+        if self._claiming:
+            asking = [name for name, lane in lanes if lane.ask_at <= now and not lane.reports]
+            due += asking[: self._runner.free]
+        else:  # One last look tells the dispatcher what is left.
+            due += [name for name, lane in lanes if not (lane.reports or lane.flights)]
+        return due[:MAX_LANES]
+
+    def _next_due_at(self) -> float:
+        lanes, claiming = self._lanes.values(), self._claiming
+        if not lanes or any(lane.reports or not (claiming or lane.flights) for lane in lanes):
+            return self._retry_at if lanes else 0.0
+        may_ask = claiming and self._runner.free > 0
+        return max(self._retry_at, min(lane.ask_at for lane in lanes) if may_ask else math.inf)
+
+    def _wait(self, until: float) -> None:
         """Waits for something to happen, then a little more while that makes for a fuller batch."""
         batch = self.in_flight * _BATCH_SHARE
-        self._take_events(wait_s=min(RENEW_EVERY_S, until - time.monotonic()))
+        self._take_events(wait_s=min(until, self._check_at) - time.monotonic())
         until = min(until, time.monotonic() + _LINGER_S)
         while (
             self.in_flight > batch and not self._urgent and (left_s := until - time.monotonic()) > 0
@@ -109,12 +135,12 @@ class FetchLoop:
                     for name in event:
                         self._lanes.setdefault(name, _Lane()).ask_at = 0.0
                 else:
-                    self._land(*event)
+                    self._on_done(*event)
                 event = self._events.get_nowait()
         except Empty:
             pass
 
-    def _land(self, flight: InFlightCall, report: Report) -> None:
+    def _on_done(self, flight: InFlightCall, report: Report) -> None:
         lane = self._lanes.get(flight.lane)
         if lane and lane.flights.pop(id(flight.call), None):
             lane.reports.append(report)
@@ -123,108 +149,89 @@ class FetchLoop:
             self._runner.note_reply(len(report.result.body))
             # Other instances keep calling until the store hears of a refusal.
             self._urgent |= report.result.reply.outcome is Outcome.THROTTLED
-        else:  # It was given up.
+        else:  # It was given up, and has been reported as that.
             self._outbox.forget([report])
 
-    def _round(self) -> float:
-        """Exchanges for each lane that needs it. Returns when one will next."""
-        now = time.monotonic()
-        claiming = self._claiming
-        due, asking, most_asking = [], 0, min(_NEW_LANES_PER_ROUND, self._runner.free)
-        for name, lane in self._lanes.items():
-            if lane.renew_at <= now or self._runner.abandoning:
-                self._give_up(lane, now)
-            if lane.retry_at > now:
-                continue
-            if lane.reports or lane.renew_at <= now or not (claiming or lane.flights):
-                due.append(name)
-            elif claiming and lane.ask_at <= now and asking < most_asking:
-                due.append(name)
-                asking += 1
-        for waiting, name in zip(range(len(due), 0, -1), due, strict=True):
-            self._exchange(name, math.ceil(self._runner.free / waiting) if self._claiming else 0)
-        may_ask = self._claiming and self._runner.free > 0
-        return min((lane.needs_round_at(may_ask) for lane in self._lanes.values()), default=0.0)
-
-    def _give_up(self, lane: _Lane, now: float) -> None:
-        """A thread cannot be killed, but its job need not wait for it."""
-        for flight in list(lane.flights.values()):
+    def _give_up_overdue(self, now: float) -> None:
+        """Reports calls that have outrun their timeout, or all of them at a shutdown."""
+        for flight in [each for lane in self._lanes.values() for each in lane.flights.values()]:
             if flight.overdue_at < now or self._runner.abandoning:
                 flight.call.stopped = True
                 result = _TIMED_OUT if flight.overdue_at < now else INTERRUPTED
-                report = flight.report(result, flight.granted_at, now)
+                report = flight.report(result, flight.claimed_at, now)
                 self._outbox.insure(flight.lane, report)
-                self._land(flight, report)
+                self._on_done(flight, report)
 
-    def _exchange(self, name: str, slots: int) -> None:
-        lane = self._lanes[name]
-        asked_at = time.monotonic()
-        renewing = lane.flights.values() if lane.renew_at <= asked_at else ()
-        leases = tuple((flight.call.claim.job, flight.call.claim.token) for flight in renewing)
-        request = ClaimRequest(name, self._runner.name, tuple(lane.reports), leases, slots)
+    def _serve(self, names: list[str]) -> None:
+        """Reports these lanes' finished calls and claims their next jobs, in one transaction."""
+        runner, asked_at = self._runner, time.monotonic()
+        slots = runner.free if self._claiming else 0
+        requests = [ClaimRequest(name, tuple(self._lanes[name].reports), slots) for name in names]
         try:
-            grant = self._runner.exchange(request)
+            responses = runner.source.claim(runner.name, requests, slots)
         except Unavailable as error:
-            if not lane.retry_at:
-                log.warning("store.unavailable", lane=name, error=str(error))
-            self._cope_without_store(name, lane, keep=not self._runner.abandoning)
-            return
-        except Exception:  # A report may be the cause, and must not cost the others their leases.
-            log.bug("exchange.failed", lane=name)
-            self._cope_without_store(name, lane, keep=False)
-            return
-        now = time.monotonic()
+            if not self._retry_at:
+                log.warning("store.unavailable", error=str(error))
+            self._retry_at = time.monotonic() + _RETRY_STORE_S
+            self._leave_to_dispatcher(list(self._lanes), keep_reports=not runner.abandoning)
+        except Exception:
+            if len(names) > 1:  # One lane's report may be the cause, and must not stop the rest.
+                for name in names:
+                    if name in self._lanes:
+                        self._serve([name])
+            else:
+                log.bug("claim.failed", lane=names[0])
+                self._lanes[names[0]].ask_at = time.monotonic() + _RETRY_STORE_S
+                self._leave_to_dispatcher(names, keep_reports=False)
+        else:
+            self._retry_at = 0.0
+            runner.offset = runner.offset.narrowed(responses[0].now, asked_at, time.monotonic())
+            for name, response in zip(names, responses, strict=True):
+                self._apply(name, response, asked_at)
+
+    def _apply(self, name: str, response: ClaimResponse, asked_at: float) -> None:
+        runner, lane = self._runner, self._lanes[name]
         self._outbox.forget(lane.reports)
-        self._runner.offset = self._runner.offset.narrowed(grant.now, asked_at, now)
-        if leases or not lane.flights:
-            lane.renew_at = asked_at + RENEW_EVERY_S
-        for flight in renewing:
-            flight.call.stopped |= flight.call.claim.job in grant.stop
-        self._start(name, lane, grant, asked_at, now)
+        self._leases.release(lane.reports)
         again = (Outcome.THROTTLED, Outcome.RETRY)
         if put_back := [report for report in lane.reports if report.result.reply.outcome in again]:
             self._outbox.hand_back(name, map(_without_body, put_back))
-        lane.reports, lane.retry_at = [], 0.0
-
-        wait_s = math.inf if grant.wait_s is None else grant.wait_s
-        lane.ask_at = now + wait_s
-        if not lane.flights:
-            lane.renew_at = math.inf
-            if wait_s > MAX_PERMIT_WAIT_S or not self._claiming:
-                del self._lanes[name]
-                if grant.wait_s is not None:
-                    self._outbox.hand_back(name)
-
-    def _start(
-        self, name: str, lane: _Lane, grant: ClaimResponse, asked_at: float, now: float
-    ) -> None:
-        for claim in grant.claims:
-            timeout_s = self._runner.targets[claim.target].action.timeout
-            flight = InFlightCall.granted(
-                name, claim, timeout_s, asked_at, now, self._runner.offset
-            )
+        lane.reports = []
+        for claim in response.claims:
+            timeout_s = runner.targets[claim.target].action.timeout
+            flight = InFlightCall.claimed(name, claim, timeout_s, asked_at, runner.offset)
             lane.flights[id(flight.call)] = flight
             self.in_flight += 1
             self.payload_bytes += len(claim.payload)
-            self._runner.crew.start(partial(self._fly, flight))
-        if grant.claims:
-            self._lanes[name] = self._lanes.pop(name)
+            self._leases.add(flight.call)
+            runner.pool.start(partial(self._execute, flight))
+        wait_s = math.inf if response.wait_s is None else response.wait_s
+        lane.ask_at = runner.offset.at + wait_s
+        del self._lanes[name]
+        if lane.flights or (wait_s <= MAX_PERMIT_WAIT_S and self._claiming):
+            self._lanes[name] = lane
+        elif response.wait_s is not None:
+            self._outbox.hand_back(name)
 
-    def _fly(self, flight: InFlightCall) -> None:
-        report = self._runner.fly(flight)
+    def _execute(self, flight: InFlightCall) -> None:
+        report = self._runner.execute(flight)
         self._outbox.insure(flight.lane, report)
         self._events.put((flight, report))
 
-    def _cope_without_store(self, name: str, lane: _Lane, keep: bool) -> None:
-        """The outbox sends outcomes to the task queue, in case this process dies.
+    def _leave_to_dispatcher(self, names: list[str], keep_reports: bool) -> None:
+        """Drops the lanes that have nothing in flight. The dispatcher wakes a runner for them.
 
-        They are kept too, since behind a backlog there they could be in only after their leases
-        have lapsed, or after calls that their Retry-After forbids.
+        The outbox sends their reports to the task queue, in case this process dies. They are
+        best kept here too: behind a backlog there, they could arrive after their leases have
+        expired, or after calls that their Retry-After forbids.
         """
-        lane.reports = lane.reports if keep else []
-        lane.retry_at = time.monotonic() + _RETRY_STORE_S
-        if not (lane.flights or lane.reports):
-            del self._lanes[name]
+        for name in names:
+            lane = self._lanes[name]
+            if not keep_reports:
+                self._leases.release(lane.reports)
+                lane.reports = []
+            if not (lane.flights or lane.reports):
+                del self._lanes[name]
 
 
 def _without_body(report: Report) -> Report:

@@ -1,19 +1,15 @@
 """Hosts the engine in this process, with no broker: for `send`, `schedule run` and a Scheduler."""
 
-import math
 import threading
 from collections.abc import Callable, Sequence
-from random import Random
 from typing import Final
 
-from paceline.base import open_files
 from paceline.config.file import Config
 from paceline.config.targets import Target
 from paceline.engine.maintenance import DueJobs, MaintenanceLoop, MaintenanceTask
-from paceline.engine.runner import SLOTS, Runner
-from paceline.jobs.claims import ClaimRequest, ClaimResponse
+from paceline.engine.runner import Runner
+from paceline.engine.store_source import StoreSource
 from paceline.store.database import Database
-from paceline.store.jobs.claim import exchange
 from paceline.store.jobs.dispatch import Turn
 from paceline.store.scope import Scope
 
@@ -42,18 +38,16 @@ class InProcessEngine:
         `config` must return the same object for as long as nothing changes. `tasks` come first in
         each pass, so the jobs that they create start in the same pass.
         """
-        self._db = db
         self._config = config
         self._can_run = can_run
         self._run = run
-        self._rng = Random()
         self._outcomes_matter = True
         self._served = Config(), Scope(frozenset())
         due_jobs = DueJobs(db, self._serving, self._run_lanes)
         self._loop = MaintenanceLoop("maintenance", db, [*tasks, due_jobs], _LOOP_CPU_SHARE)
         self._thread = threading.Thread(target=self._loop.run, name="maintenance", daemon=True)
-        slots = min(SLOTS, open_files.most_calls())
-        self._runner = Runner({}, self._claim, lambda reports: self.wake(), slots)
+        self._source = StoreSource(db, *self._served, on_reported=self._on_reported)
+        self._runner = Runner({}, self._source, lambda reports: self.wake())
 
     @property
     def runner_name(self) -> str:
@@ -77,28 +71,24 @@ class InProcessEngine:
         """
         self._loop.stop()
         ended = self._runner.stop(wait_s, abandon)
-        if ended or abandon:
-            self._runner.crew.dismiss()
-            if self._thread.is_alive():
-                self._thread.join()
+        if (ended or abandon) and self._thread.is_alive():
+            self._thread.join()
         return ended
 
     def _serving(self) -> tuple[Config, Scope]:
         if (config := self._config()) is not self._served[0]:
             targets = {name: t for name, t in config.targets.items() if self._can_run(t)}
             self._runner.targets = targets
-            self._served = config, Scope(frozenset(targets), self._run)
+            self._served = self._source.serving = config, Scope(frozenset(targets), self._run)
             # A job's end can end a schedule's run, or call for a callback. A file has no schedule.
             has_callbacks = any(t.on_success or t.on_failure for t in targets.values())
             self._outcomes_matter = has_callbacks or not self._run
         return self._served
 
     def _run_lanes(self, due: list[Turn]) -> None:
-        arguments = [one.lane for one in due], math.inf, math.inf
-        threading.Thread(target=self._runner.attend, args=arguments, daemon=True).start()
+        lanes = [one.lane for one in due]
+        threading.Thread(target=self._runner.run_lanes, args=(lanes,), daemon=True).start()
 
-    def _claim(self, request: ClaimRequest) -> ClaimResponse:
-        response = self._db.write(exchange, request, *self._served, self._rng)
-        if request.reports and self._outcomes_matter:
+    def _on_reported(self) -> None:
+        if self._outcomes_matter:
             self.wake()
-        return response

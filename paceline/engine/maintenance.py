@@ -17,7 +17,7 @@ from paceline.base.logs import EventLog
 from paceline.base.timings import EXPIRY_GRACE_S, LONGEST_GAP_S, MAINTENANCE_EVERY_S
 from paceline.config.file import Config
 from paceline.store.database import Database
-from paceline.store.jobs import dispatch
+from paceline.store.jobs import dispatch, leases
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.dispatch import Dispatch, Turn
 from paceline.store.jobs.insert import BATCH
@@ -167,7 +167,7 @@ class DueJobs:
             if len(lanes) < BATCH:  # A lane that keeps getting jobs is due again at once.
                 wake_in_s = self._lead_s / 3
         if (due.lease_ends_at or math.inf) < due.now and uptime.seconds() > EXPIRY_GRACE_S:
-            changed += (expired := db.write(dispatch.expire_leases, config, self._rng))
+            changed += (expired := db.write(leases.expire_leases, config, self._rng))
             if expired:
                 log.warning("leases.lapsed", count=expired)
         if (due.deadline_at or math.inf) < due.now:

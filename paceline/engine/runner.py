@@ -1,4 +1,4 @@
-"""Runs the jobs of whichever lanes it is told to attend. One per process."""
+"""Claims the jobs of the lanes that it is woken for, and makes their calls. One per process."""
 
 import math
 import os
@@ -9,105 +9,122 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Final
 
+from paceline.base import open_files
 from paceline.base.logs import EventLog
+from paceline.base.timings import LEASE_S
 from paceline.calls.action import Caller
 from paceline.config.targets import Target
-from paceline.engine.clock import Offset
 from paceline.engine.fetch_loop import FetchLoop
-from paceline.engine.in_flight import InFlightCall
+from paceline.engine.in_flight import ClockOffset, InFlightCall
 from paceline.engine.thread_pool import ThreadPool
-from paceline.jobs.claims import UNSTARTED, ClaimRequest, ClaimResponse, Report, Result
+from paceline.jobs.claims import UNSTARTED, JobSource, Report, Result
 from paceline.replies import Outcome, Reply
 
 SLOTS: Final = 1024
 MEMORY_BYTES: Final = 96_000_000
 """For the payloads and likely replies of the calls in flight."""
+_THREADS_PER_SLOT: Final = 2
+"""A call that outruns its timeout gives up its slot, but its thread cannot be killed."""
 _LAST_REPORT_S: Final = 0.8
+
 log = EventLog(__name__)
 
 
-class Runner:
-    """The first caller of `attend` works a shift. Later ones add their lanes to it and leave.
+def new_runner_name() -> str:
+    host = os.environ.get("K_REVISION") or socket.gethostname()
+    return f"{host}:{os.getpid()}:{os.urandom(2).hex()}"  # Containers share pids.
 
-    So a process has one loop that talks to the store, and its batches grow with the load.
+
+class Runner:
+    """Runs a `FetchLoop` on the thread of the first caller of `run_lanes`.
+
+    Later callers add their lanes to that loop and return. So one thread talks to the store, and
+    its batches grow with the load. A second loop starts only once the first has stopped claiming.
+    Calls run on `pool`. `_changed` guards the list of loops.
     """
 
     def __init__(
         self,
         targets: Mapping[str, Target],
-        exchange: Callable[[ClaimRequest], ClaimResponse],
+        source: JobSource,
         hand_back: Callable[[dict[str, list[Report]]], None],
         slots: int = SLOTS,
+        name: str = "",
     ) -> None:
         """`hand_back` tells the dispatcher of lanes left with work, and of unsaved reports."""
-        host = os.environ.get("K_REVISION") or socket.gethostname()
-        self.name = f"{host}:{os.getpid()}:{os.urandom(2).hex()}"  # Containers share pids.
-        self.exchange = exchange
+        self.name = name or new_runner_name()
+        self.source = source
         self.hand_back = hand_back
-        self.slots = slots
+        self.slots = min(slots, open_files.most_calls())
         self.targets = targets
-        self.crew = ThreadPool(2 * slots)
-        self.offset = Offset()
+        self.threads = _THREADS_PER_SLOT * self.slots
+        self.pool = ThreadPool(self.threads)
+        self.offset = ClockOffset()
         self.stopping = False
         self.abandoning = False
         self._reply_bytes = 1.0
         self._callers: dict[str, Caller] = {}
+        self._overdue_at: dict[int, float] = {}
+        """For each call that a thread is making. Each thread writes only its own entry."""
         self._warm = False
         self._changed = threading.Condition()
-        self._shifts: list[FetchLoop] = []
+        self._loops: list[FetchLoop] = []
 
-    def attend(self, lanes: Iterable[str], claim_for_s: float, finish_in_s: float) -> None:
+    def run_lanes(
+        self, lanes: Iterable[str], claim_for_s: float = math.inf, finish_in_s: float = math.inf
+    ) -> None:
         """Starts calls for at most `claim_for_s`, and returns once none is in flight."""
         self._warm_up()
         with self._changed:
-            if self.stopping or (self._shifts and self._shifts[-1].offer(lanes)):
+            if self.stopping or (self._loops and self._loops[-1].offer(lanes)):
                 return
             now = time.monotonic()
-            shift = FetchLoop(self, now + claim_for_s, now + finish_in_s, lanes)
-            self._shifts.append(shift)
+            loop = FetchLoop(self, now + claim_for_s, now + finish_in_s, lanes)
+            self._loops.append(loop)
         try:
-            shift.work()
+            loop.run()
         finally:
             with self._changed:
-                self._shifts.remove(shift)
+                self._loops.remove(loop)
                 self._changed.notify_all()
 
     @property
     def in_flight(self) -> int:
-        return sum(shift.in_flight for shift in list(self._shifts))
+        return sum(loop.in_flight for loop in list(self._loops))
 
     @property
     def free(self) -> int:
-        """How many more calls may start."""
-        spare_bytes = MEMORY_BYTES - sum(shift.payload_bytes for shift in list(self._shifts))
-        return max(0, min(self.slots, math.ceil(spare_bytes / self._reply_bytes)) - self.in_flight)
+        """How many more calls have a slot, a thread and memory."""
+        spare_bytes = MEMORY_BYTES - sum(loop.payload_bytes for loop in list(self._loops))
+        fitting = math.ceil(spare_bytes / self._reply_bytes)
+        return max(0, min(self.slots, fitting, self.threads - self._hung(0)) - self.in_flight)
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether calls that are long overdue hold every thread, so that nothing can start."""
+        return self._hung(for_s=LEASE_S / 2) >= self.threads
 
     def note_reply(self, size: int) -> None:
         self._reply_bytes += (size + 1 - self._reply_bytes) / 8
 
     def stop(self, wait_s: float, abandon: bool = True) -> bool:
-        """Claims nothing more, and says whether the calls in flight ended in time.
+        """Claims nothing more, and returns whether the calls in flight ended in time.
 
         With `abandon`, the rest are told to stop and their jobs go back in line at once.
         """
         self.stopping = True
-        if self._wait_for_shifts(wait_s):
-            return True
-        if abandon:
+        ended = self._wait_for_loops(wait_s)
+        if abandon and not ended:
             self.abandoning = True
-            self._wait_for_shifts(_LAST_REPORT_S)
-        return False
+            self._wait_for_loops(_LAST_REPORT_S)
+        if ended or abandon:
+            self.pool.close()
+        return ended
 
-    def _wait_for_shifts(self, wait_s: float) -> bool:
-        with self._changed:
-            for shift in self._shifts:
-                shift.offer(())
-            return self._changed.wait_for(
-                lambda: not self._shifts, min(wait_s, threading.TIMEOUT_MAX)
-            )
-
-    def fly(self, flight: InFlightCall) -> Report:
+    def execute(self, flight: InFlightCall) -> Report:
+        """Makes one call, on a thread of the pool. Never raises."""
         call, target, sent_at = flight.call, flight.call.claim.target, time.monotonic()
+        self._overdue_at[id(call)] = flight.overdue_at
         try:
             stale = call.stopped or sent_at > flight.start_by
             result = UNSTARTED if stale else self._caller(target)(call)
@@ -115,10 +132,22 @@ class Runner:
             log.bug("call.crashed", target=target, job=call.claim.id)
             reply = Reply(Outcome.RETRY, cause=f"Paceline failed with {type(error).__name__}")
             result = Result(reply, outcome_lost=True)
+        del self._overdue_at[id(call)]
         return flight.report(result, sent_at, time.monotonic())
 
+    def _hung(self, for_s: float) -> int:
+        cutoff = time.monotonic() - for_s
+        return sum(overdue_at < cutoff for overdue_at in list(self._overdue_at.values()))
+
+    def _wait_for_loops(self, wait_s: float) -> bool:
+        with self._changed:
+            for loop in self._loops:
+                loop.offer(())
+            timeout_s = min(wait_s, threading.TIMEOUT_MAX)
+            return self._changed.wait_for(lambda: not self._loops, timeout_s)
+
     def _warm_up(self) -> None:
-        """Imports happen before the first permit is spent, or its call would be late for it."""
+        """Does the imports before the first permit is spent, or its call would be late for it."""
         if not self._warm:
             for target in self.targets:
                 with suppress(Exception):  # Its calls will say what is wrong.

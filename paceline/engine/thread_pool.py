@@ -6,7 +6,10 @@ from queue import SimpleQueue
 
 
 class ThreadPool:
-    """ThreadPoolExecutor would add a tenth to a call's cost, and hold up exit for a hung one."""
+    """Starts daemon threads as they are needed, up to `most`, and reuses them.
+
+    ThreadPoolExecutor would add a tenth to a call's cost, and hold up exit for a hung call.
+    """
 
     def __init__(self, most: int) -> None:
         self._most = most
@@ -24,7 +27,8 @@ class ThreadPool:
         if short:
             threading.Thread(target=self._serve, name="call", daemon=True).start()
 
-    def dismiss(self) -> None:
+    def close(self) -> None:
+        """Ends each thread once it is idle."""
         for _ in range(self._size):
             self._work.put(None)
 

@@ -1,14 +1,18 @@
-"""What passes between the store and whoever runs jobs: one exchange reports, renews and claims."""
+"""What passes between the store and whoever runs jobs: claims, and reports of their calls."""
 
-from typing import Final
+from collections.abc import Sequence
+from typing import Final, Protocol
 
 from msgspec import Struct
 
 from paceline.replies.reply import Outcome, Reply
 
+MAX_LANES: Final = 200
+"""The most lanes that one claim serves, which bounds how long it holds their locks."""
+
 
 class Claim(Struct, frozen=True, gc=False):
-    """Leave to make one call, at once."""
+    """A job that its runner must call at once. `token` names its lease and its permit."""
 
     job: int
     token: str
@@ -59,13 +63,12 @@ class Report(Struct, frozen=True, gc=False):
 
 
 class ClaimRequest(Struct, frozen=True, omit_defaults=True):
+    """One lane's part in a claim."""
+
     lane: str
-    runner: str = ""
     reports: tuple[Report, ...] = ()
-    renew: tuple[tuple[int, str], ...] = ()
-    """The job and token of each call in flight whose lease should be extended."""
     slots: int = 0
-    """How many more calls the runner can start."""
+    """The most jobs to claim from this lane."""
 
 
 class ClaimResponse(Struct, frozen=True):
@@ -74,4 +77,20 @@ class ClaimResponse(Struct, frozen=True):
     wait_s: float | None = None
     """When to ask again, if no reply comes first. None when nothing waits."""
     stop: tuple[int, ...] = ()
-    """Calls in flight that were cancelled, or whose lease has passed to someone else."""
+    """In answer to a worker's renewal: the jobs whose calls should stop."""
+
+
+Lease = tuple[int, str]
+"""A claim's job and token."""
+
+
+class JobSource(Protocol):
+    """Where a runner gets its jobs: the store itself, or a service in front of it."""
+
+    def claim(
+        self, runner: str, requests: Sequence[ClaimRequest], slots: int
+    ) -> Sequence[ClaimResponse]:
+        """Records the reports, then claims up to `slots` jobs in all. Answers each request."""
+
+    def renew(self, leases: Sequence[Lease], /) -> Sequence[Lease]:
+        """Extends leases. Returns those that were cancelled, or have passed to another runner."""

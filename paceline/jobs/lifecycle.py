@@ -23,6 +23,7 @@ VERDICT_S: Final = 5.0
 """How long a job that lost its only attempt waits, in case that was the start of an outage."""
 
 UNCERTAIN: Final = "may have run; held for you to decide"
+NEVER_FITS: Final = "its cost can never fit the limit"
 DEADLINE_PASSED: Final = "deadline passed"
 
 _decode_strikes = Decoder(Strikes).decode
@@ -53,7 +54,7 @@ class JobState(Struct, frozen=True, gc=False):
     state: str
     idempotency_key: str
     queued_at: float
-    """Order within a priority."""
+    """Gives the order within a priority."""
     wake_at: float | None = READY
     """READY, the time it may start, or None if it is not waiting or is behind another job."""
     order_blocked: bool = False
@@ -61,7 +62,6 @@ class JobState(Struct, frozen=True, gc=False):
     deadline_at: float | None = None
     token: str | None = None
     lease_until: float | None = None
-    permit: str | None = None
     runner: str | None = None
     attempts: int = 0
     calls: int = 0
@@ -86,14 +86,13 @@ def backoff_s(failures: int, rng: Random) -> float:
     return min(MAX_BACKOFF_S, 2.0 ** min(failures - 1, 20)) * rng.uniform(0.5, 1.0)
 
 
-def start(job: JobState, token: str, permit: str, runner: str, now: float) -> JobState:
+def start(job: JobState, token: str, runner: str, now: float) -> JobState:
     return replace(
         job,
         state=State.RUNNING,
         wake_at=None,
         token=token,
         lease_until=now + LEASE_S,
-        permit=permit,
         runner=runner,
     )
 
@@ -163,7 +162,10 @@ def observation(
 
 
 def expire_lease(job: JobState, retries: Retries, now: float, rng: Random) -> JobState:
-    """The runner went silent. Its token stays, so that a late report can still spare a repeat."""
+    """Puts back in line a job whose runner went silent.
+
+    Its token stays, so that a late report can still spare it a repeat.
+    """
     cause = "the process that ran it stopped"
     job = replace(job, calls=job.calls + 1, lapses=job.lapses + 1, uncertain=True, cause=cause)
     if not retries.repeat_uncertain:
@@ -175,21 +177,24 @@ def expire_lease(job: JobState, retries: Retries, now: float, rng: Random) -> Jo
 
 
 def undo_expiry(job: JobState) -> JobState:
-    """A lapsed call's runner was heard from after all, before any other call began."""
+    """Takes back an expiry whose runner was heard from before any other call began."""
     # Any earlier call may have been lost too, so only a first call is cleared of doubt.
     earlier = job.calls - 1
     return replace(job, calls=earlier, lapses=job.lapses - 1, uncertain=earlier > 0, cause=None)
 
 
 def restore_lease(job: JobState, now: float) -> JobState:
-    """A found call is still in flight. Its permit stays written off."""
+    """Restores a lease that expired while its runner was still calling.
+
+    The permit was already counted as spent, so it is not charged again.
+    """
     return replace(job, state=State.RUNNING, wake_at=None, lease_until=now + LEASE_S)
 
 
 def check_startable(
     job: JobState, retries: Retries, now: float, outage_at: float
 ) -> JobState | None:
-    """The end of a waiting job that must not start, or None if it may."""
+    """Returns the dead letter that a waiting job becomes instead of starting, or None."""
     if (job.deadline_at or now) < now:
         return miss_deadline(job, now)
     # Whoever ended its lease may not have known the target, or a `send`'s settings for it.
@@ -237,7 +242,7 @@ def replay(job: JobState, fresh_key: str, ordered: bool, now: float) -> JobState
 
 
 def unblock(job: JobState, run_at: float | None) -> JobState:
-    """The job ahead of it has finished."""
+    """Lets a job start, since the one before it in its order group has finished."""
     return replace(job, order_blocked=False, wake_at=run_at or READY)
 
 
@@ -261,7 +266,7 @@ def _back_off(job: JobState, gap_s: float, reply: Reply, to_back: bool, now: flo
 def _wait(job: JobState, wake_at: float, now: float) -> JobState:
     if job.cancelling:
         return _finish(job, State.CANCELLED, now, None)
-    return replace(job, state=State.WAITING, wake_at=wake_at, lease_until=None, permit=None)
+    return replace(job, state=State.WAITING, wake_at=wake_at, lease_until=None)
 
 
 def _finish(
@@ -276,7 +281,6 @@ def _finish(
         order_blocked=False,
         token=None,
         lease_until=None,
-        permit=None,
         cause=cause,
         detail=detail,
         finished_at=now,

@@ -12,7 +12,7 @@ from paceline.base.errors import Unavailable
 from paceline.config.file import Config
 from paceline.config.settings import Settings
 from paceline.store.database import Database
-from paceline.store.jobs.dispatch import expire_runner
+from paceline.store.jobs.leases import expire_runner
 
 _held_for_life: list[IO[str] | None] = []
 

@@ -1,6 +1,7 @@
 """Operations on worker groups: those that workers call, and those that show them."""
 
 import os
+import time
 from random import Random
 from typing import Annotated, Final
 
@@ -13,20 +14,22 @@ from paceline.base.names import NAME, not_a_name
 from paceline.config.file import Config
 from paceline.config.manifest import MAX_TASKS, Manifest
 from paceline.jobs.alerts import Alert
-from paceline.jobs.claims import ClaimRequest, ClaimResponse, Report
+from paceline.jobs.claims import MAX_LANES, ClaimRequest, ClaimResponse, Lease, Report
 from paceline.jobs.membership import MAX_SLOTS, Group
-from paceline.jobs.submission import check_name
+from paceline.jobs.submission import check_name, printable
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.operations.schedules import redacted
 from paceline.operations.worker_reports import vetted
 from paceline.store.alerts import raising
 from paceline.store.database import Transaction
-from paceline.store.jobs.claim import exchange
+from paceline.store.jobs import leases
+from paceline.store.jobs.claim import claim
 from paceline.store.scope import Scope
 from paceline.store.workers import groups, registry
 
 Slots = Annotated[int, Meta(ge=0, le=MAX_SLOTS)]
+Tasks = Annotated[tuple[str, ...], Meta(max_length=MAX_TASKS)]
 _RNG: Final = Random()
 
 
@@ -98,31 +101,63 @@ def heartbeat(backend: LocalBackend, group: str, worker: str, full: bool = False
     return Standing(live, due, project or None, emulator or None)
 
 
+@operation("POST", "/workers/claim", Role.SUBMITTER)
+def claim_jobs(
+    backend: LocalBackend,
+    group: str,
+    worker: str,
+    tasks: Tasks,
+    requests: Annotated[tuple[ClaimRequest, ...], Meta(max_length=MAX_LANES)],
+    slots: Slots = 0,
+    invite: bool = False,
+) -> list[ClaimResponse]:
+    """Report the finished jobs of some lanes, and claim up to `slots` more jobs of `tasks`.
+
+    With `invite`, what could start and was not claimed is offered to the group at once.
+    """
+    config, scope = _scope(backend, group, worker, tasks)
+    if len({each.lane for each in requests}) < len(requests):
+        raise InputError("a claim may name each lane only once")
+    if sum(len(each.reports) for each in requests) > 2 * MAX_SLOTS:
+        raise InputError(f"a claim may carry at most {2 * MAX_SLOTS:,} reports")
+
+    def vet_and_claim(tx: Transaction) -> list[ClaimResponse]:
+        clean = [
+            ClaimRequest(
+                printable(each.lane),
+                tuple(vetted(report, tx.now) for report in each.reports),
+                max(0, min(each.slots, slots)),
+            )
+            for each in requests
+        ]
+        return claim(tx, worker, clean, slots, config, scope, _RNG)
+
+    responses = backend.db.write(vet_and_claim)
+    if invite and any(response.wait_s == 0 for response in responses):
+        backend.wake()
+    return responses
+
+
 @operation("POST", "/workers/exchange", Role.SUBMITTER)
 def work(
     backend: LocalBackend,
     group: str,
     worker: str,
-    tasks: Annotated[tuple[str, ...], Meta(max_length=MAX_TASKS)],
+    tasks: Tasks,
     lane: Annotated[str, Meta(max_length=1000)],
-    reports: Annotated[tuple[Report, ...], Meta(max_length=2 * MAX_SLOTS)] = (),
-    renew: Annotated[tuple[tuple[int, str], ...], Meta(max_length=MAX_SLOTS)] = (),
+    reports: tuple[Report, ...] = (),
+    renew: Annotated[tuple[Lease, ...], Meta(max_length=2 * MAX_SLOTS)] = (),
     slots: Slots = 0,
     invite: bool = False,
 ) -> ClaimResponse:
-    """Report finished jobs of a lane, renew leases, and claim up to `slots` jobs of `tasks`.
-
-    With `invite`, what could start and was not claimed is offered to the group at once.
-    """
-    _admit(backend, group, worker)
-    config = backend.catalog.knowing(tasks)
-    ours = (name for name in tasks if name in config.targets)
-    scope = Scope(frozenset(name for name in ours if config.targets[name].group == group))
-    request = ClaimRequest(lane, worker, reports, renew, slots)
-    grant = backend.db.write(_vet_and_exchange, request, config, scope)
-    if invite and grant.wait_s == 0:
-        backend.wake()
-    return grant
+    """Renew leases in any lane. Unless `lane` is blank, also report and claim in that one."""
+    _, scope = _scope(backend, group, worker, tasks)
+    stop = backend.db.write(leases.renew, renew, scope.targets) if renew else ()
+    response = ClaimResponse(time.time())
+    if lane:
+        request = ClaimRequest(lane, reports, slots)
+        [response] = claim_jobs(backend, group, worker, tasks, (request,), slots, invite)
+    return replace(response, stop=tuple(job for job, _ in stop))
 
 
 @operation("POST", "/workers/leave", Role.SUBMITTER)
@@ -148,8 +183,9 @@ def _admit(backend: LocalBackend, group: str, worker: str) -> None:
     check_name("worker's name", worker)
 
 
-def _vet_and_exchange(
-    tx: Transaction, request: ClaimRequest, config: Config, scope: Scope
-) -> ClaimResponse:
-    reports = tuple(vetted(report, tx.now) for report in request.reports)
-    return exchange(tx, replace(request, reports=reports), config, scope, _RNG)
+def _scope(backend: LocalBackend, group: str, worker: str, tasks: Tasks) -> tuple[Config, Scope]:
+    """Returns the tasks that the worker may serve: those of `tasks` that belong to its group."""
+    _admit(backend, group, worker)
+    config = backend.catalog.knowing(tasks)
+    known = (name for name in tasks if name in config.targets)
+    return config, Scope(frozenset(name for name in known if config.targets[name].group == group))

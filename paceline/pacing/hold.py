@@ -7,7 +7,7 @@ A block of bad jobs looks the same as a broken lane at first. So the probes use 
 in the line (`witnesses.py`), and the first goes at once: a false alarm costs about one round trip.
 """
 
-from typing import Final, Literal
+from typing import Final, Literal, Self
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -56,6 +56,11 @@ class Hold(Struct, frozen=True):
     since: float
     needs_resume: bool = False
     """No more probes are sent, since each might take effect unseen."""
+
+    @classmethod
+    def begin(cls, kind: HoldKind, seen: Observation) -> Self:
+        cause = f" ({seen.reply.cause})" if seen.reply.cause else ""
+        return cls(kind, _REASONS[kind] + cause, seen.answered_at)
 
     def probe_gap_s(self, now: float) -> float:
         """The wait before the next probe. It grows with the hold's age, slower in an outage."""
@@ -278,12 +283,11 @@ class Breaker(Struct, omit_defaults=True):
         """Begins a hold, or changes the kind of the present one."""
         if self.hold and self.hold.kind == kind:
             return
-        cause = f" ({seen.reply.cause})" if seen.reply.cause else ""
         # A hold that only changes its kind keeps its age, and with it the pace of its probes.
         since = self.hold.since if self.hold else seen.answered_at
         if not self.hold:
             self.probe_at, self.probes.failed = seen.answered_at, 0
-        self.hold, self.by_refusals = Hold(kind, _REASONS[kind] + cause, since), False
+        self.hold, self.by_refusals = replace(Hold.begin(kind, seen), since=since), False
 
     def _stop_probing(self) -> None:
         if self.hold and not self.hold.needs_resume:

@@ -45,10 +45,17 @@ class Pace(Struct, omit_defaults=True):
     paused_until: float = 0.0
     """The end of the longest wait that a refusal stated."""
     serial: int = 0
+    shared_hold: Hold | None = None
+    """A hold over this lane and others, as of its last claim. The limiter enforces it."""
 
     @property
     def hold(self) -> Hold | None:
-        return self.breaker.shown
+        return self.breaker.shown or self.shared_hold
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether a call has failed since the lane last got a sound reply."""
+        return bool(self.breaker.hold or self.breaker.failing)
 
     def outage_at(self, now: float) -> float:
         """The latest time at which the lane was held, or stopped by 503s. 0 if never."""
@@ -147,6 +154,7 @@ class Pace(Struct, omit_defaults=True):
     def observe(self, policy: Policy, seen: Observation) -> Verdict:
         """Learns from a call, and says whose fault it was if it failed."""
         self.ledger.observe(policy, seen)
+        self.shared_hold = None
         breaker, reply = self.breaker, seen.reply
         if reply.outcome is Outcome.SUCCESS:
             self.evidence.note_success(seen.target, seen.permit.serial)

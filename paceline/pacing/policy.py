@@ -87,6 +87,13 @@ class Policy(Struct, frozen=True):
     """Those of `limits` that `send --limit` runs under. No operator's limit lifts them."""
 
 
+class QuotaPolicy(Struct, frozen=True):
+    """What binds each of a quota's lanes, and what binds all of them together."""
+
+    per_key: Policy = Policy()
+    overall: Policy | None = None
+
+
 def parse_limits(texts: Iterable[str]) -> tuple[Limit, ...]:
     """Reads the limits of one quota.
 

@@ -2,23 +2,22 @@
 
 import threading
 import time
-from random import Random
 from typing import Final
 
-from paceline.base import open_files, timings
+from paceline.base import timings
 from paceline.base.errors import Unavailable
 from paceline.base.group_commit import GroupCommit
 from paceline.base.logs import EventLog
 from paceline.broker import messages, topology
 from paceline.broker.messages import Envelope, Message
-from paceline.engine.runner import SLOTS, Runner
-from paceline.jobs.claims import ClaimRequest, ClaimResponse, Report
+from paceline.engine.runner import Runner
+from paceline.engine.store_source import StoreSource
+from paceline.jobs.claims import Report
 from paceline.jobs.submission import NewJob
 from paceline.pipeline.services import Services
 from paceline.store import health
 from paceline.store.database import Transaction
 from paceline.store.jobs.admission import admit
-from paceline.store.jobs.claim import exchange
 from paceline.store.scope import Scope
 
 _WIND_DOWN_S: Final = 30
@@ -40,12 +39,11 @@ class Function:
 
     def __init__(self, services: Services) -> None:
         self.services = services
-        self._rng = Random()
         self._config = services.catalog.deployed
         targets = {name: t for name, t in self._config.targets.items() if t.group is None}
         self._scope = Scope(frozenset(targets))
-        slots = min(SLOTS, open_files.most_calls())
-        self.runner = Runner(targets, self._claim, self._hand_back, slots)
+        source = StoreSource(services.db, self._config, self._scope, self._answer_wake_ups)
+        self.runner = Runner(targets, source, self._hand_back)
         longest_s = max((target.action.timeout for target in targets.values()), default=0)
         self._claim_for_s = timings.FUNCTION_TIMEOUT_S - _WIND_DOWN_S - longest_s
         self._publish_together = GroupCommit(self._publish, _MOST_SHARED)
@@ -64,7 +62,7 @@ class Function:
         elif contents.jobs or contents.needs:
             self._republish(message.stamped())
         if lanes:
-            self.runner.attend(lanes, self._claim_for_s, timings.FUNCTION_TIMEOUT_S - 5)
+            self.runner.run_lanes(lanes, self._claim_for_s, timings.FUNCTION_TIMEOUT_S - 5)
 
     def _admit(self, batch: list[NewJob]) -> bool:
         first = batch[0]
@@ -98,18 +96,10 @@ class Function:
     def _publish(self, some: list[Message]) -> list[str]:
         return self.services.broker.publish(topology.TASK_QUEUE, *some)
 
-    def _claim(self, request: ClaimRequest) -> ClaimResponse:
-        woken_at = self._woken_at
-
-        def claim_and_answer(tx: Transaction) -> ClaimResponse:
-            response = exchange(tx, request, self._config, self._scope, self._rng)
-            if woken_at != self._answered_at:  # Only the first claim after a wake-up pays.
-                health.answer_wake_ups(tx)
-            return response
-
-        response = self.services.db.write(claim_and_answer)
-        self._answered_at = woken_at
-        return response
+    def _answer_wake_ups(self, tx: Transaction) -> None:
+        if self._woken_at != self._answered_at:  # Only the first claim after a wake-up pays.
+            self._answered_at = self._woken_at
+            health.answer_wake_ups(tx)
 
     def _hand_back(self, reports: dict[str, list[Report]]) -> None:
         self.services.broker.send(topology.TASK_QUEUE, Envelope(reports=reports))

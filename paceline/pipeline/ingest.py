@@ -13,12 +13,13 @@ from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
 from paceline.broker import messages
 from paceline.broker.messages import Message
+from paceline.jobs.claims import Report
 from paceline.jobs.submission import MAX_NAME_LENGTH, NewJob, printable, refused
 from paceline.pipeline.services import Services
 from paceline.store.jobs import parked
+from paceline.store.jobs.complete import record_reports, unrecorded
 from paceline.store.jobs.insert import BATCH, Match, record
 from paceline.store.jobs.parked import Parked
-from paceline.store.jobs.reports import record_reports, unrecorded
 
 log = EventLog(__name__)
 
@@ -57,6 +58,7 @@ class Ingest:
         config = self._services.config
         jobs: list[NewJob] = []
         waiting = []
+        reports: dict[str, list[Report]] = {}
         for message in pulled:
             contents = messages.read(message, config, patient)
             jobs += contents.jobs
@@ -64,9 +66,10 @@ class Ingest:
                 needs, reason = map(printable, contents.needs)
                 attributes = dict(message.attributes)
                 waiting.append(Parked(message.first_id, needs, reason, attributes, message.data))
-            if any(contents.reports.values()):
-                for lane, reports in self._db.read(unrecorded, contents.reports).items():
-                    self._db.write(record_reports, lane, reports, config, self._rng)
+            for lane, some in contents.reports.items():
+                reports.setdefault(lane, []).extend(some)
+        if any(reports.values()) and (news := self._db.read(unrecorded, reports)):
+            self._db.write(record_reports, news, config, self._rng)
         for start in range(0, len(jobs), BATCH):
             self._record(jobs[start : start + BATCH])
         if waiting:

@@ -28,6 +28,7 @@ def within_budget(sizes: Sequence[int]) -> int:
 class _Bulk(ABC):
     def __init__(self, table: Table, columns: Sequence[str]) -> None:
         self._table = table
+        self._touches = table.name
         self._columns = [table.c[key].name for key in columns]
         self._kinds = kinds = [table.c[key].type for key in columns]
         self._blob = next(
@@ -44,7 +45,7 @@ class _Bulk(ABC):
             if self._blob is not None:
                 count = within_budget([len(row[self._blob] or b"") for row in rows])
             some, rows = msgspec.json.encode(rows[:count]), rows[count:]
-            tx.connection.exec_driver_sql(self._postgres, (some.decode(),))
+            tx.defer(self._touches, self._postgres, some.decode())
 
     @property
     @abstractmethod
@@ -96,4 +97,23 @@ class BulkUpdate(_Bulk):
         return (
             f"UPDATE {self._table.name} SET {', '.join(changes)} "
             f"FROM jsonb_array_elements(%s::jsonb) AS given WHERE {key}"
+        )
+
+
+class BulkDelete(_Bulk):
+    """Deletes rows by one column. They must not be written earlier in the same transaction."""
+
+    def __init__(self, table: Table, key: str) -> None:
+        super().__init__(table, [key])
+        self._touches = f"deleted {table.name}"
+
+    @cached_property
+    def _sqlite(self) -> str:
+        return f"DELETE FROM {self._table.name} WHERE {self._columns[0]} = ?"
+
+    @cached_property
+    def _postgres(self) -> str:
+        return (
+            f"DELETE FROM {self._table.name} USING jsonb_array_elements(%s::jsonb) AS given "
+            f"WHERE {self._columns[0]} = {self._from_json()[0]}"
         )

@@ -36,6 +36,7 @@ _TRIES: Final = 5
 _DEADLOCK: Final = "40P01"
 _VALUE_TOO_LARGE: Final = "54000"
 _LONG_LOG_BYTES: Final = 64_000_000
+_MOST_DEFERRED_BYTES: Final = 1_000_000
 _CHECK_LOG_EVERY_S: Final = 5.0
 _POSTGRES_CLOCK: Final = text("SELECT date_part('epoch', clock_timestamp())")
 _BEGIN_POSTGRES: Final = "; ".join(
@@ -58,11 +59,37 @@ Clock = Callable[[], float]
 
 
 class Transaction:
+    """One transaction, used by one thread."""
+
     def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
         self._clock = clock
-        self.connection = connection
+        self._connection = connection
+        self._deferred: dict[str, tuple[str, str]] = {}
         self.on_postgres = connection.dialect.name == "postgresql"
         self._now: float | None = None
+
+    @property
+    def connection(self) -> Connection:
+        """The connection, on which every deferred write has been made."""
+        self.flush()
+        return self._connection
+
+    def defer(self, rows: str, statement: str, parameter: str) -> None:
+        """Holds back a PostgreSQL write until the next read or the commit, to save a round trip.
+
+        Deferred writes go out as one statement, and cannot see each other. So `rows` names what a
+        write touches, and a second write to the same rows waits for the first.
+        """
+        if rows in self._deferred or len(parameter) > _MOST_DEFERRED_BYTES:
+            self.flush()
+        self._deferred[rows] = statement, parameter
+
+    def flush(self) -> None:
+        if self._deferred:
+            statements, parameters = zip(*self._deferred.values(), strict=True)
+            self._deferred = {}
+            parts = ", ".join(f"write{n} AS ({each})" for n, each in enumerate(statements))
+            self._connection.exec_driver_sql(f"WITH {parts} SELECT", parameters)
 
     @property
     def now(self) -> float:
@@ -71,7 +98,7 @@ class Transaction:
             if self._clock:
                 self._now = self._clock()
             elif self.on_postgres:
-                self._now = self.execute(_POSTGRES_CLOCK).scalar_one()
+                self._now = self._connection.execute(_POSTGRES_CLOCK).scalar_one()
             else:
                 self._now = time.time()
         return self._now
@@ -174,7 +201,9 @@ class Database:
             try:
                 with self.engine.begin() as connection:
                     connection.exec_driver_sql(sqlite_begin if self.is_sqlite else _BEGIN_POSTGRES)
-                    return work(Transaction(connection, self._clock))
+                    result = work(tx := Transaction(connection, self._clock))
+                    tx.flush()
+                    return result
             except exc.TimeoutError:
                 raise Unavailable("the store is unavailable: every connection is busy") from None
             except exc.DBAPIError as error:

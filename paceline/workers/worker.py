@@ -1,7 +1,6 @@
-"""One member of a group: it registers, sends heartbeats, and runs jobs as turns reach it."""
+"""One member of a group: it registers, sends heartbeats, and runs jobs as it is woken."""
 
 import atexit
-import math
 import os
 import threading
 from collections.abc import Callable, Mapping
@@ -11,7 +10,6 @@ from typing import Final, Self
 
 from msgspec.structs import replace
 
-from paceline.base import open_files
 from paceline.base.errors import ConfigError, NotFound, PacelineError, Unavailable
 from paceline.base.forks import reset_in_child
 from paceline.base.logs import EventLog
@@ -19,20 +17,19 @@ from paceline.base.timings import WORKER_HEARTBEAT_S
 from paceline.config.file import FILE_NAME
 from paceline.config.settings import Settings
 from paceline.config.targets import Target
+from paceline.engine.runner import Runner, new_runner_name
+from paceline.jobs.claims import MAX_LANES
 from paceline.jobs.membership import GRACE_S, MAX_SLOTS, SLOTS
 from paceline.operations import workers
 from paceline.workers.claim_client import ClaimClient
-from paceline.workers.leases import LeaseKeeper, Leases
 from paceline.workers.link import links
 from paceline.workers.subscription import GroupSubscription
 from paceline.workers.task_registry import Source, load_tasks
-from paceline.workers.task_runner import TaskRunner
 
 _GOODBYE_S: Final = 1.5
 _RETRY_S: Final = 0.5
 _DEFER_S: Final = 0.1
 """A busy worker waits up to this long before it pulls again, so an idle one is ahead of it."""
-_MOST_PASSED_ON: Final = 32
 
 log = EventLog(__name__)
 
@@ -40,7 +37,7 @@ log = EventLog(__name__)
 class Worker:
     """Runs a group's tasks on background threads, from `start` to `stop` or in a `with` block.
 
-    Besides the runner's threads it has one each to send heartbeats, pull turns, and watch over
+    Besides the runner's threads it has one each to send heartbeats, pull wake-ups, and watch over
     the runner. `_reporting` keeps a heartbeat from registering again after the goodbye.
     """
 
@@ -66,18 +63,13 @@ class Worker:
         self, settings: Settings, group: str, targets: Mapping[str, Target], slots: int
     ) -> None:
         """Makes this a new worker that has not started. Also runs in every forked child."""
-        self._leases = LeaseKeeper(
-            lambda request: self._claim_client.exchange(request), self._renew
-        )
-        self._runner = TaskRunner(
-            targets,
-            self._leases.exchange,
-            lambda reports: None,  # A message could not prove who sent it.
-            min(slots, open_files.most_calls()),
-        )
-        self.group, self.name, self.tasks = group, self._runner.name, sorted(targets)
+        self.group, self.name, self.tasks = group, new_runner_name(), sorted(targets)
         self._service, self._quick_service = links(settings, group, self.name)
-        self._claim_client: ClaimClient = ClaimClient(self._service, group, self.name, targets)
+        self._claim_client = ClaimClient(
+            self._service, self._quick_service, group, self.name, targets
+        )
+        # It hands nothing back over Pub/Sub, since a message could not prove who sent it.
+        self._runner = Runner(targets, self._claim_client, lambda _: None, slots, self.name)
         self._subscription = GroupSubscription(settings, group)
         self._registered = False
         self._reporting = threading.Lock()
@@ -105,7 +97,7 @@ class Worker:
         except BaseException:
             self.stop(wait_s=0)
             raise
-        self._attend(lanes)
+        self._run_lanes(lanes)
         for step, until in (
             (self._beat, self._stopped),
             (self._listen, self._stopping),
@@ -145,11 +137,7 @@ class Worker:
                 "current_job().stopped"
             )
             self.stop()
-        return self._leases.renew_if_stuck()
-
-    def _renew(self, lane: str, leases: Leases) -> None:
-        who = self._quick_service, self.group, self.name
-        workers.work(*who, tuple(self.tasks), lane, renew=leases)
+        return _RETRY_S
 
     def _beat(self) -> float:
         with self._reporting:
@@ -161,7 +149,7 @@ class Worker:
         if standing.due_lanes is None:
             return WORKER_HEARTBEAT_S
         # Even when full, or one lane's backlog would take every slot that comes free.
-        self._attend(standing.due_lanes)
+        self._run_lanes(standing.due_lanes)
         return WORKER_HEARTBEAT_S / 2
 
     def _report(self) -> workers.Standing:
@@ -189,17 +177,15 @@ class Worker:
             return _DEFER_S / 2
         lanes = self._subscription.pull()
         # The pull may have begun while there was still room.
-        if self._is_full or self._stopping.is_set():
-            for lane in lanes[:_MOST_PASSED_ON]:
-                self._claim_client.pass_on(lane)
-        self._attend(lanes)
+        if lanes and (self._is_full or self._stopping.is_set()):
+            self._claim_client.pass_on(lanes[:MAX_LANES])
+        self._run_lanes(lanes)
         return _DEFER_S * (1 + self._runner.in_flight) / (1 + self._runner.slots)
 
-    def _attend(self, lanes: list[str]) -> None:
+    def _run_lanes(self, lanes: list[str]) -> None:
         if lanes and not self._stopping.is_set():
-            self._claim_client.note_turns(lanes)
-            shift = lanes, math.inf, math.inf
-            threading.Thread(target=self._runner.attend, args=shift, daemon=True).start()
+            self._claim_client.note_wake_ups(lanes)
+            threading.Thread(target=self._runner.run_lanes, args=(lanes,), daemon=True).start()
 
     @property
     def _is_full(self) -> bool:

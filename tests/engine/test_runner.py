@@ -8,55 +8,59 @@ import pytest
 
 from paceline.base.errors import Unavailable
 from paceline.config.file import parse_config
-from paceline.engine import fetch_loop, in_flight, runner
+from paceline.engine import in_flight, leases, runner
 from paceline.engine.outbox import Outbox
+from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Report, Result
 from paceline.replies import Outcome, Reply
-from paceline.store.jobs.claim import exchange
 from tests.store.conftest import Store
 from tests.support.waiting import wait_until
 
 
 class Rig:
-    """Job "slow" is answered once `release` is set. `trouble` runs before each exchange."""
+    """Job "slow" is answered once `release` is set. `trouble` runs before each request."""
 
     def __init__(self, store, api):
-        self.store, self.requests, self.handed_back = store, [], []
+        self.store, self.renewals, self.handed_back = store, 0, []
         self.release = threading.Event()
         self.trouble = lambda request: None
         self.publish = self.handed_back.append
         self.replies = {}
         api.respond = self._respond
         self._config = parse_config({"targets": {"api": {"url": api.url}}})
+        self._source = StoreSource(store.db, self._config, store.scope)
         self.runner = runner.Runner(
-            self._config.targets, self._exchange, lambda reports: self.publish(reports)
+            self._config.targets, self, lambda reports: self.publish(reports)
         )
 
-    def attend(self, *lanes):
+    def run_lanes(self, *lanes):
         thread = ThreadPoolExecutor(1)
-        attending = thread.submit(self.runner.attend, lanes, 60, 90)
+        running = thread.submit(self.runner.run_lanes, lanes, 60, 90)
         thread.shutdown(wait=False)
-        return attending
+        return running
 
     def await_renewals(self):
-        seen = len(self.requests)
-        wait_until(lambda: sum(bool(request.renew) for request in self.requests[seen:]) > 2)
+        seen = self.renewals
+        wait_until(lambda: self.renewals > seen + 2)
 
     def _respond(self, call):
         if call.json["id"] == "slow":
             self.release.wait(60)
         return self.replies.pop(call.json["id"], (200, {}))
 
-    def _exchange(self, request):
-        self.trouble(request)
-        self.requests.append(request)
-        store = self.store
-        return store.db.write(exchange, request, self._config, store.scope, store.rng)
+    def claim(self, runner, requests, slots):
+        for request in requests:
+            self.trouble(request)
+        return self._source.claim(runner, requests, slots)
+
+    def renew(self, leases):
+        self.renewals += 1
+        return self._source.renew(leases)
 
 
 @pytest.fixture
 def rig(tmp_path, api, monkeypatch):
-    monkeypatch.setattr(fetch_loop, "RENEW_EVERY_S", 0.05)
+    monkeypatch.setattr(leases, "RENEW_EVERY_S", 0.05)
     rig = Rig(Store(f"sqlite:///{tmp_path}/store.db"), api)
     yield rig
     rig.release.set()
@@ -73,11 +77,11 @@ def test_leases_are_renewed_while_a_publish_hangs(rig):
     rig.store.submit("throttled", key="other")
     rig.replies["throttled"] = 429, {}, {"Retry-After": "60"}
     rig.publish = lambda reports: (rig.handed_back.append(reports), rig.release.wait(60))
-    attending = rig.attend("api", "api/other")
+    running = rig.run_lanes("api", "api/other")
     wait_until(lambda: rig.handed_back)
     rig.await_renewals()
     rig.release.set()
-    attending.result(30)
+    running.result(30)
 
 
 def test_an_unexpected_error_in_one_lane_costs_no_outcome_and_no_lease(rig):
@@ -88,17 +92,17 @@ def test_an_unexpected_error_in_one_lane_costs_no_outcome_and_no_lease(rig):
     rig.trouble = trouble
     rig.store.submit("slow")
     rig.store.submit("odd", key="other")
-    attending = rig.attend("api", "api/other")
+    running = rig.run_lanes("api", "api/other")
     wait_until(lambda: any(batch.get("api/other") for batch in rig.handed_back))
     rig.await_renewals()
     rig.release.set()
-    attending.result(30)
+    running.result(30)
     assert rig.store.job("slow").state == "succeeded"
 
 
 def test_an_outcome_outlasts_an_outage_of_both_the_store_and_pubsub(rig, api):
     rig.store.submit("slow")
-    attending = rig.attend("api")
+    running = rig.run_lanes("api")
     wait_until(lambda: api.calls)
     refused = threading.Event()
     rig.trouble, rig.publish = down, lambda reports: (refused.set(), down())
@@ -107,23 +111,25 @@ def test_an_outcome_outlasts_an_outage_of_both_the_store_and_pubsub(rig, api):
     rig.publish = rig.handed_back.append
     wait_until(lambda: rig.handed_back)
     rig.trouble = lambda request: None
-    attending.result(30)
+    running.result(30)
     assert [report.result.status for report in rig.handed_back[0]["api"]] == [200]
     assert (rig.store.job("slow").state, len(api.calls)) == ("succeeded", 1)
 
 
 def test_an_outcome_goes_to_the_task_queue_while_the_store_hangs(rig, api):
     rig.store.submit("slow")
-    attending = rig.attend("api")
+    running = rig.run_lanes("api")
     wait_until(lambda: api.calls)
     hung, unlocked = threading.Event(), threading.Event()
     rig.trouble = lambda request: (hung.set(), unlocked.wait(60))
+    rig.runner.run_lanes(["api"])
     assert hung.wait(30)
+    rig.await_renewals()  # A claim that hangs holds up no lease.
     rig.release.set()
     wait_until(lambda: rig.handed_back)
     assert [report.result.status for report in rig.handed_back[0]["api"]] == [200]
     unlocked.set()
-    attending.result(30)
+    running.result(30)
     assert len(rig.handed_back) == 1
 
 
@@ -132,7 +138,7 @@ def test_a_permit_that_went_stale_in_a_stall_is_not_used(rig, api, monkeypatch):
     stalls = [1.1]
     rig.trouble = lambda request: stalls and time.sleep(stalls.pop())
     rig.store.submit("a")
-    rig.attend("api").result(30)
+    rig.run_lanes("api").result(30)
     job = rig.store.job("a")
     assert (job.state, job.attempts, job.uncertain, len(api.calls)) == ("succeeded", 1, False, 1)
     assert "stale" in rig.store.calls("a")[0].cause

@@ -3,6 +3,7 @@ from random import Random
 
 import pytest
 from msgspec import Raw
+from msgspec.structs import replace
 
 from paceline.config.file import parse_config
 from paceline.engine.registry import TargetRegistry
@@ -13,8 +14,10 @@ from paceline.operations import jobs, lanes
 from paceline.operations.local_backend import LocalBackend
 from paceline.replies import read_reply
 from paceline.store.database import Database
-from paceline.store.jobs.claim import exchange
-from paceline.store.jobs.dispatch import Dispatch, expire_leases
+from paceline.store.jobs.claim import claim as claim_jobs
+from paceline.store.jobs.dispatch import Dispatch
+from paceline.store.jobs.leases import expire_leases
+from paceline.store.jobs.leases import renew as renew_leases
 from paceline.store.scope import Scope
 
 
@@ -41,9 +44,15 @@ class Store:
         jobs.submit(self.site, batch)
 
     def exchange(self, lane="api", *, reports=(), renew=(), slots=0, scope=None):
-        leases = tuple((claim.job, claim.token) for claim in renew)
-        request = ClaimRequest(lane, "test", tuple(reports), leases, slots)
-        return self.db.write(exchange, request, self.config, scope or self.scope, self.rng)
+        """Renews, reports and claims, as a runner's two threads would between them."""
+        scope, leases = scope or self.scope, [(claim.job, claim.token) for claim in renew]
+        stop = self.db.write(renew_leases, leases, scope.targets) if leases else ()
+        [response] = self.claim_lanes([ClaimRequest(lane, tuple(reports), slots)], slots, scope)
+        return replace(response, stop=tuple(job for job, _ in stop))
+
+    def claim_lanes(self, requests, slots, scope=None):
+        scope = scope or self.scope
+        return self.db.write(claim_jobs, "test", requests, slots, self.config, scope, self.rng)
 
     def claim(self, lane="api", slots=100, **options):
         return self.exchange(lane, slots=slots, **options).claims

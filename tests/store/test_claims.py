@@ -3,12 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from paceline.base.errors import InputError
-from paceline.base.timings import LEASE_S
+from paceline.base.timings import LEASE_S, WAKE_UP_PATIENCE_S
 from paceline.jobs.claims import UNSTARTED, Report
 from paceline.operations import lanes
 from paceline.store.jobs import dispatch
-from paceline.store.jobs.claim import TURN_PATIENCE_S
-from paceline.store.jobs.reports import unrecorded
+from paceline.store.jobs.complete import unrecorded
 from tests.store.conftest import Store
 
 
@@ -153,7 +152,7 @@ def test_a_turn_is_released_once_and_again_if_nobody_claims_it(store):
     store.submit("a")
     assert store.release() == ["api"]
     assert store.release() == []
-    store.now += TURN_PATIENCE_S + 0.1
+    store.now += WAKE_UP_PATIENCE_S + 0.1
     assert store.release() == ["api"]
     store.drain()
     store.now += 3600

@@ -34,7 +34,7 @@ FORWARDED = Message(
 
 
 def ingest(store, *pulled):
-    Ingest(SimpleNamespace(db=store.db, config=store.config), store.rng).take(pulled)
+    Ingest(SimpleNamespace(db=store.db, config=store.config)).take(pulled)
 
 
 def lose_lease(store):

@@ -90,7 +90,7 @@ class Upgraded(Store):
         self.site = LocalBackend(self.db, registry, lambda: None)
 
     def take_messages(self):
-        Ingest(self, self.rng).take(self.messages)
+        Ingest(self).take(self.messages)
 
     def finish(self):
         """Serves each lane that the dispatcher wakes, until only unattended work is left."""
@@ -231,7 +231,7 @@ def test_queued_messages_are_read_and_a_second_delivery_changes_nothing(old):
 
 def test_a_parked_message_becomes_a_job_once_its_target_exists(old):
     old.configure('[targets.later]\nurl = "http://127.0.0.1/"')
-    Ingest(old, old.rng).unpark()
+    Ingest(old).unpark()
     assert [claim.payload for claim in old.claim("later")] == [b'{"id":"parked"}']
 
 

@@ -14,7 +14,8 @@ from paceline.jobs.claims import ClaimRequest, Report, Result
 from paceline.pipeline.services import Services
 from paceline.replies import read_reply
 from paceline.store import tokens
-from paceline.store.jobs.claim import exchange
+from paceline.store.jobs.claim import claim as claim_jobs
+from paceline.store.scope import Scope
 from tests.support.project import TOKEN
 
 CONFIG = """
@@ -57,12 +58,12 @@ class Service:
 
     def answer(self, lane, status, body=b"{}"):
         """Plays the function for a lane's next job."""
-        rest = (self.services.config, self.services.scope, Random(1))
-        grant = self.db.write(exchange, ClaimRequest(lane, "test", (), (), 1), *rest)
+        rest = (self.services.config, Scope(frozenset(self.services.config.targets)), Random(1))
+        [grant] = self.db.write(claim_jobs, "test", [ClaimRequest(lane, (), 1)], 1, *rest)
         [claim] = grant.claims
         result = Result(read_reply(status, {}, body, now=grant.now), status, body)
         report = Report(claim.job, claim.token, result, grant.now, grant.now)
-        self.db.write(exchange, ClaimRequest(lane, "test", (report,), (), 0), *rest)
+        self.db.write(claim_jobs, "test", [ClaimRequest(lane, (report,))], 0, *rest)
 
     def browser(self, token=TOKEN):
         """Signed in. Its forms need `csrf`."""

@@ -14,9 +14,8 @@ from paceline.jobs.submission import MAX_NAME_LENGTH
 from paceline.operations import jobs, lanes
 from paceline.replies import MAX_WAIT_S, Outcome, Quota
 from paceline.store.bulk import BUDGET_BYTES
-from paceline.store.jobs.dispatch import expire_leases
-from paceline.workers.claim_client import ClaimClient
-from paceline.workers.share import Share
+from paceline.store.jobs.leases import expire_leases
+from paceline.workers.claim_client import ClaimClient, Share
 
 
 def test_a_worker_that_was_only_frozen_cannot_overwrite_the_newer_result(service):
@@ -104,14 +103,14 @@ def test_outcomes_stay_with_the_runner_until_the_service_has_them(service):
 
     service.register("a")
     service.submit("job")
-    courier = ClaimClient(link := Flaky(), "billing", "a", ["invoice"])
-    (claim,) = courier.exchange(ClaimRequest("invoice", slots=1)).claims
+    client = ClaimClient(link := Flaky(), link, "billing", "a", ["invoice"])
+    (claim,) = client.claim("a", [ClaimRequest("invoice", slots=1)], 1)[0].claims
     request = ClaimRequest("invoice", reports=(service.report(claim, Outcome.RETRY),))
     link.down = True
     with pytest.raises(Unavailable):
-        courier.exchange(request)
+        client.claim("a", [request], 0)
     link.down = False
-    courier.exchange(request)
+    client.claim("a", [request], 0)
     assert jobs.show_job(service.site, "job").job.attempts == 1
 
 
@@ -121,6 +120,6 @@ def test_a_worker_grows_on_a_turn_or_when_no_peer_wants_the_work():
     share.note(2, 2, left_some=True, now=100)
     assert share.slots(0, now=100.5) == 0
     assert share.slots(0, now=101) == 4
-    share.has_turn = True
+    share.woken = True
     assert share.slots(1, now=101) == 5
     assert share.slots(2, now=101) == 1

@@ -17,7 +17,7 @@ from paceline.cli import main
 from paceline.config.settings import Settings
 from paceline.operations import workers
 from paceline.pipeline.services import Services
-from paceline.store.jobs.dispatch import expire_leases
+from paceline.store.jobs.leases import expire_leases
 from tests.support.project import TOKEN
 from tests.support.waiting import wait_until
 

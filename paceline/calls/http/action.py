@@ -19,6 +19,7 @@ from paceline.calls.http.urls import UrlTemplate, check_parameter
 from paceline.calls.secrets import MASK, missing
 from paceline.calls.templates import Field, Part, Secret, Shape, fields_in, parse
 from paceline.jobs import payloads
+from paceline.pacing.shared_hold import SharedKind
 from paceline.replies import Rule
 
 _METHODS: Final = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
@@ -111,6 +112,19 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     def refuses_blanks(self) -> bool:
         """Whether a blank cell is an error: each cell is a filter, and `blanks` is not set."""
         return self._payload_is_query and self.blanks is None
+
+    @cached_property
+    def shared(self) -> dict[SharedKind, str]:
+        """Names the host and the credential that every key uses, without showing a secret."""
+        names: dict[SharedKind, str] = {}
+        origin = "/".join(self.url.partition("?")[0].split("/")[: 3 if "://" in self.url else 1])
+        if "{key}" not in origin:
+            names["host"] = f"host {origin}"
+        by_key = self.auth and (self.auth.uses_key or self.auth.hook)
+        secrets = sorted(self.secrets) or list(self.written_secrets)
+        if secrets and not by_key and not any("{key}" in name for name in self.secrets):
+            names["credential"] = f"credential {payloads.digest([origin, *secrets])[:8]}"
+        return names
 
     def check(self, payload: Any, key: str) -> bytes | None:
         if any("{key}" in name for name in self.secrets) or (self.auth and self.auth.uses_key):

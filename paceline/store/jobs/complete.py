@@ -1,117 +1,113 @@
-"""The first half of an exchange: what a runner says about the calls that it has claimed."""
+"""Records how calls ended: their lanes learn from them, and their jobs move on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from random import Random
 from typing import Final
 
 from msgspec.structs import replace
-from sqlalchemy import bindparam, delete, update
+from sqlalchemy import bindparam, delete
 
-from paceline.base.timings import LEASE_S
-from paceline.config.file import Config
 from paceline.jobs import lifecycle
-from paceline.jobs.claims import UNSTARTED, Report
-from paceline.jobs.lifecycle import JobState, Retries, State
+from paceline.jobs.claims import Report
+from paceline.jobs.lifecycle import JobState, State
+from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import MAX_NAME_LENGTH, printable
 from paceline.pacing import Blame, Verdict
 from paceline.store.bulk import BulkInsert
-from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork
-from paceline.store.lanes.lane import Permits, decode_permit, is_rejection
-from paceline.store.schema.jobs import calls, jobs
+from paceline.store.database import Transaction
+from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
+from paceline.store.lanes.lane import is_rejection
+from paceline.store.lanes.limiter import Limiter, open_limiter
+from paceline.store.schema.jobs import calls
 
 FIRST_CALLS_KEPT: Final = 20
 LAST_CALLS_KEPT: Final = 80
 """Throttles and probes use no attempts, so nothing else bounds a job's history."""
 
-_RENEW: Final = (
-    update(jobs)
-    .where(jobs.c.seq.in_(bindparam("seqs", expanding=True)))
-    .values(lease_until=bindparam("until"))
-)
-_LOG_CALLS: Final = BulkInsert(calls, calls.c.keys())
+LOG_CALLS: Final = BulkInsert(calls, calls.c.keys())
 _DROP_CALLS: Final = delete(calls).where(
     calls.c.job == bindparam("seq"), calls.c.number.between(bindparam("first"), bindparam("last"))
 )
 
-
-def retries_for(config: Config, target: str) -> Retries:
-    """A call's end is recorded even by a process that no longer, or not yet, knows its target."""
-    return config.targets[target].retries if target in config.targets else Retries()
+Reports = Mapping[str, Sequence[Report]]
+"""By lane."""
 
 
-class Completer:
-    """Only the jobs of the given queues can be changed, and only with their current tokens."""
-
-    def __init__(self, changes: UnitOfWork, permits: Permits, queues: Iterable[Queue]) -> None:
-        self._changes = changes
-        self._tx = changes.tx
-        self._permits = permits
-        self._queues = {queue.id: queue for queue in queues}
-
-    def settle(self, reports: Sequence[Report], config: Config, rng: Random) -> None:
-        held = self._changes.load([report.job for report in reports])
-        log = []
-        for report in reports:
-            if not (job := held.get(report.job)) or job.queue_id not in self._queues:
+def complete(
+    work: UnitOfWork,
+    limiter: Limiter,
+    reports: Reports,
+    rules: JobRules,
+    rng: Random,
+    targets: Collection[str] | None = None,
+) -> None:
+    """A report changes its job only if it has the job's current token, and one of `targets`."""
+    tx, log = work.tx, []
+    stored = work.load([report.job for name in limiter.lanes for report in reports[name]])
+    for name, lane in limiter.lanes.items():
+        for report in map(_storable, reports[name]):
+            job = stored.get(report.job)
+            queue = job and work.tracked(job.queue_id)
+            if not (job and queue and queue.lane == name):
                 continue
+            if targets is not None and queue.target not in targets:
+                continue
+            permit, result = lane.release(report), report.result
             if job.progress.token != report.token:
-                self._permits.heed(report)
                 continue
-            queue, result, reply = self._queues[job.queue_id], report.result, report.result.reply
-            # PostgreSQL refuses a NUL or an overlong index entry, and with it the batch.
-            if not reply.cause.isprintable() or len(reply.cause) > MAX_NAME_LENGTH:
-                reply = replace(reply, cause=printable(reply.cause))
-                report = replace(report, result=(result := replace(result, reply=reply)))
-            retries = retries_for(config, queue.target)
-            verdict = self._observe(job, report, retries)
-            before = job.progress if job.progress.state == State.RUNNING else self._found(job)
-            after = lifecycle.settle(before, result, verdict, retries, self._tx.now, rng)
-            self._changes.move(job, after)
+            before = job.progress if job.progress.state == State.RUNNING else undo_expiry(tx, job)
+            retries = rules.retries(queue.target)
+            verdict = Verdict(Blame.LANE if result.reply.blocked else Blame.UNKNOWN)
+            if permit:
+                seen = lifecycle.observation(before, queue.target, permit, report, retries, tx.now)
+                verdict = lane.observe(seen)
+                queue.rejected_calls += is_rejection(seen, verdict)
+            work.move(job, after := lifecycle.settle(before, result, verdict, retries, tx.now, rng))
             times = report.sent_at, report.answered_at
-            answer = reply.outcome, result.status, reply.cause or None, before.runner
+            answer = result.reply.outcome, result.status, result.reply.cause or None, before.runner
             log.append((job.seq, after.calls, *times, *answer, result.truncated, result.body))
             if after.calls > FIRST_CALLS_KEPT + LAST_CALLS_KEPT:
-                self._drop_calls(job, FIRST_CALLS_KEPT + 1, after.calls - LAST_CALLS_KEPT)
-        _LOG_CALLS(self._tx, log)
-        self._changes.write_jobs()
+                _drop_calls(tx, job, FIRST_CALLS_KEPT + 1, after.calls - LAST_CALLS_KEPT)
+    LOG_CALLS(tx, log)
+    work.write_jobs()
 
-    def renew(self, leases: Sequence[tuple[int, str]]) -> tuple[int, ...]:
-        """Returns the calls that should stop."""
-        held = self._changes.load([seq for seq, _ in leases])
-        kept = {
-            seq: job
-            for seq, token in leases
-            if (job := held.get(seq))
-            and job.queue_id in self._queues
-            and job.progress.token == token
-        }
-        if kept:
-            self._tx.execute(_RENEW, {"seqs": list(kept), "until": self._tx.now + LEASE_S})
-        for job in kept.values():
-            if job.progress.state == State.WAITING:
-                self._changes.move(job, lifecycle.restore_lease(self._found(job), self._tx.now))
-        self._changes.write_jobs()
-        return tuple(seq for seq, _ in leases if seq not in kept or kept[seq].progress.cancelling)
 
-    def _observe(self, job: StoredJob, report: Report, retries: Retries) -> Verdict:
-        """Tells the lane of a call, and returns whose fault it was if it failed."""
-        result, queue = report.result, self._queues[job.queue_id]
-        if job.progress.permit is None:  # It was written off when the lease lapsed.
-            self._permits.heed(report)
-            return Verdict(Blame.LANE if result.reply.blocked else Blame.UNKNOWN)
-        permit = decode_permit(job.progress.permit)
-        if result.blameless:
-            (self._permits.refund if result == UNSTARTED else self._permits.abandon)(permit)
-            return Verdict()
-        now = self._tx.now
-        seen = lifecycle.observation(job.progress, queue.target, permit, report, retries, now)
-        verdict = self._permits.observe(seen)
-        queue.rejected_calls += is_rejection(seen, verdict)
-        return verdict
+def unrecorded(tx: Transaction, reports: Reports) -> Reports:
+    """Keeps the lanes whose reports from the task queue may be news, without locking any.
 
-    def _found(self, job: StoredJob) -> JobState:
-        self._drop_calls(job, job.progress.calls, job.progress.calls)
-        return lifecycle.undo_expiry(job.progress)
+    Most of those reports have also reached the store directly.
+    """
+    seqs = [report.job for some in reports.values() for report in some]
+    tokens = {seq: job.progress.token for seq, job in UnitOfWork(tx).load(seqs).items()}
 
-    def _drop_calls(self, job: StoredJob, first: int, last: int) -> None:
-        self._tx.execute(_DROP_CALLS, {"seq": job.seq, "first": first, "last": last})
+    def is_news(report: Report) -> bool:
+        return tokens.get(report.job) == report.token or bool(report.result.reply.retry_after_s)
+
+    return {lane: some for lane, some in reports.items() if any(map(is_news, some))}
+
+
+def record_reports(tx: Transaction, reports: Reports, rules: JobRules, rng: Random) -> None:
+    """Records reports from the task queue, even for targets that this process does not know."""
+    with UnitOfWork(tx) as work:
+        limiter, _ = open_limiter(work, reports, rules)
+        complete(work, limiter, reports, rules, rng)
+        limiter.save()
+
+
+def undo_expiry(tx: Transaction, job: StoredJob) -> JobState:
+    """Forgets that a lease expired, since its runner has been heard from after all."""
+    _drop_calls(tx, job, job.progress.calls, job.progress.calls)
+    return lifecycle.undo_expiry(job.progress)
+
+
+def _storable(report: Report) -> Report:
+    """PostgreSQL would refuse a NUL or an overlong cause, and with it the whole batch."""
+    reply = report.result.reply
+    if reply.cause.isprintable() and len(reply.cause) <= MAX_NAME_LENGTH:
+        return report
+    reply = replace(reply, cause=printable(reply.cause))
+    return replace(report, result=replace(report.result, reply=reply))
+
+
+def _drop_calls(tx: Transaction, job: StoredJob, first: int, last: int) -> None:
+    tx.execute(_DROP_CALLS, {"seq": job.seq, "first": first, "last": last})

@@ -1,30 +1,20 @@
 """What the dispatcher does to the store: release turns, and end waits that have run out."""
 
-from collections import defaultdict
-from random import Random
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import bindparam, func, insert, select, text, update
+from sqlalchemy import bindparam, func, select, text, update
 
 from paceline.base.timings import WAKE_UP_PATIENCE_S
-from paceline.config.file import Config
 from paceline.jobs import lifecycle
-from paceline.jobs.lifecycle import State
-from paceline.pacing import Permit
 from paceline.store.database import Transaction
-from paceline.store.jobs.complete import retries_for
 from paceline.store.jobs.insert import BATCH
+from paceline.store.jobs.leases import RUNNING
 from paceline.store.jobs.unit_of_work import UnitOfWork
-from paceline.store.lanes.lane import Lane, decode_permit
-from paceline.store.schema.jobs import HAS_DEADLINE, OWES_CALLBACK, calls, heartbeats, jobs, queues
+from paceline.store.schema.jobs import HAS_DEADLINE, OWES_CALLBACK, heartbeats, jobs, queues
 from paceline.store.scope import Scope
 
-LOST: Final = "lost"
-"""The outcome logged for a call that its runner never reported."""
 _DISPATCHER: Final = "dispatcher"
-_RUNNING: Final = jobs.c.state == State.RUNNING.value
-"""Of any target: a job whose target was removed would otherwise fill its lane for good."""
 
 
 class NextDue(Struct, frozen=True):
@@ -62,7 +52,7 @@ class Dispatch:
         owed = select(jobs.c.seq).where(text(OWES_CALLBACK), jobs.c.queue_id == queues.c.id)
         self._agenda = select(
             next_turn.order_by(queues.c.due_at).limit(1).scalar_subquery(),
-            select(func.min(jobs.c.lease_until)).where(_RUNNING).scalar_subquery(),
+            select(func.min(jobs.c.lease_until)).where(RUNNING).scalar_subquery(),
             select(func.min(jobs.c.deadline_at)).where(text(HAS_DEADLINE)).scalar_subquery(),
             owed.where(in_scope).exists(),
         )
@@ -79,45 +69,6 @@ class Dispatch:
         horizon = tx.now + lead_s
         times = {"horizon": horizon, "again_at": horizon + WAKE_UP_PATIENCE_S}
         return [Turn(*row) for row in tx.execute(self._release, times)]
-
-
-def expire_leases(tx: Transaction, config: Config, rng: Random) -> int:
-    return _lapse(tx, config, rng, jobs.c.lease_until < tx.now)
-
-
-def expire_runner(tx: Transaction, runner: str, config: Config, rng: Random) -> int:
-    """For a caller who knows that the runner is dead."""
-    return _lapse(tx, config, rng, jobs.c.runner == runner)
-
-
-def _lapse(tx: Transaction, config: Config, rng: Random, condition: Any) -> int:
-    with UnitOfWork(tx) as changes:
-        lapsed = changes.lock_jobs(_RUNNING, condition, limit=BATCH)
-        permits = defaultdict(list)
-        log = []
-        for job in lapsed:
-            before, queue = job.progress, changes.queue(job.queue_id)
-            after = lifecycle.expire_lease(before, retries_for(config, queue.target), tx.now, rng)
-            changes.move(job, after)
-            sent_at = tx.now
-            if before.permit is not None:  # None if this call has lapsed before, and was revived.
-                permits[queue.lane].append(permit := decode_permit(before.permit))
-                sent_at = permit.at
-            log.append(
-                {
-                    "job": job.seq,
-                    "number": after.calls,
-                    "sent_at": sent_at,
-                    "answered_at": tx.now,
-                    "outcome": LOST,
-                    "cause": after.cause,
-                    "runner": before.runner,
-                }
-            )
-        if log:
-            tx.execute(insert(calls), log)
-            _abandon(changes, permits)
-    return len(lapsed)
 
 
 def expire_overdue(tx: Transaction) -> int:
@@ -138,11 +89,3 @@ def last_beat(tx: Transaction) -> float | None:
         select(heartbeats.c.at).where(heartbeats.c.name == _DISPATCHER)
     ).scalar()
     return at
-
-
-def _abandon(changes: UnitOfWork, permits: dict[str, list[Permit]]) -> None:
-    for row in changes.lock_lanes(permits):
-        lane = Lane(row)
-        for permit in permits[lane.name]:
-            lane.pace.abandon(lane.policy, permit, changes.tx.now)
-        lane.save(changes.tx)

@@ -126,6 +126,9 @@ class UnitOfWork:
         """Rows of SELECT_QUEUES, read under their lanes' locks. Changes to them are saved."""
         return [self._queues.setdefault(row[0], Queue(*row)) for row in rows]
 
+    def tracked(self, queue_id: int) -> Queue | None:
+        return self._queues.get(queue_id)
+
     def queue(self, queue_id: int) -> Queue:
         return self._queues.get(queue_id) or self.queues([queue_id])[0]
 

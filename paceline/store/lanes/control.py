@@ -14,7 +14,7 @@ from paceline.pacing.policy import format_amount
 from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
-from paceline.store.lanes.lane import Lane
+from paceline.store.lanes.lane import Lane, save_lanes
 from paceline.store.lanes.overall import covered
 from paceline.store.lanes.override import Override
 from paceline.store.schema.jobs import jobs, lanes, queues
@@ -26,9 +26,9 @@ def set_paused(tx: Transaction, lane: str, paused: bool) -> None:
         rows = _lock_and_wake(changes, lane)
         tx.execute(update(lanes).where(covered(lanes.c.name, lane)).values(paused=paused))
         if not paused:
-            for state in map(Lane, rows):
+            for state in (states := [Lane(row) for row in rows]):
                 state.pace.resume(tx.now)
-                state.save(tx)
+            save_lanes(tx, states)
 
 
 def set_limits(

@@ -1,27 +1,25 @@
-"""A lane's row as an object: its pacing state, and the permits that it gives out."""
+"""A lane's row as an object: its limits, its pacing state and its recent activity."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, Final
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Row, bindparam, update
+from sqlalchemy import Row
 
-from paceline.config.file import QuotaPolicy
-from paceline.jobs.claims import Report
 from paceline.jobs.submission import split_lane
-from paceline.pacing import Blame, Cost, Forecast, Observation, Pace, Permit, Policy, Verdict
+from paceline.pacing import Blame, Observation, Pace, Policy, Verdict
 from paceline.replies import Outcome
+from paceline.store.bulk import BulkUpdate
 from paceline.store.database import Transaction
-from paceline.store.lanes import overall
 from paceline.store.lanes.override import Override
 from paceline.store.schema.jobs import lanes
 
 ACTIVITY_STEP_S: Final = 5
 ACTIVITY_SPAN_S: Final = 300
 
-_SAVE_LANE: Final = update(lanes).where(lanes.c.name == bindparam("lane"))
+_SAVE: Final = BulkUpdate(lanes, ("held", "policy", "pace", "activity", "name"))
 
 
 class Activity(Struct, array_like=True):
@@ -36,7 +34,6 @@ class Activity(Struct, array_like=True):
 _decode_pace = msgspec.json.Decoder(Pace).decode
 _decode_activity = msgspec.json.Decoder(list[Activity]).decode
 _decode_policy = lru_cache(msgspec.json.Decoder(Policy).decode)
-decode_permit = msgspec.json.Decoder(Permit).decode
 
 
 def as_json(value: object) -> str:
@@ -69,16 +66,6 @@ class Lane:
         beliefs = self.pace.describe(self.policy, now).split("; ")
         return "; ".join(by_operator.get(belief, belief) for belief in beliefs)
 
-    def save(self, tx: Transaction) -> None:
-        values = {
-            "lane": self.name,
-            "held": self.pace.hold is not None,
-            "policy": as_json(self.configured),
-            "pace": as_json(self.pace),
-            "activity": as_json(self.activity),
-        }
-        tx.execute(_SAVE_LANE, values)
-
     def note(self, seen: Observation, verdict: Verdict, now: float) -> None:
         step = int(now) // ACTIVITY_STEP_S * ACTIVITY_STEP_S
         if not self.activity or self.activity[-1].at < step:
@@ -92,65 +79,9 @@ class Lane:
             self.activity[-1].failed += 1
 
 
-class Permits:
-    """A locked lane's limits together with its quota's overall ones. A call needs both."""
-
-    def __init__(
-        self, tx: Transaction, row: Row[*tuple[Any, ...]], policies: QuotaPolicy | None
-    ) -> None:
-        self._tx = tx
-        self.lane = Lane(row, policies.per_key if policies else None)
-        self.lane.pace.ledger.open_windows(self.lane.policy)
-        self._overall_policy = (policies and policies.overall) or Policy()
-        self._overall = overall.lock(tx, self.lane.quota, self._overall_policy)
-
-    def room(self, in_flight: int) -> int:
-        room = self.lane.pace.room(self.lane.policy, in_flight, self._tx.now)
-        if self._overall is None:
-            return room
-        return min(room, self._overall.room(self._overall_policy, 0, self._tx.now))
-
-    def forecast(self, costs: Sequence[Cost], in_flight: int) -> Forecast:
-        own = self.lane.pace.forecast(self.lane.policy, costs, in_flight, self._tx.now)
-        if self._overall is None:
-            return own
-        overall = self._overall.forecast(self._overall_policy, costs, 0, self._tx.now)
-        if own.count == overall.count and overall.impossible:
-            return overall
-        return overall if overall.count < own.count else own
-
-    def spend(self, costs: Sequence[Cost], in_flight: int) -> list[Permit]:
-        wary = self._overall is None or self._overall.wary
-        permits = self.lane.pace.spend(self.lane.policy, costs, in_flight, self._tx.now, wary)
-        if self._overall is not None:
-            self._overall.book(self._overall_policy, permits)
-        return permits
-
-    def observe(self, seen: Observation) -> Verdict:
-        if self._overall is not None:
-            self._overall.observe(self._overall_policy, seen)
-        verdict = self.lane.pace.observe(self.lane.policy, seen)
-        self.lane.note(seen, verdict, self._tx.now)
-        return verdict
-
-    def heed(self, report: Report) -> None:
-        """A refusal that is too late to learn from still says how long the lane has to wait."""
-        reply, pace = report.result.reply, self.lane.pace
-        if reply.retry_after_s and reply.outcome is not Outcome.SUCCESS:
-            until = min(report.answered_at, self._tx.now) + reply.retry_after_s
-            pace.paused_until = max(pace.paused_until, until)
-
-    def abandon(self, permit: Permit) -> None:
-        self.lane.pace.abandon(self.lane.policy, permit, self._tx.now)
-        if self._overall is not None:
-            self._overall.abandon(self._overall_policy, permit, self._tx.now)
-
-    def refund(self, permit: Permit) -> None:
-        self.lane.pace.refund(self.lane.policy, permit)
-        if self._overall is not None:
-            self._overall.refund(self._overall_policy, permit)
-
-    def save(self) -> None:
-        self.lane.save(self._tx)
-        if self._overall is not None:
-            overall.save(self._tx, self.lane.quota, self._overall)
+def save_lanes(tx: Transaction, some: Iterable[Lane]) -> None:
+    rows = []
+    for lane in some:
+        state = map(as_json, (lane.configured, lane.pace, lane.activity))
+        rows.append((lane.pace.hold is not None, *state, lane.name))
+    _SAVE(tx, rows)

@@ -4,19 +4,27 @@ Its lock makes the quota's lanes take turns, so it exists only while some proces
 limits. While it exists, every process charges it, whatever its own configuration says.
 """
 
+from collections.abc import Mapping
 from typing import Final
 
 import msgspec
 from msgspec import Struct, field
-from sqlalchemy import ColumnElement, bindparam, delete, func, or_, select, update
+from sqlalchemy import ColumnElement, bindparam, func, or_, select
 
 from paceline.pacing import Ledger, Policy
+from paceline.store.bulk import BulkDelete, BulkUpdate
 from paceline.store.database import Transaction
+from paceline.store.lanes.lane import as_json
 from paceline.store.schema.jobs import lanes, quotas
 
-_NAMED: Final = quotas.c.name == bindparam("quota")
-_LOCK: Final = select(quotas.c.ledger).where(_NAMED).with_for_update()
-_SAVE: Final = update(quotas).where(_NAMED)
+_LOCK: Final = (
+    select(quotas)
+    .where(quotas.c.name.in_(bindparam("names", expanding=True)))
+    .order_by(quotas.c.name)
+    .with_for_update()
+)
+_SAVE: Final = BulkUpdate(quotas, ("ledger", "name"))
+_DROP: Final = BulkDelete(quotas, "name")
 
 
 class _LedgerOfPace(Struct):
@@ -27,32 +35,34 @@ _decode_ledger = msgspec.json.Decoder(Ledger).decode
 _decode_pace = msgspec.json.Decoder(_LedgerOfPace).decode
 
 
-def lock(tx: Transaction, quota: str, policy: Policy) -> Ledger | None:
-    """Locks and returns the quota's ledger, if there is one.
+class OverallLedgers:
+    """Locks the ledgers that some quotas have, and creates those that their policies call for."""
 
-    If `policy` has limits and there is none, it is created with what the lanes have spent.
-    """
-    if (row := tx.execute(_LOCK, {"quota": quota}).first()) is None:
-        if not policy.limits:
-            return None
-        tx.insert_missing(quotas, [{"name": quota}])
-        row = tx.execute(_LOCK, {"quota": quota}).one()
-    tx.tick()
-    if row.ledger:
-        ledger = _decode_ledger(row.ledger)
-    else:
-        paces = tx.execute(select(lanes.c.pace).where(covered(lanes.c.name, quota))).scalars()
-        ledger = Ledger.combine(_decode_pace(pace).ledger for pace in paces if pace)
-    ledger.open_windows(policy)
-    return ledger
+    def __init__(self, tx: Transaction, policies: Mapping[str, Policy]) -> None:
+        self._tx = tx
+        rows = tx.execute(_LOCK, {"names": list(policies)}).all()
+        limited = {quota for quota, policy in policies.items() if policy.limits}
+        if missing := sorted(limited - {row.name for row in rows}):
+            tx.insert_missing(quotas, [{"name": quota} for quota in missing])
+            rows = tx.execute(_LOCK, {"names": list(policies)}).all()
+        if rows:
+            tx.tick()
+        self.ledgers = {row.name: self._open(*row) for row in rows}
+        for quota, ledger in self.ledgers.items():
+            ledger.open_windows(policies[quota])
 
+    def save(self) -> None:
+        """Deletes a ledger whose windows have all been dropped, since no process uses it."""
+        ledgers = self.ledgers.items()
+        _SAVE(self._tx, [(as_json(each), quota) for quota, each in ledgers if each.windows])
+        _DROP(self._tx, [(quota,) for quota, each in ledgers if not each.windows])
 
-def save(tx: Transaction, quota: str, ledger: Ledger) -> None:
-    """Deletes a ledger whose windows have all been dropped, since no process has a use for it."""
-    if ledger.windows:
-        tx.execute(_SAVE, {"quota": quota, "ledger": msgspec.json.encode(ledger).decode()})
-    else:
-        tx.execute(delete(quotas).where(_NAMED), {"quota": quota})
+    def _open(self, quota: str, stored: str | None) -> Ledger:
+        """A new ledger starts with what the quota's lanes have spent."""
+        if stored:
+            return _decode_ledger(stored)
+        paces = self._tx.execute(select(lanes.c.pace).where(covered(lanes.c.name, quota)))
+        return Ledger.combine(_decode_pace(pace).ledger for pace in paces.scalars() if pace)
 
 
 def covered(column: ColumnElement[str], lane: str) -> ColumnElement[bool]:

@@ -1,9 +1,30 @@
 """Takes the tables of jobs from schema version 1 to 2."""
 
 from alembic.operations import Operations
-from sqlalchemy import Column, Text
+from sqlalchemy import Column, Double, Integer, Text
 
 
 def upgrade(op: Operations) -> None:
     op.add_column("jobs", Column("strikes", Text))
     op.add_column("jobs", Column("blamed", Text))
+    op.create_table(
+        "permits",
+        Column("token", Text, primary_key=True),
+        Column("lane", Text, nullable=False),
+        Column("jobs", Integer, nullable=False),
+        Column("expires_at", Double, nullable=False),
+        Column("permit", Text, nullable=False),
+    )
+    op.create_index("permits_by_lane", "permits", ["lane"])
+    # Jobs that were claimed together share a token, so only one of their permits gets a row. The
+    # others stay spent, and their calls still count as in flight.
+    op.execute(
+        "INSERT INTO permits SELECT token, min(lane), 1, max(lease_until), min(permit) "
+        "FROM jobs JOIN queues ON queues.id = queue_id "
+        "WHERE state = 'running' AND permit IS NOT NULL GROUP BY token"
+    )
+    op.create_table(
+        "shared_holds",
+        Column("name", Text, primary_key=True),
+        Column("state", Text, nullable=False),
+    )

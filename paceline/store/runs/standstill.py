@@ -16,7 +16,7 @@ from paceline.pacing import Hold
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
-from paceline.store.lanes.lane import Lane
+from paceline.store.lanes.lane import Lane, save_lanes
 from paceline.store.runs.views import MOST_NAMED, Named, owes_callback
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
@@ -69,7 +69,7 @@ def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:
     with UnitOfWork(tx) as changes:
         for lane, _ in _stopped(changes.lock_lanes(set(tx.execute(own).scalars()))):
             lane.pace.resume(tx.now)
-            lane.save(tx)
+            save_lanes(tx, [lane])
             backlog = SELECT_QUEUES.where(queues.c.lane == lane.name, queues.c.waiting > 0)
             for queue in changes.track(tx.execute(backlog)):
                 queue.wake(lifecycle.READY, tx.now)

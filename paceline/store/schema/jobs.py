@@ -33,6 +33,23 @@ lanes = Table(
 # What the lanes of a quota have spent together, where it has overall limits.
 quotas = Table("quotas", metadata, Column("name", Text, primary_key=True), Column("ledger", Text))
 
+# A call in flight. The jobs that it carries have its token.
+permits = Table(
+    "permits",
+    metadata,
+    Column("token", Text, primary_key=True),
+    required("lane", Text),
+    required("jobs", Integer),
+    required("expires_at", Double),
+    required("permit", Text),
+    Index("permits_by_lane", "lane"),
+)
+
+# A hold over the lanes that use one credential or one host.
+shared_holds = Table(
+    "shared_holds", metadata, Column("name", Text, primary_key=True), required("state", Text)
+)
+
 # A lane's jobs of one target and run. Claims read only the queues that their runner may serve,
 # and status adds up these counts instead of counting jobs.
 queues = Table(
@@ -87,7 +104,7 @@ jobs = Table(
     Column("chain", Text, key="order_group"),
     Column("due", Text),
     required("pruned", Boolean, "false"),
-    # From here on, apart from `payload`: the fields of lifecycle.JobState.
+    # From here on, apart from `permit` and `payload`: the fields of lifecycle.JobState.
     required("state", Text),
     required("idempotency_key", Text),
     required("place", Double, key="queued_at"),
@@ -96,6 +113,7 @@ jobs = Table(
     Column("deadline_at", Double),
     Column("token", Text),
     Column("lease_until", Double),
+    # Unused, except by the instances of schema version 1 that still run during an upgrade.
     Column("permit", Text),
     Column("runner", Text),
     required("attempts", Integer, 0),

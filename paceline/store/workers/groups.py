@@ -12,8 +12,8 @@ from paceline.config.targets import Target
 from paceline.jobs.lifecycle import State
 from paceline.jobs.membership import Group, GroupTask, Member, RunningJob, WorkerState
 from paceline.store.database import Transaction
-from paceline.store.lanes.lane import decode_permit
-from paceline.store.schema.jobs import jobs, queues
+from paceline.store.lanes.limiter import decode_permit
+from paceline.store.schema.jobs import jobs, permits, queues
 from paceline.store.schema.workers import workers
 
 _MOST_GONE: Final = 20
@@ -78,8 +78,10 @@ def due_lanes(tx: Transaction, tasks: Collection[str]) -> list[str]:
 
 def _add_running(tx: Transaction, everyone: list[Member], group_of: Mapping[str, str]) -> None:
     by_name = {(member.group, member.name): member for member in everyone}
-    running = select(*jobs.c["id", "target", "attempts", "permit", "runner"]).where(
-        jobs.c.state == State.RUNNING.value, jobs.c.target.in_(group_of)
+    running = (
+        select(*jobs.c["id", "target", "attempts", "runner"], permits.c.permit)
+        .outerjoin(permits, permits.c.token == jobs.c.token)
+        .where(jobs.c.state == State.RUNNING.value, jobs.c.target.in_(group_of))
     )
     for job in tx.execute(running.order_by(jobs.c.seq)):
         if member := by_name.get((group_of[job.target], job.runner)):

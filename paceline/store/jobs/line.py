@@ -1,0 +1,159 @@
+"""Reads the jobs that are next in line: by priority, then by the time they were queued."""
+
+from collections.abc import Sequence
+from typing import Any, Final, Self
+
+from msgspec import Struct
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    Executable,
+    Row,
+    bindparam,
+    case,
+    func,
+    select,
+    true,
+    update,
+)
+
+from paceline.jobs.lifecycle import READY, State
+from paceline.pacing import Backlog, Pace
+from paceline.pacing.hold import FEW_JOBS
+from paceline.store.database import Transaction
+from paceline.store.jobs.unit_of_work import JOB_COLUMNS, Queue, StoredJob
+from paceline.store.schema.jobs import jobs, queues
+
+_SMALL_BYTES: Final = 16_000
+"""A larger payload is read only once its job is claimed."""
+
+_SIZE: Final = func.length(jobs.c.payload)
+_JOBS: Final = select(
+    *JOB_COLUMNS,
+    *jobs.c["id", "target", "priority", "cost", "tokens", "due"],
+    _SIZE.label("size"),
+    case((_SIZE <= _SMALL_BYTES, jobs.c.payload)).label("small_payload"),
+)
+_READY: Final = _JOBS.where(jobs.c.wake_at == READY).order_by(
+    jobs.c.priority.desc(), jobs.c.queued_at, jobs.c.seq
+)
+_IN_QUEUE: Final = jobs.c.queue_id == bindparam("queue")
+_FRONT: Final = _READY.where(_IN_QUEUE).limit(bindparam("count"))
+_WANTED: Final = (
+    func.unnest(*(bindparam(name, type_=ARRAY(BigInteger)) for name in ("queues", "counts")))
+    .table_valued("queue", "count")
+    .render_derived()
+)
+_EACH_FRONT: Final = _READY.where(jobs.c.queue_id == _WANTED.c.queue).limit(_WANTED.c["count"])
+_LATERAL: Final = _EACH_FRONT.lateral()
+_FRONTS: Final = select(_LATERAL).select_from(_WANTED.join(_LATERAL, true()))
+"""`_FRONT` for many queues in one round trip. SQLite has neither LATERAL nor round trips."""
+
+_QUEUES: Final = bindparam("queues", expanding=True, type_=BigInteger)
+_RELEASE_DELAYED: Final = (
+    update(jobs)
+    .where(jobs.c.queue_id.in_(_QUEUES), jobs.c.wake_at > READY, jobs.c.wake_at <= bindparam("now"))
+    .values(wake_at=READY)
+)
+_NEXT_DELAYED: Final = select(
+    queues.c.id,
+    select(func.min(jobs.c.wake_at))
+    .where(jobs.c.queue_id == queues.c.id, jobs.c.wake_at > READY)
+    .scalar_subquery(),
+).where(queues.c.id.in_(_QUEUES))
+_PAYLOAD: Final = select(jobs.c.payload).where(jobs.c.seq == bindparam("seq"))
+
+_WAITING: Final = jobs.c.state == State.WAITING.value
+_UNTRIED: Final = jobs.c.strikes.is_(None)
+_UNBLAMED: Final = jobs.c.blamed.is_(None)
+_ENDS: Final = select(
+    select(func.min(jobs.c.seq)).where(_IN_QUEUE, _WAITING).scalar_subquery(),
+    select(func.max(jobs.c.seq)).where(_IN_QUEUE, _WAITING).scalar_subquery(),
+    select(func.count())
+    .select_from(
+        select(jobs.c.seq)
+        .where(jobs.c.queue_id.in_(_QUEUES), _WAITING, _UNBLAMED)
+        .limit(FEW_JOBS + 1)
+        .subquery()
+    )
+    .scalar_subquery(),
+)
+_BEFORE: Final = (
+    # The sum keeps the planner to the index that is in `seq` order.
+    _JOBS.where(_IN_QUEUE, _WAITING, jobs.c.wake_at + 0 == READY, jobs.c.seq <= bindparam("seq"))
+    .order_by(jobs.c.seq.desc())
+    .limit(bindparam("count"))
+)
+
+
+class ReadyJob(Struct, gc=False):
+    """A job that may start, with what a claim needs of it."""
+
+    job: StoredJob
+    id: str
+    target: str
+    priority: int
+    units: float
+    tokens: float
+    due: str | None
+    size: int
+    small_payload: bytes | None
+
+    @classmethod
+    def from_row(cls, row: Row[*tuple[Any, ...]]) -> Self:
+        return cls(StoredJob.from_row(row), *row[len(JOB_COLUMNS) :])
+
+    def position(self) -> tuple[int, float, int]:
+        return -self.priority, self.job.progress.queued_at, self.job.seq
+
+    def payload(self, tx: Transaction) -> bytes:
+        return self.small_payload or tx.execute(_PAYLOAD, {"seq": self.job.seq}).scalar_one()
+
+
+def fronts(tx: Transaction, wanted: Sequence[tuple[Queue, int]]) -> dict[int, list[ReadyJob]]:
+    """Returns up to the given number of each queue's next jobs, by the queue's id."""
+    _release_delayed(tx, [queue for queue, _ in wanted])
+    found: dict[int, list[ReadyJob]] = {queue.id: [] for queue, _ in wanted}
+    counts = {queue.id: count for queue, count in wanted if queue.waiting}
+    if tx.on_postgres and counts:
+        for ready in _read(tx, _FRONTS, queues=list(counts), counts=list(counts.values())):
+            found[ready.job.queue_id].append(ready)
+        return found
+    return found | {id: _read(tx, _FRONT, queue=id, count=count) for id, count in counts.items()}
+
+
+def witnesses(tx: Transaction, pace: Pace, lane: Sequence[Queue], count: int) -> list[ReadyJob]:
+    """Returns the jobs from elsewhere in the line with which a stopped lane wants to probe."""
+    if (position := pace.probe_position()) is None:
+        return []
+    waiting = [queue.id for queue in lane if queue.waiting]
+    queue = waiting[pace.serial % len(waiting)]
+    found: list[ReadyJob] = []
+    if position:
+        first, last, unblamed = tx.execute(_ENDS, {"queue": queue, "queues": waiting}).one()
+        near = {"queue": queue, "seq": round(first + position * (last - first)), "count": count}
+        found = _read(tx, _BEFORE.where(_UNTRIED), **near)
+    if not found:
+        untried = _FRONT.where(_UNTRIED)
+        found = [job for id in waiting for job in _read(tx, untried, queue=id, count=count)]
+        found.sort(key=ReadyJob.position)
+    if position:
+        pace.note_backlog(Backlog(unblamed, bool(found)))
+        return found or _read(tx, _BEFORE.where(_UNBLAMED), **near)
+    return found
+
+
+def _release_delayed(tx: Transaction, some: Sequence[Queue]) -> None:
+    """Marks as ready the jobs whose delay or backoff has ended."""
+    due = {each.id: each for each in some if each.timer_at is not None and each.timer_at <= tx.now}
+    if due:
+        tx.execute(_RELEASE_DELAYED, {"queues": list(due), "now": tx.now})
+        for id, timer_at in tx.execute(_NEXT_DELAYED, {"queues": list(due)}):
+            due[id].timer_at = timer_at
+    for queue in some:
+        if not queue.waiting:
+            queue.timer_at = None
+
+
+def _read(tx: Transaction, query: Executable, **parameters: Any) -> list[ReadyJob]:
+    return list(map(ReadyJob.from_row, tx.execute(query, parameters).all()))

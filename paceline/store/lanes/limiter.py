@@ -1,0 +1,257 @@
+"""Gives out permits. Every call needs one, and nothing else spends a quota.
+
+A permit has a row from `acquire` until it is settled or expires, so the calls in flight can be
+counted whatever they carry. All of this happens under the lanes' locks, except `renew`.
+"""
+
+import secrets
+from collections.abc import Collection, Sequence
+from random import Random
+from typing import Any, Final, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Row, bindparam, or_, select, update
+
+from paceline.base.timings import LEASE_S
+from paceline.jobs.claims import UNSTARTED, Report
+from paceline.jobs.rules import JobRules
+from paceline.pacing import Blame, Cost, Forecast, Ledger, Observation, Permit, Policy, Verdict
+from paceline.pacing.policy import QuotaPolicy
+from paceline.pacing.shared_hold import SharedHold, SharedKind
+from paceline.replies import Outcome
+from paceline.store.bulk import BulkDelete, BulkInsert
+from paceline.store.database import Transaction
+from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
+from paceline.store.lanes.lane import Lane, as_json, save_lanes
+from paceline.store.lanes.overall import OverallLedgers
+from paceline.store.schema.jobs import permits, queues, shared_holds
+
+_ACTIVE_QUEUES: Final = SELECT_QUEUES.where(
+    queues.c.lane.in_(bindparam("lanes", expanding=True)),
+    or_(queues.c.waiting > 0, queues.c.running > 0, queues.c.due_at.is_not(None)),
+)
+_PERMITS: Final = select(*permits.c["lane", "token", "jobs", "expires_at", "permit"]).where(
+    permits.c.lane.in_(bindparam("lanes", expanding=True))
+)
+_ADD_PERMITS: Final = BulkInsert(permits, ("lane", "token", "jobs", "expires_at", "permit"))
+_DROP_PERMITS: Final = BulkDelete(permits, "token")
+_RENEWABLE: Final = select(permits.c.token).where(
+    permits.c.token.in_(bindparam("tokens", expanding=True))
+)
+_RENEW: Final = (
+    update(permits)
+    .where(permits.c.token.in_(_RENEWABLE.with_for_update(skip_locked=True)))
+    .values(expires_at=bindparam("until"))
+)
+_SHARED_HOLDS: Final = select(shared_holds).where(
+    shared_holds.c.name.in_(bindparam("names", expanding=True))
+)
+_SAVE_HOLD: Final = update(shared_holds).where(shared_holds.c.name == bindparam("hold"))
+
+decode_permit = msgspec.json.Decoder(Permit).decode
+_decode_hold = msgspec.json.Decoder(SharedHold).decode
+
+
+class _PermitRow(NamedTuple):
+    lane: str
+    token: str
+    jobs: int
+    expires_at: float
+    permit: str
+
+
+def renew(tx: Transaction, tokens: Collection[str]) -> None:
+    """Takes no lane's lock. A permit that is locked is being settled, and is passed over."""
+    tx.execute(_RENEW, {"tokens": list(tokens), "until": tx.now + LEASE_S})
+
+
+def open_limiter(
+    work: UnitOfWork,
+    names: Collection[str],
+    rules: JobRules,
+    targets: Collection[str] | None = None,
+) -> tuple["Limiter", dict[str, list[Queue]]]:
+    """Locks lanes, and returns their limiter with each lane's queues that have work.
+
+    With `targets`, lanes that have no work for any of them are left out.
+    """
+    locked = work.lock_lanes(names)
+    active: dict[str, list[Queue]] = {row.name: [] for row in locked}
+    target_of = {}
+    for queue in work.track(work.tx.execute(_ACTIVE_QUEUES, {"lanes": list(active)})):
+        active[queue.lane].append(queue)
+        if targets is None or queue.target in targets:
+            target_of[queue.lane] = queue.target
+    wanted = [row for row in locked if targets is None or row.name in target_of]
+    return Limiter(work.tx, wanted, rules, target_of), active
+
+
+class Limiter:
+    """The limits of some locked lanes, read and saved in a fixed number of statements."""
+
+    def __init__(
+        self,
+        tx: Transaction,
+        locked: Sequence[Row[*tuple[Any, ...]]],
+        rules: JobRules,
+        targets: dict[str, str],
+    ) -> None:
+        """`targets` names a target of each lane that has work, whose settings apply to it."""
+        self.tx = tx
+        self.lanes = {
+            row.name: LaneLimiter(self, row, rules.policy(targets.get(row.name, "")))
+            for row in locked
+        }
+        policies = {each.lane.quota: each.overall_policy for each in self.lanes.values()}
+        self.overall = OverallLedgers(tx, policies)
+        self.added: list[_PermitRow] = []
+        self.dropped: list[str] = []
+        self._saved_holds = self._load_shared_holds(rules, targets)
+        rows = map(_PermitRow._make, tx.execute(_PERMITS, {"lanes": list(self.lanes)}))
+        for row in rows:
+            self.lanes[row.lane].permits[row.token] = row
+            if row.expires_at + LEASE_S < tx.now:  # Nobody has settled or expired it.
+                self.lanes[row.lane].expire(row.token)
+
+    def save(self) -> None:
+        for name, (stored, hold) in self._saved_holds.items():
+            if (state := as_json(hold)) != stored:
+                # Without a lock, so two instances can each send the same probe.
+                self.tx.insert_missing(shared_holds, [{"name": name, "state": state}])
+                self.tx.execute(_SAVE_HOLD, {"hold": name, "state": state})
+        self.overall.save()
+        save_lanes(self.tx, [each.lane for each in self.lanes.values()])
+        _DROP_PERMITS(self.tx, [(token,) for token in self.dropped])
+        _ADD_PERMITS(self.tx, list(self.added))
+
+    def _load_shared_holds(
+        self, rules: JobRules, targets: dict[str, str]
+    ) -> dict[str, tuple[str, SharedHold]]:
+        keyed = [each for each in self.lanes.values() if each.lane.key and each.name in targets]
+        shared = {each: rules.shared(targets[each.name]) for each in keyed}
+        stored = {name: "{}" for names in shared.values() for name in names.values()}
+        if stored:
+            stored.update(self.tx.execute(_SHARED_HOLDS, {"names": list(stored)}).all())
+        holds = {name: (state, _decode_hold(state)) for name, state in stored.items()}
+        for each, names in shared.items():
+            each.shared = {kind: holds[name][1] for kind, name in names.items()}
+        return holds
+
+
+class LaneLimiter:
+    """One lane's part. A call needs room in the lane, its quota's overall limits and any hold."""
+
+    def __init__(
+        self, limiter: Limiter, row: Row[*tuple[Any, ...]], policies: QuotaPolicy | None
+    ) -> None:
+        self._limiter, self._tx = limiter, limiter.tx
+        self.name: str = row.name
+        self.lane = Lane(row, policies.per_key if policies else None)
+        self.lane.pace.ledger.open_windows(self.lane.policy)
+        self.overall_policy = (policies and policies.overall) or Policy()
+        self.permits: dict[str, _PermitRow] = {}
+        self.shared: dict[SharedKind, SharedHold] = {}
+
+    def in_flight(self, running_jobs: int) -> int:
+        """A running job with no permit is a call too: its lease expired, and was restored."""
+        carried = sum(row.jobs for row in self.permits.values())
+        return len(self.permits) + max(0, running_jobs - carried)
+
+    def room(self, in_flight: int) -> int:
+        """An upper bound on the calls that could start now."""
+        now = self._tx.now
+        room = self.lane.pace.room(self.lane.policy, in_flight, now)
+        if overall := self._overall:
+            room = min(room, overall.room(self.overall_policy, 0, now))
+        return min(room, int(self._shared_opens_at <= now)) if self._shared_holds else room
+
+    def forecast(self, costs: Sequence[Cost], in_flight: int, rng: Random) -> Forecast:
+        """How many of these calls may start now, and when the next could."""
+        now, pace, holds = self._tx.now, self.lane.pace, self._shared_holds
+        pace.shared_hold = holds[0].hold if holds else None
+        forecast = pace.forecast(self.lane.policy, costs, in_flight, now)
+        if ledger := self._overall:
+            overall = ledger.forecast(self.overall_policy, costs, 0, now)
+            tied = overall.count == forecast.count and overall.impossible
+            forecast = overall if tied or overall.count < forecast.count else forecast
+        if holds and forecast.count:
+            opens_at = max(now, self._shared_opens_at)
+            return Forecast(int(opens_at == now), opens_at + rng.uniform(0, holds[0].spread_s(now)))
+        return forecast
+
+    def acquire(self, costs: Sequence[Cost], in_flight: int) -> list[str]:
+        """Spends a permit on each call that `forecast` allowed, and returns their tokens."""
+        now, pace, overall = self._tx.now, self.lane.pace, self._overall
+        for hold in self._shared_holds:
+            hold.spend(now, lane_failed=pace.has_failed)
+        granted = pace.spend(self.lane.policy, costs, in_flight, now, not overall or overall.wary)
+        if overall:
+            overall.book(self.overall_policy, granted)
+        prefix = secrets.token_hex(8)
+        rows = [
+            _PermitRow(self.name, f"{prefix}{index:x}", 1, now + LEASE_S, as_json(permit))
+            for index, permit in enumerate(granted)
+        ]
+        self._limiter.added += rows
+        return [row.token for row in rows]
+
+    def release(self, report: Report) -> Permit | None:
+        """Ends a call's permit, and returns it if the lane should `observe` the call."""
+        result, pace = report.result, self.lane.pace
+        if result.blameless and result != UNSTARTED:
+            self.expire(report.token)
+        elif (permit := self._take(report.token)) is None:
+            # It has expired, but a refusal still says how long the lane has to wait.
+            if result.reply.retry_after_s and result.reply.outcome is not Outcome.SUCCESS:
+                until = min(report.answered_at, self._tx.now) + result.reply.retry_after_s
+                pace.paused_until = max(pace.paused_until, until)
+        elif result.blameless:
+            pace.refund(self.lane.policy, permit)
+            if overall := self._overall:
+                overall.refund(self.overall_policy, permit)
+        else:
+            return permit
+        return None
+
+    def observe(self, seen: Observation) -> Verdict:
+        """Learns from a call, and returns whose fault it was if it failed."""
+        if overall := self._overall:
+            overall.observe(self.overall_policy, seen)
+        pace = self.lane.pace
+        verdict = pace.observe(self.lane.policy, seen)
+        throttled = seen.reply.overloaded and pace.learned.overloads
+        for kind, hold in self.shared.items():
+            if not (verdict.blame is Blame.JOB or throttled) and hold.observe(
+                kind, self.name, seen
+            ):
+                verdict = replace(verdict, blame=Blame.LANE)
+        self.lane.note(seen, verdict, self._tx.now)
+        return verdict
+
+    def expire(self, token: str) -> Permit | None:
+        """Gives up on hearing of a call. It may have been made, so its cost stays spent."""
+        if permit := self._take(token):
+            self.lane.pace.abandon(self.lane.policy, permit, self._tx.now)
+            if overall := self._overall:
+                overall.abandon(self.overall_policy, permit, self._tx.now)
+        return permit
+
+    def _take(self, token: str) -> Permit | None:
+        if (row := self.permits.pop(token, None)) is None:
+            return None
+        self._limiter.dropped.append(token)
+        return decode_permit(row.permit)
+
+    @property
+    def _overall(self) -> Ledger | None:
+        return self._limiter.overall.ledgers.get(self.lane.quota)
+
+    @property
+    def _shared_holds(self) -> list[SharedHold]:
+        return [each for each in self.shared.values() if each.hold]
+
+    @property
+    def _shared_opens_at(self) -> float:
+        failed = self.lane.pace.has_failed
+        return max(hold.opens_at(lane_failed=failed) for hold in self._shared_holds)
