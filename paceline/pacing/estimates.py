@@ -149,6 +149,9 @@ SLACK_S = 0.012
 """At high rates calls may bunch by this much, which saves waking for each one."""
 
 
+CATCH_UP_S = 0.5
+
+
 class LearnedRate(Struct, tag="rate", omit_defaults=True):
     """An API with a token bucket. Calls go evenly: just under the rate, then faster until refused.
 
@@ -204,14 +207,24 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     def opens_at(self, calls: int, now: float) -> float:
         if calls == 1:
             return self.next_at - self.slack_s
-        return max(self.next_at, now) + (calls - 1) / self.pace - self.slack_s
+        return self._resumes_at(now) + (calls - 1) / self.pace - self.slack_s
 
     def spend(self, calls: int, now: float) -> None:
-        interval_s = 1 / self.pace
-        if now < self.next_at + max(interval_s, 0.05):
+        interval_s, resumes_at = 1 / self.pace, self._resumes_at(now)
+        if resumes_at < self.next_at + max(interval_s, 0.05):
             # Only calls that press against the pace are evidence that it could be higher.
             self.sent += calls
-        self.next_at = max(self.next_at, now) + calls * interval_s
+        self.next_at = resumes_at + calls * interval_s
+
+    def _resumes_at(self, now: float) -> float:
+        """When the next call counts as sent.
+
+        A slow store makes every claim late. The bucket has refilled meanwhile, so the missed
+        calls are made up for, as far as half of it holds them.
+        """
+        if not self.sent or self.shallow or now < self.next_at + 0.5 / self.pace:
+            return max(self.next_at, now)
+        return max(self.next_at, now - min(CATCH_UP_S, (self.depth / 2 - 1) / self.pace))
 
     def accept(self, seen: Observation, usual_latency_s: float) -> None:
         """Delays the next call after a late one, since a shallow bucket refuses close pairs."""

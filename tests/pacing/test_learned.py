@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from benchmarks.simulator.api import Response, SimulatedApi
-from benchmarks.simulator.cases import REFERENCE, score
+from benchmarks.simulator.cases import REFERENCE, Size, score
 from benchmarks.simulator.engine import START, Simulation, plain_jobs
 from benchmarks.simulator.limiters import FixedWindow, TokenBucket
 from paceline.pacing import Cost, Policy
@@ -159,3 +159,8 @@ def test_time_and_waste_at_the_reference_size(kind, time, waste, seed):
     assert result.time <= time
     assert result.waste <= waste
     assert not result.trace.holds
+
+
+def test_a_learned_rate_makes_up_for_claims_that_a_slow_store_delays(monkeypatch):
+    monkeypatch.setattr("benchmarks.simulator.engine.WAKE_NOISE_S", 0.1)
+    assert score("silent token bucket", Size(100, 2, 0.2)).time < 1.1
