@@ -9,7 +9,7 @@ from email.utils import formatdate
 from functools import lru_cache
 from typing import Literal, NamedTuple, Protocol
 
-from benchmarks.simulator.limiters import Limiter
+from benchmarks.simulator.limiters import SimulatedLimiter
 
 Dialect = Literal["silent", "nginx", "retry-after", "legacy", "ietf", "ietf-policy", "openai"]
 
@@ -34,9 +34,9 @@ class Server(Protocol):
 
 @dataclass
 class SimulatedApi:
-    limiters: Sequence[Limiter] = ()
+    limiters: Sequence[SimulatedLimiter] = ()
     dialect: Dialect = "silent"
-    tokens: Limiter | None = None
+    tokens: SimulatedLimiter | None = None
     concurrency: int | None = None
     skew_s: float = 0.0
     """How far the API's clock is ahead."""
@@ -78,7 +78,7 @@ class SimulatedApi:
                 limiter.count(now, charge, accepted=True)
         return now - start
 
-    def _charges(self, tokens: float) -> list[tuple[Limiter, float]]:
+    def _charges(self, tokens: float) -> list[tuple[SimulatedLimiter, float]]:
         charges = [(limiter, 1.0) for limiter in self.limiters]
         return [*charges, (self.tokens, tokens)] if self.tokens else charges
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 
-class Limiter(Protocol):
+class SimulatedLimiter(Protocol):
     limit: float
     period_s: float
 
