@@ -49,7 +49,8 @@ class Dispatch:
         later = later.with_for_update(skip_locked=True)
         self._hasten = update(queues).where(queues.c.id.in_(later)).values(due_at=bindparam("now"))
         next_turn = select(queues.c.due_at).where(queues.c.due_at.is_not(None), in_scope)
-        owed = select(jobs.c.seq).where(text(OWES_CALLBACK), jobs.c.queue_id == queues.c.id)
+        # The sum keeps SQLite to the small index of jobs that owe a callback.
+        owed = select(jobs.c.seq).where(text(OWES_CALLBACK), jobs.c.queue_id + 0 == queues.c.id)
         self._agenda = select(
             next_turn.order_by(queues.c.due_at).limit(1).scalar_subquery(),
             select(func.min(jobs.c.lease_until)).where(RUNNING).scalar_subquery(),

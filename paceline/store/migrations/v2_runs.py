@@ -16,6 +16,8 @@ def upgrade(op: Operations) -> None:
         Column("active_at", Double, server_default="0"),
     ):
         op.add_column("runs", column)
+    # Version 1 kept results for good, so only `runs delete` removes the ones that it stored.
+    op.execute("UPDATE runs SET active_at = NULL")
     op.execute("UPDATE runs SET stale_through = number - 1 WHERE again")
     op.execute("""UPDATE runs SET partial = true WHERE command LIKE '%"first"\\:%'""")
     op.create_table(
