@@ -1,11 +1,17 @@
 import os
+import time
+from contextlib import closing
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
 from benchmarks.api import Api
 from benchmarks.postgres import NotInstalled, Postgres
+from tests.support.clockwork import Clockwork
 from tests.support.project import Project
+from tests.support.service import Service
+from tests.support.store import Store
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -59,3 +65,49 @@ def any_project(tmp_path, database_url):
     """The same, once on each database."""
     with Project(tmp_path, database_url) as folder:
         yield folder
+
+
+@pytest.fixture
+def store(database_url):
+    store = Store(database_url, fake_clock=True)
+    yield store
+    store.db.close()
+
+
+@pytest.fixture
+def service(tmp_path):
+    service = Service(tmp_path)
+    with closing(service.db):
+        yield service
+
+
+@pytest.fixture
+def any_service(tmp_path, database_url):
+    service = Service(tmp_path, database_url)
+    with closing(service.db):
+        yield service
+
+
+def _clockwork(url):
+    clockwork = Clockwork(url)
+    yield clockwork
+    clockwork.db.close()
+
+
+@pytest.fixture
+def clock(tmp_path):
+    yield from _clockwork(f"sqlite:///{tmp_path}/store.db")
+
+
+@pytest.fixture
+def any_clock(database_url):
+    """The same, once on each database."""
+    yield from _clockwork(database_url)
+
+
+@pytest.fixture
+def utc_host():
+    with mock.patch.dict(os.environ, TZ="UTC"):
+        time.tzset()
+        yield
+    time.tzset()

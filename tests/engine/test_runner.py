@@ -13,7 +13,7 @@ from paceline.engine.outbox import Outbox
 from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Report, Result
 from paceline.replies import Outcome, Reply
-from tests.store.conftest import Store
+from tests.support.store import Store
 from tests.support.waiting import wait_until
 
 

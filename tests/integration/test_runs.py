@@ -3,19 +3,14 @@
 import json
 import os
 import re
-import shlex
 import signal
 
-from tests.support.project import TOKEN, Project
+from tests.support.project import TOKEN, Project, printed_command
 from tests.support.waiting import wait_until
 
 
 def table(count):
     return "n;note\n" + "".join(f"{n};\n" for n in range(count))
-
-
-def printed_command(output, flag):
-    return shlex.split(re.search(rf"^  paceline (.*{flag}.*)$", output, re.MULTILINE)[1])
 
 
 def test_a_run_that_starts_badly_stops_and_its_printed_command_finishes_it(project, api):

@@ -2,8 +2,7 @@
 
 import json
 
-from tests.integration.test_runs import printed_command
-from tests.support.project import TOKEN, Project
+from tests.support.project import TOKEN, Project, printed_command
 from tests.support.waiting import wait_until
 
 EVERY_KEY = """

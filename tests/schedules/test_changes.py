@@ -11,7 +11,7 @@ from paceline.operations.schedules import tick_schedule
 from paceline.store.database import Database
 from paceline.store.schedules import definitions
 from paceline.store.schedules.firing import Firer
-from tests.schedules.conftest import START
+from tests.support.clockwork import START
 
 HOURLY = '[schedules.job]\ncron = "@every 1h"\n'
 

@@ -4,7 +4,7 @@ from paceline.jobs.lifecycle import State
 from paceline.operations import jobs
 from paceline.store.jobs.views import JobFilter
 from paceline.store.schedules import definitions, desk
-from tests.schedules.conftest import START
+from tests.support.clockwork import START
 
 
 def job(keys, name="job"):

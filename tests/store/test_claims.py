@@ -8,7 +8,7 @@ from paceline.jobs.claims import UNSTARTED, Report
 from paceline.operations import lanes
 from paceline.store.jobs import dispatch
 from paceline.store.jobs.complete import unrecorded
-from tests.store.conftest import Store
+from tests.support.store import Store
 
 
 def lapse(store):

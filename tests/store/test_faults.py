@@ -5,7 +5,6 @@ import sys
 import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -17,24 +16,19 @@ from paceline.broker import messages
 from paceline.broker.messages import Envelope, Message
 from paceline.jobs.lifecycle import MAX_BACKOFF_S, MAX_EXPIRIES
 from paceline.operations import jobs, lanes
-from paceline.pipeline.ingest import Ingest
 from paceline.store import bulk, database
 from paceline.store.jobs import complete, control
 from paceline.store.jobs.arrivals import PROBABLE_COPY
 from paceline.store.jobs.insert import record
 from paceline.store.jobs.pruning import REDELIVERY_HORIZON_S, prune
 from paceline.store.jobs.views import JobFilter
-from tests.store.conftest import Store
+from tests.support.store import Store, ingest
 
 PUBLISHED = "2027-01-15T08:00:00.123Z"
 DIRECT = Message(b'{"n": 1}', {}, "first", PUBLISHED)
 FORWARDED = Message(
     DIRECT.data, {messages.DEAD_LETTER_TIME_ATTRIBUTE: "2027-01-15T08:00:00.123+00:00"}, "second"
 )
-
-
-def ingest(store, *pulled):
-    Ingest(SimpleNamespace(db=store.db, config=store.config)).take(pulled)
 
 
 def lose_lease(store):

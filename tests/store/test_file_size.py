@@ -1,7 +1,7 @@
 from contextlib import closing
 
 from paceline.store import database
-from tests.store.conftest import Store
+from tests.support.store import Store
 
 
 def test_sqlites_file_gives_freed_pages_back(tmp_path, monkeypatch):

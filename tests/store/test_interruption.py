@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import event, text
 
-from tests.store.conftest import Store
+from tests.support.store import Store
 
 
 def test_ctrl_c_inside_a_statement_leaves_sqlite_unlocked(tmp_path):

@@ -5,7 +5,7 @@ import psycopg
 import pytest
 from sqlalchemy import text
 
-from tests.store.conftest import Store
+from tests.support.store import Store
 
 CHANGED_IN_SESSION = "SELECT name FROM pg_settings WHERE source = 'session'"
 PREPARED = "SELECT name FROM pg_prepared_statements"

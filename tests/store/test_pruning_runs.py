@@ -7,7 +7,7 @@ import pytest
 from paceline.base.errors import InputError, NotFound
 from paceline.operations import runs
 from paceline.store.jobs.pruning import prune
-from tests.store.test_runs import deliver, rows, send
+from tests.support.runs import deliver, rows, send
 
 KEEP_S = 100
 

@@ -38,7 +38,7 @@ from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.views import JobFilter
 from paceline.store.schema import schema_version
 from paceline.store.scope import Scope
-from tests.store.conftest import Store
+from tests.support.store import Store
 
 V1 = Path(__file__).parent / "released/v1"
 HOUR = 3600

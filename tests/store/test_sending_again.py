@@ -12,8 +12,8 @@ from paceline.operations import jobs, runs
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.views import JobFilter
 from paceline.store.scope import Scope
-from tests.store.test_faults import ingest
-from tests.store.test_runs import deliver, history, rows, send
+from tests.support.runs import deliver, history, rows, send
+from tests.support.store import ingest
 
 HOOK = '[targets.hook]\nurl = "http://127.0.0.1/"\n'
 

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -108,3 +110,7 @@ class Project:
         )
         self._processes.append(process)
         return process
+
+
+def printed_command(output, flag):
+    return shlex.split(re.search(rf"^  paceline (.*{flag}.*)$", output, re.MULTILINE)[1])

@@ -1,7 +1,7 @@
 import tomllib
 from random import Random
+from types import SimpleNamespace
 
-import pytest
 from msgspec import Raw
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from paceline.jobs.claims import ClaimRequest, Report, Result
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, lanes
 from paceline.operations.local_backend import LocalBackend
+from paceline.pipeline.ingest import Ingest
 from paceline.replies import read_reply
 from paceline.store.database import Database
 from paceline.store.jobs.claim import claim as claim_jobs
@@ -101,8 +102,5 @@ class Store:
         return lanes.get_status(self.site).counts
 
 
-@pytest.fixture
-def store(database_url):
-    store = Store(database_url, fake_clock=True)
-    yield store
-    store.db.close()
+def ingest(store, *pulled):
+    Ingest(SimpleNamespace(db=store.db, config=store.config)).take(pulled)

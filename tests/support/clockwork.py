@@ -1,18 +1,13 @@
 import math
-import os
-import time
 import tomllib
 from datetime import UTC, datetime
-from unittest import mock
-
-import pytest
 
 from paceline.client.schedules import Schedules
 from paceline.config.file import parse_config
 from paceline.engine.schedules import Ticker
 from paceline.store.schedules import definitions
 from paceline.store.schedules.firing import Firer
-from tests.store.conftest import Store
+from tests.support.store import Store
 
 START = datetime(2027, 1, 15, 8, tzinfo=UTC).timestamp()
 
@@ -83,28 +78,3 @@ class Clockwork(Store):
     @property
     def names(self):
         return [claim.id.partition("@")[0] for claim, _ in self.started]
-
-
-def _clockwork(url):
-    clockwork = Clockwork(url)
-    yield clockwork
-    clockwork.db.close()
-
-
-@pytest.fixture
-def clock(tmp_path):
-    yield from _clockwork(f"sqlite:///{tmp_path}/store.db")
-
-
-@pytest.fixture
-def any_clock(database_url):
-    """The same, once on each database."""
-    yield from _clockwork(database_url)
-
-
-@pytest.fixture
-def utc_host():
-    with mock.patch.dict(os.environ, TZ="UTC"):
-        time.tzset()
-        yield
-    time.tzset()
