@@ -131,7 +131,7 @@ class Simulation:
         untried = list(found)
         unblamed = [job for job in self._waiting if not progress[job.id].blamed]
         self.trace.pace.note_backlog(Backlog(len(unblamed), bool(untried)))
-        line = untried or unblamed
+        line = untried or (self._waiting if self.trace.pace.probes_with_blamed else unblamed)
         return line[round(position * (len(line) - 1)) :: -1][:count]
 
     def _send(self, job: SimulatedJob, permit: Permit) -> None:

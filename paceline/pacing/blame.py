@@ -18,6 +18,8 @@ NO_WITNESS_WAIT_S: Final = 30.0
 """How long the last jobs of a line must keep failing before weaker evidence counts against them."""
 _CHANCE_REPEATS: Final = 3
 """A lane that runs at its limit can have one job throttled this often by bad luck alone."""
+_MANY_CALLS: Final = 50
+"""Two throttles this many calls apart are unlikely both to be the limit's."""
 _WITNESSES: Final = 4
 """How many other jobs must succeed to show that a throttle applied to one job only."""
 
@@ -113,6 +115,8 @@ class Evidence(Struct, omit_defaults=True):
 
     worked: dict[str, int] = {}
     """By target, the serial of the latest success. Targets can differ in URL and credentials."""
+    admitted: int = 0
+    """The latest call that got past the API's limiter and failed by its job's own fault."""
     throttles: OwnThrottles = field(default_factory=OwnThrottles)
 
     def note_success(self, target: str, serial: int) -> None:
@@ -146,10 +150,15 @@ class Evidence(Struct, omit_defaults=True):
         # Weaker evidence: the success may have been in flight together with the first failure.
         overtaken = worked > strike.serial and seen.answered_at > strike.at + NO_WITNESS_WAIT_S
         suspected = False
-        if lane.alone and overtaken and not (limiter and lane.limit_seen):
+        # The lane's limit explains a throttle, unless the API had room then or the last time.
+        had_room = strike.repeats or self.admitted >= seen.permit.serial - 1
+        limited = limiter and lane.limit_seen and not had_room
+        if lane.alone and overtaken and not limited:
             repeated = blamed = True
         elif limiter:
-            repeated = passed_since and lane.room != "none"
+            repeated = passed_since and (
+                lane.room != "none" or worked > strike.last_serial + _MANY_CALLS
+            )
             blamed = repeated or strike.blamed
             if blamed and strike.repeats < _CHANCE_REPEATS:
                 suspected = self._own_throttle(seen, True, lane)

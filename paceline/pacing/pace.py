@@ -95,6 +95,14 @@ class Pace(Struct, omit_defaults=True):
             return self.throttle_probes.position(retries=False)
         return None
 
+    @property
+    def probes_with_blamed(self) -> bool:
+        """With no untried job left, every other probe may use a job that is known to fail.
+
+        Its failure can still show that the API is not throttling.
+        """
+        return not self.breaker.hold and self.throttle_probes.step % 2 == 1
+
     def note_backlog(self, backlog: Backlog) -> None:
         """Records what the search at `probe_position` found."""
         self.breaker.backlog = backlog
@@ -189,8 +197,12 @@ class Pace(Struct, omit_defaults=True):
         self.reported.release(seen.permit)
         self.breaker.refund(seen.permit)
         self.learned.refund(seen.permit)
-        if seen.answered and not (may_be_limiter(seen.reply) or self.learned.throttled_period):
-            self.learned.accept(seen, self.ramp.latency_s)
+        if seen.answered and not may_be_limiter(seen.reply):
+            self.evidence.admitted = max(self.evidence.admitted, seen.permit.serial)
+            if self.learned.throttled_period and self.breaker.alone:
+                self.learned.drop_throttled_period()  # The API is taking calls.
+            if not self.learned.throttled_period:
+                self.learned.accept(seen, self.ramp.latency_s)
 
     def _learn(self, policy: Policy, seen: Observation, wait_s: float | None) -> bool:
         """Passes a call that its job is not blamed for to each part. True if the lane failed."""

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.simulator.api import Response, SimulatedApi
 from benchmarks.simulator.engine import START, Simulation, plain_jobs
-from benchmarks.simulator.limiters import FixedWindow
+from benchmarks.simulator.limiters import FixedWindow, SlidingWindow
 
 
 def run(jobs, bad, status, headers=None, outage=None, api=None, give_up_s=400, seed=0):
@@ -109,3 +109,17 @@ def test_any_mix_of_bad_jobs_and_an_outage_kills_only_the_bad_jobs(seed):
     assert len(trace.accepted) == 600 - len(bad)
     assert set(trace.dead) == (set() if status == 429 else bad)
     assert sum(began_s + 5 < at - START < outage[2] for at in trace.rejected) < 40
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_jobs_that_are_always_throttled_under_a_real_limit_keep_no_bad_job_from_dying(seed):
+    dice, api = Random(seed), SimulatedApi([SlidingWindow(50, 1)])
+    crashing = range(start := dice.randrange(150), start + 10)
+    throttled = dice.sample([job for job in range(195) if job not in crashing], 3)
+
+    def server(request):
+        response = Response(429, {}) if request.job in throttled else api(request)
+        return Response(500, {}) if response.status == 200 and request.job in crashing else response
+
+    trace = Simulation(server, plain_jobs(200), seed=seed, give_up_s=400).run()
+    assert (len(trace.accepted), sorted(trace.dead)) == (187, list(crashing))

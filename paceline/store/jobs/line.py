@@ -139,7 +139,8 @@ def witnesses(tx: Transaction, pace: Pace, lane: Sequence[Queue], count: int) ->
         found.sort(key=ReadyJob.position)
     if position:
         pace.note_backlog(Backlog(unblamed, bool(found)))
-        return found or _read(tx, _BEFORE.where(_UNBLAMED), **near)
+        tried = _BEFORE if pace.probes_with_blamed else _BEFORE.where(_UNBLAMED)
+        return found or _read(tx, tried, **near)
     return found
 
 
