@@ -17,7 +17,6 @@ from typing import Final
 
 from benchmarks import upgrade
 from benchmarks.api import Api, Call
-from benchmarks.faults.judge import most_in_any
 from benchmarks.harness import print_table
 from benchmarks.postgres import Postgres
 from benchmarks.upgrade.deployment import PARTS, Deployment
@@ -34,7 +33,9 @@ WAVE: Final = 11
 WAVE_EVERY_S: Final = 8
 """Each target gets its jobs in waves. A wave presses on every limit, and the gap after it lets the
 old function run out of work, which it must do before its last request ends."""
-CALL_S: Final = {"narrow": 1.5, "invoice": 0.5, "limited": 0.5, "shops": 0.5}
+CALL_S: Final = {"narrow": 1.5}
+"""The others answer in 50 ms. Only quick replies show Paceline when a call that a busy machine held
+up reached the API, and without that it could pass a limit whatever its version."""
 STUCK_S: Final = 60
 
 CONFIG: Final = f"""
@@ -124,8 +125,13 @@ def breaches(calls: list[Call], published: int, client: Client) -> Iterator[str]
     if (counts := client.status().counts).succeeded != published or counts.unfinished:
         yield f"{published} jobs were published, and the store has {counts}"
     for target, limit in PER_WINDOW.items():
-        if (most := most_in_any((call.at for call in by_target[target]), WINDOW_S)) > limit:
-            yield f"{target} got {most} calls in {WINDOW_S} s, where the limit is {limit}"
+        ordered = sorted(by_target[target], key=lambda call: call.at)
+        for first, last in zip(ordered, ordered[limit:], strict=False):
+            if (span_s := last.at - first.at) < WINDOW_S:
+                yield (
+                    f"{target} got {limit + 1} calls in {span_s:.2f} s, from job {first.json['n']} "
+                    f"({first.headers['Version']}) to {last.json['n']} ({last.headers['Version']})"
+                )
     if (most := most_at_once(by_target["narrow"])) > IN_FLIGHT:
         yield f"narrow had {most} calls in flight, where the limit is {IN_FLIGHT}"
     for shop in {call.json["shop"] for call in by_target["ordered"]}:

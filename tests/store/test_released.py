@@ -197,14 +197,15 @@ def test_calls_in_flight_keep_their_permits(old):
 
 
 def test_calls_in_flight_are_renewed_and_reported_without_a_repeat(old):
-    [running] = [call for call in old.log if call.lane == "narrow"]
+    running = [call for call in old.log if call.lane == "narrow"][-3:]
     for _ in range(10):
         old.now += LEASE_S / 2
-        assert old.exchange("narrow", renew=[running], slots=1).claims == ()
+        assert old.exchange("narrow", renew=running, slots=1).claims == ()
         old.lapse()
-    old.answer(running, lane="narrow")
-    assert (old.job("narrow-0").state, old.job("narrow-0").uncertain) == ("succeeded", False)
-    assert old.order("narrow") == ["narrow-1"]
+    for call in running:
+        old.answer(call, lane="narrow")
+        assert (old.job(call.id).state, old.job(call.id).uncertain) == ("succeeded", False)
+        assert len(old.claim("narrow")) == 1
 
 
 def test_dead_and_paused_jobs_can_be_sent(old):

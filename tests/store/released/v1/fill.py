@@ -215,8 +215,10 @@ def add_unfinished_jobs(d):
     late["api/t"] = [d.report(d.claim("api/t"), 429, {"Retry-After": "30"}, b"slow down")]
     d.queue(Envelope(reports=late))
     d.submit("api", *numbered("ordered", 3), order_key="x")
-    d.submit("narrow", *numbered("narrow", 2))
-    for lane in ("api", "narrow", "hourly", "shops/b"):
+    d.submit("narrow", *numbered("narrow", 10))
+    while len(together := d.exchange("narrow", slots=3).claims) < 3:  # They share a token.
+        d.exchange("narrow", [d.report(claim) for claim in together])
+    for lane in ("api", "hourly", "shops/b"):
         d.claim(lane)
     d.submit("api", "waiting")
     d.submit("api", "urgent", priority=5)
