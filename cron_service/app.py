@@ -9,7 +9,7 @@ from cron_service.auth import Authenticator
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.waker import Waker
 from paceline.pipeline.services import Services
-from paceline.store.jobs.group_insert import SharedIntake
+from paceline.store.jobs.insert import SharedIntake
 
 MAX_REQUEST_BYTES: Final = 30_000_000
 _HEADERS: Final = {

@@ -11,9 +11,9 @@ from benchmarks.faults.api import LOSES_THE_OUTCOME, MISDEEDS, SUCCEEDS, Seen
 from benchmarks.faults.havoc import Havoc, pid_of
 from paceline import Client
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import CallRecord, Job
 from paceline.store.jobs.arrivals import PROBABLE_COPY
 from paceline.store.jobs.leases import LOST
-from paceline.store.jobs.views import CallRecord, Job
 
 _RECOVERY_S: Final = 1.0
 _TRANSIT_S: Final = 2.0

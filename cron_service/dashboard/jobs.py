@@ -11,9 +11,9 @@ from werkzeug.datastructures import MultiDict
 from cron_service.dashboard.session import backend, done, page
 from paceline.base.errors import InputError
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import JobFilter
 from paceline.operations import jobs
 from paceline.operations.notices import plural
-from paceline.store.jobs.views import JobFilter
 
 _PAGE: Final = 50
 _FILTERS: Final = ("state", "id", "target", "lane", "run", "cause")

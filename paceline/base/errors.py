@@ -39,3 +39,7 @@ class IncompleteReply(_AboutJob):
 
 class JobFailed(_AboutJob):
     """A job that was waited for is dead or cancelled. `job` has its cause and last reply."""
+
+
+class UnknownTarget(InputError):
+    """Neither the file nor any worker defines the target."""

@@ -7,10 +7,10 @@ from typing import Any, Final
 import msgspec
 from msgspec import Raw, Struct, field
 
-from paceline.base.errors import InputError
-from paceline.config.file import Config, UnknownTarget
+from paceline.base.errors import InputError, UnknownTarget
 from paceline.jobs import payloads
 from paceline.jobs.claims import Report
+from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import MISFIT, Arrival, NewJob, Submission, prepare, refused
 
 VERSION: Final = "1"
@@ -79,12 +79,12 @@ class Contents(Struct):
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
 
 
-def abilities(config: Config) -> list[str]:
+def abilities(rules: JobRules) -> list[str]:
     """What this deployment has, in the terms of `Contents.needs`."""
-    return [f"version {VERSION}", *(f"target {name}" for name in config.targets)]
+    return [f"version {VERSION}", *(f"target {name}" for name in rules.targets)]
 
 
-def read(message: Message, config: Config, patient: bool = True) -> Contents:
+def read(message: Message, rules: JobRules, patient: bool = True) -> Contents:
     """Never raises: what cannot be read comes back as a dead letter.
 
     The function and the cron service upgrade at different moments, so a `patient` reader
@@ -113,13 +113,13 @@ def read(message: Message, config: Config, patient: bool = True) -> Contents:
             contents.jobs.append(refused(job, UNREADABLE, str(error)))
             continue
         try:
-            target = config.target(job.target)
+            target = rules.target(job.target)
             job.target = target.name
             contents.jobs.append(prepared := prepare(job, target, payload))
             if version is None and job.origin == "generated":
                 prepared.arrival = _arrival(message, prepared.digest)
         except UnknownTarget as error:
-            if patient and job.target.isprintable() and (job.target or not config.targets):
+            if patient and job.target.isprintable() and (job.target or not rules.targets):
                 contents.needs = (f"target {job.target}", str(error))
             else:
                 contents.jobs.append(refused(job, "unknown target", str(error)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Final, Self
+from typing import Any, Final
 
 import grpc
 from google import pubsub_v1
@@ -11,11 +11,10 @@ from google.auth.exceptions import GoogleAuthError
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
 
-from paceline.base.errors import ConfigError, Unavailable
+from paceline.base.errors import Unavailable
 from paceline.base.forks import no_fork
 from paceline.broker import topology
 from paceline.broker.messages import Envelope, Message
-from paceline.config.settings import LOCAL_PROJECT, Settings
 
 MAX_PULL: Final = 1000
 _RPC_TIMEOUT_S: Final = 10.0
@@ -61,14 +60,6 @@ class Broker:
         with _as_unavailable("connect"):
             self._publisher = pubsub_v1.PublisherClient(transport=publisher)
             self._subscriber = pubsub_v1.SubscriberClient(transport=subscriber)
-
-    @classmethod
-    def from_settings(cls, settings: Settings) -> Self:
-        if settings.emulator_host:
-            return cls(settings.project or LOCAL_PROJECT, settings.emulator_host)
-        if not settings.project:
-            raise ConfigError("set GOOGLE_CLOUD_PROJECT, or PUBSUB_EMULATOR_HOST for an emulator")
-        return cls(settings.project)
 
     def publish(
         self, topic: str, *messages: Message, timeout_s: float = _RPC_TIMEOUT_S

@@ -24,10 +24,10 @@ from paceline.cli.words import (
 )
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import Job, JobFilter
 from paceline.operations import jobs as operations
 from paceline.operations.jobs import Cause, JobDetail
 from paceline.operations.lanes import get_status
-from paceline.store.jobs.views import Job, JobFilter
 
 
 def _filter_options(command: Callable[..., None]) -> Callable[..., None]:

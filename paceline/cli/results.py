@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from paceline.base.errors import NotFound
 from paceline.cli.backend import open_backend
 from paceline.cli.words import echo
+from paceline.jobs.records import Job
+from paceline.jobs.runs import Run, RunState
 from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.sending.results import check_destination, write_results
 from paceline.sending.spool import Spool
-from paceline.store.jobs.views import Job
-from paceline.store.runs.ownership import Run, RunState
 
 
 @click.command()

@@ -9,10 +9,10 @@ from paceline.cli.backend import open_backend
 from paceline.cli.send.command import delivery_options
 from paceline.cli.send.sender import Sender
 from paceline.cli.words import echo, echo_json, echo_table, json_option, local_time, plural
+from paceline.jobs.runs import Run, RunState
 from paceline.operations import runs as operations
 from paceline.operations.operation import Backend
 from paceline.sending.command import recall
-from paceline.store.runs.ownership import Run, RunState
 
 
 @click.group(invoke_without_command=True)

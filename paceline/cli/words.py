@@ -12,8 +12,8 @@ import msgspec
 
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import Counts
 from paceline.operations.notices import plural as plural  # Commands import it from here.
-from paceline.store.lanes.status import Counts
 
 _UNUSUAL: Final = re.compile(r"[^\n -~]")
 

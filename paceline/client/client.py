@@ -17,6 +17,7 @@ from paceline.config.settings import Settings
 from paceline.engine.registry import TargetRegistry
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import Job, JobFilter
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, lanes
 from paceline.operations.bulk import submit_all
@@ -26,7 +27,6 @@ from paceline.operations.jobs import Cause, JobDetail, When, instant
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, Operation
 from paceline.operations.submitter import Submitter
-from paceline.store.jobs.views import Job, JobFilter
 from paceline.store.lanes.status import Status
 
 P = ParamSpec("P")

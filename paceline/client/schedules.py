@@ -10,8 +10,8 @@ from paceline.jobs import payloads
 from paceline.operations import schedules
 from paceline.operations.operation import Backend
 from paceline.schedules.config import timing_table
+from paceline.schedules.records import ScheduleRun, ScheduleView
 from paceline.schedules.when import Every
-from paceline.store.schedules.views import ScheduleRun, ScheduleView
 
 Timing = str | Every | Mapping[str, Any]
 ScheduleViews = list[ScheduleView]

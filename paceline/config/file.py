@@ -9,13 +9,13 @@ from typing import Any, Final
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from paceline.base.errors import ConfigError, InputError
+from paceline.base.errors import ConfigError, UnknownTarget
 from paceline.base.tables import Duration, Seconds, Table, Tables, Text, Texts, read_table
 from paceline.calls.command.presets import Presets
 from paceline.calls.http.action import HttpAction
 from paceline.calls.python.definition import Task
-from paceline.config.alerts import AlertSettings
 from paceline.config.targets import Target, read_target, task_target
+from paceline.jobs.alerts import AlertSettings
 from paceline.jobs.lifecycle import Retries
 from paceline.pacing import Policy, parse_limits
 from paceline.pacing.policy import QuotaPolicy
@@ -23,10 +23,6 @@ from paceline.pacing.shared_hold import SharedKind
 from paceline.schedules.config import Schedule, read_schedules, refuse_cycles, task_schedule
 
 FILE_NAME: Final = "paceline.toml"
-
-
-class UnknownTarget(InputError):
-    pass
 
 
 class Document(Struct, frozen=True):

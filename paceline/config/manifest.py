@@ -1,66 +1,17 @@
-"""What a worker tells the service about its code: names and settings, never code or commands."""
+"""Checks a worker's manifest against the service's file and the other groups' tasks."""
 
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Final
+from typing import Any
 
-import msgspec
-from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from paceline.base.errors import ConfigError, InputError
+from paceline.base.errors import ConfigError
 from paceline.config.file import Config, check_callbacks
 from paceline.config.targets import Target, read_workers_target
-from paceline.jobs import payloads
-from paceline.schedules.config import Schedule, read_schedule, refuse_cycles
-
-MAX_TASKS: Final = 1000
-MAX_MANIFEST_BYTES: Final = 1_000_000
-
-Table = dict[str, Any]
-Tables = Annotated[dict[str, Table], Meta(max_length=MAX_TASKS)]
-
-
-class Manifest(Struct, frozen=True, kw_only=True):
-    source: str = ""
-    """The modules that it came from. Manifests of one source are versions of one another."""
-    tasks: Tables
-    """Each one's pacing and retry settings, as in `paceline.toml`."""
-    schedules: Tables = {}
-
-    def as_json(self) -> str:
-        text = msgspec.json.encode(self, order="sorted")
-        if len(text) > MAX_MANIFEST_BYTES:
-            raise InputError(
-                f"the tasks and schedules take {len(text):,} bytes; "
-                f"the most is {MAX_MANIFEST_BYTES:,}"
-            )
-        return text.decode()
-
-    def read_schedules(self) -> dict[str, Schedule]:
-        return {name: read_schedule(name, table, "UTC") for name, table in self.schedules.items()}
-
-    @property
-    def version(self) -> str:
-        return payloads.short_hash(self.as_json().encode())[:12]
-
-
-def combine(oldest_first: Iterable[Manifest]) -> Manifest:
-    """What a group's live workers add up to, while old and new code run side by side.
-
-    Every task can still be run, with its newest settings. The newest version of each source alone
-    gives the schedules, so one that was removed stops as the roll begins.
-    """
-    manifests = list(oldest_first)
-    newest = {manifest.source: manifest for manifest in manifests}
-    return Manifest(
-        tasks={name: table for one in manifests for name, table in one.tasks.items()},
-        schedules={
-            name: table
-            for one in manifests
-            if newest[one.source] is one
-            for name, table in one.schedules.items()
-        },
-    )
+from paceline.schedules.config import refuse_cycles
+from paceline.schedules.manifest import (
+    Manifest,
+)
 
 
 def registered_target(group: str, name: str, settings: Mapping[str, Any]) -> Target:

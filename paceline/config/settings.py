@@ -86,6 +86,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     def state_path(self, name: str) -> Path:
         return state_path(self.folder, name)
 
+    def broker_address(self) -> tuple[str, str | None]:
+        """The Pub/Sub project, and the emulator's host if there is one."""
+        if self.emulator_host:
+            return self.project or LOCAL_PROJECT, self.emulator_host
+        if not self.project:
+            raise ConfigError("set GOOGLE_CLOUD_PROJECT, or PUBSUB_EMULATOR_HOST for an emulator")
+        return self.project, None
+
     def store_url(self) -> str:
         return expand(self.database_url or "") or f"sqlite:///{self.state_path('store.db')}"
 

@@ -46,11 +46,13 @@ class AlertMonitor:
 
 
 def _has_news(tx: Transaction, config: Config, settled: bool) -> bool:
-    return (settled and registry.has_silent(tx)) or raising.survey(tx, config, settled).has_news
+    if settled and registry.has_silent(tx):
+        return True
+    return raising.survey(tx, config.targets, config.alerts, settled).has_news
 
 
 def _act(tx: Transaction, config: Config, settled: bool) -> raising.Survey:
     registry.lock(tx)
     if settled:
         registry.mark_silent(tx)
-    return raising.act(tx, config, settled)
+    return raising.act(tx, config.targets, config.alerts, settled)

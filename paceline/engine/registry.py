@@ -5,23 +5,19 @@ import time
 from collections.abc import Iterable
 from typing import Final, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
-from sqlalchemy import select
 
 from paceline.base.errors import ConfigError
 from paceline.base.logs import EventLog
 from paceline.config.file import Config
-from paceline.config.manifest import registered_target
+from paceline.config.manifest import check_schedules, check_tasks, registered_target
 from paceline.config.targets import Target
+from paceline.schedules.manifest import Manifest
 from paceline.store.database import Database, Transaction
-from paceline.store.schema.workers import group_tasks, registry
+from paceline.store.schedules.views import removed_targets
+from paceline.store.workers import registry
 
 FRESH_S: Final = 1.0
-_VERSION: Final = select(registry.c.version)
-_TASKS: Final = (
-    select(group_tasks).where(group_tasks.c.group_name.is_not(None)).order_by(group_tasks.c.name)
-)
 
 log = EventLog(__name__)
 
@@ -33,6 +29,8 @@ class _Snapshot(NamedTuple):
 
 
 class TargetRegistry:
+    """Any thread may use it: each read replaces one immutable snapshot."""
+
     def __init__(self, deployed: Config, db: Database) -> None:
         self.deployed = deployed
         self._db = db
@@ -61,17 +59,46 @@ class TargetRegistry:
         return snapshot.config
 
     def _read(self, tx: Transaction, now: float) -> _Snapshot:
-        version = tx.execute(_VERSION).scalar() or 0
+        version = registry.version(tx)
         if version == self._snapshot.version:
             return self._snapshot._replace(read_at=now)
-        return _Snapshot(_with_registered(self.deployed, registered_tasks(tx)), version, now)
+        return _Snapshot(_with_registered(self.deployed, _registered_tasks(tx)), version, now)
 
 
-def registered_tasks(tx: Transaction) -> list[Target]:
+def register(
+    tx: Transaction, group: str, worker: str, slots: int, manifest: Manifest, deployed: Config
+) -> None:
+    """Adds a worker to its group. Raises ConfigError if a name is someone else's."""
+    registry.lock(tx)
+    others = [task for task in _registered_tasks(tx) if task.group != group]
+    check_tasks(group, manifest, deployed, others)
+    # Registering a name gives a group the jobs of that name, so they must not be another's.
+    new_names = [name for name in manifest.tasks if name not in deployed.targets]
+    if taken := registry.unregistered_with_jobs(tx, new_names):
+        raise ConfigError(
+            f"the store has jobs of an earlier target named {taken}; to give them to this group, "
+            f"set `group` under [targets.{taken}] in the service's file"
+        )
+    # On one machine, a worker reads the same file as the service.
+    own = {name: one for name, one in manifest.schedules.items() if name not in deployed.schedules}
+    manifest = replace(manifest, schedules=own)
+    check_schedules(group, manifest, deployed)
+    # A removed schedule's name gives control of its last run, and of its dependents.
+    foreign = {t.name for t in (*others, *deployed.targets.values()) if t.group != group}
+    for name, target in removed_targets(tx, list(own)).items():
+        if target in foreign and target not in manifest.tasks:
+            raise ConfigError(
+                f"schedules.{name}: a removed schedule of that name ran a target outside this "
+                "group; choose another name, or define it in the service's file"
+            )
+    registry.join(tx, group, worker, slots, manifest)
+
+
+def _registered_tasks(tx: Transaction) -> list[Target]:
     found = []
-    for name, group, settings in tx.execute(_TASKS):
+    for group, name, settings in registry.tasks(tx):
         try:
-            found.append(registered_target(group, name, msgspec.json.decode(settings)))
+            found.append(registered_target(group, name, settings))
         except ConfigError as error:  # A newer service accepted it. Its jobs wait for that one.
             log.warning("task.unreadable", task=name, error=str(error))
     return found

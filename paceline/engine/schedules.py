@@ -80,6 +80,6 @@ class Ticker:
 
     def _current_firer(self) -> Firer:
         config = self._config()
-        if self._firer is None or self._firer.config is not config:
+        if self._firer is None or self._firer.rules is not config:
             self._firer = Firer(config, self._early)
         return self._firer

@@ -5,9 +5,13 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, Final
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from paceline.base.durations import format_duration
+from paceline.base.tables import Duration, Seconds, Text
+from paceline.jobs import payloads
+from paceline.jobs.rules import TargetRules
+from paceline.jobs.submission import NewJob, Submission, prepare_or_refuse
 
 MOST_OF_A_KIND: Final = 20
 """Open at once, so that an outage over a thousand lanes does not send a thousand messages."""
@@ -21,6 +25,13 @@ class Kind(StrEnum):
     DEAD_LETTERS = "dead_letters"
 
 
+_RAISED: Final = {
+    Kind.WORKER_LOST: "The worker {worker} of the group {group} is lost: its heartbeats stopped.",
+    Kind.GROUP_EMPTY: "The group {group} has work waiting, and no worker for {tasks}.",
+    Kind.SCHEDULE_FAILING: "The schedule {subject} is failing: {cause}.",
+    Kind.LANE_HELD: "The lane {subject} is held, and its jobs wait: {cause}.",
+    Kind.DEAD_LETTERS: "Dead letters are growing for {subject}: {dead:,} so far.",
+}
 _RECOVERED: Final = {
     Kind.WORKER_LOST: "the worker {} is back, replaced or no longer expected",
     Kind.GROUP_EMPTY: "no work of the group {} waits for a worker any more",
@@ -28,6 +39,15 @@ _RECOVERED: Final = {
     Kind.LANE_HELD: "the lane {} holds back no jobs any more",
     Kind.DEAD_LETTERS: "the dead letters of {} have stopped growing",
 }
+
+
+class AlertSettings(Struct, frozen=True):
+    """The `[alerts]` table of `paceline.toml`."""
+
+    target: Text | None = None
+    """Gets each notice as a job. Without one, alerts are only shown."""
+    dead_letters_quiet: Duration = Seconds(600)
+    """Dead letters have stopped growing once there has been no new one for this long."""
 
 
 class Alert(Struct, frozen=True):
@@ -41,6 +61,12 @@ class Alert(Struct, frozen=True):
     @property
     def key(self) -> tuple[Kind, str]:
         return self.kind, self.subject
+
+
+def new_alert(kind: Kind, subject: str, now: float, **facts: Any) -> Alert:
+    """`facts` fill in its sentence. A `group` or `target` among them decides who may see it."""
+    text = _RAISED[kind].format(subject=subject, **facts)
+    return Alert(kind, subject, text, now, facts.get("group"), facts.get("target"))
 
 
 def changes(raised: Iterable[Alert], present: Iterable[Alert]) -> tuple[list[Alert], list[Alert]]:
@@ -68,3 +94,17 @@ def notice(alert: Alert, recovered_at: float | None = None) -> dict[str, Any]:
         "state": "raised" if recovered_at is None else "recovered",
         "since": alert.since,
     }
+
+
+def notice_job(target: TargetRules, alert: Alert, recovered_at: float | None) -> NewJob:
+    """The job that tells `target` of an alert, or of its end."""
+    payload = notice(alert, recovered_at)
+    about = payloads.digest([alert.kind, alert.subject, alert.since])
+    job = Submission(
+        target.name,
+        Raw(payloads.encode(payload)),
+        f"alert-{about}-{payload['state']}",
+        order_key=about,  # A recovery must not overtake its alert.
+        origin="generated",
+    )
+    return prepare_or_refuse(job, target)

@@ -1,15 +1,60 @@
-"""What the store needs to know of the configuration, which it cannot see itself."""
+"""What the store and the broker need to know of the configuration, which they cannot see."""
 
 from collections.abc import Mapping
-from typing import Protocol
+from typing import Any, Protocol
 
 from paceline.jobs.lifecycle import Retries
 from paceline.pacing.policy import QuotaPolicy
 from paceline.pacing.shared_hold import SharedKind
 
 
+class PayloadReader(Protocol):
+    """What a target's action makes of a payload. `paceline.calls.action` describes each member."""
+
+    @property
+    def fields(self) -> dict[str, bool]: ...
+    @property
+    def sends_payload(self) -> bool: ...
+    def check(self, payload: Any, key: str) -> bytes | None: ...
+
+
+class TargetRules(Protocol):
+    """The settings of a target that shape its jobs, under their names in paceline.toml."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def action(self) -> PayloadReader: ...
+    @property
+    def quota(self) -> str: ...
+    @property
+    def group(self) -> str | None: ...
+    @property
+    def key(self) -> str | None: ...
+    @property
+    def order_by(self) -> str | None: ...
+    @property
+    def cost(self) -> str | None: ...
+    @property
+    def on_success(self) -> str | None: ...
+    @property
+    def on_failure(self) -> str | None: ...
+    @property
+    def deadline(self) -> float | None: ...
+
+
+Targets = Mapping[str, TargetRules]
+
+
 class JobRules(Protocol):
     """Answers for any target, since a process may record calls of targets that it does not know."""
+
+    @property
+    def targets(self) -> Targets:
+        """Those that this process knows, by name."""
+
+    def target(self, name: str | None) -> TargetRules:
+        """The default target if there is no name. Raises UnknownTarget."""
 
     def retries(self, target: str) -> Retries:
         """The defaults, for an unknown target."""

@@ -2,16 +2,14 @@
 
 import math
 import re
-from typing import TYPE_CHECKING, Any, Final, Literal, NamedTuple
+from typing import Any, Final, Literal, NamedTuple
 
 from msgspec import Raw, Struct, json
 
 from paceline.base.errors import InputError
 from paceline.jobs import payloads
+from paceline.jobs.rules import TargetRules
 from paceline.pacing import Cost
-
-if TYPE_CHECKING:
-    from paceline.config.targets import Target
 
 MAX_NAME_LENGTH: Final = 500
 MAX_PRIORITY: Final = 1_000_000
@@ -86,7 +84,7 @@ def split_lane(lane: str) -> tuple[str, str]:
     return quota, key
 
 
-def prepare(job: Submission, target: "Target", payload: Any = payloads.MISSING) -> NewJob:
+def prepare(job: Submission, target: TargetRules, payload: Any = payloads.MISSING) -> NewJob:
     """Raises InputError for a job that could never be sent. Pass `payload` if already decoded."""
     if payload is payloads.MISSING:
         payload = payloads.decode(job.payload)
@@ -121,6 +119,16 @@ def prepare(job: Submission, target: "Target", payload: Any = payloads.MISSING) 
     )
 
 
+def prepare_or_refuse(
+    job: Submission, target: TargetRules, payload: Any = payloads.MISSING
+) -> NewJob:
+    """For a job with no submitter to raise an error to: one that does not fit is a dead letter."""
+    try:
+        return prepare(job, target, payload)
+    except InputError as error:
+        return refused(job, MISFIT, str(error))
+
+
 def refused(job: Submission, cause: str, detail: str) -> NewJob:
     """A dead letter for a submission that failed `prepare`, with nothing unstorable left in it."""
     kept = Submission(printable(job.target), job.payload, printable(job.id), origin=job.origin)
@@ -142,7 +150,7 @@ def printable(text: str) -> str:
     ]
 
 
-def _cost(job: Submission, target: "Target", payload: Any, body: bytes | None) -> Cost:
+def _cost(job: Submission, target: TargetRules, payload: Any, body: bytes | None) -> Cost:
     """`body` is what a template sends in place of the payload."""
     weighed = job.cost != 1 or target.cost is not None
     units = _number_in(payload, target.cost) if target.cost and job.cost == 1 else job.cost

@@ -1,12 +1,13 @@
 """Submits any number of payloads, in requests of a size that a service accepts."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Final
 
 from msgspec import Raw
 from msgspec.structs import replace
 
+from paceline.base.chunking import spans
 from paceline.base.errors import InputError, Unavailable
 from paceline.jobs import payloads
 from paceline.jobs.submission import Submission
@@ -25,14 +26,14 @@ def submit_all(backend: Backend, like: Submission, values: Iterable[Any]) -> lis
     # Ids in order fall on the same few pages of the store's index.
     prefix = secrets.token_hex(12)
     ids = [f"{prefix}{number:08x}" for number in range(len(texts))]
-    spans = list(_spans(texts))
+    parts = list(spans([len(text) for text in texts], BATCH, _BATCH_BYTES))
 
     def batch(span: range) -> list[Submission]:
         return [replace(like, id=ids[n], payload=Raw(texts[n])) for n in span]
 
-    for span in spans[1:]:  # The first is checked as it is recorded.
+    for span in parts[1:]:  # The first is checked as it is recorded.
         jobs.submit(backend, batch(span), check_only=True)
-    for span in spans:
+    for span in parts:
         try:
             jobs.submit(backend, batch(span))
         except Unavailable as error:
@@ -41,14 +42,3 @@ def submit_all(backend: Backend, like: Submission, values: Iterable[Any]) -> lis
                 f"and the next {len(span):,} may have been"
             ) from None
     return ids
-
-
-def _spans(texts: Sequence[bytes]) -> Iterator[range]:
-    start = size = 0
-    for number, text in enumerate(texts):
-        if number > start and (number - start == BATCH or size + len(text) > _BATCH_BYTES):
-            yield range(start, number)
-            start, size = number, 0
-        size += len(text)
-    if texts:
-        yield range(start, len(texts))

@@ -10,8 +10,10 @@ from typing import Annotated, Final
 from msgspec import Meta, Raw, Struct
 
 from paceline.base.access import Role
+from paceline.base.chunking import chunks
 from paceline.base.durations import parse_duration
 from paceline.base.errors import InputError, NotFound
+from paceline.jobs.records import CallRecord, Counts, Job, JobFilter
 from paceline.jobs.submission import NewJob, Submission, check_name, prepare
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
@@ -19,9 +21,7 @@ from paceline.store.database import Transaction
 from paceline.store.jobs import control, views
 from paceline.store.jobs.insert import BATCH, Match, record
 from paceline.store.jobs.paging import END
-from paceline.store.jobs.views import CallRecord, Job, JobFilter
 from paceline.store.lanes import status
-from paceline.store.lanes.status import Counts
 
 MAX_JOBS_PER_REQUEST: Final = 10_000
 _SECONDS: Final = re.compile(r"[0-9]+(\.[0-9]+)?")
@@ -186,8 +186,7 @@ def _require_a_choice(wanted: JobFilter, everything: bool, verb: str) -> None:
 
 
 def _record_or_refuse(tx: Transaction, prepared: Sequence[NewJob]) -> None:
-    for start in range(0, len(prepared), BATCH):
-        batch = prepared[start : start + BATCH]
+    for batch in chunks(prepared, BATCH):
         _refuse_conflicts(batch, record(tx, batch))
 
 

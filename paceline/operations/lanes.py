@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from paceline.base.access import Role
 from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
+from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.submission import check_name, split_lane
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.pacing import parse_limits
-from paceline.store.jobs.views import JobFilter
 from paceline.store.lanes import control, status
-from paceline.store.lanes.status import Counts, Status
+from paceline.store.lanes.status import Status
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules
 

@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING, Any, Final
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy.exc import DataError
 
 from paceline.base.access import OWNER, Access, Role
 from paceline.base.errors import Forbidden, InputError, Unavailable
 from paceline.config.targets import Target
 from paceline.engine.registry import TargetRegistry
+from paceline.jobs.records import JobFilter
 from paceline.store.database import Database
-from paceline.store.jobs.group_insert import SharedIntake
-from paceline.store.jobs.views import JobFilter
+from paceline.store.jobs.insert import UNSTORABLE_ERRORS, SharedIntake
 
 if TYPE_CHECKING:
     from paceline.operations.operation import Operation
@@ -36,7 +35,7 @@ class LocalBackend(Struct, frozen=True):
         self.require_role(operation.role)
         try:
             return operation.function(self, *args, **kwargs)
-        except (DataError, OverflowError, UnicodeEncodeError) as error:
+        except UNSTORABLE_ERRORS as error:
             raise InputError(UNSTORABLE) from error
 
     def close(self) -> None:

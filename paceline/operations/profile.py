@@ -13,6 +13,7 @@ from paceline.calls.secrets import MASK
 from paceline.calls.templates import Field, Shape
 from paceline.config.targets import Target
 from paceline.jobs import payloads
+from paceline.jobs.callbacks import fields_used
 from paceline.jobs.submission import NewJob
 
 _SHAPE: Final = ("url", "method", "query", "body", "form", "command")
@@ -45,7 +46,7 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
     method = http.method.upper() if http else None
     shape = msgspec.to_builtins([getattr(action, name, None) for name in _SHAPE])
     settings = filter(None, (target.key, target.order_by, target.cost))
-    used = _used_fields(target, targets)
+    used = fields_used(target, targets, with_cost=False)  # A new cost makes no new request.
     address = Shape([http.url, http.query] if http and method in _ADDRESSING else []).parts()
     return Profile(
         name=target.name,
@@ -59,22 +60,6 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
         patches=method == "PATCH",
         is_lookup=method in ("GET", "HEAD") and not (target.on_success or target.on_failure),
     )
-
-
-def _used_fields(target: Target, targets: Mapping[str, Target]) -> set[str] | None:
-    if target.action.sends_payload:
-        return None
-    used = {*target.action.fields, *filter(None, (target.key, target.order_by))}
-    for callback in filter(None, (target.on_success, target.on_failure)):
-        if (told := _used_fields(targets[callback], targets)) is None:
-            return None
-        for name in told:  # A callback's payload has the job's under `input`.
-            first, _, rest = name.partition(".")
-            if payloads.loose_name(first) == "input":
-                if not rest:
-                    return None
-                used.add(rest)
-    return used
 
 
 def preview(target: Target, job: NewJob) -> str:

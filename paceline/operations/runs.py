@@ -6,9 +6,12 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from paceline.base.access import Role
+from paceline.base.chunking import chunks
 from paceline.base.errors import InputError
 from paceline.calls.http.action import HttpAction
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import Counts, Job
+from paceline.jobs.runs import Count, Run, RunPlan, RunState
 from paceline.jobs.submission import Submission, prepare
 from paceline.operations.jobs import prepare_all
 from paceline.operations.local_backend import LocalBackend
@@ -17,12 +20,10 @@ from paceline.operations.profile import Profile, preview, profile_of
 from paceline.pacing import Cost
 from paceline.store.jobs.emptying import shrink_file
 from paceline.store.jobs.insert import BATCH
-from paceline.store.jobs.views import Job
-from paceline.store.lanes.status import Counts
 from paceline.store.runs import failures, ownership, pruning, rows, standstill, views
 from paceline.store.runs.failures import Standing
 from paceline.store.runs.matching import Comparison, Marks, Row, match_rows
-from paceline.store.runs.ownership import Count, Run, RunPlan, Start
+from paceline.store.runs.ownership import Start
 from paceline.store.runs.standstill import Standstill
 from paceline.store.runs.views import Failure, Summary
 
@@ -199,8 +200,7 @@ def retry_failed(
     found = site.db.write(ownership.change, get_run(site, run).id, cancelled=False)
     despite = {*[Standing.HELD] * uncertain, *[Standing.OVERTAKEN] * out_of_order}
     seqs = site.db.read(failures.to_retry, found, despite)
-    batches = (seqs[start : start + BATCH] for start in range(0, len(seqs), BATCH))
-    retried = sum(site.db.write(failures.retry, found, batch) for batch in batches)
+    retried = sum(site.db.write(failures.retry, found, batch) for batch in chunks(seqs, BATCH))
     site.wake()
     return retried
 
@@ -217,7 +217,7 @@ def confirm_held(site: LocalBackend, target: str) -> int:
 @operation("POST", "/runs/cancel", Role.ADMIN)
 def cancel_run(site: LocalBackend, run: str, callbacks: bool = True) -> int:
     """Cancel a run's unfinished jobs, and record no more of its rows. Returns how many jobs."""
-    if (found := get_run(site, run)).state is not ownership.RunState.FINISHED:
+    if (found := get_run(site, run)).state is not RunState.FINISHED:
         site.db.write(ownership.change, run, cancelled=True)
     return sum(iter(lambda: site.db.write(rows.cancel_some, found, callbacks), 0))
 
@@ -229,7 +229,7 @@ def delete_run(site: LocalBackend, run: str) -> int:
     Its dead letters are dismissed. The ids of its rows are kept, so none is delivered twice.
     """
     found = get_run(site, run)
-    if site.db.read(views.has_work, found) or found.state is ownership.RunState.RUNNING:
+    if site.db.read(views.has_work, found) or found.state is RunState.RUNNING:
         raise InputError(f"run {run} has unfinished jobs; first run: paceline runs cancel {run}")
     while site.db.write(pruning.dismiss_dead, found):
         pass

@@ -14,13 +14,13 @@ from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.schedules.config import TIMING_KEYS, Schedule, read_schedule
+from paceline.schedules.records import ScheduleRun, ScheduleView
 from paceline.schedules.when import next_runs, to_rule
 from paceline.store.database import Transaction
 from paceline.store.schedules import definitions, views
 from paceline.store.schedules.definitions import API
 from paceline.store.schedules.desk import lock
 from paceline.store.schedules.firing import Firer
-from paceline.store.schedules.views import ScheduleRun, ScheduleView
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 _FILE_ONLY_KEYS: Final = ("roles", "output", "errors")

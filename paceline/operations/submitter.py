@@ -11,7 +11,7 @@ from paceline.operations.connect import BrokerFinder
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.operations.waker import Waker
-from paceline.store.jobs.group_insert import SharedIntake
+from paceline.store.jobs.insert import SharedIntake
 
 
 class Submitter:

@@ -12,7 +12,7 @@ from paceline.base.access import Role
 from paceline.base.errors import ConfigError, Forbidden, InputError
 from paceline.base.names import NAME, not_a_name
 from paceline.config.file import Config
-from paceline.config.manifest import MAX_TASKS, Manifest
+from paceline.engine.registry import register
 from paceline.jobs.alerts import Alert
 from paceline.jobs.claims import MAX_LANES, ClaimRequest, ClaimResponse, Lease, Report
 from paceline.jobs.membership import MAX_SLOTS, Group
@@ -21,6 +21,7 @@ from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.operations.schedules import redacted
 from paceline.operations.worker_reports import vetted
+from paceline.schedules.manifest import MAX_TASKS, Manifest
 from paceline.store.alerts import raising
 from paceline.store.database import Transaction
 from paceline.store.jobs import leases
@@ -79,9 +80,7 @@ def register_worker(
     _admit(backend, group, worker)
     manifest.as_json()  # Refuses one that is too large, before any lock is taken.
     try:
-        backend.db.write(
-            registry.register, group, worker, slots, manifest, backend.catalog.deployed
-        )
+        backend.db.write(register, group, worker, slots, manifest, backend.catalog.deployed)
     except ConfigError as error:
         raise InputError(str(error)) from None
     backend.catalog.refresh()

@@ -9,6 +9,7 @@ from random import Random
 
 from msgspec.structs import replace
 
+from paceline.base.chunking import chunks
 from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
 from paceline.broker import messages
@@ -70,8 +71,8 @@ class Ingest:
                 reports.setdefault(lane, []).extend(some)
         if any(reports.values()) and (news := self._db.read(unrecorded, reports)):
             self._db.write(record_reports, news, config, self._rng)
-        for start in range(0, len(jobs), BATCH):
-            self._record(jobs[start : start + BATCH])
+        for batch in chunks(jobs, BATCH):
+            self._record(batch)
         if waiting:
             log.warning("messages.parked", count=len(waiting), reason=waiting[0].reason)
             self._db.write(parked.park, waiting)

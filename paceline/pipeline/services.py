@@ -24,7 +24,7 @@ class Services:
         # Servers import the application before they fork, and gRPC does not survive a fork.
         with self._opening:
             if self._broker is None:
-                self._broker = Broker.from_settings(self.settings)
+                self._broker = Broker(*self.settings.broker_address())
             return self._broker
 
     @property

@@ -9,18 +9,20 @@ from paceline.base import locks
 from paceline.base.errors import Unavailable
 from paceline.config.settings import Settings
 from paceline.engine.in_process import InProcessEngine
+from paceline.jobs.records import Counts
 from paceline.local import dead_runners
 from paceline.operations import running, schedules
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.schedules.firings import ACTIVE
+from paceline.schedules.records import ScheduleRun, ScheduleView
 from paceline.store.health import dispatcher_is_alive
 from paceline.store.jobs.callbacks import create_callbacks
-from paceline.store.lanes.status import Counts, counts_by_target
+from paceline.store.lanes.status import counts_by_target
 from paceline.store.schedules.definitions import PROGRAM
 from paceline.store.schedules.firing import Firer
 from paceline.store.schedules.presence import running_programs
-from paceline.store.schedules.views import ScheduleRun, ScheduleView, find_schedule
+from paceline.store.schedules.views import find_schedule
 from paceline.store.scope import Scope
 
 _POLL_S: Final = 0.1

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Any, Final, Literal, Protocol
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
@@ -11,8 +11,8 @@ from paceline.base.durations import format_duration
 from paceline.base.errors import ConfigError, InputError
 from paceline.base.names import NAME, not_a_name
 from paceline.base.tables import Duration, Flag, Invalid, Seconds, Text, Texts, read_table
-from paceline.config.targets import Target
 from paceline.jobs import payloads
+from paceline.jobs.rules import TargetRules, Targets
 from paceline.jobs.submission import NewJob, Submission, prepare
 from paceline.schedules.cron import looks_like_cron
 from paceline.schedules.rules import ON_DEMAND, Calendar, Own, OwnTiming, Rule, Untimed, check_zone
@@ -114,7 +114,7 @@ class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
         plain = self if named else msgspec.structs.replace(self, own=type(self.own).__name__)
         return _encode(plain).decode()
 
-    def job(self, target: Target, id: str, due: str | None = None) -> NewJob:
+    def job(self, target: TargetRules, id: str, due: str | None = None) -> NewJob:
         """Builds a run's job. Raises InputError if the payload does not fit the target."""
         return prepare(self.submission(id, due), target, self.payload)
 
@@ -129,8 +129,17 @@ _encode: Final = msgspec.json.Encoder(enc_hook=float, order="deterministic").enc
 decode_schedule: Final = msgspec.json.Decoder(Schedule, dec_hook=lambda _, s: Seconds(s)).decode
 
 
+class ScheduleRules(Protocol):
+    """What firing schedules needs to know of the configuration."""
+
+    @property
+    def targets(self) -> Targets: ...
+    @property
+    def schedules(self) -> Mapping[str, Schedule]: ...
+
+
 def read_schedules(
-    tables: Mapping[str, Mapping[str, Any]], timezone: str, targets: Mapping[str, Target]
+    tables: Mapping[str, Mapping[str, Any]], timezone: str, targets: Targets
 ) -> dict[str, Schedule]:
     try:
         check_zone(timezone)
@@ -212,7 +221,7 @@ def refuse_cycles(schedules: Mapping[str, Schedule]) -> None:
 
 
 def _check_references(
-    schedule: Schedule, schedules: Mapping[str, Schedule], targets: Mapping[str, Target]
+    schedule: Schedule, schedules: Mapping[str, Schedule], targets: Targets
 ) -> None:
     where = f"schedules.{schedule.name}"
     if schedule.target not in targets:

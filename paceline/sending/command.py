@@ -11,9 +11,9 @@ import msgspec
 
 from paceline.base.errors import InputError
 from paceline.files.options import STANDARD_STREAM
+from paceline.jobs.runs import Run
 from paceline.sending.destination import split_header, target_name
 from paceline.sending.options import Options
-from paceline.store.runs.ownership import Run
 
 _WITHHELD: Final = "…"
 _THIS_TIME_ONLY: Final = frozenset(

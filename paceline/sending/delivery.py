@@ -3,14 +3,16 @@
 import time
 from typing import Final, NamedTuple, Protocol
 
+from paceline.base.chunking import chunks
 from paceline.base.errors import Unavailable
+from paceline.jobs.runs import Run
 from paceline.operations import runs
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.sending.spool import Spool
 from paceline.sending.trial import Trial
 from paceline.store.jobs.insert import BATCH
-from paceline.store.runs.ownership import ATTEND_EVERY_S, Run
+from paceline.store.runs.ownership import ATTEND_EVERY_S
 from paceline.store.runs.standstill import Standstill
 from paceline.store.runs.views import Failure
 
@@ -158,8 +160,8 @@ class Delivery:
             for lane, hold in found.holds.items()
             if hold.since < self._since or (self._keep_going and hold.kind == "refusals")
         ]
-        for start in range(0, len(lanes), BATCH):
-            runs.restart_lanes(self._backend, self.run.id, lanes[start : start + BATCH])
+        for some in chunks(lanes, BATCH):
+            runs.restart_lanes(self._backend, self.run.id, some)
         return None if lanes else found
 
     def _standstill(self, now: float) -> Standstill | None:

@@ -18,7 +18,7 @@ import msgspec
 from paceline.base.errors import InputError, Unavailable
 from paceline.files.options import STANDARD_STREAM
 from paceline.jobs import payloads
-from paceline.store.jobs.views import Job
+from paceline.jobs.records import Job
 
 _SUFFIXES: Final = (".jsonl", ".ndjson", ".json", ".csv", "")
 _OUTCOME: Final = ("id", "state", "status", "attempts")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Final
 
-from paceline.store.lanes.status import Counts
+from paceline.jobs.records import Counts
 from paceline.store.runs.views import Failure
 
 SIZE: Final = 20

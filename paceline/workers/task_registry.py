@@ -9,10 +9,10 @@ from paceline.base.modules import import_user_module
 from paceline.base.tables import read_table
 from paceline.calls.python.definition import find_tasks
 from paceline.config.file import FILE_NAME, Document, read_document, task_schedules, with_tasks
-from paceline.config.manifest import Manifest
 from paceline.config.settings import Settings
 from paceline.config.targets import Target
 from paceline.schedules.config import read_schedule
+from paceline.schedules.manifest import Manifest
 
 Source = str | ModuleType | Callable[..., Any]
 

@@ -12,9 +12,9 @@ import requests
 import paceline
 from paceline.broker import topology
 from paceline.broker.messages import Message
+from paceline.jobs.records import JobFilter
 from paceline.operations import running
 from paceline.operations.jobs import list_causes
-from paceline.store.jobs.views import JobFilter
 from tests.support.project import TOKEN
 from tests.support.waiting import wait_until
 

@@ -1,8 +1,8 @@
 import pytest
 
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import JobFilter
 from paceline.operations import jobs
-from paceline.store.jobs.views import JobFilter
 from paceline.store.schedules import definitions, desk
 from tests.support.clockwork import START
 

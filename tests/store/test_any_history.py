@@ -30,19 +30,19 @@ from msgspec.structs import replace
 
 from paceline.base.errors import InputError
 from paceline.base.timings import LEASE_S
-from paceline.config.manifest import Manifest
 from paceline.engine.alerts import AlertMonitor
 from paceline.jobs.claims import INTERRUPTED, Result
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import JobFilter
+from paceline.jobs.runs import RunPlan
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, lanes, runs, workers
 from paceline.operations.index import all_operations
 from paceline.replies import Outcome, Reply
+from paceline.schedules.manifest import Manifest
 from paceline.store.jobs import dispatch
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.pruning import prune
-from paceline.store.jobs.views import JobFilter
-from paceline.store.runs.ownership import RunPlan
 from paceline.store.schema import metadata, schema_version
 from paceline.store.scope import Scope
 

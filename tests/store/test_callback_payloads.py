@@ -3,8 +3,9 @@ import json
 import pytest
 
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import JobFilter
 from paceline.store.jobs.callbacks import create_callbacks
-from paceline.store.jobs.views import JobFilter, list_jobs
+from paceline.store.jobs.views import list_jobs
 
 HOOK = '[targets.hook]\nurl = "http://127.0.0.1/"\n'
 PAYLOAD = {"User": {"name": "Ann", "bio": "x" * 3_000_000}, "shop": "s1"}
@@ -63,3 +64,9 @@ def test_a_callback_that_does_not_fit_is_kept_whole_for_a_replay(store):
     job = callback(store, HOOK + 'body = { a = "{input.nmae}" }', {"name": "Ann"}, b"{}")
     assert (job.state, json.loads(bytes(job.input))["input"]) == (State.DEAD, {"name": "Ann"})
     assert "no field 'input.nmae'" in job.detail
+
+
+def test_a_callback_too_large_to_carry_says_so(store):
+    job = callback(store, HOOK)
+    assert job.state is State.DEAD
+    assert "over the 5 MB that a callback may carry" in job.cause

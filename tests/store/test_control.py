@@ -4,10 +4,10 @@ import pytest
 
 from paceline.base.errors import InputError, NotFound
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import JobFilter
 from paceline.operations import jobs, lanes
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.pruning import REDELIVERY_HORIZON_S, prune
-from paceline.store.jobs.views import JobFilter
 
 
 def test_replaying_a_refusal_uses_a_new_key_and_keeps_the_history(store):

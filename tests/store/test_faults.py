@@ -15,13 +15,13 @@ from paceline.base.timings import LEASE_S
 from paceline.broker import messages
 from paceline.broker.messages import Envelope, Message
 from paceline.jobs.lifecycle import MAX_BACKOFF_S, MAX_EXPIRIES
+from paceline.jobs.records import JobFilter
 from paceline.operations import jobs, lanes
 from paceline.store import bulk, database
 from paceline.store.jobs import complete, control
 from paceline.store.jobs.arrivals import PROBABLE_COPY
 from paceline.store.jobs.insert import record
 from paceline.store.jobs.pruning import REDELIVERY_HORIZON_S, prune
-from paceline.store.jobs.views import JobFilter
 from tests.support.store import Store, ingest
 
 PUBLISHED = "2027-01-15T08:00:00.123Z"

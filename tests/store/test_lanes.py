@@ -2,8 +2,8 @@
 
 import pytest
 
+from paceline.jobs.records import JobFilter
 from paceline.operations import jobs
-from paceline.store.jobs.views import JobFilter
 
 
 def most_in_any(times, seconds):

@@ -2,9 +2,9 @@ from itertools import product
 from random import Random
 
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import JobFilter
 from paceline.operations import jobs
 from paceline.store.jobs import paging
-from paceline.store.jobs.views import JobFilter
 
 
 def test_every_filter_pages_through_exactly_its_jobs(store, monkeypatch):

@@ -1,6 +1,6 @@
+from paceline.jobs.records import JobFilter
 from paceline.operations import jobs
 from paceline.store.jobs import control
-from paceline.store.jobs.views import JobFilter
 
 
 def test_a_long_list_of_ids_is_taken_in_parts_and_keeps_its_order(store, monkeypatch):

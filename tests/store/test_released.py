@@ -29,13 +29,13 @@ from paceline.config.file import parse_config
 from paceline.engine.registry import TargetRegistry
 from paceline.engine.schedules import Ticker
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import JobFilter
 from paceline.operations import jobs, lanes, runs, workers
 from paceline.operations.index import all_operations
 from paceline.operations.local_backend import LocalBackend
 from paceline.pipeline.ingest import Ingest
 from paceline.store import tokens
 from paceline.store.jobs.callbacks import create_callbacks
-from paceline.store.jobs.views import JobFilter
 from paceline.store.schema import schema_version
 from paceline.store.scope import Scope
 from tests.support.store import Store

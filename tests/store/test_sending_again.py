@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from paceline.broker.messages import Message
 from paceline.files.options import Records
 from paceline.jobs.lifecycle import UNCERTAIN, State
+from paceline.jobs.records import JobFilter
 from paceline.operations import jobs, runs
 from paceline.store.jobs.callbacks import create_callbacks
-from paceline.store.jobs.views import JobFilter
 from paceline.store.scope import Scope
 from tests.support.runs import deliver, history, rows, send
 from tests.support.store import ingest

@@ -7,12 +7,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from paceline.files.options import Records
+from paceline.jobs.runs import RunPlan
 from paceline.operations import runs
 from paceline.sending.delivery import Delivery
 from paceline.sending.history import History
 from paceline.sending.options import Options
 from paceline.sending.spool import Spool
-from paceline.store.runs.ownership import RunPlan
 from paceline.store.scope import Scope
 
 

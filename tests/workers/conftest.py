@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from paceline.base.access import Access, Role
 from paceline.config.file import parse_config
-from paceline.config.manifest import Manifest
 from paceline.engine.alerts import AlertMonitor
 from paceline.engine.registry import TargetRegistry
 from paceline.jobs.claims import Report, Result
+from paceline.jobs.records import JobFilter
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, schedules, workers
 from paceline.operations.local_backend import LocalBackend
 from paceline.replies import Outcome, Reply
+from paceline.schedules.manifest import Manifest
 from paceline.store.database import Database
-from paceline.store.jobs.views import JobFilter
 
 FILE = """
 alerts.target = "pager"

@@ -10,12 +10,12 @@ from cron_service.app import create_app
 from paceline.base.access import Access, Role
 from paceline.base.errors import Forbidden
 from paceline.config.settings import Settings
+from paceline.jobs.runs import RunPlan
 from paceline.jobs.submission import Submission
 from paceline.operations import runs, schedules, tokens, workers
 from paceline.operations.index import all_operations
 from paceline.pipeline.services import Services
 from paceline.replies import Outcome
-from paceline.store.runs.ownership import RunPlan
 from paceline.store.schema import metadata
 
 THEIRS = ("billing", "invoice", "their-", "confidential")

@@ -11,6 +11,8 @@ from paceline.cli.words import describe_counts, echo, local_time, one_line, plur
 from paceline.files.options import STANDARD_STREAM
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import UNCERTAIN, State
+from paceline.jobs.records import Counts, Job
+from paceline.jobs.runs import Run
 from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.sending.command import how_to_continue
@@ -19,9 +21,6 @@ from paceline.sending.history import Overlap, Split
 from paceline.sending.options import Options
 from paceline.sending.results import write_results
 from paceline.sending.spool import Spool
-from paceline.store.jobs.views import Job
-from paceline.store.lanes.status import Counts
-from paceline.store.runs.ownership import Run
 from paceline.store.runs.standstill import Standstill
 from paceline.store.runs.views import Failure, Named, Summary
 

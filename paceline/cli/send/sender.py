@@ -14,6 +14,7 @@ from paceline.cli.send.report import Report
 from paceline.config.settings import Settings
 from paceline.files.options import STANDARD_STREAM
 from paceline.files.read import open_records
+from paceline.jobs.runs import Run, RunPlan
 from paceline.operations import running, runs
 from paceline.operations.connect import connect
 from paceline.operations.local_backend import LocalBackend
@@ -25,7 +26,6 @@ from paceline.sending.options import Options
 from paceline.sending.own_engine import OwnEngine
 from paceline.sending.results import check_destination
 from paceline.sending.spool import Spool
-from paceline.store.runs.ownership import Run, RunPlan
 
 _LAST_RECORDING_S: Final = 2.0
 _RECENT_RUNS: Final = 1000

@@ -1,1 +1,1 @@
-"""Finding troubles, and raising each once."""
+"""The checks behind alerts, and raising each alert once."""

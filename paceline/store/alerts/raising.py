@@ -2,16 +2,11 @@
 
 from typing import NamedTuple
 
-from msgspec import Raw
 from sqlalchemy import delete, insert, select
 
-from paceline.base.errors import InputError
-from paceline.config.file import Config
-from paceline.config.targets import Target
-from paceline.jobs import payloads
-from paceline.jobs.alerts import Alert, Kind, changes, notice
-from paceline.jobs.submission import MISFIT, NewJob, Submission, prepare, refused
-from paceline.store.alerts import troubles
+from paceline.jobs.alerts import Alert, AlertSettings, Kind, changes, notice_job
+from paceline.jobs.rules import Targets
+from paceline.store.alerts import checks
 from paceline.store.database import Transaction
 from paceline.store.jobs.insert import record
 from paceline.store.schema.workers import alerts, dead_letter_marks
@@ -20,7 +15,7 @@ from paceline.store.schema.workers import alerts, dead_letter_marks
 class Survey(NamedTuple):
     new: list[Alert]
     over: list[Alert]
-    marks: troubles.Marks | None
+    marks: checks.Marks | None
     """None if they have not changed."""
 
     @property
@@ -36,25 +31,25 @@ def open_alerts(tx: Transaction) -> list[Alert]:
     ]
 
 
-def survey(tx: Transaction, config: Config, settled: bool) -> Survey:
+def survey(tx: Transaction, targets: Targets, settings: AlertSettings, settled: bool) -> Survey:
     """`settled` says that the service has been up for long enough for workers to find it."""
-    stored = troubles.stored_marks(tx)
-    marks = troubles.current_marks(tx, stored)
+    stored = checks.stored_marks(tx)
+    marks = checks.current_marks(tx, stored)
     present = [
-        *troubles.lost_workers(tx),
-        *troubles.empty_groups(tx, config),
-        *troubles.failing_schedules(tx),
-        *troubles.held_lanes(tx),
-        *troubles.growing_dead_letters(marks, config.alerts.dead_letters_quiet, tx.now),
+        *checks.lost_workers(tx),
+        *checks.empty_groups(tx, targets),
+        *checks.failing_schedules(tx),
+        *checks.held_lanes(tx),
+        *checks.growing_dead_letters(marks, settings.dead_letters_quiet, tx.now),
     ]
     new, over = changes(open_alerts(tx), present)
     new = [alert for alert in new if settled or alert.kind is not Kind.GROUP_EMPTY]
     return Survey(new, over, None if marks == stored else marks)
 
 
-def act(tx: Transaction, config: Config, settled: bool) -> Survey:
-    """Under the registry's lock."""
-    found = survey(tx, config, settled)
+def act(tx: Transaction, targets: Targets, settings: AlertSettings, settled: bool) -> Survey:
+    """Raises and ends what `survey` finds. The caller holds the registry's lock."""
+    found = survey(tx, targets, settings, settled)
     for alert in found.over:
         this_one = alerts.c.kind == alert.kind.value, alerts.c.subject == alert.subject
         tx.execute(delete(alerts).where(*this_one))
@@ -65,26 +60,10 @@ def act(tx: Transaction, config: Config, settled: bool) -> Survey:
         tx.execute(delete(dead_letter_marks))
         rows = [{"target": t, "dead": n, "grew_at": at} for t, (n, at) in found.marks.items()]
         tx.insert_missing(dead_letter_marks, rows)
-    if name := config.alerts.target:
+    if name := settings.target:
         news = [(alert, None) for alert in found.new] + [(alert, tx.now) for alert in found.over]
-        # Telling the alerts' own target of its troubles would only add to them.
-        batch = [_job(config.targets[name], a, at) for a, at in news if a.target != name]
+        # Telling the alerts' own target of its own failures would only add to them.
+        batch = [notice_job(targets[name], a, at) for a, at in news if a.target != name]
         if batch:
             record(tx, batch)
     return found
-
-
-def _job(target: Target, alert: Alert, recovered_at: float | None) -> NewJob:
-    payload = notice(alert, recovered_at)
-    about = payloads.digest([alert.kind, alert.subject, alert.since])
-    job = Submission(
-        target.name,
-        Raw(payloads.encode(payload)),
-        f"alert-{about}-{payload['state']}",
-        order_key=about,  # A recovery must not overtake its alert.
-        origin="generated",
-    )
-    try:
-        return prepare(job, target)
-    except InputError as error:
-        return refused(job, MISFIT, str(error))

@@ -5,8 +5,8 @@ from typing import Final
 
 from sqlalchemy import bindparam, func, select
 
-from paceline.config.file import Config
 from paceline.jobs.lifecycle import READY
+from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import NewJob
 from paceline.store.database import Transaction
 from paceline.store.jobs.insert import Match, record
@@ -27,11 +27,12 @@ _LOOK: Final = select(
 ).where(lanes.c.name == bindparam("lane"))
 
 
-def admit(tx: Transaction, batch: Sequence[NewJob], config: Config) -> bool:
+def admit(tx: Transaction, batch: Sequence[NewJob], rules: JobRules) -> bool:
     """Records the jobs if the first one's lane has a permit and no backlog. Else writes nothing."""
     first = batch[0]
+    policy = rules.policy(first.submission.target)
     if (row := tx.execute(_LOOK, {"lane": first.lane}).first()) is not None:
-        lane = Lane(row, config.policies[first.quota].per_key)
+        lane = Lane(row, policy.per_key if policy else None)
         forecast = lane.pace.forecast(lane.policy, [first.cost], int(row.in_flight or 0), tx.now)
         if row.backlog or lane.paused or not forecast.count:
             return False

@@ -6,12 +6,14 @@ from enum import Enum, auto
 from typing import Any, Final, NamedTuple
 
 from sqlalchemy import bindparam, select, text
+from sqlalchemy.exc import DataError
 
+from paceline.base.group_commit import GroupCommit
 from paceline.jobs import lifecycle, payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import NewJob, Submission
 from paceline.store.bulk import BulkInsert
-from paceline.store.database import Transaction
+from paceline.store.database import Database, Transaction
 from paceline.store.jobs import arrivals
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
@@ -19,6 +21,8 @@ from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
 BATCH: Final = 1000
 """Jobs per transaction: enough to be fast, few enough to keep other writers' waits short."""
+UNSTORABLE_ERRORS: Final = (DataError, OverflowError, UnicodeEncodeError)
+"""What the drivers raise for a value that the database cannot hold."""
 TOMBSTONE: Final = ""
 """The digest of the row left by cancelling an id that had not arrived. It is the row's target too,
 if the id is cancelled for every target."""
@@ -31,9 +35,9 @@ _KNOWN: Final = (
 _RUN_QUEUES: Final = SELECT_QUEUES.where(
     queues.c.lane.in_(bindparam("lanes", expanding=True)), queues.c.run == bindparam("run")
 )
-_LIVE_CHAINS: Final = select(jobs.c.order_group).where(
+_LIVE_GROUPS: Final = select(jobs.c.order_group).where(
     text(IN_ORDER_GROUP),
-    jobs.c.order_group.in_(bindparam("chains", expanding=True)),
+    jobs.c.order_group.in_(bindparam("groups", expanding=True)),
     ~jobs.c.order_blocked,
 )
 _LOCK_ALL_LANES: Final = text(f"LOCK TABLE {lanes.name} IN EXCLUSIVE MODE")
@@ -99,10 +103,10 @@ class Inserter:
             for job in batch
             if job.order_key
         }
-        self._live_chains: set[str] = set()
+        self._live_groups: set[str] = set()
         if self._order_groups:
-            wanted = {"chains": list(self._order_groups.values())}
-            self._live_chains.update(self._tx.execute(_LIVE_CHAINS, wanted).scalars())
+            wanted = {"groups": list(self._order_groups.values())}
+            self._live_groups.update(self._tx.execute(_LIVE_GROUPS, wanted).scalars())
         self._rows: list[tuple[Any, ...]] = []
 
     def known(self, job: NewJob) -> Known | None:
@@ -116,8 +120,8 @@ class Inserter:
         return self._order_groups[job.lane, job.order_key] if job.order_key else None
 
     def wait_behind(self, order_group: str) -> None:
-        """Says that the caller is putting a job of this chain back in line, ahead of any added."""
-        self._live_chains.add(order_group)
+        """Notes that the caller is putting a job of this group back in line, ahead of any added."""
+        self._live_groups.add(order_group)
 
     def match(self, job: NewJob) -> Match:
         if (known := self.known(job)) is None:
@@ -135,7 +139,7 @@ class Inserter:
         cancelled = job.digest == TOMBSTONE or (self._tombstones and self._meet_tombstones(given))
         state = State.DEAD if job.refusal else State.CANCELLED if cancelled else State.WAITING
         waiting = state is State.WAITING
-        order_blocked = waiting and order_group in self._live_chains
+        order_blocked = waiting and order_group in self._live_groups
         starts_at = max(given.run_at or now, now)
         wake_at = None
         queue = self._queues[job.queue]
@@ -143,7 +147,7 @@ class Inserter:
             wake_at = starts_at if starts_at > now else lifecycle.READY
             queue.wake(wake_at, now)
             if order_group:
-                self._live_chains.add(order_group)
+                self._live_groups.add(order_group)
         queue.count(state, +1)
         if job.digest != TOMBSTONE:
             self._known[given.id, given.target] = Known(0, job.digest, revision, state)
@@ -176,8 +180,8 @@ class Inserter:
         A file's rows never pass through Pub/Sub, so no cancellation can have been meant for one.
         """
         is_row = given.origin == "file"
-        places = [(given.id, given.target)] + [(given.id, TOMBSTONE)] * (not is_row)
-        met = [seq for queued_at in places if (seq := self._tombstones.pop(queued_at, None))]
+        keys = [(given.id, given.target)] + [(given.id, TOMBSTONE)] * (not is_row)
+        met = [seq for key in keys if (seq := self._tombstones.pop(key, None))]
         for seq in met:
             self._changes.forget(seq)
         return bool(met) and not is_row
@@ -196,17 +200,26 @@ def look_up(
     return known
 
 
-def record(tx: Transaction, batch: Sequence[NewJob]) -> list[Match]:
-    """Adds the jobs that are NEW, and leaves the rest."""
+def record(
+    tx: Transaction, batch: Sequence[NewJob], run: str = "", private: bool = False
+) -> list[Match]:
+    """Adds the jobs that are NEW, and leaves the rest. Returns what each job was."""
     matches = []
     with UnitOfWork(tx) as changes:
-        intake = Inserter(changes, batch)
+        inserter = Inserter(changes, batch, run, private)
         for job in arrivals.screen(tx, batch):
-            matches.append(intake.match(job))
+            matches.append(inserter.match(job))
             if matches[-1] is Match.NEW:
-                intake.add(job)
-        intake.write()
+                inserter.add(job)
+        inserter.write()
     return matches
+
+
+class SharedIntake:
+    """Lets jobs from many threads share a transaction, and so one wait for the disk."""
+
+    def __init__(self, db: Database) -> None:
+        self.record = GroupCommit[NewJob, Match](lambda batch: db.write(record, batch), BATCH)
 
 
 def open_queues(

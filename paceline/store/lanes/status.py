@@ -8,33 +8,19 @@ from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select
 
 from paceline.base.durations import format_duration
 from paceline.base.timings import STALLED_AFTER_S
+from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.submission import split_lane
 from paceline.pacing import Hold
 from paceline.store.database import Transaction
 from paceline.store.jobs import parked
 from paceline.store.jobs.dispatch import last_beat
-from paceline.store.jobs.views import JobFilter, queue_conditions
+from paceline.store.jobs.views import queue_conditions
 from paceline.store.lanes.lane import ACTIVITY_SPAN_S, ACTIVITY_STEP_S, Activity, Lane
 from paceline.store.lanes.outlook import Line, outlook, read_lines
 from paceline.store.schema.jobs import lanes, queues
 
 _RECENT_S: Final = 60
 _MOST_LISTED: Final = 20
-
-
-class Counts(Struct, frozen=True):
-    """Since the store was created: pruning does not lower them."""
-
-    waiting: int = 0
-    running: int = 0
-    succeeded: int = 0
-    dead: int = 0
-    cancelled: int = 0
-    rejected_calls: int = 0
-
-    @property
-    def unfinished(self) -> int:
-        return self.waiting + self.running
 
 
 class LaneStatus(Struct, frozen=True, kw_only=True):

@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import Any, Final, NamedTuple
 
-from msgspec.structs import replace
 from sqlalchemy import and_, func, or_, select, text
 
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
+from paceline.jobs.runs import Run
 from paceline.store.database import Transaction
-from paceline.store.jobs.control import SUPERSEDED, put_back
+from paceline.store.jobs.control import SUPERSEDED, replay_jobs
 from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
-from paceline.store.runs.ownership import Run
 from paceline.store.runs.rows import REPLACED, adopt
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows
@@ -36,7 +35,7 @@ IS_REPLACED: Final = or_(
 
 
 class Standing(StrEnum):
-    """What `--retry-failed` makes of a dead or cancelled job."""
+    """What retrying a run's failures makes of a dead or cancelled job."""
 
     RETRIED = "retried"
     REPLACED = "replaced"
@@ -88,8 +87,8 @@ def noted_jobs(tx: Transaction, run: Run) -> Iterator[Noted]:
         query = select_from(run, *columns).where(or_(_FAILED, jobs.c.uncertain))
         found = tx.execute(query.order_by(order)).all()
         ordered = [job.seq for job in found if job.order_group and job.state != State.SUCCEEDED]
-        chains = select_from(run, jobs.c.order_group).where(_FAILED)
-        last_run = _last_to_run(tx, chains, min(ordered)) if ordered else {}
+        groups = select_from(run, jobs.c.order_group).where(_FAILED)
+        last_run = _last_to_run(tx, groups, min(ordered)) if ordered else {}
         for job in found:
             applies = {
                 Standing.REPLACED: job.replaced,
@@ -112,8 +111,7 @@ def retry(tx: Transaction, run: Run, seqs: Sequence[int]) -> int:
         still = _FAILED, ~IS_REPLACED, ~jobs.c.pruned
         found = changes.lock_jobs(jobs.c.seq.in_(seqs), *still, limit=len(seqs))
         adopt(changes, found, run.id, run.private)
-        for job in found:
-            put_back(changes, job)
+        replay_jobs(changes, found)
         _make_way(changes, found)
     return len(found)
 
@@ -125,19 +123,12 @@ def confirm_held(tx: Transaction, target: str, statuses: Sequence[int]) -> int:
     with UnitOfWork(tx) as changes:
         found = changes.lock_jobs(*held, *rows, limit=BATCH)
         for job in found:
-            before = job.progress
-            after = replace(before, state=State.SUCCEEDED, cause=None, detail=None)
-            # Its `on_success` callback is owed, and only an earlier call could have doubled it.
-            owed = None if before.callback_due is None else True
-            doubt = before.calls > 1
-            changes.move(
-                job, replace(after, callback_due=owed, uncertain=doubt, finished_at=tx.now)
-            )
+            changes.move(job, lifecycle.confirm(job.progress, tx.now))
     return len(found)
 
 
 def _make_way(changes: UnitOfWork, retried: Sequence[StoredJob]) -> None:
-    """Puts a later job that waits at the head of its chain behind the retried ones again."""
+    """Puts a later job that waits at the head of its order group behind the retried ones again."""
     if not (first := {job.order_group: job.seq for job in reversed(retried) if job.order_group}):
         return
     heads = (
@@ -148,14 +139,14 @@ def _make_way(changes: UnitOfWork, retried: Sequence[StoredJob]) -> None:
     )
     for head in changes.lock_jobs(*heads, limit=len(first)):
         if head.seq > first[head.order_group or ""]:
-            changes.move(head, replace(head.progress, order_blocked=True, wake_at=None))
+            changes.move(head, lifecycle.block(head.progress))
 
 
-def _last_to_run(tx: Transaction, chains: Any, after: int) -> dict[str, int]:
-    """By chain, the seq of the last job that has or may have taken effect."""
+def _last_to_run(tx: Transaction, groups: Any, after: int) -> dict[str, int]:
+    """By order group, the seq of the last job that has or may have taken effect."""
     later = jobs.alias()
     ran = later.c.state.in_((State.SUCCEEDED.value, State.RUNNING.value))
     query = select(later.c.order_group, func.max(later.c.seq)).where(
-        later.c.seq > after, later.c.order_group.in_(chains), ran
+        later.c.seq > after, later.c.order_group.in_(groups), ran
     )
     return {row[0]: row[1] for row in tx.execute(query.group_by(later.c.order_group))}

@@ -3,88 +3,28 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Collection
-from enum import StrEnum
-from typing import Annotated, Any, Final
+from typing import Any, Final
 
-from msgspec import Meta, Struct
-from msgspec.structs import asdict, astuple, replace
+from msgspec import Struct
+from msgspec.structs import asdict, astuple
 from sqlalchemy import func, insert, or_, select, update
 
+from paceline.base.chunking import chunks
 from paceline.base.errors import NotFound
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import Counts
+from paceline.jobs.runs import Run, RunPlan, RunState
 from paceline.store.database import Transaction
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.unit_of_work import UnitOfWork
-from paceline.store.lanes.status import SUMS, Counts, is_stalled
+from paceline.store.lanes.status import SUMS, is_stalled
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import runs
 
 ATTEND_EVERY_S: Final = 2.0
 _ABSENT_AFTER_S: Final = 5 * ATTEND_EVERY_S
-
-Count = Annotated[int, Meta(ge=0, le=10**12)]
-Digest = Annotated[str, Meta(max_length=100)]
-
-
-class RunState(StrEnum):
-    RUNNING = "running"
-    QUEUED = "queued"
-    """Left to the service, which is not running."""
-    INTERRUPTED = "interrupted"
-    FINISHED = "finished"
-    CANCELLED = "cancelled"
-
-
-class RunPlan(Struct, frozen=True, kw_only=True):
-    target: str
-    source: str
-    content_digest: Digest
-    """Of its rows' ids and payloads, in order."""
-    shape_digest: Digest
-    """Of the request that the target makes of a row."""
-    total: Count
-    again: bool = False
-    partial: bool = False
-    """It has only the first rows of its file."""
-    columns: tuple[str, ...] = ()
-    tabular: bool = False
-    """Every row has every column, though its payload may leave the blank ones out."""
-    command: str = ""
-    """The options that it was sent with, less anything that may be a secret."""
-
-
-class Run(RunPlan, frozen=True, kw_only=True):
-    id: str
-    number: int
-    """Counts its target's runs."""
-    stale_through: int = 0
-    """Rows whose jobs belong to the runs up to this number are sent again."""
-    state: RunState
-    private: bool
-    """Delivered by its own `send` or by nobody, never by the service."""
-    cancelled: bool
-    created_at: float
-    seen_at: float | None
-    """When a `send` last said that it is attending."""
-    recorded: int
-    new: int
-    changed: int
-    """Rows that replace an earlier version with the same id."""
-    carried: int
-    """Rows that an earlier run had already delivered."""
-    counts: Counts
-    """Its own jobs: not the carried rows, nor those that a later run has taken over."""
-    callbacks: Counts = Counts()
-    """The `on_success` and `on_failure` jobs that its own jobs led to."""
-
-    @property
-    def tally(self) -> Counts | None:
-        """The states of its rows, unless another run has taken some over."""
-        own = replace(self.counts, succeeded=self.counts.succeeded + self.carried)
-        whole = own.unfinished + own.succeeded + own.dead + own.cancelled == self.recorded
-        return own if whole else None
 
 
 class Start(Struct, frozen=True):
@@ -134,9 +74,9 @@ def attend(tx: Transaction, run_id: str, private: bool, present: bool) -> Run:
     others = select(queues.c.id, queues.c.lane).where(queues.c.run == run_id)
     wrong = tx.execute(others.where(queues.c.private != private).order_by(queues.c.lane)).all()
     with UnitOfWork(tx) as changes:
-        for start in range(0, len(wrong), BATCH):
-            changes.lock_lanes({row.lane for row in wrong[start : start + BATCH]})
-            for queue in changes.queues([row.id for row in wrong[start : start + BATCH]]):
+        for some in chunks(wrong, BATCH):
+            changes.lock_lanes({row.lane for row in some})
+            for queue in changes.queues([row.id for row in some]):
                 queue.private = private
                 if queue.waiting:
                     queue.wake(lifecycle.READY, tx.now)

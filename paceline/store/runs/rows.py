@@ -5,19 +5,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Final
 
-from msgspec.structs import replace
 from sqlalchemy import bindparam, delete, func, select, text, update
 
 from paceline.base.errors import InputError
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
+from paceline.jobs.runs import Run
 from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.database import Transaction
-from paceline.store.jobs.control import put_back
+from paceline.store.jobs.control import cancel_jobs, replay_jobs
 from paceline.store.jobs.insert import BATCH, Inserter, new_idempotency_key, open_queues
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.runs.matching import Comparison, Earlier, Row, Stored, latest_jobs, match_rows
-from paceline.store.runs.ownership import Run, attended_runs, get_run
+from paceline.store.runs.ownership import attended_runs, get_run
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows, runs
 
@@ -122,12 +122,12 @@ class _Recording:
         self._run = run
         self._batch = batch
         self._comparison = comparison
-        self._intake = intake = Inserter(changes, [row.job for row in batch], run.id, run.private)
-        known = [intake.known(row.job) for row in batch]
+        self._inserter = Inserter(changes, [row.job for row in batch], run.id, run.private)
+        known = [self._inserter.known(row.job) for row in batch]
         self._earlier = match_rows(tx, batch, comparison, run.stale_through, known)
         self._sent_records = latest_jobs(tx, [row for row in batch if row.marks.repeated])
         self._tails = self._read_tails()
-        """By chain, the seq of the run's last job in it so far. A new job's is infinite."""
+        """By order group, the seq of the run's last job in it so far. A new job's is infinite."""
         self._counted: Counter[str] = Counter()
         self._kept: dict[str, int] = {}
         """By a row's id, the seq of the earlier job that stands for it."""
@@ -146,7 +146,7 @@ class _Recording:
         self._take_over()
         # The newest rows are much cheaper to read than to look up by their ids.
         added = {"after": self._tx.execute(_LAST_SEQ).scalar() or 0, "target": self._run.target}
-        self._intake.write()
+        self._inserter.write()
         seq_of = {row[0]: row[1] for row in self._tx.execute(_ADDED, added).all()} | self._kept
         seqs = [seq_of[row.job.submission.id] for row in self._batch[: self._counted["recorded"]]]
         _ADD_ROWS(self._tx, [(self._run.id, at, seq) for at, seq in enumerate(seqs, start)])
@@ -169,11 +169,12 @@ class _Recording:
         if earlier.stale or job.cause == REPLACED:
             self._add(row, earlier)
         elif not earlier.same:
-            # A new job would go to the end of its chain, so one that waits is corrected in place.
-            same_chain = (
-                job.order_group is not None and job.order_group == self._intake.order_group(row.job)
+            # A new job would go last in its order group, so a waiting one is corrected in place.
+            same_group = (
+                job.order_group is not None
+                and job.order_group == self._inserter.order_group(row.job)
             )
-            if same_chain and in_order and earlier.replaced and job.state == State.WAITING:
+            if same_group and in_order and earlier.replaced and job.state == State.WAITING:
                 self._corrected[job.seq] = row
                 self._keep(row, job)
             else:
@@ -190,11 +191,11 @@ class _Recording:
     def _add(self, row: Row, earlier: Earlier | None) -> None:
         if earlier:
             self._replaced += [earlier.job.seq] * earlier.replaced
-            if (namesake := self._intake.known(row.job)) and namesake.seq != earlier.job.seq:
+            if (namesake := self._inserter.known(row.job)) and namesake.seq != earlier.job.seq:
                 self._replaced += [namesake.seq] * (namesake.seq not in self._kept.values())
-        if order_group := self._intake.order_group(row.job):
+        if order_group := self._inserter.order_group(row.job):
             self._tails[order_group] = math.inf
-        self._intake.add(row.job)
+        self._inserter.add(row.job)
         self._counted["in line"] += 1
 
     def _keep(self, row: Row, job: Stored) -> None:
@@ -207,7 +208,7 @@ class _Recording:
         if _will_run(job):
             self._counted["in line"] += 1
             if job.order_group:
-                self._intake.wait_behind(job.order_group)
+                self._inserter.wait_behind(job.order_group)
                 self._tails[job.order_group] = max(job.seq, self._tails.get(job.order_group, 0))
 
     def _take_over(self) -> None:
@@ -220,15 +221,15 @@ class _Recording:
         rewritten = []
         for job in found:
             if row := self._corrected.get(job.seq):
-                changes.move(job, _for_another_payload(job.progress))
-                new, namesake = row.job, self._intake.known(row.job)
+                changes.move(job, lifecycle.change_payload(job.progress, new_idempotency_key()))
+                new, namesake = row.job, self._inserter.known(row.job)
                 identity = new.submission.id, namesake.revision + 1 if namesake else 0, new.digest
                 cost, payload = new.cost, bytes(new.submission.payload)
                 rewritten.append((*identity, cost.units, cost.tokens, payload, job.seq))
             elif job.seq in self._revived and job.progress.state == State.RUNNING:
-                changes.move(job, replace(job.progress, cancelling=False))
+                changes.move(job, lifecycle.undo_cancel(job.progress))
             elif job.seq in self._revived and job.progress.state == State.CANCELLED:
-                put_back(changes, job)
+                replay_jobs(changes, [job])
         _REWRITE(self._tx, rewritten)
 
     def _write_versions(self, seqs: Sequence[int]) -> None:
@@ -245,11 +246,11 @@ class _Recording:
 
     def _read_tails(self) -> dict[str, float]:
         found = [earlier.job for earlier in self._earlier if earlier]
-        if not (chains := {job.order_group for job in found if job.order_group and _will_run(job)}):
+        if not (groups := {job.order_group for job in found if job.order_group and _will_run(job)}):
             return {}
         own = select(queues.c.id).where(queues.c.run == self._run.id)
         tails = select(jobs.c.order_group, func.max(jobs.c.seq)).where(
-            text(IN_ORDER_GROUP), jobs.c.order_group.in_(chains), (jobs.c.queue_id + 0).in_(own)
+            text(IN_ORDER_GROUP), jobs.c.order_group.in_(groups), (jobs.c.queue_id + 0).in_(own)
         )
         return {row[0]: row[1] for row in self._tx.execute(tails.group_by(jobs.c.order_group))}
 
@@ -258,15 +259,8 @@ def _will_run(job: Stored) -> bool:
     return job.state in _UNFINISHED or goes_back_in_line(job)
 
 
-def _for_another_payload(job: lifecycle.JobState) -> lifecycle.JobState:
-    """A waiting job keeps its place, and nothing that its earlier payload earned."""
-    fresh = lifecycle.replay(job, "", job.order_blocked, job.queued_at)
-    return replace(fresh, idempotency_key=new_idempotency_key(), deadline_at=job.deadline_at)
-
-
 def _cancel(tx: Transaction, cause: str, *where: Any) -> int:
     with UnitOfWork(tx) as changes:
         found = changes.lock_jobs(*where, ~jobs.c.cancelling, limit=2 * BATCH)
-        for job in found:
-            changes.move(job, lifecycle.cancel(job.progress, tx.now, cause))
+        cancel_jobs(changes, found, cause)
     return len(found)

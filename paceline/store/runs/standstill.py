@@ -12,6 +12,7 @@ from sqlalchemy import Row, Select, func, select, text
 
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import Job
 from paceline.pacing import Hold
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
@@ -31,7 +32,7 @@ class Standstill(Struct, frozen=True):
     """Every unfinished job is in a stopped lane, is throttled, or waits behind one that is."""
     throttled: Named = Named(0, [])
     """Set only if the standstill is complete."""
-    example: views.Job | None = None
+    example: Job | None = None
     """One of the throttled jobs."""
 
 

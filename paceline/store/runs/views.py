@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from sqlalchemy import Exists, Select, and_, func, select, text
 
 from paceline.jobs.lifecycle import State
+from paceline.jobs.records import Counts, Job
+from paceline.jobs.runs import Run, RunState
 from paceline.pacing import Cost, Pace, Policy
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.jobs.insert import BATCH
 from paceline.store.lanes.lane import Lane
-from paceline.store.lanes.status import Counts
 from paceline.store.runs.failures import (
     IS_REPLACED,
     Noted,
@@ -23,7 +24,7 @@ from paceline.store.runs.failures import (
     of_callbacks,
     of_rows,
 )
-from paceline.store.runs.ownership import Run, RunState, get_run
+from paceline.store.runs.ownership import get_run
 from paceline.store.schema.jobs import IN_ORDER_GROUP, OWES_CALLBACK, calls, jobs, lanes, queues
 from paceline.store.schema.runs import run_rows, runs
 
@@ -35,7 +36,7 @@ MOST_NAMED: Final = 500
 class Failure(Struct, frozen=True):
     cause: str
     count: int
-    example: views.Job
+    example: Job
 
 
 class Named(Struct, frozen=True):
@@ -124,7 +125,7 @@ def failures_since(tx: Transaction, run: Run, since: float) -> list[Failure]:
     return _failures(tx, causes.where(_in_queues(run), jobs.c.finished_at >= since))
 
 
-def waiting_reply(tx: Transaction, run: Run, lane: str) -> views.Job | None:
+def waiting_reply(tx: Transaction, run: Run, lane: str) -> Job | None:
     """A job that the API has answered, and that waits for a retry or for a hold to clear."""
     answered = select(jobs.c.seq).where(
         _in_queues(run, queues.c.lane == lane),
@@ -169,7 +170,7 @@ def blocked_by(tx: Transaction, run: Run) -> list[Run]:
     return ahead if all(other.state in still for other in ahead) else []
 
 
-def results_page(tx: Transaction, run: Run, start: int) -> list[views.Job]:
+def results_page(tx: Transaction, run: Run, start: int) -> list[Job]:
     """The jobs of the rows from position `start`, in input order. Long replies shorten a page."""
     query = (
         views.SELECT_JOBS.join(run_rows, run_rows.c.job == jobs.c.seq)

@@ -5,6 +5,7 @@ from typing import Any, Final
 
 from sqlalchemy import bindparam, insert, select, update
 
+from paceline.base.chunking import chunks
 from paceline.base.errors import ConfigError, InputError, NotFound
 from paceline.jobs import payloads
 from paceline.schedules.config import TIMING_KEYS, Schedule, decode_schedule, refuse_cycles
@@ -138,7 +139,7 @@ def needs(schedule: Schedule) -> str:
 
 def _define(tx: Transaction, owner: str, wanted: Sequence[Schedule], gone: Collection[str]) -> None:
     rows: dict[str, Any] = {}
-    for batch in _batches([schedule.name for schedule in wanted]):
+    for batch in chunks([schedule.name for schedule in wanted], BATCH):
         rows |= {row.name: row for row in tx.execute(_ROWS.where(schedules.c.name.in_(batch)))}
     if taken := {n: r.owner for n, r in rows.items() if r.owner != owner and not r.removed_at}:
         raise NameTaken(owner, taken)
@@ -167,7 +168,7 @@ def _define(tx: Transaction, owner: str, wanted: Sequence[Schedule], gone: Colle
         # Its last run still has to be seen to its end, which takes no timing object.
         removal = _REDEFINE.values(removed_at=tx.now, needs=schedules.c.target)
         tx.execute(removal, [{"of": name} for name in gone])
-    for batch in _batches([*changed, *gone]):
+    for batch in chunks([*changed, *gone], BATCH):
         desk = ScheduleUnitOfWork(tx, batch, {})
         for name in batch:
             _adjust(desk, name, owner, rows.get(name), name in gone)
@@ -210,7 +211,3 @@ def _columns(owner: str, schedule: Schedule) -> dict[str, Any]:
         "enabled": schedule.enabled,
         "removed_at": None,
     }
-
-
-def _batches(names: list[str]) -> list[list[str]]:
-    return [names[start : start + BATCH] for start in range(0, len(names), BATCH)]

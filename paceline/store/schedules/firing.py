@@ -10,17 +10,15 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 from sqlalchemy import func, select, text
 
-from paceline.base.errors import InputError
-from paceline.config.file import Config
-from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
-from paceline.jobs.submission import MISFIT, NewJob, refused
-from paceline.schedules.config import Schedule
+from paceline.jobs.submission import NewJob, prepare_or_refuse
+from paceline.schedules.config import Schedule, ScheduleRules
 from paceline.schedules.firings import Firing, Reason
 from paceline.schedules.planner import Planner
 from paceline.schedules.rules import Calendar
 from paceline.store.database import Transaction
-from paceline.store.jobs.insert import BATCH, new_idempotency_key, record
+from paceline.store.jobs.control import replay_jobs
+from paceline.store.jobs.insert import BATCH, record
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schedules.definitions import needs, owner_of
 from paceline.store.schedules.desk import ITS_JOB, ScheduleUnitOfWork, lock
@@ -42,12 +40,12 @@ class NextFiring(Struct, frozen=True):
 class Firer:
     """Fires the schedules whose target, and timing object if any, this process has."""
 
-    def __init__(self, config: Config, early: bool = False) -> None:
+    def __init__(self, rules: ScheduleRules, early: bool = False) -> None:
         """`early` records a job just ahead of its instant, to make up for a broker's delay."""
-        self.config = config
+        self.rules = rules
         self._early = early
-        timed_here = [needs(one) for one in config.schedules.values() if one.own is not None]
-        ours = schedules.c.needs.in_([*config.targets, *timed_here])
+        timed_here = [needs(one) for one in rules.schedules.values() if one.own is not None]
+        ours = schedules.c.needs.in_([*rules.targets, *timed_here])
         in_order = select(schedules.c.name, schedules.c.wake_at).order_by(schedules.c.wake_at)
         self._earliest = in_order.where(schedules.c.wake_at.is_not(None), ours).limit(BATCH)
         watched = select(firings.c.schedule).where(text(WATCHED))
@@ -73,13 +71,13 @@ class Firer:
         lock(tx)
         names = tx.execute(self._earliest.where(schedules.c.wake_at <= tx.now)).scalars().all()
         if names:
-            self._attend(tx, ScheduleUnitOfWork(tx, names, self.config.schedules), timed=True)
+            self._attend(tx, ScheduleUnitOfWork(tx, names, self.rules.schedules), timed=True)
         return len(names)
 
     def attend(self, tx: Transaction, names: Collection[str], timed: bool = True) -> None:
         """Without `timed`, only moves along the runs that have already been fired."""
         lock(tx)
-        self._attend(tx, ScheduleUnitOfWork(tx, names, self.config.schedules), timed)
+        self._attend(tx, ScheduleUnitOfWork(tx, names, self.rules.schedules), timed)
 
     def run_now(self, tx: Transaction, name: str) -> Firing:
         desk, planner = self._open(tx, name)
@@ -105,7 +103,7 @@ class Firer:
     def _open(self, tx: Transaction, name: str) -> tuple[ScheduleUnitOfWork, Planner]:
         lock(tx)
         owner_of(tx, name)
-        desk = ScheduleUnitOfWork(tx, [name], self.config.schedules)
+        desk = ScheduleUnitOfWork(tx, [name], self.rules.schedules)
         desk.settle()
         return desk, desk.planners[name]
 
@@ -117,7 +115,7 @@ class Firer:
             schedule, runs = planner.schedule, planner.runs
             if timed:
                 planner.take_due(self._early)
-            if schedule.target in self.config.targets:
+            if schedule.target in self.rules.targets:
                 runs.proceed(dependencies)
             batch += [self._job(schedule, firing, tx.now) for firing in runs.to_record]
             to_retry += runs.to_retry
@@ -132,12 +130,10 @@ class Firer:
         if firing.reason in (Reason.MANUAL, Reason.DEPENDENCY):
             firing.job_id += f"~{firing.number}"
         firing.target = schedule.target
-        due = _iso(second, schedule.zone)
-        try:
-            job = schedule.job(self.config.targets[schedule.target], firing.job_id, due)
-        except InputError as error:
-            return refused(schedule.submission(firing.job_id, due), MISFIT, str(error))
-        job.submission.run_at = firing.due if firing.due > now else None
+        given = schedule.submission(firing.job_id, _iso(second, schedule.zone))
+        job = prepare_or_refuse(given, self.rules.targets[schedule.target], schedule.payload)
+        if not job.refusal and firing.due > now:
+            job.submission.run_at = firing.due
         return job
 
 
@@ -146,9 +142,8 @@ def _retry(tx: Transaction, failed: Iterable[Firing]) -> None:
     if wanted := [(firing.job_id, firing.target) for firing in failed]:
         theirs = jobs.c.id.in_([job_id for job_id, _ in wanted])
         with UnitOfWork(tx) as changes:
-            for job in changes.lock_jobs(theirs, jobs.c.state == State.DEAD, limit=len(wanted)):
-                key, ordered = new_idempotency_key(), job.order_group is not None
-                changes.move(job, lifecycle.replay(job.progress, key, ordered, tx.now))
+            dead = changes.lock_jobs(theirs, jobs.c.state == State.DEAD, limit=len(wanted))
+            replay_jobs(changes, dead)
 
 
 @lru_cache(maxsize=256)

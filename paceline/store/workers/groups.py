@@ -8,9 +8,9 @@ import msgspec
 from sqlalchemy import BigInteger, func, select
 
 from paceline.base.timings import WAKE_UP_PATIENCE_S
-from paceline.config.targets import Target
 from paceline.jobs.lifecycle import State
 from paceline.jobs.membership import Group, GroupTask, Member, RunningJob, WorkerState
+from paceline.jobs.rules import Targets
 from paceline.store.database import Transaction
 from paceline.store.lanes.limiter import decode_permit
 from paceline.store.schema.jobs import jobs, permits, queues
@@ -41,9 +41,7 @@ def members(tx: Transaction, *conditions: Any) -> list[Member]:
     ]
 
 
-def list_groups(
-    tx: Transaction, targets: Mapping[str, Target], only: Collection[str] | None
-) -> list[Group]:
+def list_groups(tx: Transaction, targets: Targets, only: Collection[str] | None) -> list[Group]:
     group_of = {name: target.group for name, target in targets.items() if target.group}
     everyone = members(tx, *(() if only is None else (workers.c.group_name.in_(only),)))
     _add_running(tx, everyone, group_of)
@@ -67,7 +65,7 @@ def list_groups(
 
 
 def is_due(now: float) -> Any:
-    """The condition for a queue that wants a runner. A released turn puts `due_at` off a little."""
+    """Holds for a queue that wants a runner, even just after a wake-up has put `due_at` off."""
     return queues.c.due_at <= now + WAKE_UP_PATIENCE_S + 1
 
 

@@ -3,18 +3,15 @@
 from typing import Any, Final
 
 import msgspec
-from msgspec.structs import replace
 from sqlalchemy import bindparam, delete, func, insert, select, update
 
-from paceline.base.errors import ConfigError, InputError, NotFound, PacelineError
+from paceline.base.errors import InputError, NotFound, PacelineError
 from paceline.base.logs import EventLog
 from paceline.base.timings import WORKER_LOST_AFTER_S
-from paceline.config.file import Config
-from paceline.config.manifest import Manifest, check_schedules, check_tasks, combine
-from paceline.engine.registry import registered_tasks
 from paceline.jobs.membership import REMEMBERED_S, WorkerState, local_token_name
+from paceline.schedules.manifest import Manifest, combine
 from paceline.store.database import Transaction
-from paceline.store.schedules import definitions, views
+from paceline.store.schedules import definitions
 from paceline.store.schema.jobs import queues
 from paceline.store.schema.tokens import tokens
 from paceline.store.schema.workers import group_tasks, registry, workers
@@ -28,41 +25,53 @@ _BEAT: Final = (
     .values(seen_at=bindparam("now"))
     .returning(workers.c.tasks)
 )
+_VERSION: Final = select(registry.c.version)
+_TASKS: Final = (
+    select(group_tasks).where(group_tasks.c.group_name.is_not(None)).order_by(group_tasks.c.name)
+)
 _PEERS: Final = select(func.count(), func.count(workers.c.tasks.distinct())).where(_IN_GROUP, _LIVE)
 
 log = EventLog(__name__)
 
 
 def lock(tx: Transaction) -> None:
+    """Makes changes to groups and alerts happen one at a time."""
     tx.insert_missing(registry, [{"id": 1}])
     tx.execute(select(registry).with_for_update())
     tx.tick()
 
 
-def register(
-    tx: Transaction, group: str, worker: str, slots: int, manifest: Manifest, deployed: Config
-) -> None:
-    """Safe to repeat. Raises ConfigError, and changes nothing, if a name is someone else's."""
-    lock(tx)
-    others = [task for task in registered_tasks(tx) if task.group != group]
-    check_tasks(group, manifest, deployed, others)
-    _refuse_inherited_jobs(tx, [name for name in manifest.tasks if name not in deployed.targets])
-    # On one machine, a worker reads the same file as the service.
-    own = {name: one for name, one in manifest.schedules.items() if name not in deployed.schedules}
-    manifest = replace(manifest, schedules=own)
-    check_schedules(group, manifest, deployed)
-    foreign = {t.name for t in (*others, *deployed.targets.values()) if t.group != group}
-    _refuse_inherited_schedules(tx, list(own), foreign - manifest.tasks.keys())
+def version(tx: Transaction) -> int:
+    """Rises whenever a registered task changes."""
+    return tx.execute(_VERSION).scalar() or 0
 
-    version, this_one = manifest.version, _is(group, worker)
+
+def tasks(tx: Transaction) -> list[tuple[str, str, dict[str, Any]]]:
+    """Each registered task's group, name and settings."""
+    return [(group, name, msgspec.json.decode(table)) for name, group, table in tx.execute(_TASKS)]
+
+
+def unregistered_with_jobs(tx: Transaction, names: list[str]) -> str | None:
+    """One of these targets that has jobs, though no group has ever registered it."""
+    used = select(queues.c.target).where(
+        queues.c.target.in_(names),
+        queues.c.target.not_in(select(group_tasks.c.name)),
+        queues.c.waiting + queues.c.running + queues.c.succeeded > 0,
+    )
+    return tx.execute(used.limit(1)).scalar()
+
+
+def join(tx: Transaction, group: str, worker: str, slots: int, manifest: Manifest) -> None:
+    """Marks a worker as live, and updates its group's tasks and schedules. Needs the `lock`."""
+    this_one = _is(group, worker)
     alike = select(func.min(workers.c.version_since)).where(
-        workers.c.group_name == group, workers.c.version == version, _LIVE | this_one
+        workers.c.group_name == group, workers.c.version == manifest.version, _LIVE | this_one
     )
     values = {
         "state": WorkerState.LIVE.value,
         "slots": slots,
         "tasks": _as_json(sorted(manifest.tasks)),
-        "version": version,
+        "version": manifest.version,
         "version_since": tx.execute(alike).scalar() or tx.now,
         "manifest": manifest.as_json(),
         "seen_at": tx.now,
@@ -75,7 +84,7 @@ def register(
 
 
 def heartbeat(tx: Transaction, group: str, worker: str, full: bool) -> tuple[int, list[str] | None]:
-    """Returns the number of live workers and, if turns may miss this one, its due lanes."""
+    """Returns the number of live workers and, if wake-ups may miss this one, its due lanes."""
     tasks = tx.execute(_BEAT, {"group": group, "worker": worker, "now": tx.now}).scalar()
     if tasks is None:
         raise NotFound(f"the group {group} has no live worker {worker!r}; it needs to register")
@@ -142,30 +151,6 @@ def _follow_after_departure(tx: Transaction, group: str) -> None:
             _follow_live_workers(tx, group)
     except PacelineError as error:
         log.warning("group.not_updated", group=group, error=str(error))
-
-
-def _refuse_inherited_jobs(tx: Transaction, names: list[str]) -> None:
-    """Registering a name gives a group the jobs of that name, so they must not be another's."""
-    used = select(queues.c.target).where(
-        queues.c.target.in_(names),
-        queues.c.target.not_in(select(group_tasks.c.name)),
-        queues.c.waiting + queues.c.running + queues.c.succeeded > 0,
-    )
-    if name := tx.execute(used.limit(1)).scalar():
-        raise ConfigError(
-            f"the store has jobs of an earlier target named {name}; to give them to this group, "
-            f"set `group` under [targets.{name}] in the service's file"
-        )
-
-
-def _refuse_inherited_schedules(tx: Transaction, names: list[str], foreign: set[str]) -> None:
-    """A removed schedule's name gives a hold on its last run, and on its dependents."""
-    for name, target in views.removed_targets(tx, names).items():
-        if target in foreign:
-            raise ConfigError(
-                f"schedules.{name}: a removed schedule of that name ran a target outside this "
-                "group; choose another name, or define it in the service's file"
-            )
 
 
 def _forget(tx: Transaction, condition: Any) -> int:

@@ -25,6 +25,8 @@ from paceline.workers.manifest import Manifest
 from paceline.config.file import parse_config
 from paceline.files.options import Records
 from paceline.jobs.claims import Exchange, Report, Result
+from paceline.jobs.records import JobFilter
+from paceline.jobs.runs import RunPlan
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, lanes, runs, schedules, tokens, workers
 from paceline.operations.index import all_operations
@@ -37,8 +39,6 @@ from paceline.sending.spool import Spool
 from paceline.store.database import Database, Transaction
 from paceline.store.jobs.dispatch import lapse_leases
 from paceline.store.jobs.pruning import prune
-from paceline.store.jobs.views import JobFilter
-from paceline.store.runs.ownership import RunPlan
 from paceline.store.scope import Scope
 
 HOUR = 3600

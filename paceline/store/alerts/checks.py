@@ -1,4 +1,4 @@
-"""Looks for each kind of trouble. It reads counts and flags, and never walks the jobs."""
+"""One check for each kind of alert. They read counts and flags, and never walk the jobs."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from typing import Final
 from sqlalchemy import BigInteger, func, select
 
 from paceline.base.timings import WORKER_LOST_AFTER_S
-from paceline.config.file import Config
-from paceline.jobs.alerts import Alert, Kind
+from paceline.jobs.alerts import Alert, Kind, new_alert
 from paceline.jobs.membership import WorkerState, unreplaced
+from paceline.jobs.rules import Targets
 from paceline.store.database import Transaction
 from paceline.store.lanes.lane import Lane
 from paceline.store.schedules.definitions import failing
@@ -42,16 +42,16 @@ Marks = dict[str, tuple[int, float]]
 
 
 def lost_workers(tx: Transaction) -> Iterator[Alert]:
-    bereaved = select(workers.c.group_name).where(workers.c.state == WorkerState.LOST.value)
-    everyone = members(tx, workers.c.group_name.in_(bereaved.correlate(None)))
+    groups_with_lost = select(workers.c.group_name).where(workers.c.state == WorkerState.LOST.value)
+    everyone = members(tx, workers.c.group_name.in_(groups_with_lost.correlate(None)))
     fresh = [m for m in everyone if (m.lost_at or 0) > tx.now - _LOST_FOR_AT_LEAST_S]
     for lost in (*unreplaced(everyone), *fresh):
-        text = f"The worker {lost.name} of the group {lost.group} is lost: its heartbeats stopped."
-        yield Alert(Kind.WORKER_LOST, f"{lost.group}/{lost.name}", text, tx.now, lost.group)
+        subject = f"{lost.group}/{lost.name}"
+        yield new_alert(Kind.WORKER_LOST, subject, tx.now, group=lost.group, worker=lost.name)
 
 
-def empty_groups(tx: Transaction, config: Config) -> Iterator[Alert]:
-    if not (group_of := {name: t.group for name, t in config.targets.items() if t.group}):
+def empty_groups(tx: Transaction, targets: Targets) -> Iterator[Alert]:
+    if not (group_of := {name: t.group for name, t in targets.items() if t.group}):
         return
     wanting = select(queues.c.target).where(is_due(tx.now), queues.c.waiting > 0).distinct()
     if not (waiting := tx.execute(wanting.where(queues.c.target.in_(group_of))).scalars().all()):
@@ -66,21 +66,18 @@ def empty_groups(tx: Transaction, config: Config) -> Iterator[Alert]:
         if (group_of[task], task) not in served:
             stranded[group_of[task]].append(task)
     for group, tasks in stranded.items():
-        text = f"The group {group} has work waiting, and no worker for {', '.join(tasks[:10])}."
-        yield Alert(Kind.GROUP_EMPTY, group, text, tx.now, group)
+        yield new_alert(Kind.GROUP_EMPTY, group, tx.now, group=group, tasks=", ".join(tasks[:10]))
 
 
 def failing_schedules(tx: Transaction) -> Iterator[Alert]:
     for name, target, cause in failing(tx, _MOST_LOOKED_AT):
-        text = f"The schedule {name} is failing: {cause}."
-        yield Alert(Kind.SCHEDULE_FAILING, name, text, tx.now, target=target)
+        yield new_alert(Kind.SCHEDULE_FAILING, name, tx.now, target=target, cause=cause)
 
 
 def held_lanes(tx: Transaction) -> Iterator[Alert]:
     for row in tx.execute(_HELD).all():
         if (hold := Lane(row).pace.hold) and hold.since < tx.now - HELD_FOR_S:
-            text = f"The lane {row.name} is held, and its jobs wait: {hold.reason}."
-            yield Alert(Kind.LANE_HELD, row.name, text, tx.now, target=row.target)
+            yield new_alert(Kind.LANE_HELD, row.name, tx.now, target=row.target, cause=hold.reason)
 
 
 def stored_marks(tx: Transaction) -> Marks:
@@ -99,5 +96,4 @@ def growing_dead_letters(marks: Marks, quiet_s: float, now: float) -> Iterator[A
     for target, (dead, grew_at) in marks.items():
         if grew_at > now - quiet_s:
             subject = target or "unreadable messages"
-            text = f"Dead letters are growing for {subject}: {dead:,} so far."
-            yield Alert(Kind.DEAD_LETTERS, subject, text, now, target=target)
+            yield new_alert(Kind.DEAD_LETTERS, subject, now, target=target, dead=dead)

@@ -1,0 +1,86 @@
+"""Jobs as users see them: what the client, the REST API and the CLI ask for and get back."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from paceline.jobs.lifecycle import State
+
+
+class JobFilter(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Every condition that is given must hold."""
+
+    ids: tuple[str, ...] | None = None
+    targets: tuple[str, ...] | None = None
+    state: State | None = None
+    lane: str | None = None
+    run: str | None = None
+    cause: str | None = None
+
+    @property
+    def selects(self) -> bool:
+        """A state alone does not count: "every waiting job" is still everything."""
+        return replace(self, state=None) != JobFilter()
+
+    @property
+    def covers_arrivals(self) -> bool:
+        """Whether it asks only for what a job has before it is recorded: an id and a target."""
+        return replace(self, ids=None, targets=None) == JobFilter()
+
+
+class Job(Struct, kw_only=True):
+    """A job as it stands. Times are epoch seconds."""
+
+    id: str
+    state: State
+    status: int | None
+    attempts: int
+    input: Any
+    response: Any
+    """The last reply's body: its JSON value if it has one, else text."""
+    truncated: bool
+    uncertain: bool
+    """A call's outcome was lost, so the job may have taken effect more than once."""
+    cause: str | None
+    detail: str | None
+    target: str
+    key: str
+    lane: str
+    run: str | None
+    priority: int
+    calls: int
+    created_at: float
+    not_before: float | None
+    finished_at: float | None
+    pruned: bool
+    digest: str
+    seq: int
+    """Rises with each job recorded, and marks a place in a listing."""
+
+
+class CallRecord(Struct, kw_only=True):
+    number: int
+    sent_at: float
+    answered_at: float
+    outcome: str
+    status: int | None
+    cause: str | None
+    runner: str | None
+    response: Any
+    truncated: bool
+
+
+class Counts(Struct, frozen=True):
+    """Since the store was created: pruning does not lower them."""
+
+    waiting: int = 0
+    running: int = 0
+    succeeded: int = 0
+    dead: int = 0
+    cancelled: int = 0
+    rejected_calls: int = 0
+
+    @property
+    def unfinished(self) -> int:
+        return self.waiting + self.running

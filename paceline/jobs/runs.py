@@ -1,0 +1,71 @@
+"""A run: one file's rows, submitted together and followed to their end."""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from paceline.jobs.records import Counts
+
+Count = Annotated[int, Meta(ge=0, le=10**12)]
+Digest = Annotated[str, Meta(max_length=100)]
+
+
+class RunState(StrEnum):
+    RUNNING = "running"
+    QUEUED = "queued"
+    """Left to the service, which is not running."""
+    INTERRUPTED = "interrupted"
+    FINISHED = "finished"
+    CANCELLED = "cancelled"
+
+
+class RunPlan(Struct, frozen=True, kw_only=True):
+    target: str
+    source: str
+    content_digest: Digest
+    """Of its rows' ids and payloads, in order."""
+    shape_digest: Digest
+    """Of the request that the target makes of a row."""
+    total: Count
+    again: bool = False
+    partial: bool = False
+    """It has only the first rows of its file."""
+    columns: tuple[str, ...] = ()
+    tabular: bool = False
+    """Every row has every column, though its payload may leave the blank ones out."""
+    command: str = ""
+    """The options that it was sent with, less anything that may be a secret."""
+
+
+class Run(RunPlan, frozen=True, kw_only=True):
+    id: str
+    number: int
+    """Counts its target's runs."""
+    stale_through: int = 0
+    """Rows whose jobs belong to the runs up to this number are sent again."""
+    state: RunState
+    private: bool
+    """Delivered by its own `send` or by nobody, never by the service."""
+    cancelled: bool
+    created_at: float
+    seen_at: float | None
+    """When a `send` last said that it is attending."""
+    recorded: int
+    new: int
+    changed: int
+    """Rows that replace an earlier version with the same id."""
+    carried: int
+    """Rows that an earlier run had already delivered."""
+    counts: Counts
+    """Its own jobs: not the carried rows, nor those that a later run has taken over."""
+    callbacks: Counts = Counts()
+    """The `on_success` and `on_failure` jobs that its own jobs led to."""
+
+    @property
+    def tally(self) -> Counts | None:
+        """The states of its rows, unless another run has taken some over."""
+        own = replace(self.counts, succeeded=self.counts.succeeded + self.carried)
+        whole = own.unfinished + own.succeeded + own.dead + own.cancelled == self.recorded
+        return own if whole else None
