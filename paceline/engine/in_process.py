@@ -9,6 +9,8 @@ from paceline.config.targets import Target
 from paceline.engine.maintenance import DueJobs, MaintenanceLoop, MaintenanceTask
 from paceline.engine.runner import Runner
 from paceline.engine.store_source import StoreSource
+from paceline.jobs.claims import Report
+from paceline.replies import Outcome
 from paceline.store.database import Database
 from paceline.store.jobs.dispatch import Turn
 from paceline.store.scope import Scope
@@ -47,7 +49,7 @@ class InProcessEngine:
         self._loop = MaintenanceLoop("maintenance", db, [*tasks, due_jobs], _LOOP_CPU_SHARE)
         self._thread = threading.Thread(target=self._loop.run, name="maintenance", daemon=True)
         self._source = StoreSource(db, *self._served, on_reported=self._on_reported)
-        self._runner = Runner({}, self._source, lambda reports: self.wake())
+        self._runner = Runner({}, self._source, self._on_hand_back)
 
     @property
     def runner_name(self) -> str:
@@ -88,6 +90,12 @@ class InProcessEngine:
     def _run_lanes(self, due: list[Turn]) -> None:
         lanes = [one.lane for one in due]
         threading.Thread(target=self._runner.run_lanes, args=(lanes,), daemon=True).start()
+
+    def _on_hand_back(self, by_lane: dict[str, list[Report]]) -> None:
+        """A lane or a job may be due again. Successes come here only if saving them is slow."""
+        for reports in by_lane.values():
+            if {report.result.reply.outcome for report in reports} != {Outcome.SUCCESS}:
+                self.wake()
 
     def _on_reported(self) -> None:
         if self._outcomes_matter:
