@@ -10,6 +10,8 @@ _GIVE_UP_S: Final = 120.0
 
 
 class CronClock:
+    """One thread keeps time, and starts another for each request. Any thread may call it."""
+
     def __init__(self, port: int, token: str) -> None:
         self._port = port
         self._token = token

@@ -40,20 +40,20 @@ class Part:
             self.process.stdin.write(json.dumps(orders).encode() + b"\n")
 
     def answer(self) -> str:
-        """Empty if it did not start."""
+        """Waits for its next line of output. Empty if it did not start."""
         out = self.process.stdout
         assert out is not None
         answered = select.select([out], [], [], _START_TIMEOUT_S)[0]
         return out.readline().decode().strip() if answered else ""
 
     def drain(self) -> int:
-        """It takes no more work, and exits when its calls, this many, have ended."""
+        """Has it take no more work and exit after its calls. Returns how many are in flight."""
         self.order("drain")
         answer = self.answer()  # Anything else, if it is dead or was still starting.
         return int(answer) if answer.isdecimal() else 0
 
     def wait(self, wait_s: float | None = None) -> bool:
-        """Whether it has exited."""
+        """Waits for it to exit, and says whether it has."""
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(wait_s)
         return not self.alive
@@ -74,7 +74,7 @@ class Part:
 
 
 def bind(port: int) -> socket.socket:
-    """Not yet listening: the part does that when it is ready."""
+    """Reserves a port on loopback. The part starts listening when it is ready."""
     bound = socket.socket()
     if port:
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)

@@ -130,7 +130,7 @@ class Stack:
                 return answer
             part.stop(wait_s=1)
             part.spawn()
-        raise Unavailable(f"the local {name} does not start{self._last_words()}")
+        raise Unavailable(f"the local {name} does not start{self._last_log_line()}")
 
     def _restart(self, *names: str) -> None:
         for name in names:
@@ -181,7 +181,7 @@ class Stack:
                 self._finish_calls()
 
     def _finish_calls(self) -> None:
-        """However long they take, since a call that is cut off has to be made again."""
+        """Waits for the calls in flight, since one that is cut off has to be made again."""
         functions = [self._parts["function"], *self._draining]
         in_flight = sum(function.drain() for function in functions)
         if not all(function.wait(QUIET_WAIT_S) for function in functions):
@@ -189,7 +189,7 @@ class Stack:
             for function in functions:
                 function.wait()
 
-    def _last_words(self) -> str:
+    def _last_log_line(self) -> str:
         if self._log is None:
             return "; the reason is above"
         self._log.seek(0)

@@ -51,15 +51,15 @@ class Recognised(Struct, frozen=True, gc=False):
 
 
 @operation("GET", "/runs/target", Role.SUBMITTER)
-def describe_target(site: LocalBackend, target: str) -> Profile:
+def describe_target(backend: LocalBackend, target: str) -> Profile:
     """Say how the rows of a file become a target's payloads."""
-    return profile_of(site.target(target), site.catalog.config.targets)
+    return profile_of(backend.target(target), backend.catalog.config.targets)
 
 
 @operation("POST", "/runs/check", Role.SUBMITTER)
-def check_rows(site: LocalBackend, target: str, rows: Rows) -> Refusal | None:
+def check_rows(backend: LocalBackend, target: str, rows: Rows) -> Refusal | None:
     """Find the first row that could never be sent. Nothing is recorded."""
-    found = site.target(target)
+    found = backend.target(target)
     for index, row in enumerate(rows):
         try:
             prepare(row, found)
@@ -69,15 +69,15 @@ def check_rows(site: LocalBackend, target: str, rows: Rows) -> Refusal | None:
 
 
 @operation("POST", "/runs/preview", Role.SUBMITTER)
-def preview_rows(site: LocalBackend, target: str, rows: Rows) -> list[str]:
+def preview_rows(backend: LocalBackend, target: str, rows: Rows) -> list[str]:
     """Show the request that each row would make, with secrets masked."""
-    found = site.target(target)
+    found = backend.target(target)
     return [preview(found, prepare(row, found)) for row in rows]
 
 
 @operation("GET", "/runs/estimate", Role.SUBMITTER)
 def estimate(
-    site: LocalBackend,
+    backend: LocalBackend,
     target: str,
     jobs: Count,
     key: str = "",
@@ -85,29 +85,32 @@ def estimate(
     tokens: Weight = 1,
 ) -> float | None:
     """Estimate the seconds that some jobs of one lane would take. Null if no limit is known."""
-    quota = site.target(target).quota
-    lane, policy = f"{quota}/{key}" if key else quota, site.catalog.config.policies[quota].per_key
-    return site.db.read(views.seconds_for, lane, policy, jobs, Cost(units, tokens))
+    quota = backend.target(target).quota
+    lane, policy = (
+        f"{quota}/{key}" if key else quota,
+        backend.catalog.config.policies[quota].per_key,
+    )
+    return backend.db.read(views.seconds_for, lane, policy, jobs, Cost(units, tokens))
 
 
 @operation("GET", "/runs/other-shapes", Role.SUBMITTER)
-def has_changed(site: LocalBackend, target: str, content_digest: str) -> bool:
+def has_changed(backend: LocalBackend, target: str, content_digest: str) -> bool:
     """Say whether the target's request has changed since some run, for all that this file knows."""
-    found = describe_target(site, target)
-    return site.db.read(views.other_shapes, found.name, found.shape_digest, content_digest)
+    found = describe_target(backend, target)
+    return backend.db.read(views.other_shapes, found.name, found.shape_digest, content_digest)
 
 
 @operation("POST", "/runs/start", Role.SUBMITTER)
 def find_start(
-    site: LocalBackend, plan: RunPlan, retrying: bool = False, only_new: bool = False
+    backend: LocalBackend, plan: RunPlan, retrying: bool = False, only_new: bool = False
 ) -> Start:
     """Say which run a file would continue, and which it would repeat. Nothing is recorded."""
-    return site.db.read(ownership.find_start, plan, retrying, _fetches(site, plan, only_new))
+    return backend.db.read(ownership.find_start, plan, retrying, _fetches(backend, plan, only_new))
 
 
 @operation("POST", "/runs/recognise", Role.SUBMITTER)
 def recognise_rows(
-    site: LocalBackend,
+    backend: LocalBackend,
     target: str,
     rows: Rows,
     marks: RowMarks = (),
@@ -115,14 +118,14 @@ def recognise_rows(
     comparison: Comparison = Comparison(),  # noqa: B008
 ) -> list[Recognised | None]:
     """Find the job that an earlier run made for each row. Nothing is recorded."""
-    batch = _prepare_rows(site, site.target(target).name, rows, marks)
-    return recognise_prepared(site, batch, stale_through, comparison)
+    batch = _prepare_rows(backend, backend.target(target).name, rows, marks)
+    return recognise_prepared(backend, batch, stale_through, comparison)
 
 
 def recognise_prepared(
     backend: Backend, batch: Sequence[Row], stale_through: int, comparison: Comparison
 ) -> list[Recognised | None]:
-    """Spares a local run checking each row twice. A service checks for itself."""
+    """As `recognise_rows`, for rows that are already checked. A service checks them again."""
     if not isinstance(backend, LocalBackend):
         given, marks = _as_sent(batch)
         return recognise_rows(backend, given[0].target, given, marks, stale_through, comparison)
@@ -140,25 +143,25 @@ def recognise_prepared(
 
 @operation("POST", "/runs", Role.SUBMITTER)
 def open_run(
-    site: LocalBackend, plan: RunPlan, retrying: bool = False, only_new: bool = False
+    backend: LocalBackend, plan: RunPlan, retrying: bool = False, only_new: bool = False
 ) -> Run:
     """Start the run of a file, or continue the one with the same rows."""
-    return site.db.write(ownership.open_run, plan, retrying, _fetches(site, plan, only_new))
+    return backend.db.write(ownership.open_run, plan, retrying, _fetches(backend, plan, only_new))
 
 
 @operation("POST", "/runs/attend", Role.SUBMITTER)
-def attend(site: LocalBackend, run: str, private: bool = False, present: bool = True) -> Run:
+def attend(backend: LocalBackend, run: str, private: bool = False, present: bool = True) -> Run:
     """Say that a `send` is watching a run, or has left. The service leaves a private run alone."""
-    before = get_run(site, run)
-    after = site.db.write(ownership.attend, run, private, present)
+    before = get_run(backend, run)
+    after = backend.db.write(ownership.attend, run, private, present)
     if before.private and not private:
-        site.wake()
+        backend.wake()
     return after
 
 
 @operation("POST", "/runs/rows", Role.SUBMITTER)
 def record_rows(
-    site: LocalBackend,
+    backend: LocalBackend,
     run: str,
     start: Count,
     rows: Rows,
@@ -167,8 +170,8 @@ def record_rows(
     comparison: Comparison = Comparison(),  # noqa: B008
 ) -> Run:
     """Record a run's rows from position `start` on, or only until `room` of them are in line."""
-    batch = _prepare_rows(site, get_run(site, run).target, rows, marks)
-    return record_prepared(site, run, start, batch, comparison, room)
+    batch = _prepare_rows(backend, get_run(backend, run).target, rows, marks)
+    return record_prepared(backend, run, start, batch, comparison, room)
 
 
 def record_prepared(
@@ -179,7 +182,7 @@ def record_prepared(
     comparison: Comparison,
     room: int | None,
 ) -> Run:
-    """Spares a local run checking each row twice. A service checks for itself."""
+    """As `record_rows`, for rows that are already checked. A service checks them again."""
     if not isinstance(backend, LocalBackend):
         given, marks = _as_sent(batch)
         return record_rows(backend, run, start, given, room, marks, comparison)
@@ -190,146 +193,149 @@ def record_prepared(
 
 @operation("POST", "/runs/retry", Role.SUBMITTER)
 def retry_failed(
-    site: LocalBackend, run: str, uncertain: bool = False, out_of_order: bool = False
+    backend: LocalBackend, run: str, uncertain: bool = False, out_of_order: bool = False
 ) -> int:
     """Put a run's dead and cancelled rows and callbacks back in line.
 
     Left out, unless asked for, are those held as uncertain, and those that a later job with the
     same order key has passed.
     """
-    found = site.db.write(ownership.change, get_run(site, run).id, cancelled=False)
+    found = backend.db.write(ownership.change, get_run(backend, run).id, cancelled=False)
     despite = {*[Standing.HELD] * uncertain, *[Standing.OVERTAKEN] * out_of_order}
-    seqs = site.db.read(failures.to_retry, found, despite)
-    retried = sum(site.db.write(failures.retry, found, batch) for batch in chunks(seqs, BATCH))
-    site.wake()
+    seqs = backend.db.read(failures.to_retry, found, despite)
+    retried = sum(backend.db.write(failures.retry, found, batch) for batch in chunks(seqs, BATCH))
+    backend.wake()
     return retried
 
 
 @operation("POST", "/runs/confirm", Role.SUBMITTER)
-def confirm_held(site: LocalBackend, target: str) -> int:
+def confirm_held(backend: LocalBackend, target: str) -> int:
     """Mark as succeeded the rows held for a status that the target has since counted as success."""
-    found = site.target(target)
+    found = backend.target(target)
     if not (isinstance(found.action, HttpAction) and (statuses := found.action.success_statuses)):
         return 0
-    return sum(iter(lambda: site.db.write(failures.confirm_held, found.name, statuses), 0))
+    return sum(iter(lambda: backend.db.write(failures.confirm_held, found.name, statuses), 0))
 
 
 @operation("POST", "/runs/cancel", Role.ADMIN)
-def cancel_run(site: LocalBackend, run: str, callbacks: bool = True) -> int:
+def cancel_run(backend: LocalBackend, run: str, callbacks: bool = True) -> int:
     """Cancel a run's unfinished jobs, and record no more of its rows. Returns how many jobs."""
-    if (found := get_run(site, run)).state is not RunState.FINISHED:
-        site.db.write(ownership.change, run, cancelled=True)
-    return sum(iter(lambda: site.db.write(rows.cancel_some, found, callbacks), 0))
+    if (found := get_run(backend, run)).state is not RunState.FINISHED:
+        backend.db.write(ownership.change, run, cancelled=True)
+    return sum(iter(lambda: backend.db.write(rows.cancel_some, found, callbacks), 0))
 
 
 @operation("POST", "/runs/delete", Role.ADMIN)
-def delete_run(site: LocalBackend, run: str) -> int:
+def delete_run(backend: LocalBackend, run: str) -> int:
     """Delete a run, with its rows' payloads and replies. Returns how many rows it had.
 
     Its dead letters are dismissed. The ids of its rows are kept, so none is delivered twice.
     """
-    found = get_run(site, run)
-    if site.db.read(views.has_work, found) or found.state is RunState.RUNNING:
+    found = get_run(backend, run)
+    if backend.db.read(views.has_work, found) or found.state is RunState.RUNNING:
         raise InputError(f"run {run} has unfinished jobs; first run: paceline runs cancel {run}")
-    while site.db.write(pruning.dismiss_dead, found):
+    while backend.db.write(pruning.dismiss_dead, found):
         pass
     for start in range(0, found.recorded, BATCH):
-        site.db.write(pruning.empty_rows, found, start)
-    site.db.write(pruning.delete_run, found)
-    while site.db.write(shrink_file):
+        backend.db.write(pruning.empty_rows, found, start)
+    backend.db.write(pruning.delete_run, found)
+    while backend.db.write(shrink_file):
         pass
     return found.recorded
 
 
 @operation("POST", "/runs/ended", Role.SUBMITTER)
-def has_ended(site: LocalBackend, run: str) -> bool:
+def has_ended(backend: LocalBackend, run: str) -> bool:
     """Say whether a run and its callbacks are done, first taking back rows that another left."""
-    found = get_run(site, run)
-    if site.db.read(views.has_work, found):
+    found = get_run(backend, run)
+    if backend.db.read(views.has_work, found):
         return False
-    if not site.db.read(views.tally, found).unfinished:
+    if not backend.db.read(views.tally, found).unfinished:
         return True
-    if site.db.write(rows.take_back, found):
-        site.wake()
+    if backend.db.write(rows.take_back, found):
+        backend.wake()
     return False
 
 
 @operation("GET", "/runs", Role.VIEWER)
-def list_runs(site: LocalBackend, limit: Annotated[int, Meta(ge=1, le=1000)] = 20) -> list[Run]:
+def list_runs(backend: LocalBackend, limit: Annotated[int, Meta(ge=1, le=1000)] = 20) -> list[Run]:
     """List runs, newest first."""
-    return site.db.read(ownership.list_runs, site.visible_targets, limit)
+    return backend.db.read(ownership.list_runs, backend.visible_targets, limit)
 
 
 @operation("GET", "/run", Role.VIEWER)
-def get_run(site: LocalBackend, run: str) -> Run:
+def get_run(backend: LocalBackend, run: str) -> Run:
     """Show a run."""
-    found = site.db.read(ownership.get_run, run)
-    if site.access.scoped and found.target not in (site.visible_targets or ()):
+    found = backend.db.read(ownership.get_run, run)
+    if backend.access.scoped and found.target not in (backend.visible_targets or ()):
         raise ownership.no_such_run(run)
     return found
 
 
 @operation("GET", "/run/results", Role.VIEWER)
-def results(site: LocalBackend, run: str, start: Count = 0) -> list[Job]:
+def results(backend: LocalBackend, run: str, start: Count = 0) -> list[Job]:
     """List a page of a run's jobs, in input order."""
-    return site.db.read(views.results_page, get_run(site, run), start)
+    return backend.db.read(views.results_page, get_run(backend, run), start)
 
 
 @operation("GET", "/run/row-jobs", Role.VIEWER)
-def row_jobs(site: LocalBackend, run: str, start: Count = 0) -> list[tuple[int, bool]]:
+def row_jobs(backend: LocalBackend, run: str, start: Count = 0) -> list[tuple[int, bool]]:
     """For a page of a run's rows, list each job's `seq`, and whether the run has yet to send it."""
-    return site.db.read(views.row_jobs, get_run(site, run), start)
+    return backend.db.read(views.row_jobs, get_run(backend, run), start)
 
 
 @operation("GET", "/run/tally", Role.VIEWER)
-def tally(site: LocalBackend, run: str) -> Counts:
+def tally(backend: LocalBackend, run: str) -> Counts:
     """Count a run's rows by state, whichever run delivered them."""
-    return site.db.read(views.tally, get_run(site, run))
+    return backend.db.read(views.tally, get_run(backend, run))
 
 
 @operation("GET", "/run/summary", Role.VIEWER)
-def summarise(site: LocalBackend, run: str) -> Summary:
+def summarise(backend: LocalBackend, run: str) -> Summary:
     """Count a run's rows, group its failures by cause, and name the jobs that need a look."""
-    return site.db.read(views.summarise, get_run(site, run))
+    return backend.db.read(views.summarise, get_run(backend, run))
 
 
 @operation("GET", "/run/failures", Role.VIEWER)
-def failures_since(site: LocalBackend, run: str, since: float) -> list[Failure]:
+def failures_since(backend: LocalBackend, run: str, since: float) -> list[Failure]:
     """Group by cause the run's jobs that have died since a time."""
-    return site.db.read(views.failures_since, get_run(site, run), since)
+    return backend.db.read(views.failures_since, get_run(backend, run), since)
 
 
 @operation("GET", "/run/held", Role.VIEWER)
-def waiting_reply(site: LocalBackend, run: str, lane: str) -> Job | None:
+def waiting_reply(backend: LocalBackend, run: str, lane: str) -> Job | None:
     """Show one of the run's jobs that has a reply and still waits in a lane."""
-    return site.db.read(views.waiting_reply, get_run(site, run), lane)
+    return backend.db.read(views.waiting_reply, get_run(backend, run), lane)
 
 
 @operation("GET", "/run/blockers", Role.VIEWER)
-def blocked_by(site: LocalBackend, run: str) -> list[str]:
+def blocked_by(backend: LocalBackend, run: str) -> list[str]:
     """Name the runs that stand still ahead of this one, if its jobs all wait for theirs."""
-    ahead, visible = site.db.read(views.blocked_by, get_run(site, run)), site.visible_targets
+    ahead, visible = (
+        backend.db.read(views.blocked_by, get_run(backend, run)),
+        backend.visible_targets,
+    )
     return [other.id for other in ahead if visible is None or other.target in visible]
 
 
 @operation("GET", "/run/standstill", Role.VIEWER)
-def find_standstill(site: LocalBackend, run: str) -> Standstill:
+def find_standstill(backend: LocalBackend, run: str) -> Standstill:
     """Show a run's stopped lanes, and whether it has only jobs that waiting will not deliver."""
-    return site.db.read(standstill.find, get_run(site, run).id)
+    return backend.db.read(standstill.find, get_run(backend, run).id)
 
 
 @operation("POST", "/runs/restart-lanes", Role.SUBMITTER)
 def restart_lanes(
-    site: LocalBackend, run: str, lanes: Annotated[list[str], Meta(max_length=BATCH)]
+    backend: LocalBackend, run: str, lanes: Annotated[list[str], Meta(max_length=BATCH)]
 ) -> None:
     """Have some of a run's stopped lanes try again. A pause, and any other hold, stays."""
-    site.db.write(standstill.restart_lanes, get_run(site, run).id, lanes)
-    site.wake()
+    backend.db.write(standstill.restart_lanes, get_run(backend, run).id, lanes)
+    backend.wake()
 
 
-def _fetches(site: LocalBackend, plan: RunPlan, only_new: bool) -> bool:
+def _fetches(backend: LocalBackend, plan: RunPlan, only_new: bool) -> bool:
     """Whether rows that a whole run has delivered are to be fetched again."""
-    profile = describe_target(site, plan.target)
+    profile = describe_target(backend, plan.target)
     if profile.name != plan.target:
         raise InputError("a run needs its target's name")
     return profile.is_lookup and not only_new
@@ -340,7 +346,7 @@ def _as_sent(batch: Sequence[Row]) -> tuple[list[Submission], tuple[Marks, ...]]
 
 
 def _prepare_rows(
-    site: LocalBackend, target: str, given: Sequence[Submission], marks: Sequence[Marks]
+    backend: LocalBackend, target: str, given: Sequence[Submission], marks: Sequence[Marks]
 ) -> list[Row]:
     if {row.target for row in given} - {target}:
         raise InputError("every row needs the target of its run")
@@ -350,4 +356,4 @@ def _prepare_rows(
         raise InputError(f"expected marks for all {len(given):,} rows, found {len(marks):,}")
     for row in given:
         row.origin = "file"  # So it is pruned with its run, and its id is kept for good.
-    return list(map(Row, prepare_all(site, given), marks or [Marks()] * len(given)))
+    return list(map(Row, prepare_all(backend, given), marks or [Marks()] * len(given)))

@@ -1,1 +1,1 @@
-"""The moving parts: messages, Pub/Sub, the function and the dispatcher."""
+"""Hosts the engine across Pub/Sub: the function runs jobs, and the dispatcher wakes it."""

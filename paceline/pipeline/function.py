@@ -22,7 +22,7 @@ from paceline.store.scope import Scope
 
 _WIND_DOWN_S: Final = 30
 _STILL_BUSY_S: Final = 0.1
-"""A lane just found busy is taken to be so this long, which keeps a burst away from the store."""
+"""A lane that was found busy counts as busy for this long, so a burst spares the store."""
 _SHARED_BELOW_BYTES: Final = 8_000
 _MOST_SHARED: Final = 50
 """Attributes included, so many messages of that size fit in one publish."""
@@ -65,6 +65,7 @@ class Function:
             self.runner.run_lanes(lanes, self._claim_for_s, timings.FUNCTION_TIMEOUT_S - 5)
 
     def _admit(self, batch: list[NewJob]) -> bool:
+        """Records jobs that can start at once, and says whether it did. Others are republished."""
         first = batch[0]
         ours = first.submission.target in self._scope.targets and not first.refusal
         if not ours or (first.submission.run_at or 0) > time.time():

@@ -26,13 +26,18 @@ log = EventLog(__name__)
 
 
 class Ingest:
+    """It keeps no state, so the dispatcher's pulling threads and its loop share one."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
         self._db = services.db
         self._rng = Random()
 
     def take(self, pulled: Sequence[Message], patient: bool = True) -> None:
-        """Raises only Unavailable. Once it returns, the messages may be acknowledged."""
+        """Records the messages, which may then be acknowledged. Raises only Unavailable.
+
+        With `patient`, a message that needs another deployment is parked rather than refused.
+        """
         try:
             self._take(pulled, patient)
         except Unavailable:
@@ -92,6 +97,7 @@ class Ingest:
 
 
 def _under_own_id(job: NewJob) -> NewJob:
+    """Makes a dead letter, with a new id, of a job whose id belongs to a different payload."""
     given = job.submission
     renamed = replace(given, id=f"{given.id[: MAX_NAME_LENGTH - 30]}~{job.digest}")
     clash = ("id reused with another payload", f"the id {given.id!r} belongs to an earlier job")

@@ -11,6 +11,8 @@ from paceline.store.scope import Scope
 
 
 class Services:
+    """Any number of threads may share it."""
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         deployed = settings.load_whole_config()

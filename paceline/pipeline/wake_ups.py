@@ -24,6 +24,8 @@ log = EventLog(__name__)
 
 
 class WakeUpPublisher:
+    """Overlapping dispatchers share one. A race between them only repeats a note or a warning."""
+
     def __init__(self, services: Services) -> None:
         self._services = services
         self._warned_of: set[str] = set()

@@ -31,6 +31,7 @@ _STOP_S: Final = 5.0
 
 
 def has_dispatcher(settings: Settings, backend: Backend) -> bool:
+    """Whether a service, or `paceline up`, is running the store's jobs."""
     if not isinstance(backend, LocalBackend) or running.find(settings.folder):
         return True
     # A folder's own store has no dispatcher but `up`, whose last heartbeat may still be fresh.
@@ -81,7 +82,7 @@ def run_to_end(
 
 
 def job_counts(backend: Backend) -> dict[str, Counts]:
-    """By target. Empty for a service, which runs whatever is left."""
+    """Counts the jobs by target. Empty for a service, which runs whatever is left."""
     counted = backend.db.read(counts_by_target) if isinstance(backend, LocalBackend) else {}
     return {target: counts for target, (counts, *_) in counted.items()}
 
@@ -105,10 +106,10 @@ def _total(counts: Counts) -> int:
 
 
 def _start_engine(
-    settings: Settings, site: LocalBackend, name: str, cleanup: ExitStack
+    settings: Settings, backend: LocalBackend, name: str, cleanup: ExitStack
 ) -> Callable[[], None]:
     """Runs the jobs of one schedule and its dependencies. Returns what advances their runs."""
-    config, involved = site.catalog.config, _with_dependencies(site, name)
+    config, involved = backend.catalog.config, _with_dependencies(backend, name)
     # A group's jobs are for its workers.
     here = {target.name for target in config.targets.values() if target.group is None}
     for view in involved.values():
@@ -121,31 +122,31 @@ def _start_engine(
             )
     wanted = {view.target for view in involved.values()} & here
     firer = Firer(config)
-    engine = InProcessEngine(site.db, lambda: config, lambda target: target.name in wanted)
-    dead_runners.take_over(settings, site.db, config, engine.runner_name)
+    engine = InProcessEngine(backend.db, lambda: config, lambda target: target.name in wanted)
+    dead_runners.take_over(settings, backend.db, config, engine.runner_name)
     # Last of all, so that the callbacks of the jobs that ran here are counted as waiting.
-    cleanup.callback(site.db.write, create_callbacks, config, Scope(frozenset(wanted)))
+    cleanup.callback(backend.db.write, create_callbacks, config, Scope(frozenset(wanted)))
     cleanup.callback(engine.stop, _STOP_S)
     engine.start()
 
     def work() -> None:
-        site.db.write(firer.attend, list(involved), timed=False)
+        backend.db.write(firer.attend, list(involved), timed=False)
         engine.wake()
 
     return work
 
 
-def _finish_leftovers(site: LocalBackend, name: str, work: Callable[[], None]) -> None:
-    while any(run.state in ACTIVE for run in schedules.schedule_history(site, name, 1000)):
+def _finish_leftovers(backend: LocalBackend, name: str, work: Callable[[], None]) -> None:
+    while any(run.state in ACTIVE for run in schedules.schedule_history(backend, name, 1000)):
         work()
         time.sleep(_POLL_S)
 
 
-def _with_dependencies(site: LocalBackend, name: str) -> dict[str, ScheduleView]:
+def _with_dependencies(backend: LocalBackend, name: str) -> dict[str, ScheduleView]:
     found, names = {}, [name]
     while names:
         if (next_name := names.pop()) not in found and (
-            view := site.db.read(find_schedule, next_name)
+            view := backend.db.read(find_schedule, next_name)
         ):
             found[next_name] = view
             names += view.settings.get("depends_on", ())

@@ -55,8 +55,8 @@ class Scheduler:
         self._has_file = settings.config_path.exists()
         self._set_up()
         reset_in_child(self, Scheduler._set_up)
-        site = LocalBackend(self._db, TargetRegistry(self._file, self._db), self._wake)
-        self.schedules = Schedules(site)
+        backend = LocalBackend(self._db, TargetRegistry(self._file, self._db), self._wake)
+        self.schedules = Schedules(backend)
         """Lists, pauses, resumes and fires them, and shows their history, once started."""
 
     def _set_up(self) -> None:

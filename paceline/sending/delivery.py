@@ -21,8 +21,8 @@ _LOOK_S: Final = 0.1
 _REMOTE_SLOWDOWN: Final = 5
 _EAGER_FOR_S: Final = 5.0
 _BULK_COMMIT_S: Final = 1.0
-"""Ids are hashes, so each commit rewrites pages all over their index, and fewer are cheaper. But
-other writers wait this long."""
+"""How long one commit of rows should take. Fewer commits are cheaper, since each rewrites pages all
+over the index of ids, but other writers have to wait this long."""
 _MOST_BATCHES: Final = 40
 _STANDSTILL_LOOK_S: Final = 0.25
 THROTTLED_PATIENCE_S: Final = 60.0
@@ -46,6 +46,8 @@ class Observer(Protocol):
 
 
 class Delivery:
+    """One `send`'s part in a run. Something else makes the calls: a service, or its own engine."""
+
     def __init__(self, backend: Backend, run: Run, spool: Spool | None, private: bool) -> None:
         self._backend = backend
         self._spool = spool
@@ -64,6 +66,7 @@ class Delivery:
         return 0 if self.run.cancelled else self.run.total - self.run.recorded
 
     def record(self, room: int | None = None, batches: int = 1) -> None:
+        """Records the next batches of rows, or only until `room` of them are in line."""
         assert self._spool is not None
         start = self.run.recorded
         rows = self._spool.rows(start, batches if self._local else 1)
@@ -81,7 +84,10 @@ class Delivery:
             self._attend()
 
     def retry_failed(self, uncertain: bool, out_of_order: bool) -> int:
-        """Rows that an edited file shares with a failed run are its own once they are recorded."""
+        """Puts the failed jobs back in line, and returns how many.
+
+        Rows that an edited file shares with a failed run count too, once they are recorded.
+        """
         count = runs.retry_failed(self._backend, self.run.id, uncertain, out_of_order)
         self.run = runs.get_run(self._backend, self.run.id)
         if self.unrecorded:
@@ -107,11 +113,12 @@ class Delivery:
         self.run = runs.attend(self._backend, self.run.id, private=True)
 
     def leave(self, share: bool = False) -> None:
+        """Says that no `send` watches the run. With `share`, the service may deliver it."""
         self._private &= not share
         self.run = runs.attend(self._backend, self.run.id, self._private, present=False)
 
     def watch(self, trial: Trial, observer: Observer) -> Stop | None:
-        """Returns None once the run has ended."""
+        """Records the other rows, and waits. Returns why to stop, or None at the run's end."""
         started = time.monotonic()
         trial.begin(started)
         while True:
@@ -176,6 +183,7 @@ class Delivery:
         return found if stuck else None
 
     def _attend(self) -> bool:
+        """Tells the store now and then that this `send` is alive. Says whether it just did."""
         if due := time.monotonic() > self._attended_at + ATTEND_EVERY_S:
             self.run = runs.attend(self._backend, self.run.id, self._private)
             self._attended_at = time.monotonic()

@@ -22,7 +22,7 @@ class Trial:
         self._news_at = math.inf
 
     def begin(self, now: float) -> None:
-        """Something is now delivering the jobs."""
+        """Starts the trial's clock, once something is delivering the jobs."""
         self._news_at = now
 
     def room(self, counts: Counts, now: float) -> int | None:
@@ -35,7 +35,7 @@ class Trial:
     def judge(
         self, counts: Counts, now: float, failures: Callable[[], Sequence[Failure]]
     ) -> Failure | None:
-        """The one cause of them all, if the run should stop. `failures` are this `send`'s own."""
+        """Returns the jobs' one failure if the run should stop. `failures` are this `send`'s."""
         self.over |= counts.succeeded > self._succeeded_before
         if self.over or counts.dead == self._dead:
             return None

@@ -27,7 +27,7 @@ def _choice(name: str, choices: tuple[str, ...], help: str) -> Callable[[F], F]:
 
 
 def delivery_options(command: F) -> F:
-    """Those that `paceline runs resume` has too."""
+    """Adds the options that `send` shares with `paceline runs resume`."""
     for option in reversed(
         (
             _option("results", "FILE", "Write each outcome to a .jsonl or .csv file.", type=_PATH),

@@ -100,7 +100,7 @@ class Progress:
         self._troubles = set(troubles)
 
     def _say_retrying(self, run: Run, busy: list[LaneStatus]) -> None:
-        """Once a cause, when only a few jobs are left: their backoff would look like a hang."""
+        """Names each cause once when few jobs are left, since their backoff looks like a hang."""
         if not busy or busy[0].hold or run.counts.waiting > _FEW_LEFT:
             return
         job = runs.waiting_reply(self._backend, run.id, busy[0].name)

@@ -93,7 +93,7 @@ class Report:
             self.say(f"{done:,} of {plural(run.total, 'job')} already done.")
 
     def what_is_new(self, run: Run) -> str | None:
-        """Once, when every row is recorded, and only if an earlier run had some of them."""
+        """Says once, when all rows are recorded, how they differ from those of earlier runs."""
         if self._said_recorded or run.recorded < run.total:
             return None
         self._said_recorded = True
@@ -132,7 +132,7 @@ class Report:
         echo("Nothing is lost, and the same command resumes.", err=True)
 
     def ended(self, run: Run, stop: Stop | None) -> int:
-        """Returns the exit code."""
+        """Prints the summary, writes the results, and returns the exit code."""
         self._say_what_is_new(run)
         summary = runs.summarise(self._backend, run.id)
         took = format_duration(time.monotonic() - self._started)
@@ -236,7 +236,7 @@ class Report:
             export(self._backend, run, self._options.results, spool=self._spool)
 
     def _estimate(self, spool: Spool, target: str, jobs: int) -> float | None:
-        """Lanes run side by side, so the fullest one decides."""
+        """The seconds that `jobs` would take. Lanes run side by side, so the fullest decides."""
         key, count = spool.keys.most_common(1)[0]
         cost, share = spool.mean_cost, count * jobs // spool.keys.total()
         return runs.estimate(self._backend, target, share, key, cost.units, cost.tokens)
