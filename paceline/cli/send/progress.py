@@ -97,7 +97,7 @@ class Progress:
             lane = troubles[trouble]
             if lane and lane.hold and (job := runs.waiting_reply(self._backend, run.id, lane.name)):
                 self.say(f"  A call replied: {reply_of(job)}")
-        self._troubles = set(troubles)
+        self._troubles.update(troubles)
 
     def _say_retrying(self, run: Run, busy: list[LaneStatus]) -> None:
         """Names each cause once when few jobs are left, since their backoff looks like a hang."""

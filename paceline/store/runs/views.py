@@ -126,13 +126,15 @@ def failures_since(tx: Transaction, run: Run, since: float) -> list[Failure]:
 
 
 def waiting_reply(tx: Transaction, run: Run, lane: str) -> Job | None:
-    """A job that the API has answered, and that waits for a retry or for a hold to clear."""
+    """Of the jobs that wait for a retry or for a hold to clear, the one answered last."""
     answered = select(jobs.c.seq).where(
         _in_queues(run, queues.c.lane == lane),
         jobs.c.state == State.WAITING.value,
         jobs.c.status.is_not(None),
     )
-    seqs = tx.execute(answered.limit(1)).scalars().all()
+    last_call = select(func.max(calls.c.answered_at)).where(calls.c.job == jobs.c.seq)
+    latest_first = last_call.scalar_subquery().desc().nulls_last()
+    seqs = tx.execute(answered.order_by(latest_first).limit(1)).scalars().all()
     return next(iter(views.jobs_by_seq(tx, seqs)), None)
 
 
