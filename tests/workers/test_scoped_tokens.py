@@ -50,6 +50,7 @@ def their_world(service):
         "ids": ["their-dead", "their-running", "their-waiting"],
         "targets": ["invoice"],
         "lane": "invoice",
+        "lanes": ["invoice"],
         "run": run,
         "payload": 1,
         "jobs": [job],
