@@ -37,7 +37,13 @@ def test_a_refused_lane_stops_after_the_other_tenants_and_goes_on_when_sent_agai
     stopped = project.run(*command, expect=1).stdout
     assert accepted(api, "b") == list(range(60))
     assert len(api.calls) <= 5 + 100 + 60
-    for words in ("Stopped, since api/a is held", "replied: 400", "plan expired", "Left waiting: 2", "keep-going"):
+    for words in (
+        "Stopped, since api/a is held",
+        "replied: 400",
+        "plan expired",
+        "Left waiting: 2",
+        "keep-going",
+    ):
         assert words in stopped
 
     api.respond = lambda call: (200, {})
