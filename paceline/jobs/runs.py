@@ -47,11 +47,11 @@ class Run(RunPlan, frozen=True, kw_only=True):
     """Rows whose jobs belong to the runs up to this number are sent again."""
     state: RunState
     private: bool
-    """Delivered by its own `send` or by nobody, never by the service."""
+    """Reserved for its owner, the process that submitted it: the service does not deliver it."""
     cancelled: bool
     created_at: float
     seen_at: float | None
-    """When a `send` last said that it is attending."""
+    """When its owner last said that it is present."""
     recorded: int
     new: int
     changed: int

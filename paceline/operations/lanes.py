@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from paceline.base.access import Role
+from paceline.base.durations import format_duration
 from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.submission import check_name, split_lane
@@ -13,7 +14,7 @@ from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.pacing import parse_limits
 from paceline.store.lanes import control, status
-from paceline.store.lanes.status import Status
+from paceline.store.lanes.status import LaneStatus, Status
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules
 
@@ -64,7 +65,7 @@ def get_status(
     quotas = None if targets is None else {known[name].quota for name in targets if name in known}
     attended = backend.db.read(ownership.attended_runs)
     wanted = JobFilter(targets=targets, run=run, lane=lane)
-    found = backend.db.read(status.status, wanted, limit, quotas, attended)
+    found = backend.db.read(status.status, wanted, limit, quotas, attended, _summarize)
     return _with_stranded(backend, found, wanted)
 
 
@@ -156,3 +157,13 @@ def _find(backend: LocalBackend, lane: str) -> LaneChange:
     if not targets.keys() >= set(sharing):
         raise Forbidden(f"{quota} is shared with a target that this token may not touch")
     return LaneChange(found, sorted(sharing))
+
+
+def _summarize(lane: LaneStatus, retrying: bool) -> str:
+    words = ["paused"] if lane.paused else []
+    words.append(f"held: {lane.hold.reason}" if lane.hold else lane.belief)
+    if (wait_s := lane.next_call_s) and wait_s >= 0.05:
+        words.append(f"next {'try' if retrying else 'call'} in {format_duration(wait_s)}")
+    if lane.remaining_s and lane.remaining_s >= 1:
+        words.append(f"done in about {format_duration(round(lane.remaining_s))}")
+    return "; ".join(words)

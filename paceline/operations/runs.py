@@ -21,7 +21,7 @@ from paceline.pacing import Cost
 from paceline.store.jobs.emptying import shrink_file
 from paceline.store.jobs.insert import BATCH
 from paceline.store.runs import failures, ownership, pruning, rows, standstill, views
-from paceline.store.runs.failures import Standing
+from paceline.store.runs.failures import RetryStatus
 from paceline.store.runs.matching import Comparison, Marks, Row, match_rows
 from paceline.store.runs.ownership import Start
 from paceline.store.runs.standstill import Standstill
@@ -201,7 +201,7 @@ def retry_failed(
     same order key has passed.
     """
     found = backend.db.write(ownership.change, get_run(backend, run).id, cancelled=False)
-    despite = {*[Standing.HELD] * uncertain, *[Standing.OVERTAKEN] * out_of_order}
+    despite = {*[RetryStatus.HELD] * uncertain, *[RetryStatus.OVERTAKEN] * out_of_order}
     seqs = backend.db.read(failures.to_retry, found, despite)
     retried = sum(backend.db.write(failures.retry, found, batch) for batch in chunks(seqs, BATCH))
     backend.wake()

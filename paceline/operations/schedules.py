@@ -19,8 +19,8 @@ from paceline.schedules.when import next_runs, to_rule
 from paceline.store.database import Transaction
 from paceline.store.schedules import definitions, views
 from paceline.store.schedules.definitions import API
-from paceline.store.schedules.desk import lock
 from paceline.store.schedules.firing import Firer
+from paceline.store.schedules.unit_of_work import lock
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 _FILE_ONLY_KEYS: Final = ("roles", "output", "errors")

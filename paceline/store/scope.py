@@ -12,7 +12,7 @@ from paceline.store.schema.jobs import queues
 class Scope(Struct, frozen=True):
     targets: frozenset[str]
     run: str | None = None
-    """Only this run. Without one, everything but the runs that belong to a `send`."""
+    """Only this run. Without one, everything but the queues reserved for a run's owner."""
 
     def covers(self, queue: Queue) -> bool:
         mine = queue.run == self.run if self.run else not queue.private

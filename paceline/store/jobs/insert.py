@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, cast
 
 from sqlalchemy import bindparam, select, text
 from sqlalchemy.exc import DataError
@@ -32,9 +32,10 @@ _KNOWN: Final = (
     .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
     .order_by(jobs.c.id, jobs.c.target, jobs.c.revision)
 )
-_RUN_QUEUES: Final = SELECT_QUEUES.where(
+_RUN_QUEUES: Final = SELECT_QUEUES.add_columns(_KNOWN.order_by(None).exists()).where(
     queues.c.lane.in_(bindparam("lanes", expanding=True)), queues.c.run == bindparam("run")
 )
+"""With whether any of the ids is recorded. Most are new, and this saves a round trip for them."""
 _LIVE_GROUPS: Final = select(jobs.c.order_group).where(
     text(IN_ORDER_GROUP),
     jobs.c.order_group.in_(bindparam("groups", expanding=True)),
@@ -93,10 +94,11 @@ class Inserter:
         if self._tx.on_postgres and batch and batch[0].digest == TOMBSTONE:
             # The job may be arriving in any lane just now, and one must see the other.
             self._tx.execute(_LOCK_ALL_LANES)
-        self._queues = open_queues(changes, {job.queue for job in batch}, run, private)
         self._ids = [job.submission.id for job in batch]
+        wanted_queues = {job.queue for job in batch}
+        self._queues, any_known = open_queues(changes, wanted_queues, run, private, self._ids)
         self._tombstones: dict[tuple[str, str], int] = {}
-        self._known = look_up(self._tx, self._ids, self._tombstones)
+        self._known = look_up(self._tx, self._ids, self._tombstones) if any_known else {}
         self._stale = False
         self._order_groups = {
             (job.lane, job.order_key): payloads.short_hash(f"{job.lane}\n{job.order_key}".encode())
@@ -223,26 +225,34 @@ class SharedIntake:
 
 
 def open_queues(
-    changes: UnitOfWork, wanted: set[tuple[str, str]], run: str, private: bool
-) -> dict[tuple[str, str], Queue]:
-    """Locks or creates lanes and their queues, which are given and returned by lane and target."""
+    changes: UnitOfWork,
+    wanted: set[tuple[str, str]],
+    run: str,
+    private: bool,
+    ids: Sequence[str] = (),
+) -> tuple[dict[tuple[str, str], Queue], bool]:
+    """Locks or creates lanes and their queues, which are given and returned by lane and target.
+
+    Also returns whether any of `ids` is recorded, as read with the locks held.
+    """
     tx = changes.tx
     names = {lane for lane, _ in wanted}
     if new := sorted(names - {row.name for row in changes.lock_lanes(names)}):
         create_lanes(tx, new)
         changes.lock_lanes(new)
 
-    def existing() -> dict[tuple[str, str], Queue]:
-        rows = tx.execute(_RUN_QUEUES, {"lanes": list(names), "run": run})
-        return {(queue.lane, queue.target): queue for queue in changes.track(rows)}
+    def existing() -> tuple[dict[tuple[str, str], Queue], bool]:
+        rows = tx.execute(_RUN_QUEUES, {"lanes": list(names), "run": run, "ids": ids}).all()
+        tracked = changes.track(cast(Any, row[:-1]) for row in rows)
+        return {(q.lane, q.target): q for q in tracked}, any(row[-1] for row in rows)
 
-    found = existing()
+    found, any_known = existing()
     missing = [
         {"lane": lane, "target": target, "run": run, "private": private}
         for lane, target in wanted - found.keys()
     ]
     tx.insert_missing(queues, missing)
-    return existing() if missing else found
+    return existing() if missing else (found, any_known)
 
 
 def new_idempotency_key() -> str:

@@ -1,12 +1,12 @@
 """How things stand, from the queues' counts, so that it is quick however many jobs there are."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Final
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select
 
-from paceline.base.durations import format_duration
 from paceline.base.timings import STALLED_AFTER_S
 from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.submission import split_lane
@@ -52,9 +52,9 @@ class Status(Struct, frozen=True, kw_only=True):
     paused: list[str] = []
     """Paused lanes that have had no job of their own, and quotas that are paused as a whole."""
     private_runs: dict[str, int] = {}
-    """Unfinished jobs that only their own `send` delivers, by run."""
+    """Unfinished jobs that only their run's owner delivers, by run."""
     interrupted_runs: list[str] = []
-    """Those of them that no `send` is delivering."""
+    """Those of them whose owner is absent."""
     unknown_targets: dict[str, int] = {}
     """Waiting jobs whose target is no longer defined, by target."""
     stranded_schedules: dict[str, str] = {}
@@ -65,6 +65,8 @@ class Status(Struct, frozen=True, kw_only=True):
         return is_stalled(self.dispatcher_seen_at, self.now)
 
 
+Summarize = Callable[[LaneStatus, bool], str]
+"""Puts a lane into words, given whether its next call is a retry."""
 SUMS: Final = tuple(
     func.coalesce(func.sum(queues.c[name]), 0).cast(BigInteger).label(name)
     for name in Counts.__struct_fields__
@@ -81,8 +83,9 @@ def status(
     limit: int,
     quotas: Collection[str] | None,
     attended: Collection[str],
+    summarize: Summarize,
 ) -> Status:
-    """`quotas` are those of the wanted targets, and `attended` the runs that a `send` watches."""
+    """`quotas` are those of the wanted targets, and `attended` the runs whose owner is present."""
     where = queue_conditions(wanted)
     by_lane = select(queues.c.lane, *SUMS).where(*where).group_by(queues.c.lane).subquery()
     backlog = by_lane.c.waiting + by_lane.c.running
@@ -106,7 +109,7 @@ def status(
         now=tx.now,
         counts=totals(tx, where),
         lanes=[
-            _describe(states[name], Counts(*sums), lines.get(name, Line()), tx.now)
+            _describe(states[name], Counts(*sums), lines.get(name, Line()), tx.now, summarize)
             for name, *sums in top
         ],
         lane_count=lane_count,
@@ -155,32 +158,28 @@ def _paused_without_jobs(tx: Transaction, quotas: Collection[str] | None) -> lis
     return sorted(visible)[:_MOST_LISTED]
 
 
-def _describe(lane: Lane, counts: Counts, line: Line, now: float) -> LaneStatus:
+def _describe(
+    lane: Lane, counts: Counts, line: Line, now: float, summarize: Summarize
+) -> LaneStatus:
     pace, policy = lane.pace, lane.policy
     activity = [step for step in lane.activity if step.at > now - ACTIVITY_SPAN_S]
     pace_per_s = _accepted_per_s(activity, now)
     hold = pace.hold if counts.unfinished else None
     next_call_s, remaining_s, retrying = outlook(lane, line, counts.running, pace_per_s, now)
-    belief = lane.describe(now)
-    words = ["paused"] if lane.paused else []
-    words.append(f"held: {hold.reason}" if hold else belief)
-    if next_call_s and next_call_s >= 0.05:
-        words.append(f"next {'try' if retrying else 'call'} in {format_duration(next_call_s)}")
-    if remaining_s and remaining_s >= 1:
-        words.append(f"done in about {format_duration(round(remaining_s))}")
-    return LaneStatus(
+    found = LaneStatus(
         name=lane.name,
         counts=counts,
         paused=lane.paused,
         hold=hold,
-        belief=belief,
+        belief=lane.describe(now),
         limit_per_s=pace.rate(policy),
         pace_per_s=pace_per_s,
         next_call_s=next_call_s,
         remaining_s=remaining_s,
-        summary="; ".join(words),
+        summary="",
         activity=activity,
     )
+    return replace(found, summary=summarize(found, retrying))
 
 
 def _accepted_per_s(activity: Sequence[Activity], now: float) -> float:

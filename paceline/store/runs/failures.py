@@ -34,7 +34,7 @@ IS_REPLACED: Final = or_(
 )
 
 
-class Standing(StrEnum):
+class RetryStatus(StrEnum):
     """What retrying a run's failures makes of a dead or cancelled job."""
 
     RETRIED = "retried"
@@ -55,13 +55,13 @@ class Noted(NamedTuple):
     uncertain: bool
     is_row: bool
     """Otherwise it is a callback."""
-    obstacles: tuple[Standing, ...]
+    obstacles: tuple[RetryStatus, ...]
 
     @property
-    def standing(self) -> Standing | None:
+    def standing(self) -> RetryStatus | None:
         if self.state not in (State.DEAD, State.CANCELLED):
             return None
-        return self.obstacles[0] if self.obstacles else Standing.RETRIED
+        return self.obstacles[0] if self.obstacles else RetryStatus.RETRIED
 
 
 def of_rows(run: Run, *columns: Any) -> Any:
@@ -91,16 +91,16 @@ def noted_jobs(tx: Transaction, run: Run) -> Iterator[Noted]:
         last_run = _last_to_run(tx, groups, min(ordered)) if ordered else {}
         for job in found:
             applies = {
-                Standing.REPLACED: job.replaced,
-                Standing.PRUNED: job.pruned,
-                Standing.HELD: job.cause == lifecycle.UNCERTAIN,
-                Standing.OVERTAKEN: last_run.get(job.order_group, 0) > job.seq,
+                RetryStatus.REPLACED: job.replaced,
+                RetryStatus.PRUNED: job.pruned,
+                RetryStatus.HELD: job.cause == lifecycle.UNCERTAIN,
+                RetryStatus.OVERTAKEN: last_run.get(job.order_group, 0) > job.seq,
             }
             obstacles = tuple(standing for standing, does in applies.items() if does)
             yield Noted(job.seq, job.id, job.state, job.uncertain, is_row, obstacles)
 
 
-def to_retry(tx: Transaction, run: Run, despite: set[Standing]) -> list[int]:
+def to_retry(tx: Transaction, run: Run, despite: set[RetryStatus]) -> list[int]:
     """Oldest first, so that jobs with an order key go back in their order."""
     noted = noted_jobs(tx, run)
     return sorted({job.seq for job in noted if job.standing and despite.issuperset(job.obstacles)})

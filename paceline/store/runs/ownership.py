@@ -1,4 +1,4 @@
-"""Runs: each `send` of a file, who delivers it, and when a `send` continues an earlier one."""
+"""Opening runs, who delivers each, and when a file's rows continue an earlier run."""
 
 import secrets
 from collections import defaultdict
@@ -67,7 +67,7 @@ def find_start(tx: Transaction, plan: RunPlan, retrying: bool, fetch: bool) -> S
 
 
 def attend(tx: Transaction, run_id: str, private: bool, present: bool) -> Run:
-    """Says who is to deliver it, and whether a `send` is watching it."""
+    """Reserves a run for its owner or releases it, and notes whether the owner is present."""
     seen = {"seen_at": tx.now if present else None}
     prunable = {"active_at": func.coalesce(runs.c.active_at, tx.now)}
     run = change(tx, run_id, private=private, **seen, **prunable)
@@ -130,7 +130,7 @@ def _lost_payloads(tx: Transaction, run: Run) -> bool:
 
 
 def _stale_for_again(tx: Transaction, plan: RunPlan) -> int:
-    """Every run so far, apart from a trial with `--first` and `--again` that this run extends."""
+    """Every run so far, apart from a repeat of the file's first rows that this run extends."""
     number = _last_number(tx, plan.target)
     for last in _runs(tx, (runs.c.target == plan.target, runs.c.number == number), 1):
         is_trial = last.again and last.partial and last.shape_digest == plan.shape_digest

@@ -99,7 +99,7 @@ def adopt(changes: UnitOfWork, found: Sequence[StoredJob], run_id: str, private:
     if not found:
         return
     origins = {job.seq: changes.queue(job.queue_id) for job in found}
-    homes = open_queues(changes, {(q.lane, q.target) for q in origins.values()}, run_id, private)
+    homes, _ = open_queues(changes, {(q.lane, q.target) for q in origins.values()}, run_id, private)
     for job in found:
         origin = origins[job.seq]
         home = homes[origin.lane, origin.target]

@@ -19,7 +19,7 @@ from paceline.store.lanes.lane import Lane
 from paceline.store.runs.failures import (
     IS_REPLACED,
     Noted,
-    Standing,
+    RetryStatus,
     noted_jobs,
     of_callbacks,
     of_rows,
@@ -87,12 +87,14 @@ def summarise(tx: Transaction, run: Run) -> Summary:
     counts, noted = tally(tx, run), list(noted_jobs(tx, run))
     failed = [job for job in noted if job.standing]
     standings = Counter(job.standing for job in failed)
-    replaced = Counter(j.state for j in failed if j.is_row and j.standing is Standing.REPLACED)
+    replaced = Counter(j.state for j in failed if j.is_row and j.standing is RetryStatus.REPLACED)
     counts = replace(counts, **{state: getattr(counts, state) - n for state, n in replaced.items()})
     causes = jobs.c.cause, func.count(), func.min(jobs.c.seq)
     uncertain = [job for job in noted if job.uncertain]
     unconfirmed = [job for job in uncertain if job.state != State.SUCCEEDED]
-    current = [job for job in failed if job.standing not in (Standing.REPLACED, Standing.PRUNED)]
+    current = [
+        job for job in failed if job.standing not in (RetryStatus.REPLACED, RetryStatus.PRUNED)
+    ]
     return Summary(
         counts=counts,
         replaced=replaced.total(),
@@ -102,12 +104,12 @@ def summarise(tx: Transaction, run: Run) -> Summary:
         uncertain=len(uncertain),
         uncertain_ids=_named(uncertain).ids,
         repeated=_named([job for job in uncertain if job.state == State.SUCCEEDED]),
-        held=_named([job for job in failed if job.standing is Standing.HELD]),
-        unconfirmed=_named([job for job in unconfirmed if job.standing is not Standing.HELD]),
-        overtaken=_named([job for job in current if Standing.OVERTAKEN in job.obstacles]),
+        held=_named([job for job in failed if job.standing is RetryStatus.HELD]),
+        unconfirmed=_named([job for job in unconfirmed if job.standing is not RetryStatus.HELD]),
+        overtaken=_named([job for job in current if RetryStatus.OVERTAKEN in job.obstacles]),
         cut_off=_cut_off(tx, run),
-        retryable=standings[Standing.RETRIED],
-        pruned=standings[Standing.PRUNED],
+        retryable=standings[RetryStatus.RETRIED],
+        pruned=standings[RetryStatus.PRUNED],
     )
 
 

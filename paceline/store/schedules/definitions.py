@@ -12,7 +12,7 @@ from paceline.schedules.config import TIMING_KEYS, Schedule, decode_schedule, re
 from paceline.schedules.firings import FiringState
 from paceline.store.database import Transaction
 from paceline.store.jobs.insert import BATCH
-from paceline.store.schedules.desk import ScheduleUnitOfWork, lock
+from paceline.store.schedules.unit_of_work import ScheduleUnitOfWork, lock
 from paceline.store.schema.schedules import firings, schedule_file, schedules
 
 FILE: Final = "file"
@@ -81,15 +81,15 @@ def set_paused(tx: Transaction, name: str, paused: bool) -> None:
     """The instants that pass during a pause are not made up for."""
     lock(tx)
     owner_of(tx, name)
-    desk = ScheduleUnitOfWork(tx, [name], {})
-    planner = desk.planners[name]
+    changes = ScheduleUnitOfWork(tx, [name], {})
+    planner = changes.planners[name]
     if planner.standing.paused != paused:
         planner.standing.paused, planner.standing.next_at = paused, None
         if paused:
-            desk.withdraw(name, "the schedule was paused")
+            changes.withdraw(name, "the schedule was paused")
         else:
             planner.restart()
-        desk.save(redefined=True)
+        changes.save(redefined=True)
 
 
 def file_digest(defined: Collection[Schedule]) -> str:
@@ -169,17 +169,17 @@ def _define(tx: Transaction, owner: str, wanted: Sequence[Schedule], gone: Colle
         removal = _REDEFINE.values(removed_at=tx.now, needs=schedules.c.target)
         tx.execute(removal, [{"of": name} for name in gone])
     for batch in chunks([*changed, *gone], BATCH):
-        desk = ScheduleUnitOfWork(tx, batch, {})
+        changes = ScheduleUnitOfWork(tx, batch, {})
         for name in batch:
-            _adjust(desk, name, owner, rows.get(name), name in gone)
-        desk.save(redefined=True)
+            _adjust(changes, name, owner, rows.get(name), name in gone)
+        changes.save(redefined=True)
 
 
-def _adjust(desk: ScheduleUnitOfWork, name: str, owner: str, row: Any, removed: bool) -> None:
-    planner = desk.planners[name]
+def _adjust(changes: ScheduleUnitOfWork, name: str, owner: str, row: Any, removed: bool) -> None:
+    planner = changes.planners[name]
     schedule, standing = planner.schedule, planner.standing
     if removed:
-        desk.withdraw(name, "the schedule was removed")
+        changes.withdraw(name, "the schedule was removed")
         return
     before = decode_schedule(row.definition) if row else None
     if row and row.removed_at:
@@ -192,7 +192,7 @@ def _adjust(desk: ScheduleUnitOfWork, name: str, owner: str, row: Any, removed: 
     if before is None or _timing(before) != _timing(schedule):
         standing.next_at = None
         if not schedule.enabled:
-            desk.withdraw(name, "the schedule was disabled")
+            changes.withdraw(name, "the schedule was disabled")
         elif not standing.paused:
             planner.restart()
 

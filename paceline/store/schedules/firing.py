@@ -21,7 +21,7 @@ from paceline.store.jobs.control import replay_jobs
 from paceline.store.jobs.insert import BATCH, record
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schedules.definitions import needs, owner_of
-from paceline.store.schedules.desk import ITS_JOB, ScheduleUnitOfWork, lock
+from paceline.store.schedules.unit_of_work import ITS_JOB, ScheduleUnitOfWork, lock
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.schedules import WAITING, WATCHED, firings, schedules
 
@@ -80,14 +80,14 @@ class Firer:
         self._attend(tx, ScheduleUnitOfWork(tx, names, self.rules.schedules), timed)
 
     def run_now(self, tx: Transaction, name: str) -> Firing:
-        desk, planner = self._open(tx, name)
+        changes, planner = self._open(tx, name)
         firing = planner.run_now()
-        self._attend(tx, desk, timed=False)
+        self._attend(tx, changes, timed=False)
         return firing
 
     def run_if_due(self, tx: Transaction, name: str) -> Firing | None:
         """For a crontab line: fires this minute's instant, unless someone else has."""
-        desk, planner = self._open(tx, name)
+        changes, planner = self._open(tx, name)
         standing, rule = planner.standing, planner.schedule.rule
         if not planner.live:
             return None
@@ -97,21 +97,21 @@ class Firer:
         elif due := rule.next_after(max(tx.now - _CRON_MINUTE_S, standing.last_due or 0)):
             standing.next_at = min(due, standing.next_at or due)
             planner.take_due()
-        self._attend(tx, desk, timed=False)
+        self._attend(tx, changes, timed=False)
         return planner.runs.firings[-1] if standing.firings > known else None
 
     def _open(self, tx: Transaction, name: str) -> tuple[ScheduleUnitOfWork, Planner]:
         lock(tx)
         owner_of(tx, name)
-        desk = ScheduleUnitOfWork(tx, [name], self.rules.schedules)
-        desk.settle()
-        return desk, desk.planners[name]
+        changes = ScheduleUnitOfWork(tx, [name], self.rules.schedules)
+        changes.settle()
+        return changes, changes.planners[name]
 
-    def _attend(self, tx: Transaction, desk: ScheduleUnitOfWork, timed: bool) -> None:
-        desk.settle()
-        dependencies = desk.dependencies()
+    def _attend(self, tx: Transaction, changes: ScheduleUnitOfWork, timed: bool) -> None:
+        changes.settle()
+        dependencies = changes.dependencies()
         batch, to_retry = [], []
-        for planner in desk.planners.values():
+        for planner in changes.planners.values():
             schedule, runs = planner.schedule, planner.runs
             if timed:
                 planner.take_due(self._early)
@@ -122,7 +122,7 @@ class Firer:
         if batch:
             record(tx, batch)
         _retry(tx, to_retry)
-        desk.save(partly=not timed)
+        changes.save(partly=not timed)
 
     def _job(self, schedule: Schedule, firing: Firing, now: float) -> NewJob:
         second = math.floor(firing.due)
