@@ -3,7 +3,7 @@ import pytest
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import JobFilter
 from paceline.operations import jobs
-from paceline.store.schedules import definitions, desk
+from paceline.store.schedules import definitions, unit_of_work
 from tests.support.clockwork import START
 
 
@@ -82,7 +82,7 @@ def test_a_long_outage_is_caught_up_only_so_far(clock):
 
 
 def test_history_is_bounded(any_clock, monkeypatch):
-    monkeypatch.setattr(desk, "HISTORY", 10)
+    monkeypatch.setattr(unit_of_work, "HISTORY", 10)
     any_clock.deploy(job('every = "second"'))
     for _ in range(55):
         any_clock.now += 1
