@@ -121,3 +121,11 @@ def test_callbacks_are_ordinary_jobs_created_once(store):
     [(good, _)], [(bad, _)] = store.drain("good"), store.drain("bad")
     assert json.loads(good.payload)["response"] == {"n": 1}
     assert json.loads(bad.payload)["input"] == {"id": "b"}
+
+
+def test_a_replayed_job_goes_ahead_of_later_ones_with_its_order_key(store):
+    store.submit("first", "second", "third", order_key="customer")
+    [claim] = store.claim()
+    store.answer(claim, 422)
+    assert jobs.replay(store.site, JobFilter(ids=("first",))) == 1
+    assert store.order() == ["first", "second", "third"]

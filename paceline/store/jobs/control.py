@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from msgspec import Raw
 from msgspec.structs import replace
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
 
 from paceline.base.chunking import chunks
 from paceline.jobs import lifecycle
@@ -17,7 +17,7 @@ from paceline.store.database import Database, Transaction
 from paceline.store.jobs.insert import BATCH, TOMBSTONE, new_idempotency_key, record
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.jobs.views import conditions
-from paceline.store.schema.jobs import jobs
+from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs
 
 _newer = jobs.alias()
 SUPERSEDED: Final = (
@@ -82,13 +82,34 @@ def cancel_jobs(changes: UnitOfWork, found: Sequence[StoredJob], cause: str | No
 
 
 def replay_jobs(changes: UnitOfWork, found: Sequence[StoredJob], new_key: bool = False) -> None:
-    """Puts locked jobs back in line. Unless `new_key`, one that may have run keeps its key."""
+    """Puts locked jobs, oldest first, back in line and ahead of later ones with their order key."""
     for job in found:
-        before, fresh = job.progress, new_idempotency_key()
-        # Stored jobs that died of these statuses are not all marked as uncertain.
-        key = before.idempotency_key if before.status in _UNSURE_STATUSES else fresh
-        after = lifecycle.replay(before, key, job.order_group is not None, changes.tx.now)
-        changes.move(job, replace(after, idempotency_key=fresh) if new_key else after)
+        put_back(changes, job, new_key)
+    _make_way(changes, found)
+
+
+def put_back(changes: UnitOfWork, job: StoredJob, new_key: bool = False) -> None:
+    """Makes a job wait again. Unless `new_key`, one that may have run keeps its idempotency key."""
+    before, fresh = job.progress, new_idempotency_key()
+    # Stored jobs that died of these statuses are not all marked as uncertain.
+    key = before.idempotency_key if before.status in _UNSURE_STATUSES else fresh
+    after = lifecycle.replay(before, key, job.order_group is not None, changes.tx.now)
+    changes.move(job, replace(after, idempotency_key=fresh) if new_key else after)
+
+
+def _make_way(changes: UnitOfWork, replayed: Sequence[StoredJob]) -> None:
+    """Puts a later job that waits at the head of an order group behind the replayed ones."""
+    if not (first := {job.order_group: job.seq for job in reversed(replayed) if job.order_group}):
+        return
+    heads = (
+        text(IN_ORDER_GROUP),
+        jobs.c.order_group.in_(first),
+        ~jobs.c.order_blocked,
+        jobs.c.lease_until.is_(None),
+    )
+    for head in changes.lock_jobs(*heads, limit=len(first)):
+        if head.seq > first[head.order_group or ""]:
+            changes.move(head, lifecycle.block(head.progress))
 
 
 def _in_parts(db: Database, wanted: JobFilter) -> list[JobFilter]:

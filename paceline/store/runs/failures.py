@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import and_, func, or_, select, text
+from sqlalchemy import and_, func, or_, select
 
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
@@ -12,9 +12,9 @@ from paceline.jobs.runs import Run
 from paceline.store.database import Transaction
 from paceline.store.jobs.control import SUPERSEDED, replay_jobs
 from paceline.store.jobs.insert import BATCH
-from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
+from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs.rows import REPLACED, adopt
-from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
+from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows
 
 # `+ ""` keeps SQLite from reading every failed job through the index by state.
@@ -112,7 +112,6 @@ def retry(tx: Transaction, run: Run, seqs: Sequence[int]) -> int:
         found = changes.lock_jobs(jobs.c.seq.in_(seqs), *still, limit=len(seqs))
         adopt(changes, found, run.id, run.private)
         replay_jobs(changes, found)
-        _make_way(changes, found)
     return len(found)
 
 
@@ -125,21 +124,6 @@ def confirm_held(tx: Transaction, target: str, statuses: Sequence[int]) -> int:
         for job in found:
             changes.move(job, lifecycle.confirm(job.progress, tx.now))
     return len(found)
-
-
-def _make_way(changes: UnitOfWork, retried: Sequence[StoredJob]) -> None:
-    """Puts a later job that waits at the head of its order group behind the retried ones again."""
-    if not (first := {job.order_group: job.seq for job in reversed(retried) if job.order_group}):
-        return
-    heads = (
-        text(IN_ORDER_GROUP),
-        jobs.c.order_group.in_(first),
-        ~jobs.c.order_blocked,
-        jobs.c.lease_until.is_(None),
-    )
-    for head in changes.lock_jobs(*heads, limit=len(first)):
-        if head.seq > first[head.order_group or ""]:
-            changes.move(head, lifecycle.block(head.progress))
 
 
 def _last_to_run(tx: Transaction, groups: Any, after: int) -> dict[str, int]:

@@ -13,7 +13,7 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.runs import Run
 from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.database import Transaction
-from paceline.store.jobs.control import cancel_jobs, replay_jobs
+from paceline.store.jobs.control import cancel_jobs, put_back
 from paceline.store.jobs.insert import BATCH, Inserter, new_idempotency_key, open_queues
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.runs.matching import Comparison, Earlier, Row, Stored, latest_jobs, match_rows
@@ -229,7 +229,7 @@ class _Recording:
             elif job.seq in self._revived and job.progress.state == State.RUNNING:
                 changes.move(job, lifecycle.undo_cancel(job.progress))
             elif job.seq in self._revived and job.progress.state == State.CANCELLED:
-                replay_jobs(changes, [job])
+                put_back(changes, job)
         _REWRITE(self._tx, rewritten)
 
     def _write_versions(self, seqs: Sequence[int]) -> None:
