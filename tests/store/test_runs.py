@@ -1,4 +1,5 @@
 import csv
+import json
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,7 @@ from paceline.operations import runs
 from paceline.sending import command
 from paceline.sending.options import Options
 from paceline.sending.results import check_destination, write_results
+from paceline.store.scope import Scope
 from tests.support.runs import checked, deliver, history, rows, send
 
 
@@ -216,3 +218,18 @@ def test_a_run_remembers_its_options_but_no_secret(store):
 
     hook = Options(file=Path("in"), to="https://example.com/hooks/T0K3N?key=hunter2")
     assert "T0K3N" not in command.remember(hook) + command.resume_command(run, hook)
+
+
+def test_held_jobs_are_counted_by_what_happened_to_them(store):
+    store.configure('if_uncertain = "hold"')
+    run = send(store, rows(500, 504, 500))
+    scope = Scope(store.scope.targets, run.id)
+    while claims := store.claim(scope=scope):
+        reports = [store.report(claim, json.loads(claim.payload)["v"]) for claim in claims]
+        lost = [replace(one, result=replace(one.result, outcome_lost=True)) for one in reports]
+        store.exchange(reports=lost, scope=scope)
+    failures = runs.summarise(store.site, run.id).failures
+    assert [(one.count, one.example.detail) for one in failures] == [
+        (2, "HTTP 500"),
+        (1, "HTTP 504"),
+    ]

@@ -6,9 +6,9 @@ from typing import Any, Final
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlalchemy import Exists, Select, and_, func, select, text
+from sqlalchemy import Exists, Select, and_, case, func, select, text
 
-from paceline.jobs.lifecycle import State
+from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.records import Counts, Job
 from paceline.jobs.runs import Run, RunState
 from paceline.pacing import Cost, Pace, Policy
@@ -226,7 +226,10 @@ def _in_queues(run: Run, *more: Any) -> Any:
 
 
 def _failures(tx: Transaction, causes: Select[*tuple[Any, ...]]) -> list[Failure]:
-    dead = causes.where(jobs.c.state == State.DEAD.value, ~IS_REPLACED).group_by(jobs.c.cause)
+    # Held jobs share one cause, and their `detail` says what happened to each.
+    why_held = case((jobs.c.cause == UNCERTAIN, jobs.c.detail))
+    dead = causes.where(jobs.c.state == State.DEAD.value, ~IS_REPLACED)
+    dead = dead.group_by(jobs.c.cause, why_held)
     found = tx.execute(dead.order_by(func.count().desc()).limit(_MOST_CAUSES)).all()
     examples = views.jobs_by_seq(tx, [row[2] for row in found])
     return [Failure(row[0] or "", row[1], job) for row, job in zip(found, examples, strict=True)]
