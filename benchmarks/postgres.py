@@ -82,6 +82,7 @@ class Postgres:
             f"[databases]\n* = host=127.0.0.1 port={self.port} user=paceline\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
             f"auth_type = any\npool_mode = transaction\ndefault_pool_size = {sessions}\n"
+            "server_login_retry = 1\n"  # By default it stays away for 15 s after a crash.
         )
         user = ["--user", self._user] if self._user else []
         with server([program, *user, settings], port) as process:

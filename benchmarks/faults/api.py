@@ -8,10 +8,12 @@ from typing import Any, Final, NamedTuple
 from benchmarks.api import Call, sliding_window
 
 TIMEOUT_S: Final = 3
-LOSES_THE_OUTCOME: Final = ("hang", "cut", "trickled status")
+SERVER_ERRORS: Final = ("500", "502", "504")
+"""To a POST, none of these says whether the call took effect."""
+LOSES_THE_OUTCOME: Final = (*SERVER_ERRORS, "hang", "cut", "trickled status")
 SUCCEEDS: Final = ("ok", "trickled body", "huge reply")
-MISDEEDS: Final = ("500", *LOSES_THE_OUTCOME, *SUCCEEDS[1:])
-_JOBS_PER_MISDEED: Final = 40
+MISDEEDS: Final = (*LOSES_THE_OUTCOME, *SUCCEEDS[1:])
+_JOBS_PER_MISDEED: Final = 30
 _HUGE: Final = b"x" * 12_000_000
 
 
@@ -47,8 +49,8 @@ def _carry_out(deed: str, out: Any) -> tuple[Any, ...] | None:
             return 200, {}
         case "429":
             return 429, {}, {"Retry-After": "1"}
-        case "500":
-            return 500, {}
+        case _ if deed in SERVER_ERRORS:
+            return int(deed), {}
         case "huge reply":
             return 200, _HUGE
         case "hang":

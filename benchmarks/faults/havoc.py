@@ -14,6 +14,7 @@ from typing import Any, Final
 from sqlalchemy import select
 
 from benchmarks.cluster import Cluster
+from paceline.base.errors import Unavailable
 from paceline.base.timings import LEASE_S
 from paceline.jobs.lifecycle import State
 from paceline.local.part import Part
@@ -21,6 +22,7 @@ from paceline.store.database import Database
 from paceline.store.schema.jobs import jobs
 
 _LONG_OUTAGE_SHARE: Final = 0.15
+_LONGEST_RESTART_S: Final = 60
 _RUNNERS: Final = select(jobs.c.runner).where(jobs.c.state == State.RUNNING.value)
 
 
@@ -98,11 +100,24 @@ class Havoc:
             self._postgres.crash()
             yield
             self._postgres.start()
+            self._wait_for_store()
             return
         store = self._cluster.folder / ".paceline/store.db"
         with closing(sqlite3.connect(store, timeout=60, isolation_level=None)) as connection:
             connection.execute("BEGIN IMMEDIATE")
             yield
+
+    def _wait_for_store(self) -> None:
+        """A pooler goes on refusing for a while, which is part of the outage."""
+        give_up_at = time.monotonic() + _LONGEST_RESTART_S
+        while True:
+            try:
+                self._db.read(lambda tx: tx.execute(_RUNNERS).all())
+                return
+            except Unavailable:
+                if time.monotonic() > give_up_at:
+                    raise
+                time.sleep(0.1)
 
     @contextmanager
     def _disk_full(self) -> Iterator[None]:

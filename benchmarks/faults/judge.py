@@ -21,7 +21,7 @@ _TRANSIT_S: Final = 2.0
 
 
 @dataclass
-class Verdict:
+class Findings:
     figures: dict[str, object] = field(default_factory=dict)
     breaches: list[str] = field(default_factory=list)
     oldest_lost_answer_s: float = 0.0
@@ -41,7 +41,7 @@ class Judge:
         self._repeats: Counter[str] = Counter()
         self._lost_answers_s: defaultdict[str, list[float]] = defaultdict(list)
 
-    def judge(self, accepted: Collection[int], log: Mapping[int, Sequence[Seen]]) -> Verdict:
+    def judge(self, accepted: Collection[int], log: Mapping[int, Sequence[Seen]]) -> Findings:
         jobs, copies = defaultdict(list), 0
         for job in self._client.jobs():
             if job.cause == PROBABLE_COPY:
@@ -71,7 +71,7 @@ class Judge:
             "dead-lettered copies held back": copies,
         }
         ages_s = [age_s for some in self._lost_answers_s.values() for age_s in some]
-        return Verdict(figures, self._breaches, max(ages_s, default=0.0))
+        return Findings(figures, self._breaches, max(ages_s, default=0.0))
 
     def _account_for(self, job: Job, calls: Sequence[Seen]) -> None:
         if len({call.key for _, call in calls}) > 1:
@@ -79,7 +79,7 @@ class Judge:
         records = self._client.show(job.id, job.target).calls
         for deed, call in calls[:-1]:
             if deed in LOSES_THE_OUTCOME:
-                why: str | None = "after the API gave no answer"
+                why: str | None = "after the API left the outcome open"
             elif deed in SUCCEEDS:
                 why = self._why_lost(deed, call, records)
             else:

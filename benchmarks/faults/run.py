@@ -1,17 +1,21 @@
-"""One fault run, from an empty folder to its verdict."""
+"""One fault run, from an empty folder to its findings."""
 
 import json
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
 from benchmarks.api import Api
 from benchmarks.cluster import Cluster
+from benchmarks.delay import delayed
 from benchmarks.faults.api import TIMEOUT_S, Misbehaviour
 from benchmarks.faults.feed import Feed
 from benchmarks.faults.havoc import Havoc
-from benchmarks.faults.judge import Judge, Verdict, most_in_any
+from benchmarks.faults.judge import Findings, Judge, most_in_any
+from benchmarks.postgres import Postgres
 from paceline import Client
 from paceline.emulator.faults import ENV_NAME
 from paceline.operations.local_backend import LocalBackend
@@ -24,6 +28,8 @@ _PUBSUB_FAULTS: Final = {
     "fail_ack": 0.05,
     "empty_pull": 0.2,
 }
+_POOLED_SESSIONS: Final = 8
+"""Fewer than the stack has connections, so that they share."""
 _QUIET_S: Final = 2.0
 _STUCK_S: Final = 60.0
 
@@ -34,6 +40,10 @@ class Plan(NamedTuple):
     seed: int
     functions: int
     dispatchers: int
+    delay_ms: float = 0
+    """Added to each round trip to PostgreSQL."""
+    pgbouncer: bool = False
+    """Whether PostgreSQL is reached through PgBouncer, in transaction mode."""
 
     @property
     def per_window(self) -> int:
@@ -45,14 +55,14 @@ class Plan(NamedTuple):
         return self.jobs // 10
 
 
-def run(plan: Plan, folder: Path, postgres: Any = None) -> Verdict:
+def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Findings:
     started = time.monotonic()
-    with Api() as api:
+    with Api() as api, _database(plan, postgres) as database_url:
         api.respond = misbehaviour = Misbehaviour(plan.seed, plan.per_window // 10 + 5)
         (folder / "paceline.toml").write_text(_config(plan, api.url))
         cluster = Cluster(
             folder,
-            postgres and postgres.new_database(),
+            database_url,
             functions=plan.functions,
             dispatchers=plan.dispatchers,
             env={ENV_NAME: json.dumps({"seed": plan.seed, **_PUBSUB_FAULTS})},
@@ -63,20 +73,32 @@ def run(plan: Plan, folder: Path, postgres: Any = None) -> Verdict:
             feed = Feed(cluster, client, plan.seed)
             _feed_under_fire(plan, feed, havoc)
             metered = sum(call.path == "/metered" for call in list(api.calls))
-            client.limit("metered", "1000/second")
+            client.limit("metered", "1000/second", replace_all=True)
             _drain(client, misbehaviour, feed.accepted)
-            verdict = Judge(client, havoc).judge(feed.accepted, misbehaviour.log)
+            findings = Judge(client, havoc).judge(feed.accepted, misbehaviour.log)
 
     limited = [call.at for call in api.calls if call.path == "/limited"]
     for span, most, limit in (
         (f"{WINDOW_S} s", most_in_any(limited, WINDOW_S), plan.per_window),
         ("an hour", metered, plan.per_hour),
     ):
-        verdict.figures[f"most calls in {span} / limit"] = f"{most} / {limit}"
+        findings.figures[f"most calls in {span} / limit"] = f"{most} / {limit}"
         if most > limit:
-            verdict.breaches.append(f"{most} calls in {span}, where the limit is {limit}")
-    verdict.figures["seconds"] = round(time.monotonic() - started)
-    return verdict
+            findings.breaches.append(f"{most} calls in {span}, where the limit is {limit}")
+    findings.figures["seconds"] = round(time.monotonic() - started)
+    return findings
+
+
+@contextmanager
+def _database(plan: Plan, postgres: Postgres | None) -> Iterator[str | None]:
+    """Yields the store's URL, or None for SQLite. The delay lies in front of the pooler."""
+    if postgres is None:
+        yield None
+        return
+    direct = postgres.new_database()
+    pooled = postgres.pgbouncer(direct, _POOLED_SESSIONS) if plan.pgbouncer else nullcontext(direct)
+    with pooled as near, delayed(near, plan.delay_ms) as far:
+        yield far
 
 
 def _config(plan: Plan, url: str) -> str:

@@ -14,9 +14,11 @@ def test_every_fault_once_on_sqlite_loses_nothing_and_repeats_only_lost_outcomes
     assert run(SHORT, tmp_path).breaches == []
 
 
-def test_the_same_with_several_instances_on_postgres(tmp_path):
+@pytest.mark.parametrize("pgbouncer", [False, True], ids=["direct", "pgbouncer"])
+def test_the_same_with_several_instances_and_postgres_2_ms_away(tmp_path, pgbouncer):
+    plan = SHORT._replace(functions=2, dispatchers=2, delay_ms=2, pgbouncer=pgbouncer)
     with Postgres() as postgres:
-        assert run(SHORT._replace(functions=2, dispatchers=2), tmp_path, postgres).breaches == []
+        assert run(plan, tmp_path, postgres).breaches == []
 
 
 def test_the_judge_counts_the_fullest_span():
