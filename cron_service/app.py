@@ -33,7 +33,7 @@ def create_app(services: Services) -> Flask:
         DEPLOYED=deployed,
     )
     waker = Waker(lambda: services.broker.wake_dispatcher())
-    backend = LocalBackend(services.db, services.catalog, waker, intake=SharedIntake(services.db))
+    backend = LocalBackend(services.db, services.registry, waker, intake=SharedIntake(services.db))
     authenticator = Authenticator(backend, settings.token)
     app.register_blueprint(cron.blueprint(services, authenticator))
     app.register_blueprint(api.blueprint(authenticator))

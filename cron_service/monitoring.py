@@ -18,7 +18,7 @@ def blueprint(authenticator: Authenticator) -> Blueprint:
         """Needs no token, so it names the fault and gives no details."""
         db, targets = (
             authenticator.backend.db,
-            authenticator.backend.catalog.deployed.targets.values(),
+            authenticator.backend.registry.deployed.targets.values(),
         )
         try:
             if db.read(lambda tx: is_stalled(last_beat(tx), tx.now)):

@@ -223,7 +223,7 @@ class Client:
         ):
             with suppress(ConfigError):
                 self._use(
-                    replace(site, catalog=TargetRegistry(self._settings.load_config(), site.db))
+                    replace(site, registry=TargetRegistry(self._settings.load_config(), site.db))
                 )
             self._file_version = version
 

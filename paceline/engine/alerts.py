@@ -18,9 +18,9 @@ log = EventLog(__name__)
 
 
 class AlertMonitor:
-    def __init__(self, db: Database, catalog: TargetRegistry) -> None:
+    def __init__(self, db: Database, registry: TargetRegistry) -> None:
         self._db = db
-        self._catalog = catalog
+        self._registry = registry
         self._next_at = 0.0
 
     def __call__(self, uptime: StoreUptime) -> float:
@@ -34,7 +34,7 @@ class AlertMonitor:
         """Says whether there was news. With none, it takes no lock and writes nothing."""
         # A worker's silence counts only while the service could have heard from it.
         settled = uptime_s > WORKER_LOST_AFTER_S
-        config = self._catalog.config
+        config = self._registry.config
         if not self._db.read(_has_news, config, settled):
             return False
         found = self._db.write(_act, config, settled)

@@ -12,7 +12,7 @@ from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Report
 from paceline.replies import Outcome
 from paceline.store.database import Database
-from paceline.store.jobs.dispatch import Turn
+from paceline.store.jobs.dispatch import DueLane
 from paceline.store.scope import Scope
 
 _LOOP_CPU_SHARE: Final = 0.1
@@ -87,7 +87,7 @@ class InProcessEngine:
             self._outcomes_matter = has_callbacks or not self._run
         return self._served
 
-    def _run_lanes(self, due: list[Turn]) -> None:
+    def _run_lanes(self, due: list[DueLane]) -> None:
         lanes = [one.lane for one in due]
         threading.Thread(target=self._runner.run_lanes, args=(lanes,), daemon=True).start()
 

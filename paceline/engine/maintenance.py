@@ -19,7 +19,7 @@ from paceline.config.file import Config
 from paceline.store.database import Database
 from paceline.store.jobs import dispatch, leases
 from paceline.store.jobs.callbacks import create_callbacks
-from paceline.store.jobs.dispatch import Dispatch, Turn
+from paceline.store.jobs.dispatch import DueLane, DueLanes
 from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.pruning import prune
 from paceline.store.scope import Scope
@@ -30,7 +30,7 @@ _MORE_TO_DO_S: Final = 0.1
 _PRUNE_EVERY_S: Final = 5.0
 
 log = EventLog(__name__)
-_dispatch_for = lru_cache(maxsize=4)(Dispatch)
+_due_lanes_for = lru_cache(maxsize=4)(DueLanes)
 
 
 class StoreUptime:
@@ -142,7 +142,7 @@ class DueJobs:
         self,
         db: Database,
         serving: Callable[[], tuple[Config, Scope]],
-        notify: Callable[[list[Turn]], None],
+        notify: Callable[[list[DueLane]], None],
         lead_s: float = 0.0,
     ) -> None:
         """Each lane in the scope goes to `notify`, `lead_s` before it is due."""
@@ -155,12 +155,12 @@ class DueJobs:
 
     def __call__(self, uptime: StoreUptime) -> float:
         config, scope = self._serving()
-        db, statements = self._db, _dispatch_for(scope)
+        db, statements = self._db, _due_lanes_for(scope)
         if config is not self._last_config:
             db.write(statements.reconsider)
             self._last_config = config
-        due = db.read(statements.agenda)
-        wake_in_s = (due.turn_at or math.inf) - self._lead_s - due.now
+        due = db.read(statements.next_due)
+        wake_in_s = (due.wake_up_at or math.inf) - self._lead_s - due.now
         changed = 0
         if wake_in_s <= 0 and (lanes := db.write(statements.release, self._lead_s)):
             self._notify(lanes)

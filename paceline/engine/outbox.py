@@ -1,4 +1,4 @@
-"""What a runner tells the dispatcher, from threads, so that a slow publish delays no renewal."""
+"""Sends a runner's messages to the dispatcher from threads, so that no publish delays a claim."""
 
 import math
 import threading
@@ -24,18 +24,21 @@ Batch = dict[str, list[Report]]
 
 
 class Outbox:
-    """For any thread. An unsaved outcome waits neither for other news nor for a large reply."""
+    """Any thread may call it. Each of its three senders has a thread and a lock of its own.
+
+    So an unsaved outcome waits neither for a hand-back nor for a large reply.
+    """
 
     def __init__(self, send: Callable[[Batch], None]) -> None:
-        self._news = _Line(send, patience_s=0, persistent=False)
-        self._small = _Line(send, _PATIENCE_S, persistent=True)
-        self._large = _Line(send, _LARGE_PATIENCE_S, persistent=True)
+        self._hand_backs = _Sender(send, patience_s=0, persistent=False)
+        self._small = _Sender(send, _PATIENCE_S, persistent=True)
+        self._large = _Sender(send, _LARGE_PATIENCE_S, persistent=True)
 
     def insure(self, lane: str, report: Report) -> None:
         """Sends an outcome until that works, unless the store takes it first."""
         if (size := len(report.result.body)) <= _LARGEST_BYTES:
-            line = self._large if size > _LARGE_BYTES else self._small
-            line.add(lane, [report], key=id(report))
+            sender = self._large if size > _LARGE_BYTES else self._small
+            sender.add(lane, [report], key=id(report))
 
     def forget(self, reports: Iterable[Report]) -> None:
         keys = list(map(id, reports))
@@ -43,14 +46,17 @@ class Outbox:
         self._large.drop(keys)
 
     def hand_back(self, lane: str, saved: Iterable[Report] = ()) -> None:
-        """This gets one try, since the dispatcher also looks in the store every second."""
+        """Tells the dispatcher that a lane has work left, with the reports that put jobs back.
+
+        This gets one try, since the dispatcher also looks in the store every second.
+        """
         reports = list(saved)
-        self._news.add(lane, reports, key=id(reports))
+        self._hand_backs.add(lane, reports, key=id(reports))
 
     def close(self) -> None:
         """Waits for a last try, since a function gets no CPU once it has returned."""
-        for line in (self._small, self._large, self._news):
-            line.close()
+        for sender in (self._small, self._large, self._hand_backs):
+            sender.close()
 
 
 class _Item(NamedTuple):
@@ -59,7 +65,7 @@ class _Item(NamedTuple):
     reports: list[Report]
 
 
-class _Line:
+class _Sender:
     """One publish at a time. Once the oldest item is due, it takes all the rest along."""
 
     def __init__(self, send: Callable[[Batch], None], patience_s: float, persistent: bool) -> None:

@@ -58,15 +58,15 @@ class Ticker:
 
     def __call__(self, uptime: StoreUptime | None = None) -> float:
         firer, ends_at = self._current_firer(), time.monotonic() + _LONGEST_FIRING_S
-        agenda = self._db.read(firer.agenda)
-        if (agenda.wake_at or math.inf) <= agenda.now:
+        next_due = self._db.read(firer.next_due)
+        if (next_due.wake_at or math.inf) <= next_due.now:
             while self._db.write(firer.fire_due) == BATCH and time.monotonic() < ends_at:
                 pass
             return 0.0
-        if agenda.watching and time.monotonic() >= self._poll_at and self.settle():
+        if next_due.watching and time.monotonic() >= self._poll_at and self.settle():
             return 0.0
-        poll_in_s = self._poll_at - time.monotonic() if agenda.someone_waits else math.inf
-        return min(poll_in_s, (agenda.wake_at or math.inf) - agenda.now)
+        poll_in_s = self._poll_at - time.monotonic() if next_due.someone_waits else math.inf
+        return min(poll_in_s, (next_due.wake_at or math.inf) - next_due.now)
 
     def settle(self, timed: bool = True) -> bool:
         """Records the outcomes of the schedules' jobs, and says whether any had ended."""

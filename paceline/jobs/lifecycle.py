@@ -67,7 +67,7 @@ class JobState(Struct, frozen=True, gc=False):
     calls: int = 0
     """Attempts, and also the calls that used none."""
     faults: int = 0
-    lapses: int = 0
+    expiries: int = 0
     uncertain: bool = False
     """Some call's outcome was lost, so the job may have taken effect more than once."""
     cancelling: bool = False
@@ -167,20 +167,20 @@ def expire_lease(job: JobState, retries: Retries, now: float, rng: Random) -> Jo
     Its token stays, so that a late report can still spare it a repeat.
     """
     cause = "the process that ran it stopped"
-    job = replace(job, calls=job.calls + 1, lapses=job.lapses + 1, uncertain=True, cause=cause)
+    job = replace(job, calls=job.calls + 1, expiries=job.expiries + 1, uncertain=True, cause=cause)
     if not retries.repeat_uncertain:
         return _finish(job, State.DEAD, now, UNCERTAIN, cause)
-    if job.lapses >= MAX_EXPIRIES:
-        return _finish(job, State.DEAD, now, cause, f"{job.lapses} times")
+    if job.expiries >= MAX_EXPIRIES:
+        return _finish(job, State.DEAD, now, cause, f"{job.expiries} times")
     # Jitter parts a job that causes crashes from those that were merely beside it.
-    return _wait(job, READY if job.lapses < 3 else now + backoff_s(job.lapses, rng), now)
+    return _wait(job, READY if job.expiries < 3 else now + backoff_s(job.expiries, rng), now)
 
 
 def undo_expiry(job: JobState) -> JobState:
     """Takes back an expiry whose runner was heard from before any other call began."""
     # Any earlier call may have been lost too, so only a first call is cleared of doubt.
     earlier = job.calls - 1
-    return replace(job, calls=earlier, lapses=job.lapses - 1, uncertain=earlier > 0, cause=None)
+    return replace(job, calls=earlier, expiries=job.expiries - 1, uncertain=earlier > 0, cause=None)
 
 
 def restore_lease(job: JobState, now: float) -> JobState:

@@ -61,7 +61,7 @@ def get_status(
     targets = backend.visible_targets
     if target is not None:
         targets = (target,) if targets is None or target in targets else ()
-    known = backend.catalog.config.targets
+    known = backend.registry.config.targets
     quotas = None if targets is None else {known[name].quota for name in targets if name in known}
     attended = backend.db.read(ownership.attended_runs)
     wanted = JobFilter(targets=targets, run=run, lane=lane)
@@ -111,7 +111,7 @@ def set_limits(
     if parsed == () and not replace_all:
         raise InputError("give at least one limit, or replace_all to leave the lane with none")
     change = _find(backend, lane)
-    policies = backend.catalog.config.policies.get(split_lane(change.lane)[0])
+    policies = backend.registry.config.policies.get(split_lane(change.lane)[0])
     configured = policies.per_key if policies else None
     applying = backend.db.write(control.set_limits, change.lane, parsed, replace_all, configured)
     backend.wake()
@@ -123,7 +123,7 @@ def _with_stranded(backend: LocalBackend, found: Status, wanted: JobFilter) -> S
     """Adds the jobs and schedules whose target has been removed."""
     waiting = backend.db.read(status.waiting_by_target, wanted)
     try:
-        known = set(backend.catalog.knowing(waiting).targets)
+        known = set(backend.registry.knowing(waiting).targets)
     except ConfigError:  # A task module that does not import must not stop `status`.
         return found
     if unknown := waiting.keys() - known:
@@ -152,7 +152,7 @@ def _find(backend: LocalBackend, lane: str) -> LaneChange:
         known = ", ".join(sorted(targets)) or "none"
         raise NotFound(f"there is no lane, target or quota {lane!r}; the targets are: {known}")
     sharing = [
-        target.name for target in backend.catalog.config.targets.values() if target.quota == quota
+        target.name for target in backend.registry.config.targets.values() if target.quota == quota
     ]
     if not targets.keys() >= set(sharing):
         raise Forbidden(f"{quota} is shared with a target that this token may not touch")

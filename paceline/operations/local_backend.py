@@ -23,7 +23,7 @@ UNSTORABLE: Final = "a value holds a NUL character or invalid Unicode, or is too
 
 class LocalBackend(Struct, frozen=True):
     db: Database
-    catalog: TargetRegistry
+    registry: TargetRegistry
     wake_dispatcher: Callable[[], None]
     access: Access = OWNER
     intake: SharedIntake | None = None
@@ -51,23 +51,23 @@ class LocalBackend(Struct, frozen=True):
         """None when the holder may touch everything."""
         if not self.access.scoped:
             return None
-        known = self.catalog.config.targets.values()
+        known = self.registry.config.targets.values()
         return (*self.access.targets, *(t.name for t in known if t.group in self.access.groups))
 
     @property
     def targets(self) -> dict[str, Target]:
         """Those that the holder may touch."""
-        visible, known = self.visible_targets, self.catalog.config.targets
+        visible, known = self.visible_targets, self.registry.config.targets
         return {name: known[name] for name in known if visible is None or name in visible}
 
     def target(self, name: str | None) -> Target:
         """A scoped holder learns nothing of other targets, not even whether they exist."""
         if self.access.scoped:
             with suppress(ValueError):
-                if (target := self.catalog.target(name)).name in (self.visible_targets or ()):
+                if (target := self.registry.target(name)).name in (self.visible_targets or ()):
                     return target
             raise Forbidden(f"this token may not touch the target {name!r}")
-        return self.catalog.target(name)
+        return self.registry.target(name)
 
     def narrow(self, wanted: JobFilter) -> JobFilter:
         if (visible := self.visible_targets) is None:

@@ -53,7 +53,7 @@ class Recognised(Struct, frozen=True, gc=False):
 @operation("GET", "/runs/target", Role.SUBMITTER)
 def describe_target(backend: LocalBackend, target: str) -> Profile:
     """Say how the rows of a file become a target's payloads."""
-    return profile_of(backend.target(target), backend.catalog.config.targets)
+    return profile_of(backend.target(target), backend.registry.config.targets)
 
 
 @operation("POST", "/runs/check", Role.SUBMITTER)
@@ -88,7 +88,7 @@ def estimate(
     quota = backend.target(target).quota
     lane, policy = (
         f"{quota}/{key}" if key else quota,
-        backend.catalog.config.policies[quota].per_key,
+        backend.registry.config.policies[quota].per_key,
     )
     return backend.db.read(views.seconds_for, lane, policy, jobs, Cost(units, tokens))
 

@@ -75,7 +75,7 @@ def preview_schedule(
     year_first: bool = False,
 ) -> Preview:
     """Explain a cron expression or plain words, and list the next runs."""
-    zone = timezone or backend.catalog.deployed.timezone
+    zone = timezone or backend.registry.deployed.timezone
     runs = next_runs(when, datetime.now(UTC), zone, count, year_first=year_first)
     return Preview(to_rule(when, zone, year_first).explain(), runs)
 
@@ -139,9 +139,9 @@ def resume_schedule(backend: LocalBackend, name: str) -> ScheduleView:
 def run_schedule(backend: LocalBackend, name: str) -> ScheduleRun:
     """Fire a schedule now, even a paused one. Its overlap rule and dependencies apply."""
     found = _runnable(backend, name)
-    if found.owner == API and backend.catalog.config.targets:
+    if found.owner == API and backend.registry.config.targets:
         backend.target(found.target)  # If that has been removed, the run would wait for ever.
-    firing = backend.db.write(Firer(backend.catalog.config).run_now, name)
+    firing = backend.db.write(Firer(backend.registry.config).run_now, name)
     backend.wake()
     return views.to_run(firing)
 
@@ -150,14 +150,14 @@ def run_schedule(backend: LocalBackend, name: str) -> ScheduleRun:
 def tick_schedule(backend: LocalBackend, name: str) -> ScheduleRun | None:
     """For a crontab line: fire the instant of this minute, unless it has fired already."""
     _runnable(backend, name)
-    firing = backend.db.write(Firer(backend.catalog.config).run_if_due, name)
+    firing = backend.db.write(Firer(backend.registry.config).run_if_due, name)
     backend.wake()
     return views.to_run(firing) if firing else None
 
 
 def follow_file(backend: LocalBackend, loaded_at: float = 0.0) -> None:
     """Does a dispatcher's work while there is none. With `loaded_at`, even if there is one."""
-    deployed = backend.catalog.deployed
+    deployed = backend.registry.deployed
     with suppress(ConfigError):  # The dispatcher reports it; operators need to get in.
         if deployed.targets or deployed.schedules:  # A folder without a file says nothing.
             digest = definitions.file_digest(defined := deployed.schedules.values())
@@ -182,7 +182,7 @@ def _checked(backend: LocalBackend, name: str, settings: dict[str, Any]) -> Sche
             raise InputError(f"{key} is for crontab lines, which come only from paceline.toml")
     if not table.get("target"):
         table["target"] = backend.target(None).name
-    schedule = read_schedule(name, table, backend.catalog.deployed.timezone)
+    schedule = read_schedule(name, table, backend.registry.deployed.timezone)
     schedule.job(backend.target(schedule.target), name)
     schedule.require_a_run(time.time())
     for dependency in schedule.depends_on:

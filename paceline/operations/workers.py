@@ -50,7 +50,7 @@ class Standing(Struct, frozen=True):
 def list_groups(backend: LocalBackend) -> list[Group]:
     """List the groups, with their tasks, their workers and what each is running."""
     only = backend.access.groups if backend.access.scoped else None
-    return backend.db.read(groups.list_groups, backend.catalog.refresh().targets, only)
+    return backend.db.read(groups.list_groups, backend.registry.refresh().targets, only)
 
 
 @operation("GET", "/alerts", Role.VIEWER)
@@ -69,7 +69,7 @@ def remove_group(backend: LocalBackend, group: str) -> None:
     """Stop the schedules of a group that has no live worker, and free its tasks' names."""
     backend.require_unscoped("remove a group")
     backend.db.write(registry.remove_group, group)
-    backend.catalog.refresh()
+    backend.registry.refresh()
 
 
 @operation("POST", "/workers/register", Role.SUBMITTER)
@@ -80,12 +80,12 @@ def register_worker(
     _admit(backend, group, worker)
     manifest.as_json()  # Refuses one that is too large, before any lock is taken.
     try:
-        backend.db.write(register, group, worker, slots, manifest, backend.catalog.deployed)
+        backend.db.write(register, group, worker, slots, manifest, backend.registry.deployed)
     except ConfigError as error:
         raise InputError(str(error)) from None
-    backend.catalog.refresh()
+    backend.registry.refresh()
     backend.wake()
-    expected = {name for name, t in backend.catalog.deployed.targets.items() if t.group == group}
+    expected = {name for name, t in backend.registry.deployed.targets.items() if t.group == group}
     return replace(
         heartbeat(backend, group, worker), lacking=sorted(expected - manifest.tasks.keys())
     )
@@ -185,6 +185,6 @@ def _admit(backend: LocalBackend, group: str, worker: str) -> None:
 def _scope(backend: LocalBackend, group: str, worker: str, tasks: Tasks) -> tuple[Config, Scope]:
     """Returns the tasks that the worker may serve: those of `tasks` that belong to its group."""
     _admit(backend, group, worker)
-    config = backend.catalog.knowing(tasks)
+    config = backend.registry.knowing(tasks)
     known = (name for name in tasks if name in config.targets)
     return config, Scope(frozenset(name for name in known if config.targets[name].group == group))

@@ -92,7 +92,9 @@ class Refusals(Struct, omit_defaults=True):
 class Breaker(Struct, omit_defaults=True):
     """Watches a lane's calls, and begins and ends its holds."""
 
-    hold: Hold | None = None
+    failure_hold: Hold | None = field(default=None, name="hold")
+    refusal_hold: Hold | None = None
+    """Stored apart, since schema version 1 cannot read its kind and may run during an upgrade."""
     probe_at: float = 0.0
     probes: Witnesses = field(default_factory=Witnesses)
     backlog: Backlog | None = None
@@ -120,6 +122,15 @@ class Breaker(Struct, omit_defaults=True):
     """When the API last came back."""
     blocked_until: float = 0.0
     """When the lane last recovered from an account error that `PROOF` probes had confirmed."""
+
+    @property
+    def hold(self) -> Hold | None:
+        return self.failure_hold or self.refusal_hold
+
+    @hold.setter
+    def hold(self, hold: Hold | None) -> None:
+        refusals = hold is not None and hold.kind == "refusals"
+        self.failure_hold, self.refusal_hold = (None, hold) if refusals else (hold, None)
 
     @property
     def shown(self) -> Hold | None:

@@ -38,7 +38,7 @@ def _lasting_tasks(services: Services) -> tuple[Periodic, DueJobs]:
     """Shared by a process's cron requests, since they act on when its configuration was loaded."""
     publish = WakeUpPublisher(services).publish
     due_jobs = DueJobs(services.db, services.serving, publish, WAKE_UP_LEAD_S)
-    return following_file(services.db, services.catalog.deployed), due_jobs
+    return following_file(services.db, services.registry.deployed), due_jobs
 
 
 class Dispatcher:
@@ -58,10 +58,10 @@ class Dispatcher:
             follow_file,
             Ticker(db, lambda: services.config, early=True),
             due_jobs,  # After the schedules, so that their jobs start in the same pass.
-            AlertMonitor(db, services.catalog),
+            AlertMonitor(db, services.registry),
             Periodic(DISPATCHER_HEARTBEAT_S, lambda: db.write(beat)),
             Periodic(DISPATCHER_HEARTBEAT_S, self._ingest.unpark),
-            pruning(db, services.catalog.deployed),
+            pruning(db, services.registry.deployed),
         )
         self._loop = MaintenanceLoop("dispatcher", db, tasks)
 

@@ -39,7 +39,7 @@ class Function:
 
     def __init__(self, services: Services) -> None:
         self.services = services
-        self._config = services.catalog.deployed
+        self._config = services.registry.deployed
         targets = {name: t for name, t in self._config.targets.items() if t.group is None}
         self._scope = Scope(frozenset(targets))
         source = StoreSource(services.db, self._config, self._scope, self._answer_wake_ups)

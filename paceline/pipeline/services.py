@@ -17,7 +17,7 @@ class Services:
         self.settings = settings
         deployed = settings.load_whole_config()
         self.db = Database(settings.store_url())
-        self.catalog = TargetRegistry(deployed, self.db)
+        self.registry = TargetRegistry(deployed, self.db)
         self._broker: Broker | None = None
         self._opening = threading.Lock()
 
@@ -31,7 +31,7 @@ class Services:
 
     @property
     def config(self) -> Config:
-        return self.catalog.config
+        return self.registry.config
 
     def serving(self) -> tuple[Config, Scope]:
         """The present configuration, and the scope of all its targets."""

@@ -15,7 +15,7 @@ from paceline.broker import topology
 from paceline.broker.messages import Envelope
 from paceline.pipeline.services import Services
 from paceline.store import health
-from paceline.store.jobs.dispatch import Turn
+from paceline.store.jobs.dispatch import DueLane
 
 _LANES_PER_MESSAGE: Final = 200
 _NOTE_EVERY_S: Final = 2.0
@@ -31,7 +31,7 @@ class WakeUpPublisher:
         self._warned_of: set[str] = set()
         self._noted_at = -math.inf
 
-    def publish(self, due: Iterable[Turn]) -> None:
+    def publish(self, due: Iterable[DueLane]) -> None:
         targets = self._services.config.targets
         by_group: defaultdict[str | None, dict[str, None]] = defaultdict(dict)
         for one in due:

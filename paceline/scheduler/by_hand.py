@@ -109,7 +109,7 @@ def _start_engine(
     settings: Settings, backend: LocalBackend, name: str, cleanup: ExitStack
 ) -> Callable[[], None]:
     """Runs the jobs of one schedule and its dependencies. Returns what advances their runs."""
-    config, involved = backend.catalog.config, _with_dependencies(backend, name)
+    config, involved = backend.registry.config, _with_dependencies(backend, name)
     # A group's jobs are for its workers.
     here = {target.name for target in config.targets.values() if target.group is None}
     for view in involved.values():

@@ -42,7 +42,7 @@ _POSTGRES_CLOCK: Final = text("SELECT date_part('epoch', clock_timestamp())")
 _BEGIN_POSTGRES: Final = "; ".join(
     (
         "BEGIN",
-        # A frozen instance must not keep a lane locked for so long that others' leases lapse.
+        # A frozen instance must not keep a lane locked for so long that others' leases expire.
         "SET LOCAL idle_in_transaction_session_timeout = '6s'",
         f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT_S}s'",
         # A queue's tables change faster than their statistics, and a plan made for an empty one

@@ -105,7 +105,7 @@ def test_jobs_that_nothing_can_deliver_are_pointed_out(run, service):
     (service.folder / "paceline.toml").write_text("")
     assert "Nothing can deliver 1 job for mine" in run("status")
     assert run("status --json")["unknown_targets"] == {"mine": 1}
-    service.services.catalog.__init__(Config(), service.db)
+    service.services.registry.__init__(Config(), service.db)
     page = service.browser().get("/").text
     assert "1 job cannot be delivered" in page
     assert "paceline cancel --target mine" in page

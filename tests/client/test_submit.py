@@ -40,7 +40,7 @@ def client_of_a_dead_store(project, broker):
 
 def published(broker, client):
     pulled = [*broker.pull(topology.JOBS, 0.1), *broker.pull(topology.TASK_QUEUE, 0.5)]
-    config = client.backend.catalog.deployed
+    config = client.backend.registry.deployed
     return [job.submission.id for _, one in pulled for job in messages.read(one, config).jobs]
 
 

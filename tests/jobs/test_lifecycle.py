@@ -15,7 +15,7 @@ LOST = Result(Reply(Outcome.RETRY), answered=False, outcome_lost=True)
 
 
 def running(job=None):
-    return lifecycle.start(job or JobState(State.WAITING, "key", 1.0), "token", "[]", "me", NOW)
+    return lifecycle.start(job or JobState(State.WAITING, "key", 1.0), "token", "me", NOW)
 
 
 def settle(job, result, excused=False, **retries):

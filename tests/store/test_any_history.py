@@ -163,7 +163,7 @@ class History(RuleBasedStateMachine):
     @initialize(batches=st.lists(new_jobs, min_size=2, max_size=4))
     def start(self, batches):
         self.join_group()
-        self.store.config = self.site.catalog.config
+        self.store.config = self.site.registry.config
         self.store.scope = Scope(frozenset(self.store.config.targets))
         for batch in batches:
             self.submit(batch)
@@ -295,7 +295,7 @@ class History(RuleBasedStateMachine):
         store.lapse()
         store.db.write(dispatch.expire_overdue)
         store.db.write(create_callbacks, store.config, store.scope)
-        AlertMonitor(store.db, self.site.catalog).look(60)
+        AlertMonitor(store.db, self.site.registry).look(60)
         self.check_changes()
         for job in self.in_state(State.DEAD):
             assert job.target != "api" or self.callbacks[job.id], "a callback is missing"

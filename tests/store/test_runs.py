@@ -186,7 +186,7 @@ def test_a_scoped_token_sees_and_touches_only_its_own_runs(store):
     run = send(store, ["a"])
     config = parse_config(tomllib.loads('targets.api.url = "http://127.0.0.1/"'))
     site = replace(
-        store.site, catalog=TargetRegistry(config, store.db), access=Access(Role.ADMIN, ("other",))
+        store.site, registry=TargetRegistry(config, store.db), access=Access(Role.ADMIN, ("other",))
     )
     assert runs.list_runs(site) == []
     by_run = ("attend", "retry_failed", "cancel_run", "has_ended", "results", "tally", "summarise")

@@ -40,7 +40,7 @@ class Clockwork(Store):
         for _ in range(100):
             if not ticker.settle():
                 ticker()
-                wake_at = self.db.read(self._firer.agenda).wake_at or math.inf
+                wake_at = self.db.read(self._firer.next_due).wake_at or math.inf
                 if wake_at > self.now:
                     return wake_at - self.now
         raise AssertionError("the schedules never come to rest")

@@ -16,7 +16,7 @@ from paceline.pipeline.ingest import Ingest
 from paceline.replies import read_reply
 from paceline.store.database import Database
 from paceline.store.jobs.claim import claim as claim_jobs
-from paceline.store.jobs.dispatch import Dispatch
+from paceline.store.jobs.dispatch import DueLanes
 from paceline.store.jobs.leases import expire_leases
 from paceline.store.jobs.leases import renew as renew_leases
 from paceline.store.scope import Scope
@@ -86,7 +86,7 @@ class Store:
         return [claim.id for claim, _ in self.drain(*arguments, **options)]
 
     def release(self):
-        return [turn.lane for turn in self.db.write(Dispatch(self.scope).release, 0)]
+        return [turn.lane for turn in self.db.write(DueLanes(self.scope).release, 0)]
 
     def lapse(self):
         return self.db.write(expire_leases, self.config, self.rng)

@@ -34,8 +34,8 @@ class Service:
         self.deploy()
 
     def deploy(self, more=""):
-        self.catalog = TargetRegistry(parse_config(tomllib.loads(FILE + more)), self.db)
-        self.site = LocalBackend(self.db, self.catalog, lambda: None)
+        self.registry = TargetRegistry(parse_config(tomllib.loads(FILE + more)), self.db)
+        self.site = LocalBackend(self.db, self.registry, lambda: None)
 
     def holder(self, group):
         return replace(self.site, access=Access(Role.SUBMITTER, groups=(group,)))
@@ -76,11 +76,11 @@ class Service:
         self.now += after_s
         for worker in alive:
             self.beat(worker)
-        AlertMonitor(self.db, self.catalog).look(in_contact_s)
+        AlertMonitor(self.db, self.registry).look(in_contact_s)
 
     @property
     def config(self):
-        return self.catalog.config
+        return self.registry.config
 
     @property
     def notices(self):

@@ -23,7 +23,7 @@ def test_a_worker_that_was_only_frozen_cannot_overwrite_the_newer_result(service
     service.submit("job")
     (stale,) = service.work("frozen", slots=1).claims
     service.now += 11
-    service.db.write(expire_leases, service.catalog.config, Random(1))
+    service.db.write(expire_leases, service.registry.config, Random(1))
     service.run_one(Outcome.SUCCESS, "other")
     assert service.work("frozen", renew=((stale.job, stale.token),)).stop == (stale.job,)
     service.work("frozen", reports=(service.report(stale, Outcome.FAIL),))

@@ -9,7 +9,7 @@ from paceline.config.settings import Settings
 from paceline.emulator import Emulator
 from paceline.pipeline.services import Services
 from paceline.pipeline.wake_ups import WakeUpPublisher
-from paceline.store.jobs.dispatch import Turn
+from paceline.store.jobs.dispatch import DueLane
 from tests.support.project import TOKEN
 from tests.support.waiting import wait_until
 
@@ -96,7 +96,7 @@ def test_a_groups_missing_topic_does_not_disturb_other_lanes(project, caplog):
         services.broker.create(topology.JOBS)
         # From here on it takes its Pub/Sub for Google's, where it may create nothing.
         services.settings = Settings(folder=project.folder)
-        WakeUpPublisher(services).publish([Turn("hello", "hello"), Turn("api", "api")])
+        WakeUpPublisher(services).publish([DueLane("hello", "hello"), DueLane("api", "api")])
         assert len(services.broker.pull(topology.JOBS, 30)) == 1
     assert "deploy.sh again with --group billing" in caplog.messages[-1]
     services.db.close()

@@ -9,7 +9,7 @@ from paceline.replies import Outcome
 
 
 def test_ten_workers_starting_together_create_each_schedule_once(service):
-    service.catalog.refresh()
+    service.registry.refresh()
     with ThreadPoolExecutor(10) as pool:
         list(pool.map(lambda n: service.register(f"w{n}", scheduled=["invoice"]), range(10)))
     (group,) = workers.list_groups(service.site)
@@ -18,7 +18,7 @@ def test_ten_workers_starting_together_create_each_schedule_once(service):
 
 
 def test_another_instance_finds_a_new_task_and_keeps_its_config_otherwise(service):
-    other = TargetRegistry(service.catalog.deployed, service.db)
+    other = TargetRegistry(service.registry.deployed, service.db)
     assert list(other.config.targets) == ["pager"]
     service.register("a")
     assert other.target("invoice").group == "billing"
@@ -35,10 +35,10 @@ def test_a_roll_follows_the_newest_code_and_a_rollback_the_older(service):
     service.register("old-2", old, scheduled=["invoice", "remind"])
     assert service.schedules == ["invoice"]
     assert schedules.show_schedule(service.site, "remind").state == "removed"
-    assert service.catalog.target("invoice").attempts == 5
+    assert service.registry.target("invoice").attempts == 5
     service.leave("new-1")
     assert service.schedules == ["invoice", "remind"]
-    assert service.catalog.refresh().targets["invoice"].attempts == 2
+    assert service.registry.refresh().targets["invoice"].attempts == 2
 
 
 def test_workers_of_different_modules_do_not_remove_each_others_schedules(service):
@@ -96,7 +96,7 @@ def test_the_services_file_decides_settings_and_who_inherits_jobs(service):
     service.deploy('[targets.invoice]\ngroup = "billing"\non_failure = "pager"')
     assert service.register("b", ["remind"]).lacking == ["invoice"]
     service.register("a", {"invoice": {"attempts": 1}})
-    assert service.catalog.target("invoice").on_failure == "pager"
+    assert service.registry.target("invoice").on_failure == "pager"
     service.run_one(Outcome.SUCCESS)
 
 
@@ -111,4 +111,4 @@ def test_removing_a_group_stops_its_schedules_and_frees_its_names(service):
     with pytest.raises(NotFound):
         workers.remove_group(service.site, "billing")
     service.register("b", group="finance")
-    assert service.catalog.target("invoice").group == "finance"
+    assert service.registry.target("invoice").group == "finance"

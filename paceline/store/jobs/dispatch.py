@@ -1,4 +1,4 @@
-"""What the dispatcher does to the store: release turns, and end waits that have run out."""
+"""The maintenance loop's statements: find the lanes that are due, and end overdue waits."""
 
 from typing import Final, NamedTuple
 
@@ -18,22 +18,22 @@ _DISPATCHER: Final = "dispatcher"
 
 
 class NextDue(Struct, frozen=True):
-    """What needs the dispatcher, read without taking a lock so that idling is cheap."""
+    """What needs maintenance, and when. It is read without a lock, so that idling is cheap."""
 
     now: float
-    turn_at: float | None
+    wake_up_at: float | None
     lease_ends_at: float | None
     deadline_at: float | None
     callback_owed: bool
 
 
-class Turn(NamedTuple):
+class DueLane(NamedTuple):
     lane: str
     target: str
 
 
-class Dispatch:
-    """The dispatcher's statements, built once for its scope."""
+class DueLanes:
+    """Finds the due lanes of one scope. Its statements are built once."""
 
     def __init__(self, scope: Scope) -> None:
         in_scope = scope.condition()
@@ -48,35 +48,38 @@ class Dispatch:
         later = select(queues.c.id).where(in_scope, queues.c.due_at > bindparam("later"))
         later = later.with_for_update(skip_locked=True)
         self._hasten = update(queues).where(queues.c.id.in_(later)).values(due_at=bindparam("now"))
-        next_turn = select(queues.c.due_at).where(queues.c.due_at.is_not(None), in_scope)
+        next_wake_up = select(queues.c.due_at).where(queues.c.due_at.is_not(None), in_scope)
         # The sum keeps SQLite to the small index of jobs that owe a callback.
         owed = select(jobs.c.seq).where(text(OWES_CALLBACK), jobs.c.queue_id + 0 == queues.c.id)
-        self._agenda = select(
-            next_turn.order_by(queues.c.due_at).limit(1).scalar_subquery(),
+        self._next_due = select(
+            next_wake_up.order_by(queues.c.due_at).limit(1).scalar_subquery(),
             select(func.min(jobs.c.lease_until)).where(RUNNING).scalar_subquery(),
             select(func.min(jobs.c.deadline_at)).where(text(HAS_DEADLINE)).scalar_subquery(),
             owed.where(in_scope).exists(),
         )
 
-    def agenda(self, tx: Transaction) -> NextDue:
-        return NextDue(tx.now, *tx.execute(self._agenda).one())
+    def next_due(self, tx: Transaction) -> NextDue:
+        return NextDue(tx.now, *tx.execute(self._next_due).one())
 
     def reconsider(self, tx: Transaction) -> None:
-        """Gives every waiting lane a turn, since its wait may rest on a limit that has changed."""
+        """Makes every waiting lane due, since its wait may rest on a limit that has changed."""
         tx.execute(self._hasten, {"later": tx.now + WAKE_UP_PATIENCE_S, "now": tx.now})
 
-    def release(self, tx: Transaction, lead_s: float) -> list[Turn]:
-        """Of two dispatchers only one gets a due queue. It comes due again unless it is claimed."""
+    def release(self, tx: Transaction, lead_s: float) -> list[DueLane]:
+        """Returns the lanes that are due within `lead_s`, each to only one of several callers.
+
+        They come due again after a few seconds, unless a runner claims from them.
+        """
         horizon = tx.now + lead_s
         times = {"horizon": horizon, "again_at": horizon + WAKE_UP_PATIENCE_S}
-        return [Turn(*row) for row in tx.execute(self._release, times)]
+        return [DueLane(*row) for row in tx.execute(self._release, times)]
 
 
 def expire_overdue(tx: Transaction) -> int:
-    with UnitOfWork(tx) as changes:
-        overdue = changes.lock_jobs(text(HAS_DEADLINE), jobs.c.deadline_at < tx.now, limit=BATCH)
+    with UnitOfWork(tx) as work:
+        overdue = work.lock_jobs(text(HAS_DEADLINE), jobs.c.deadline_at < tx.now, limit=BATCH)
         for job in overdue:
-            changes.move(job, lifecycle.miss_deadline(job.progress, tx.now))
+            work.move(job, lifecycle.miss_deadline(job.progress, tx.now))
     return len(overdue)
 
 

@@ -17,6 +17,8 @@ from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
 
 class Queue(Struct):
+    """A lane's jobs of one target and run: their counts, and when they next need a runner."""
+
     id: int
     lane: str
     target: str

@@ -49,7 +49,7 @@ class Firer:
         in_order = select(schedules.c.name, schedules.c.wake_at).order_by(schedules.c.wake_at)
         self._earliest = in_order.where(schedules.c.wake_at.is_not(None), ours).limit(BATCH)
         watched = select(firings.c.schedule).where(text(WATCHED))
-        self._agenda = select(
+        self._next_due = select(
             self._earliest.with_only_columns(schedules.c.wake_at).limit(1).scalar_subquery(),
             watched.exists(),
             select(firings.c.schedule).where(text(WAITING)).exists(),
@@ -59,8 +59,8 @@ class Firer:
         is_ours = select(ours).where(schedules.c.name == firings.c.schedule).scalar_subquery()
         self._ended = watched.where(ended_at != func.coalesce(firings.c.seen_end, 0), is_ours)
 
-    def agenda(self, tx: Transaction) -> NextFiring:
-        return NextFiring(tx.now, *tx.execute(self._agenda).one())
+    def next_due(self, tx: Transaction) -> NextFiring:
+        return NextFiring(tx.now, *tx.execute(self._next_due).one())
 
     def with_ended_jobs(self, tx: Transaction) -> list[str]:
         """A schedule for each such job, up to a batch."""

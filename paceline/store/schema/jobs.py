@@ -59,9 +59,9 @@ queues = Table(
     required("lane", Text),
     required("target", Text),
     required("run", Text),
-    # Only the `send` that owns the run may deliver it.
+    # Reserved for the run's owner: nobody else may deliver it.
     required("private", Boolean, "false"),
-    # When the dispatcher should release a turn, and when the next delayed job is ready.
+    # When a runner should next be woken, and when the next delayed job is ready.
     Column("due_at", Double),
     Column("timer_at", Double),
     required("waiting", BigInteger, 0),
@@ -100,7 +100,7 @@ jobs = Table(
     required("tokens", Double, 1),
     required("created_at", Double),
     Column("run_at", Double),
-    # Shared by the jobs that run one at a time: a hash of lane and order key.
+    # Shared by the jobs that run one at a time, its order group: a hash of lane and order key.
     Column("chain", Text, key="order_group"),
     Column("due", Text),
     required("pruned", Boolean, "false"),
@@ -119,7 +119,7 @@ jobs = Table(
     required("attempts", Integer, 0),
     required("calls", Integer, 0),
     required("faults", Integer, 0),
-    required("lapses", Integer, 0),
+    required("lapses", Integer, 0, key="expiries"),
     required("uncertain", Boolean, "false"),
     required("cancelling", Boolean, "false"),
     Column("status", Integer),
