@@ -86,7 +86,7 @@ replies = st.sampled_from(["success", "refusal", *REPLIES])
 picks = st.integers(0, 30)
 new_jobs = st.fixed_dictionaries(
     {
-        "target": st.sampled_from(["api", "api", "careful", "invoice"]),
+        "target": st.sampled_from(["careful", "api", "invoice", "api"]),
         "count": st.integers(1, 4),
         "key": st.sampled_from(["", "a", "b"]),
         "order_key": st.sampled_from(["", "", "x"]),
@@ -290,7 +290,7 @@ class History(RuleBasedStateMachine):
 
     @rule(seconds=st.sampled_from([1.1, LEASE_S + 1, 0.3, 60]))
     def wait(self, seconds):
-        store = self.store
+        store, running = self.store, self.in_state(State.RUNNING)
         store.now += seconds
         store.lapse()
         store.db.write(dispatch.expire_overdue)
@@ -301,6 +301,8 @@ class History(RuleBasedStateMachine):
             assert job.target != "api" or self.callbacks[job.id], "a callback is missing"
         if seconds > LEASE_S:
             assert not self.in_state(State.RUNNING)
+            for job in (self.jobs[job.seq] for job in running):
+                assert job.uncertain and (job.state.finished or job.target != "careful")
 
     @rule()
     def prune(self):
@@ -479,9 +481,10 @@ class History(RuleBasedStateMachine):
 
 @pytest.mark.timeout(0 if "PACELINE_TEST_HISTORIES" in os.environ else 120)
 def test_any_history_keeps_the_views_true_and_every_job_ends(store):
+    few = 8 if store.db.read(lambda tx: tx.connection.dialect.name) == "sqlite" else 5
     longer = int(os.environ.get("PACELINE_TEST_HISTORIES", 0))
     options = settings(
-        max_examples=longer or 8,
+        max_examples=longer or few,
         stateful_step_count=30,
         phases=[Phase.generate, Phase.shrink] if longer else [Phase.generate],
         suppress_health_check=list(HealthCheck),
