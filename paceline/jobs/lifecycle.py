@@ -130,7 +130,9 @@ def settle(
         return _finish(job, State.DEAD, now, UNCERTAIN, job.cause)
     if free:
         # A job that keeps failing goes to the back, where it cannot stand for the whole line.
-        rotate = job.faults > 2 and not (result.blameless or verdict.suspected or reply.blocked)
+        # One that is under suspicion stays, to be tried again while there are others to compare.
+        suspect = verdict.suspected or "account" in (verdict.strikes or ())
+        rotate = job.faults > 2 and not (result.blameless or suspect)
         return _wait(replace(job, queued_at=now) if rotate else job, READY, now)
     if outcome is Outcome.FAIL or reply.blocked:
         return _finish(job, State.DEAD, now, job.cause)

@@ -115,6 +115,8 @@ class Breaker(Struct, omit_defaults=True):
     """The latest fault was a 500 or an exception, which a job's own payload can cause."""
     costly: bool = False
     """The latest failure left its job for a person to decide."""
+    costly_probes: int = 0
+    """How many probes of this hold have done so."""
     false_alarms: int = 0
     """Outages that were over at once. Each doubles the faults that the next one needs."""
     false_alarm_at: float = 0.0
@@ -160,7 +162,7 @@ class Breaker(Struct, omit_defaults=True):
         backlog = self.backlog
         gap_s = hold.probe_gap_s(now)
         if self.costly:
-            gap_s = 2.0**self.probes.failed
+            gap_s = 2.0**self.costly_probes
         elif self.crashing and backlog and backlog.untried and backlog.waiting <= FEW_JOBS:
             # Try every job within NO_WITNESS_WAIT_S, so that bad jobs can be told from an outage.
             gap_s = min(gap_s, NO_WITNESS_WAIT_S / FEW_JOBS)
@@ -209,7 +211,7 @@ class Breaker(Struct, omit_defaults=True):
     def _lift(self) -> None:
         self.hold, self.failing, self.by_refusals = None, [], False
         self.probe_at = self.failing_since = 0.0
-        self.probes.failed = 0
+        self.probes.failed = self.costly_probes = 0
 
     def _note_fault(self, seen: Observation, latency_s: float) -> bool:
         """Begins an outage if enough jobs have failed for long enough. True if the lane failed."""
@@ -251,7 +253,8 @@ class Breaker(Struct, omit_defaults=True):
             return
         self.failed_at = seen.sent_at
         self.probes.note_failure(sampled=self.probe_position() is not None)
-        if self.costly and self.probes.failed >= COSTLY_PROBES:
+        self.costly_probes += seen.costly
+        if self.costly_probes >= COSTLY_PROBES:
             self._stop_probing()
         elif self.by_refusals and self.probes.failed < QUICK_PROBES:
             self.probe_at = seen.answered_at
@@ -260,8 +263,12 @@ class Breaker(Struct, omit_defaults=True):
         """Records a reply that shows the API to be up, and ends the hold that it disproves."""
         hold = self.hold
         if hold and hold.kind != "outage":
+            if seen.sent_at < hold.since:
+                return
             # Limiters often answer before credentials are checked, so a throttle proves nothing.
-            if seen.reply.outcome is Outcome.THROTTLED or seen.sent_at < hold.since:
+            # It may be the job's own, so the next probe uses another.
+            if seen.reply.outcome is Outcome.THROTTLED:
+                self.probes.note_failure(sampled=self.probe_position() is not None)
                 return
         elif seen.sent_at < self.failing_since:
             return

@@ -126,3 +126,24 @@ def test_a_repeat_that_meets_its_running_original_is_retried(posting):
     called = posting.drain(respond=lambda claim: replies.pop())
     assert len({claim.idempotency_key for claim, _ in called}) == 1
     assert (posting.job("0").state, posting.job("0").uncertain) == ("succeeded", True)
+
+
+def test_a_job_that_is_always_throttled_does_not_keep_a_hold_on(store):
+    began = rows(store, 100)
+
+    def respond(claim):
+        return (429,) if claim.id == "0" else (401 if store.now < began + 0.5 else 200,)
+
+    store.drain(respond=respond, until_s=20)
+    assert store.counts.succeeded == 99
+
+
+def test_under_hold_probes_that_cost_nothing_do_not_use_up_the_few_that_may(posting):
+    posting.configure('if_uncertain = "hold"')
+    began, after = rows(posting, 100), [(504,)]
+
+    def respond(claim):
+        return (401,) if posting.now < began + 100 else after.pop() if after else (200,)
+
+    posting.drain(respond=respond, until_s=200)
+    assert (posting.counts.succeeded, posting.counts.dead) == (99, 1)

@@ -68,6 +68,9 @@ def their_world(service):
         "slots": 4,
         "tasks": ["invoice"],
         "reports": msgspec.to_builtins([service.report(claim)]),
+        "requests": [
+            {"lane": "invoice", "slots": 4, "reports": msgspec.to_builtins([service.report(claim)])}
+        ],
         "renew": [[claim.job, claim.token]],
     }
 

@@ -84,7 +84,10 @@ def open_limiter(
         if targets is None or queue.target in targets:
             target_of[queue.lane] = queue.target
     wanted = [row for row in locked if targets is None or row.name in target_of]
-    return Limiter(work.tx, wanted, rules, target_of), active
+    limiter = Limiter(work.tx, wanted, rules, target_of)
+    for name, lane in limiter.lanes.items():
+        lane.expire_orphans(sum(queue.running for queue in active[name]))
+    return limiter, active
 
 
 class Limiter:
@@ -111,8 +114,6 @@ class Limiter:
         rows = map(_PermitRow._make, tx.execute(_PERMITS, {"lanes": list(self.lanes)}))
         for row in rows:
             self.lanes[row.lane].permits[row.token] = row
-            if row.expires_at + LEASE_S < tx.now:  # Nobody has settled or expired it.
-                self.lanes[row.lane].expire(row.token)
 
     def save(self) -> None:
         for name, (stored, hold) in self._saved_holds.items():
@@ -236,6 +237,13 @@ class LaneLimiter:
             if overall := self._overall:
                 overall.abandon(self.overall_policy, permit, self._tx.now)
         return permit
+
+    def expire_orphans(self, running_jobs: int) -> None:
+        """Expires the overdue permits that no running job's lease will take with it."""
+        orphans = sum(row.jobs for row in self.permits.values()) > running_jobs
+        for row in list(self.permits.values()):
+            if (orphans or not row.jobs) and row.expires_at < self._tx.now:
+                self.expire(row.token)
 
     def _take(self, token: str) -> Permit | None:
         if (row := self.permits.pop(token, None)) is None:
