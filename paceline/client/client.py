@@ -216,14 +216,16 @@ class Client:
 
     def _follow_file(self) -> None:
         """A program outlives edits of paceline.toml. Like `up`, it keeps the last that loaded."""
-        site = self._backend
+        backend = self._backend
         if (
-            isinstance(site, LocalBackend)
+            isinstance(backend, LocalBackend)
             and (version := _version(self._file)) != self._file_version
         ):
             with suppress(ConfigError):
                 self._use(
-                    replace(site, registry=TargetRegistry(self._settings.load_config(), site.db))
+                    replace(
+                        backend, registry=TargetRegistry(self._settings.load_config(), backend.db)
+                    )
                 )
             self._file_version = version
 

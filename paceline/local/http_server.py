@@ -26,7 +26,7 @@ _QUIET_S: Final = 1.0
 """A connection that has sent nothing for this long is not about to."""
 
 
-class _Connection(HTTPChannel):
+class _Channel(HTTPChannel):
     def is_idle(self, now: float) -> bool:
         """Whether it has no request to receive, serve or answer. A new one gets time to send."""
         just_opened = self.last_activity == self.creation_time > now - _QUIET_S
@@ -54,7 +54,7 @@ class HttpServer(TcpWSGIServer):
     connections. A pool of threads runs the application. Any thread may call `drain` and `finish`.
     """
 
-    channel_class = _Connection
+    channel_class = _Channel
     active_channels: Any
     _map: dict[int, object]
 

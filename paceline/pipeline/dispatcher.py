@@ -27,7 +27,7 @@ _GATHER_S: Final = 0.02
 _LONGEST_GATHER_S: Final = 0.1
 
 
-class Summary(Struct):
+class DispatchSummary(Struct):
     messages: int
     failures: int
     last_failure: str | None
@@ -65,7 +65,7 @@ class Dispatcher:
         )
         self._loop = MaintenanceLoop("dispatcher", db, tasks)
 
-    def run(self, seconds: float = LOOP_S) -> Summary:
+    def run(self, seconds: float = LOOP_S) -> DispatchSummary:
         """Carries on through failures, so that it recovers at once, and counts them."""
         self._ends_at = time.monotonic() + seconds
         pullers = [
@@ -77,7 +77,7 @@ class Dispatcher:
         self._loop.run(until=self._ends_at)
         for puller in pullers:
             puller.join(_PULL_S)
-        return Summary(self._messages, self._loop.failures, self._loop.last_failure)
+        return DispatchSummary(self._messages, self._loop.failures, self._loop.last_failure)
 
     def stop(self) -> None:
         self._ends_at = 0.0

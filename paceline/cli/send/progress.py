@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Final, Self
 
 from paceline.base.durations import format_duration
-from paceline.cli.send.report import LONG_WAIT_S, Report, finish_in, reply_of
+from paceline.cli.send.report import LONG_WAIT_S, Reporter, finish_in, reply_of
 from paceline.cli.words import echo
 from paceline.jobs.runs import Run
 from paceline.operations import lanes, runs
@@ -27,7 +27,7 @@ _WORRYING_ATTEMPTS: Final = 2
 
 class Progress:
     def __init__(
-        self, backend: Backend, report: Report, is_served: Callable[[], bool] | None
+        self, backend: Backend, report: Reporter, is_served: Callable[[], bool] | None
     ) -> None:
         """`is_served` says whether the local service that delivers the run is still there."""
         self._backend = backend

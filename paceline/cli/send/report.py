@@ -29,7 +29,7 @@ _MOST_LANES: Final = 10
 LONG_WAIT_S: Final = 3600
 
 
-class Report:
+class Reporter:
     def __init__(self, backend: Backend, options: Options) -> None:
         self._backend = backend
         self._options = options

@@ -10,7 +10,7 @@ from paceline.base import logs
 from paceline.base.errors import InputError, Unavailable
 from paceline.cli.send import questions
 from paceline.cli.send.progress import Progress
-from paceline.cli.send.report import Report
+from paceline.cli.send.report import Reporter
 from paceline.config.settings import Settings
 from paceline.files.options import STANDARD_STREAM
 from paceline.files.read import open_records
@@ -49,7 +49,7 @@ class Sender:
             db = self._backend.db
             self._engine = OwnEngine(self._settings, options, db, self._profile.name)
             self._backend = replace(self._backend, wake_dispatcher=self._engine.wake)
-        self._report = Report(self._backend, options)
+        self._report = Reporter(self._backend, options)
         if options.results:
             check_destination(options.results, options.file)
 

@@ -74,30 +74,30 @@ def replay(db: Database, wanted: JobFilter, new_key: bool = False) -> int:
     )
 
 
-def cancel_jobs(changes: UnitOfWork, found: Sequence[StoredJob], cause: str | None = None) -> None:
+def cancel_jobs(work: UnitOfWork, found: Sequence[StoredJob], cause: str | None = None) -> None:
     """Cancels locked jobs. Without `cause`, each keeps that of its last failure."""
     for job in found:
-        after = lifecycle.cancel(job.progress, changes.tx.now, cause or job.progress.cause)
-        changes.move(job, after)
+        after = lifecycle.cancel(job.progress, work.tx.now, cause or job.progress.cause)
+        work.move(job, after)
 
 
-def replay_jobs(changes: UnitOfWork, found: Sequence[StoredJob], new_key: bool = False) -> None:
+def replay_jobs(work: UnitOfWork, found: Sequence[StoredJob], new_key: bool = False) -> None:
     """Puts locked jobs, oldest first, back in line and ahead of later ones with their order key."""
     for job in found:
-        put_back(changes, job, new_key)
-    _make_way(changes, found)
+        put_back(work, job, new_key)
+    _make_way(work, found)
 
 
-def put_back(changes: UnitOfWork, job: StoredJob, new_key: bool = False) -> None:
+def put_back(work: UnitOfWork, job: StoredJob, new_key: bool = False) -> None:
     """Makes a job wait again. Unless `new_key`, one that may have run keeps its idempotency key."""
     before, fresh = job.progress, new_idempotency_key()
     # Stored jobs that died of these statuses are not all marked as uncertain.
     key = before.idempotency_key if before.status in _UNSURE_STATUSES else fresh
-    after = lifecycle.replay(before, key, job.order_group is not None, changes.tx.now)
-    changes.move(job, replace(after, idempotency_key=fresh) if new_key else after)
+    after = lifecycle.replay(before, key, job.order_group is not None, work.tx.now)
+    work.move(job, replace(after, idempotency_key=fresh) if new_key else after)
 
 
-def _make_way(changes: UnitOfWork, replayed: Sequence[StoredJob]) -> None:
+def _make_way(work: UnitOfWork, replayed: Sequence[StoredJob]) -> None:
     """Puts a later job that waits at the head of an order group behind the replayed ones."""
     if not (first := {job.order_group: job.seq for job in reversed(replayed) if job.order_group}):
         return
@@ -107,9 +107,9 @@ def _make_way(changes: UnitOfWork, replayed: Sequence[StoredJob]) -> None:
         ~jobs.c.order_blocked,
         jobs.c.lease_until.is_(None),
     )
-    for head in changes.lock_jobs(*heads, limit=len(first)):
+    for head in work.lock_jobs(*heads, limit=len(first)):
         if head.seq > first[head.order_group or ""]:
-            changes.move(head, lifecycle.block(head.progress))
+            work.move(head, lifecycle.block(head.progress))
 
 
 def _in_parts(db: Database, wanted: JobFilter) -> list[JobFilter]:
@@ -135,9 +135,9 @@ def _each(db: Database, change: Callable[[UnitOfWork, list[StoredJob]], None], *
     """A batch per transaction, in order, so that a job which fails again is not met twice."""
 
     def batch(tx: Transaction, after: int) -> list[int]:
-        with UnitOfWork(tx) as changes:
-            found = changes.lock_jobs(*where, jobs.c.seq > after, limit=BATCH, oldest=True)
-            change(changes, found)
+        with UnitOfWork(tx) as work:
+            found = work.lock_jobs(*where, jobs.c.seq > after, limit=BATCH, oldest=True)
+            change(work, found)
         return [job.seq for job in found]
 
     total, after = 0, 0

@@ -87,16 +87,16 @@ class Inserter:
     """Locks the lanes of some jobs, says which are already recorded, and adds the chosen ones."""
 
     def __init__(
-        self, changes: UnitOfWork, batch: Sequence[NewJob], run: str = "", private: bool = False
+        self, work: UnitOfWork, batch: Sequence[NewJob], run: str = "", private: bool = False
     ) -> None:
-        self._changes = changes
-        self._tx = changes.tx
+        self._work = work
+        self._tx = work.tx
         if self._tx.on_postgres and batch and batch[0].digest == TOMBSTONE:
             # The job may be arriving in any lane just now, and one must see the other.
             self._tx.execute(_LOCK_ALL_LANES)
         self._ids = [job.submission.id for job in batch]
         wanted_queues = {job.queue for job in batch}
-        self._queues, any_known = open_queues(changes, wanted_queues, run, private, self._ids)
+        self._queues, any_known = open_queues(work, wanted_queues, run, private, self._ids)
         self._tombstones: dict[tuple[str, str], int] = {}
         self._known = look_up(self._tx, self._ids, self._tombstones) if any_known else {}
         self._stale = False
@@ -185,7 +185,7 @@ class Inserter:
         keys = [(given.id, given.target)] + [(given.id, TOMBSTONE)] * (not is_row)
         met = [seq for key in keys if (seq := self._tombstones.pop(key, None))]
         for seq in met:
-            self._changes.forget(seq)
+            self._work.forget(seq)
         return bool(met) and not is_row
 
 
@@ -207,8 +207,8 @@ def record(
 ) -> list[Match]:
     """Adds the jobs that are NEW, and leaves the rest. Returns what each job was."""
     matches = []
-    with UnitOfWork(tx) as changes:
-        inserter = Inserter(changes, batch, run, private)
+    with UnitOfWork(tx) as work:
+        inserter = Inserter(work, batch, run, private)
         for job in arrivals.screen(tx, batch):
             matches.append(inserter.match(job))
             if matches[-1] is Match.NEW:
@@ -225,7 +225,7 @@ class SharedIntake:
 
 
 def open_queues(
-    changes: UnitOfWork,
+    work: UnitOfWork,
     wanted: set[tuple[str, str]],
     run: str,
     private: bool,
@@ -235,15 +235,15 @@ def open_queues(
 
     Also returns whether any of `ids` is recorded, as read with the locks held.
     """
-    tx = changes.tx
+    tx = work.tx
     names = {lane for lane, _ in wanted}
-    if new := sorted(names - {row.name for row in changes.lock_lanes(names)}):
+    if new := sorted(names - {row.name for row in work.lock_lanes(names)}):
         create_lanes(tx, new)
-        changes.lock_lanes(new)
+        work.lock_lanes(new)
 
     def existing() -> tuple[dict[tuple[str, str], Queue], bool]:
         rows = tx.execute(_RUN_QUEUES, {"lanes": list(names), "run": run, "ids": ids}).all()
-        tracked = changes.track(cast(Any, row[:-1]) for row in rows)
+        tracked = work.track(cast(Any, row[:-1]) for row in rows)
         return {(q.lane, q.target): q for q in tracked}, any(row[-1] for row in rows)
 
     found, any_known = existing()

@@ -22,8 +22,8 @@ from paceline.store.schema.jobs import jobs, lanes, queues
 
 def set_paused(tx: Transaction, lane: str, paused: bool) -> None:
     """Resuming also has a held lane try again at once."""
-    with UnitOfWork(tx) as changes:
-        rows = _lock_and_wake(changes, lane)
+    with UnitOfWork(tx) as work:
+        rows = _lock_and_wake(work, lane)
         tx.execute(update(lanes).where(covered(lanes.c.name, lane)).values(paused=paused))
         if not paused:
             for state in (states := [Lane(row) for row in rows]):
@@ -43,8 +43,8 @@ def set_limits(
     Without `configured`, the policy that the lane last ran under stands in for it.
     Raises InputError if a job that fits the present limits could never fit the new ones.
     """
-    with UnitOfWork(tx) as changes:
-        rows = _lock_and_wake(changes, lane)
+    with UnitOfWork(tx) as work:
+        rows = _lock_and_wake(work, lane)
         named = next(row for row in rows if row.name == lane)
         configured = configured or Lane(named).configured
         # Keys may have overrides of their own. All are worked out before any lane is updated.
@@ -98,14 +98,14 @@ def _charge(limit: Limit) -> ColumnElement[float]:
     return jobs.c.tokens if limit.counts == "tokens" else jobs.c.cost
 
 
-def _lock_and_wake(changes: UnitOfWork, name: str) -> Sequence[Row[*tuple[Any, ...]]]:
+def _lock_and_wake(work: UnitOfWork, name: str) -> Sequence[Row[*tuple[Any, ...]]]:
     """Locks and returns the lanes that `name` covers, and makes their backlogs due at once."""
-    tx = changes.tx
+    tx = work.tx
     create_lanes(tx, [name])
-    changes.lock_lanes([name])  # First, so that no lane is created between here and the update.
+    work.lock_lanes([name])  # First, so that no lane is created between here and the update.
     query = select(lanes).where(covered(lanes.c.name, name)).order_by(lanes.c.name)
     rows = tx.execute(query.with_for_update()).all()
     backlog = SELECT_QUEUES.where(covered(queues.c.lane, name), queues.c.waiting > 0)
-    for queue in changes.track(tx.execute(backlog)):
+    for queue in work.track(tx.execute(backlog)):
         queue.wake(lifecycle.READY, tx.now)
     return rows

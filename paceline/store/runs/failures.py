@@ -107,11 +107,11 @@ def to_retry(tx: Transaction, run: Run, despite: set[RetryStatus]) -> list[int]:
 
 
 def retry(tx: Transaction, run: Run, seqs: Sequence[int]) -> int:
-    with UnitOfWork(tx) as changes:
+    with UnitOfWork(tx) as work:
         still = _FAILED, ~IS_REPLACED, ~jobs.c.pruned
-        found = changes.lock_jobs(jobs.c.seq.in_(seqs), *still, limit=len(seqs))
-        adopt(changes, found, run.id, run.private)
-        replay_jobs(changes, found)
+        found = work.lock_jobs(jobs.c.seq.in_(seqs), *still, limit=len(seqs))
+        adopt(work, found, run.id, run.private)
+        replay_jobs(work, found)
     return len(found)
 
 
@@ -119,10 +119,10 @@ def confirm_held(tx: Transaction, target: str, statuses: Sequence[int]) -> int:
     """Marks as succeeded a batch of the held rows whose last reply had one of the statuses."""
     held = jobs.c.state == State.DEAD.value, jobs.c.cause == lifecycle.UNCERTAIN
     rows = jobs.c.target == target, jobs.c.origin == "file", jobs.c.status.in_(statuses)
-    with UnitOfWork(tx) as changes:
-        found = changes.lock_jobs(*held, *rows, limit=BATCH)
+    with UnitOfWork(tx) as work:
+        found = work.lock_jobs(*held, *rows, limit=BATCH)
         for job in found:
-            changes.move(job, lifecycle.confirm(job.progress, tx.now))
+            work.move(job, lifecycle.confirm(job.progress, tx.now))
     return len(found)
 
 

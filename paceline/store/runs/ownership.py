@@ -73,10 +73,10 @@ def attend(tx: Transaction, run_id: str, private: bool, present: bool) -> Run:
     run = change(tx, run_id, private=private, **seen, **prunable)
     others = select(queues.c.id, queues.c.lane).where(queues.c.run == run_id)
     wrong = tx.execute(others.where(queues.c.private != private).order_by(queues.c.lane)).all()
-    with UnitOfWork(tx) as changes:
+    with UnitOfWork(tx) as work:
         for some in chunks(wrong, BATCH):
-            changes.lock_lanes({row.lane for row in some})
-            for queue in changes.queues([row.id for row in some]):
+            work.lock_lanes({row.lane for row in some})
+            for queue in work.queues([row.id for row in some]):
                 queue.private = private
                 if queue.waiting:
                     queue.wake(lifecycle.READY, tx.now)

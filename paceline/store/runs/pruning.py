@@ -46,12 +46,12 @@ def prune_runs(tx: Transaction, keep_s: float) -> int:
 
 def dismiss_dead(tx: Transaction, run: Run) -> int:
     """Cancels a batch of its dead letters. Those held as uncertain stay held."""
-    with UnitOfWork(tx) as changes:
-        dead = changes.lock_jobs(_is_own(run), jobs.c.state == State.DEAD.value, limit=BATCH)
+    with UnitOfWork(tx) as work:
+        dead = work.lock_jobs(_is_own(run), jobs.c.state == State.DEAD.value, limit=BATCH)
         for job in dead:
             held = job.progress.cause == lifecycle.UNCERTAIN
             cause = lifecycle.UNCERTAIN if held else RUN_CANCELLED
-            changes.move(job, lifecycle.cancel(job.progress, tx.now, cause))
+            work.move(job, lifecycle.cancel(job.progress, tx.now, cause))
     return len(dead)
 
 

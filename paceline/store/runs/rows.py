@@ -54,8 +54,8 @@ def record_rows(
     for at in range(run.recorded - start, 0 if run.cancelled else len(batch), BATCH):
         left = len(batch) if room is None else room - totals["in line"]
         if left > 0:
-            with UnitOfWork(tx) as changes:
-                recording = _Recording(changes, run, batch[at : at + BATCH], comparison)
+            with UnitOfWork(tx) as work:
+                recording = _Recording(work, run, batch[at : at + BATCH], comparison)
                 totals += recording.record(start + at, left)
             recording.cancel_replaced()
     added = {n: runs.c[n] + totals[n] for n in ("recorded", "new", "changed", "carried")}
@@ -82,9 +82,9 @@ def take_back(tx: Transaction, run: Run) -> int:
         return 0
     its_rows = select(run_rows.c.job).where(run_rows.c.run == run.id)
     waiting = jobs.c.state == State.WAITING.value, jobs.c.queue_id.in_(left)
-    with UnitOfWork(tx) as changes:
-        found = changes.lock_jobs(*waiting, jobs.c.seq.in_(its_rows), limit=10 * BATCH)
-        adopt(changes, found, run.id, run.private)
+    with UnitOfWork(tx) as work:
+        found = work.lock_jobs(*waiting, jobs.c.seq.in_(its_rows), limit=10 * BATCH)
+        adopt(work, found, run.id, run.private)
     return len(found)
 
 
@@ -94,35 +94,35 @@ def cancel_some(tx: Transaction, run: Run, callbacks: bool = True) -> int:
     return _cancel(tx, RUN_CANCELLED, own, jobs.c.state.in_(_UNFINISHED))
 
 
-def adopt(changes: UnitOfWork, found: Sequence[StoredJob], run_id: str, private: bool) -> None:
+def adopt(work: UnitOfWork, found: Sequence[StoredJob], run_id: str, private: bool) -> None:
     """Moves jobs from other runs' queues into this run's, in the same lanes."""
     if not found:
         return
-    origins = {job.seq: changes.queue(job.queue_id) for job in found}
-    homes, _ = open_queues(changes, {(q.lane, q.target) for q in origins.values()}, run_id, private)
+    origins = {job.seq: work.queue(job.queue_id) for job in found}
+    homes, _ = open_queues(work, {(q.lane, q.target) for q in origins.values()}, run_id, private)
     for job in found:
         origin = origins[job.seq]
         home = homes[origin.lane, origin.target]
         origin.count(job.progress.state, -1)
         home.count(job.progress.state, +1)
         if job.progress.wake_at is not None:
-            home.wake(job.progress.wake_at, changes.tx.now)
+            home.wake(job.progress.wake_at, work.tx.now)
         job.queue_id = home.id
-    _MOVE(changes.tx, [(job.queue_id, job.seq) for job in found])
+    _MOVE(work.tx, [(job.queue_id, job.seq) for job in found])
 
 
 class _Recording:
     """One batch of a run's rows, with their lanes locked."""
 
     def __init__(
-        self, changes: UnitOfWork, run: Any, batch: Sequence[Row], comparison: Comparison
+        self, work: UnitOfWork, run: Any, batch: Sequence[Row], comparison: Comparison
     ) -> None:
-        self._changes = changes
-        self._tx = tx = changes.tx
+        self._work = work
+        self._tx = tx = work.tx
         self._run = run
         self._batch = batch
         self._comparison = comparison
-        self._inserter = Inserter(changes, [row.job for row in batch], run.id, run.private)
+        self._inserter = Inserter(work, [row.job for row in batch], run.id, run.private)
         known = [self._inserter.known(row.job) for row in batch]
         self._earlier = match_rows(tx, batch, comparison, run.stale_through, known)
         self._sent_records = latest_jobs(tx, [row for row in batch if row.marks.repeated])
@@ -214,22 +214,22 @@ class _Recording:
     def _take_over(self) -> None:
         if not self._adopted:
             return
-        changes = self._changes
-        found = changes.lock_jobs(jobs.c.seq.in_(self._adopted), limit=len(self._adopted))
-        adopt(changes, found, self._run.id, self._run.private)
+        work = self._work
+        found = work.lock_jobs(jobs.c.seq.in_(self._adopted), limit=len(self._adopted))
+        adopt(work, found, self._run.id, self._run.private)
         _REFILL(self._tx, self._refilled)
         rewritten = []
         for job in found:
             if row := self._corrected.get(job.seq):
-                changes.move(job, lifecycle.change_payload(job.progress, new_idempotency_key()))
+                work.move(job, lifecycle.change_payload(job.progress, new_idempotency_key()))
                 new, namesake = row.job, self._inserter.known(row.job)
                 identity = new.submission.id, namesake.revision + 1 if namesake else 0, new.digest
                 cost, payload = new.cost, bytes(new.submission.payload)
                 rewritten.append((*identity, cost.units, cost.tokens, payload, job.seq))
             elif job.seq in self._revived and job.progress.state == State.RUNNING:
-                changes.move(job, lifecycle.undo_cancel(job.progress))
+                work.move(job, lifecycle.undo_cancel(job.progress))
             elif job.seq in self._revived and job.progress.state == State.CANCELLED:
-                put_back(changes, job)
+                put_back(work, job)
         _REWRITE(self._tx, rewritten)
 
     def _write_versions(self, seqs: Sequence[int]) -> None:
@@ -260,7 +260,7 @@ def _will_run(job: Stored) -> bool:
 
 
 def _cancel(tx: Transaction, cause: str, *where: Any) -> int:
-    with UnitOfWork(tx) as changes:
-        found = changes.lock_jobs(*where, ~jobs.c.cancelling, limit=2 * BATCH)
-        cancel_jobs(changes, found, cause)
+    with UnitOfWork(tx) as work:
+        found = work.lock_jobs(*where, ~jobs.c.cancelling, limit=2 * BATCH)
+        cancel_jobs(work, found, cause)
     return len(found)

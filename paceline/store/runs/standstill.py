@@ -67,12 +67,12 @@ def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:
     An operator's pause stays.
     """
     own = _busy(run, queues.c.lane).where(queues.c.lane.in_(names))
-    with UnitOfWork(tx) as changes:
-        for lane, _ in _stopped(changes.lock_lanes(set(tx.execute(own).scalars()))):
+    with UnitOfWork(tx) as work:
+        for lane, _ in _stopped(work.lock_lanes(set(tx.execute(own).scalars()))):
             lane.pace.resume(tx.now)
             save_lanes(tx, [lane])
             backlog = SELECT_QUEUES.where(queues.c.lane == lane.name, queues.c.waiting > 0)
-            for queue in changes.track(tx.execute(backlog)):
+            for queue in work.track(tx.execute(backlog)):
                 queue.wake(lifecycle.READY, tx.now)
 
 

@@ -81,15 +81,15 @@ def set_paused(tx: Transaction, name: str, paused: bool) -> None:
     """The instants that pass during a pause are not made up for."""
     lock(tx)
     owner_of(tx, name)
-    changes = ScheduleUnitOfWork(tx, [name], {})
-    planner = changes.planners[name]
+    work = ScheduleUnitOfWork(tx, [name], {})
+    planner = work.planners[name]
     if planner.standing.paused != paused:
         planner.standing.paused, planner.standing.next_at = paused, None
         if paused:
-            changes.withdraw(name, "the schedule was paused")
+            work.withdraw(name, "the schedule was paused")
         else:
             planner.restart()
-        changes.save(redefined=True)
+        work.save(redefined=True)
 
 
 def file_digest(defined: Collection[Schedule]) -> str:
@@ -169,17 +169,17 @@ def _define(tx: Transaction, owner: str, wanted: Sequence[Schedule], gone: Colle
         removal = _REDEFINE.values(removed_at=tx.now, needs=schedules.c.target)
         tx.execute(removal, [{"of": name} for name in gone])
     for batch in chunks([*changed, *gone], BATCH):
-        changes = ScheduleUnitOfWork(tx, batch, {})
+        work = ScheduleUnitOfWork(tx, batch, {})
         for name in batch:
-            _adjust(changes, name, owner, rows.get(name), name in gone)
-        changes.save(redefined=True)
+            _adjust(work, name, owner, rows.get(name), name in gone)
+        work.save(redefined=True)
 
 
-def _adjust(changes: ScheduleUnitOfWork, name: str, owner: str, row: Any, removed: bool) -> None:
-    planner = changes.planners[name]
+def _adjust(work: ScheduleUnitOfWork, name: str, owner: str, row: Any, removed: bool) -> None:
+    planner = work.planners[name]
     schedule, standing = planner.schedule, planner.standing
     if removed:
-        changes.withdraw(name, "the schedule was removed")
+        work.withdraw(name, "the schedule was removed")
         return
     before = decode_schedule(row.definition) if row else None
     if row and row.removed_at:
@@ -192,7 +192,7 @@ def _adjust(changes: ScheduleUnitOfWork, name: str, owner: str, row: Any, remove
     if before is None or _timing(before) != _timing(schedule):
         standing.next_at = None
         if not schedule.enabled:
-            changes.withdraw(name, "the schedule was disabled")
+            work.withdraw(name, "the schedule was disabled")
         elif not standing.paused:
             planner.restart()
 

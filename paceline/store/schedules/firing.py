@@ -80,14 +80,14 @@ class Firer:
         self._attend(tx, ScheduleUnitOfWork(tx, names, self.rules.schedules), timed)
 
     def run_now(self, tx: Transaction, name: str) -> Firing:
-        changes, planner = self._open(tx, name)
+        work, planner = self._open(tx, name)
         firing = planner.run_now()
-        self._attend(tx, changes, timed=False)
+        self._attend(tx, work, timed=False)
         return firing
 
     def run_if_due(self, tx: Transaction, name: str) -> Firing | None:
         """For a crontab line: fires this minute's instant, unless someone else has."""
-        changes, planner = self._open(tx, name)
+        work, planner = self._open(tx, name)
         standing, rule = planner.standing, planner.schedule.rule
         if not planner.live:
             return None
@@ -97,21 +97,21 @@ class Firer:
         elif due := rule.next_after(max(tx.now - _CRON_MINUTE_S, standing.last_due or 0)):
             standing.next_at = min(due, standing.next_at or due)
             planner.take_due()
-        self._attend(tx, changes, timed=False)
+        self._attend(tx, work, timed=False)
         return planner.runs.firings[-1] if standing.firings > known else None
 
     def _open(self, tx: Transaction, name: str) -> tuple[ScheduleUnitOfWork, Planner]:
         lock(tx)
         owner_of(tx, name)
-        changes = ScheduleUnitOfWork(tx, [name], self.rules.schedules)
-        changes.settle()
-        return changes, changes.planners[name]
+        work = ScheduleUnitOfWork(tx, [name], self.rules.schedules)
+        work.settle()
+        return work, work.planners[name]
 
-    def _attend(self, tx: Transaction, changes: ScheduleUnitOfWork, timed: bool) -> None:
-        changes.settle()
-        dependencies = changes.dependencies()
+    def _attend(self, tx: Transaction, work: ScheduleUnitOfWork, timed: bool) -> None:
+        work.settle()
+        dependencies = work.dependencies()
         batch, to_retry = [], []
-        for planner in changes.planners.values():
+        for planner in work.planners.values():
             schedule, runs = planner.schedule, planner.runs
             if timed:
                 planner.take_due(self._early)
@@ -122,7 +122,7 @@ class Firer:
         if batch:
             record(tx, batch)
         _retry(tx, to_retry)
-        changes.save(partly=not timed)
+        work.save(partly=not timed)
 
     def _job(self, schedule: Schedule, firing: Firing, now: float) -> NewJob:
         second = math.floor(firing.due)
@@ -141,9 +141,9 @@ def _retry(tx: Transaction, failed: Iterable[Firing]) -> None:
     """A replay, so that a firing stays one job with all of its calls."""
     if wanted := [(firing.job_id, firing.target) for firing in failed]:
         theirs = jobs.c.id.in_([job_id for job_id, _ in wanted])
-        with UnitOfWork(tx) as changes:
-            dead = changes.lock_jobs(theirs, jobs.c.state == State.DEAD, limit=len(wanted))
-            replay_jobs(changes, dead)
+        with UnitOfWork(tx) as work:
+            dead = work.lock_jobs(theirs, jobs.c.state == State.DEAD, limit=len(wanted))
+            replay_jobs(work, dead)
 
 
 @lru_cache(maxsize=256)

@@ -114,10 +114,10 @@ class ScheduleUnitOfWork:
 
     def withdraw(self, name: str, why: str) -> None:
         for firing in self.planners[name].runs.withdraw(why):
-            with UnitOfWork(self._tx) as changes:
+            with UnitOfWork(self._tx) as work:
                 its_job = (jobs.c.id == firing.job_id, jobs.c.target == firing.target)
-                for job in changes.lock_jobs(*its_job, jobs.c.state == State.WAITING, limit=1):
-                    changes.move(job, lifecycle.cancel(job.progress, self._now, why))
+                for job in work.lock_jobs(*its_job, jobs.c.state == State.WAITING, limit=1):
+                    work.move(job, lifecycle.cancel(job.progress, self._now, why))
 
     def save(self, redefined: bool = False, partly: bool = False) -> None:
         """`partly` leaves the rest to a dispatcher. `redefined` also has dependents look again."""
