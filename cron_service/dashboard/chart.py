@@ -2,8 +2,7 @@
 
 from typing import Final, NamedTuple
 
-from paceline.store.lanes.lane import ACTIVITY_SPAN_S, ACTIVITY_STEP_S
-from paceline.store.lanes.status import LaneStatus
+from paceline.jobs.status import ACTIVITY_SPAN_S, ACTIVITY_STEP_S, LaneStatus
 
 _STEPS: Final = ACTIVITY_SPAN_S // ACTIVITY_STEP_S
 _KINDS: Final = ("accepted", "rejected", "failed")

@@ -8,9 +8,9 @@ from flask.typing import ResponseReturnValue
 from cron_service.dashboard.formats import roughly
 from cron_service.dashboard.session import backend, done, page
 from paceline.jobs.alerts import Kind
+from paceline.jobs.status import Status
 from paceline.operations import lanes, workers
 from paceline.operations.notices import notices, plural
-from paceline.store.lanes.status import Status
 
 routes = Blueprint("lanes", __name__)
 

@@ -33,3 +33,7 @@ WORKER_LOST_AFTER_S: Final = LEASE_S + WORKER_HEARTBEAT_S
 FUNCTION_TIMEOUT_S: Final = 540
 MAX_CALL_S: Final = 480
 """The longest timeout that a target can have and still run in the function."""
+
+
+ATTEND_EVERY_S: Final = 2.0
+"""How often a `send` records that it is still watching its run."""

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from paceline.cli.backend import open_backend
 from paceline.cli.words import describe_counts, echo, echo_json, json_option, one_line, plural
 from paceline.config.settings import Settings
+from paceline.jobs.status import LaneStatus, Status
 from paceline.operations import lanes, running
 from paceline.operations.lanes import LaneChange, get_status
 from paceline.operations.notices import notices
 from paceline.store.database import Database
-from paceline.store.lanes.status import LaneStatus, Status
 from paceline.store.schedules.presence import running_programs
 
 _MOST_BUSY: Final = 20

@@ -23,9 +23,9 @@ from paceline.operations.operation import Backend
 from paceline.scheduler import by_hand
 from paceline.schedules import every, next_runs
 from paceline.schedules.firings import ACTIVE, FiringState
+from paceline.schedules.owners import origin
 from paceline.schedules.records import ScheduleRun, ScheduleView
 from paceline.schedules.when import to_rule
-from paceline.store.schedules.definitions import origin
 
 
 @click.command("list")

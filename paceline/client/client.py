@@ -18,6 +18,7 @@ from paceline.engine.registry import TargetRegistry
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Job, JobFilter
+from paceline.jobs.status import Status
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, lanes
 from paceline.operations.bulk import submit_all
@@ -27,7 +28,6 @@ from paceline.operations.jobs import Cause, JobDetail, When, instant
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, Operation
 from paceline.operations.submitter import Submitter
-from paceline.store.lanes.status import Status
 
 P = ParamSpec("P")
 R = TypeVar("R")

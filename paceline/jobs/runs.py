@@ -1,4 +1,4 @@
-"""A run: one file's rows, submitted together and followed to their end."""
+"""A run, which is one file's rows submitted together, and the summaries of how it went."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -6,7 +6,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from paceline.jobs.records import Counts
+from paceline.jobs.records import Counts, Job
+from paceline.pacing import Hold
 
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Digest = Annotated[str, Meta(max_length=100)]
@@ -69,3 +70,71 @@ class Run(RunPlan, frozen=True, kw_only=True):
         own = replace(self.counts, succeeded=self.counts.succeeded + self.carried)
         whole = own.unfinished + own.succeeded + own.dead + own.cancelled == self.recorded
         return own if whole else None
+
+
+class Start(Struct, frozen=True):
+    """What sending a file would begin with."""
+
+    continues: Run | None
+    stale_through: int
+    """See `Run.stale_through`."""
+
+
+class Failure(Struct, frozen=True):
+    cause: str
+    count: int
+    example: Job
+
+
+class Named(Struct, frozen=True):
+    """Some jobs: how many there are, and the ids of the first few hundred."""
+
+    count: int
+    ids: list[str]
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """The outcome of a run's callbacks and of all its rows, whichever run delivered them."""
+
+    counts: Counts
+    """The rows, apart from the replaced ones."""
+    replaced: int
+    """Undelivered rows that a later send stands in for."""
+    failures: list[Failure]
+    """Commonest first."""
+    callbacks: Counts
+    callback_failures: list[Failure]
+    uncertain: int
+    """How many jobs may have run twice, or run though they have not succeeded."""
+    uncertain_ids: list[str]
+    repeated: Named
+    """The uncertain jobs that succeeded."""
+    held: Named
+    """The uncertain jobs that wait for a decision."""
+    unconfirmed: Named
+    """The other uncertain jobs."""
+    overtaken: Named
+    """Failed jobs that a later job with the same order key has passed."""
+    cut_off: Named
+    """Jobs that succeeded, with a reply that is not whole."""
+    retryable: int
+    pruned: int
+    """Cancelled jobs whose payloads are gone."""
+
+
+class Standstill(Struct, frozen=True):
+    """What stops a run that more waiting will not mend."""
+
+    holds: dict[str, Hold] = {}
+    """The hold on each of the run's stopped lanes."""
+    complete: bool = False
+    """Every unfinished job is in a stopped lane, is throttled, or waits behind one that is."""
+    throttled: Named = Named(0, [])
+    """Set only if the standstill is complete."""
+    example: Job | None = None
+    """One of the throttled jobs."""
+
+
+def needs_person(hold: Hold) -> bool:
+    """Whether a hold stops its lane: every job is refused, or it sends no more probes."""
+    return hold.kind == "refusals" or hold.needs_resume

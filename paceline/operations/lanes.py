@@ -9,12 +9,12 @@ from paceline.base.access import Role
 from paceline.base.durations import format_duration
 from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.jobs.records import Counts, JobFilter
+from paceline.jobs.status import LaneStatus, Status
 from paceline.jobs.submission import check_name, split_lane
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.pacing import parse_limits
 from paceline.store.lanes import control, status
-from paceline.store.lanes.status import LaneStatus, Status
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules
 

@@ -3,7 +3,7 @@
 import shlex
 
 from paceline.base.durations import format_duration
-from paceline.store.lanes.status import Status
+from paceline.jobs.status import Status
 
 
 def notices(

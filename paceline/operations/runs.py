@@ -7,11 +7,12 @@ from msgspec import Meta, Struct
 
 from paceline.base.access import Role
 from paceline.base.chunking import chunks
-from paceline.base.errors import InputError
+from paceline.base.errors import InputError, NotFound
 from paceline.calls.http.action import HttpAction
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Counts, Job
-from paceline.jobs.runs import Count, Run, RunPlan, RunState
+from paceline.jobs.rows import Comparison, Marks, Row
+from paceline.jobs.runs import Count, Failure, Run, RunPlan, RunState, Standstill, Start, Summary
 from paceline.jobs.submission import Submission, prepare
 from paceline.operations.jobs import prepare_all
 from paceline.operations.local_backend import LocalBackend
@@ -22,10 +23,7 @@ from paceline.store.jobs.emptying import shrink_file
 from paceline.store.jobs.insert import BATCH
 from paceline.store.runs import failures, ownership, pruning, rows, standstill, views
 from paceline.store.runs.failures import RetryStatus
-from paceline.store.runs.matching import Comparison, Marks, Row, match_rows
-from paceline.store.runs.ownership import Start
-from paceline.store.runs.standstill import Standstill
-from paceline.store.runs.views import Failure, Summary
+from paceline.store.runs.matching import match_rows
 
 Rows = Annotated[list[Submission], Meta(max_length=BATCH)]
 RowMarks = Annotated[tuple[Marks, ...], Meta(max_length=BATCH)]
@@ -266,9 +264,9 @@ def list_runs(backend: LocalBackend, limit: Annotated[int, Meta(ge=1, le=1000)] 
 @operation("GET", "/run", Role.VIEWER)
 def get_run(backend: LocalBackend, run: str) -> Run:
     """Show a run."""
-    found = backend.db.read(ownership.get_run, run)
-    if backend.access.scoped and found.target not in (backend.visible_targets or ()):
-        raise ownership.no_such_run(run)
+    found, visible = backend.db.read(ownership.find_run, run), backend.visible_targets
+    if found is None or (visible is not None and found.target not in visible):
+        raise NotFound(f"there is no run {run!r}; `paceline runs` lists them")
     return found
 
 

@@ -14,11 +14,11 @@ from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.schedules.config import TIMING_KEYS, Schedule, read_schedule
+from paceline.schedules.owners import API, origin
 from paceline.schedules.records import ScheduleRun, ScheduleView
 from paceline.schedules.when import next_runs, to_rule
 from paceline.store.database import Transaction
 from paceline.store.schedules import definitions, views
-from paceline.store.schedules.definitions import API
 from paceline.store.schedules.firing import Firer
 from paceline.store.schedules.unit_of_work import lock
 
@@ -107,7 +107,7 @@ def change_schedule(backend: LocalBackend, name: str, settings: dict[str, Any]) 
     """Change some settings of a schedule that was added at run time. Null restores a default."""
     current = show_schedule(backend, name)
     if (owner := backend.db.read(definitions.owner_of, name)) != API:
-        raise InputError(f"{name!r} is defined {definitions.origin(owner)}; change it there")
+        raise InputError(f"{name!r} is defined {origin(owner)}; change it there")
     retimed = any(settings.get(key) for key in TIMING_KEYS)
     dropped = (*TIMING_KEYS, "at") if retimed else ()
     kept = {key: value for key, value in current.settings.items() if key not in dropped}

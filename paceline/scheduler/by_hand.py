@@ -15,11 +15,11 @@ from paceline.operations import running, schedules
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.schedules.firings import ACTIVE
+from paceline.schedules.owners import PROGRAM
 from paceline.schedules.records import ScheduleRun, ScheduleView
 from paceline.store.health import dispatcher_is_alive
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.lanes.status import counts_by_target
-from paceline.store.schedules.definitions import PROGRAM
 from paceline.store.schedules.firing import Firer
 from paceline.store.schedules.presence import running_programs
 from paceline.store.schedules.views import find_schedule

@@ -22,6 +22,7 @@ from paceline.engine.registry import TargetRegistry
 from paceline.engine.schedules import Ticker, following_file
 from paceline.operations.local_backend import LocalBackend
 from paceline.scheduler.program import Job, Program
+from paceline.schedules.owners import PROGRAM
 from paceline.schedules.when import When
 from paceline.store.database import Database
 from paceline.store.schedules import definitions, presence
@@ -48,7 +49,7 @@ class Scheduler:
             raise ConfigError(f"name: {not_a_name(name)}")
         settings = Settings.from_env(folder=Path(folder) if folder else None)
         settings = replace(settings, database_url=database_url or settings.database_url)
-        self._owner = definitions.PROGRAM + name
+        self._owner = PROGRAM + name
         self._file = settings.load_whole_config()
         self._program = Program(name, self._file, timezone or self._file.timezone)
         self._db = Database(settings.store_url())

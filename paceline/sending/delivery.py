@@ -5,16 +5,14 @@ from typing import Final, NamedTuple, Protocol
 
 from paceline.base.chunking import chunks
 from paceline.base.errors import Unavailable
-from paceline.jobs.runs import Run
+from paceline.base.timings import ATTEND_EVERY_S
+from paceline.jobs.runs import Failure, Run, Standstill
 from paceline.operations import runs
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.sending.spool import Spool
 from paceline.sending.trial import Trial
 from paceline.store.jobs.insert import BATCH
-from paceline.store.runs.ownership import ATTEND_EVERY_S
-from paceline.store.runs.standstill import Standstill
-from paceline.store.runs.views import Failure
 
 _TRIAL_LOOK_S: Final = 0.01
 _LOOK_S: Final = 0.1

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
 from paceline.jobs.lifecycle import State
-from paceline.jobs.runs import Run, RunPlan
+from paceline.jobs.runs import Run, RunPlan, Start
 from paceline.jobs.submission import Submission
 from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.operations.runs import Recognised
 from paceline.sending.spool import Spool
-from paceline.store.runs.ownership import Start
 
 _PREVIEWED: Final = 3
 

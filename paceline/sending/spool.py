@@ -15,6 +15,7 @@ from paceline.base.errors import InputError
 from paceline.calls.templates import OMIT
 from paceline.files.options import Fields, Records
 from paceline.jobs import payloads
+from paceline.jobs.rows import Comparison, Marks, Row
 from paceline.jobs.submission import NewJob, Submission, prepare
 from paceline.operations import runs
 from paceline.operations.local_backend import LocalBackend
@@ -23,7 +24,6 @@ from paceline.operations.profile import Profile
 from paceline.pacing import Cost
 from paceline.sending.options import Options
 from paceline.store.jobs.insert import BATCH
-from paceline.store.runs.matching import Comparison, Marks, Row
 
 _BATCH_BYTES: Final = 4_000_000
 _MOST_COLUMNS: Final = 200

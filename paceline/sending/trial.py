@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Final
 
 from paceline.jobs.records import Counts
-from paceline.store.runs.views import Failure
+from paceline.jobs.runs import Failure
 
 SIZE: Final = 20
 _PATIENCE_S: Final = 3.0

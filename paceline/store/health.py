@@ -11,9 +11,9 @@ from typing import Final
 from sqlalchemy import delete, select
 
 from paceline.base.timings import STALLED_AFTER_S
+from paceline.jobs.status import is_stalled
 from paceline.store.database import Transaction
 from paceline.store.jobs.dispatch import last_beat
-from paceline.store.lanes.status import is_stalled
 from paceline.store.schema.jobs import heartbeats, queues
 from paceline.store.scope import Scope
 from paceline.store.workers.groups import is_due

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from paceline.client.schedules import Schedules
 from paceline.config.file import parse_config
 from paceline.engine.schedules import Ticker
+from paceline.schedules.owners import FILE
 from paceline.store.schedules import definitions
 from paceline.store.schedules.firing import Firer
 from tests.support.store import Store
@@ -25,7 +26,7 @@ class Clockwork(Store):
 
     def deploy(self, tables, target=""):
         self.configure(f"attempts = 1\n{target}", tables)
-        self.db.write(definitions.sync, definitions.FILE, list(self.config.schedules.values()))
+        self.db.write(definitions.sync, FILE, list(self.config.schedules.values()))
         self.schedules = Schedules(self.site)
         self._firer = Firer(self.config)
         self._ticker = Ticker(self.db, lambda: self.config, early=True)

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Final, Self
 from paceline.base.durations import format_duration
 from paceline.cli.send.report import LONG_WAIT_S, Reporter, finish_in, reply_of
 from paceline.cli.words import echo
-from paceline.jobs.runs import Run
+from paceline.jobs.runs import Run, needs_person
+from paceline.jobs.status import LaneStatus
 from paceline.operations import lanes, runs
 from paceline.operations.operation import Backend
-from paceline.store.lanes.status import LaneStatus
-from paceline.store.runs.standstill import needs_person
 
 if TYPE_CHECKING:
     from rich.progress import Progress as Bar

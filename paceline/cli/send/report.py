@@ -12,7 +12,7 @@ from paceline.files.options import STANDARD_STREAM
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.records import Counts, Job
-from paceline.jobs.runs import Run
+from paceline.jobs.runs import Failure, Named, Run, Standstill, Summary
 from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.sending.command import how_to_continue
@@ -21,8 +21,6 @@ from paceline.sending.history import Overlap, Split
 from paceline.sending.options import Options
 from paceline.sending.results import write_results
 from paceline.sending.spool import Spool
-from paceline.store.runs.standstill import Standstill
-from paceline.store.runs.views import Failure, Named, Summary
 
 _LARGE: Final = 10_000
 _MOST_LANES: Final = 10

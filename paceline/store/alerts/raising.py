@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import delete, insert, select
 
-from paceline.jobs.alerts import Alert, AlertSettings, Kind, notice_job, work
+from paceline.jobs.alerts import Alert, AlertSettings, Kind, changes, notice_job
 from paceline.jobs.rules import Targets
 from paceline.store.alerts import checks
 from paceline.store.database import Transaction
@@ -42,7 +42,7 @@ def survey(tx: Transaction, targets: Targets, settings: AlertSettings, settled: 
         *checks.held_lanes(tx),
         *checks.growing_dead_letters(marks, settings.dead_letters_quiet, tx.now),
     ]
-    new, over = work(open_alerts(tx), present)
+    new, over = changes(open_alerts(tx), present)
     new = [alert for alert in new if settled or alert.kind is not Kind.GROUP_EMPTY]
     return Survey(new, over, None if marks == stored else marks)
 

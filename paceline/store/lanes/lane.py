@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any, Final
 
 import msgspec
-from msgspec import Struct
 from sqlalchemy import Row
 
+from paceline.jobs.status import ACTIVITY_SPAN_S, ACTIVITY_STEP_S, Activity
 from paceline.jobs.submission import split_lane
 from paceline.pacing import Blame, Observation, Pace, Policy, Verdict
 from paceline.replies import Outcome
@@ -16,19 +16,7 @@ from paceline.store.database import Transaction
 from paceline.store.lanes.override import Override
 from paceline.store.schema.jobs import lanes
 
-ACTIVITY_STEP_S: Final = 5
-ACTIVITY_SPAN_S: Final = 300
-
 _SAVE: Final = BulkUpdate(lanes, ("held", "policy", "pace", "activity", "name"))
-
-
-class Activity(Struct, array_like=True):
-    """The calls answered in one step of time."""
-
-    at: int
-    accepted: int = 0
-    rejected: int = 0
-    failed: int = 0
 
 
 _decode_pace = msgspec.json.Decoder(Pace).decode

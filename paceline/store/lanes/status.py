@@ -3,66 +3,28 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Final
 
-from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select
 
-from paceline.base.timings import STALLED_AFTER_S
 from paceline.jobs.records import Counts, JobFilter
+from paceline.jobs.status import (
+    ACTIVITY_SPAN_S,
+    ACTIVITY_STEP_S,
+    Activity,
+    LaneStatus,
+    Status,
+)
 from paceline.jobs.submission import split_lane
-from paceline.pacing import Hold
 from paceline.store.database import Transaction
 from paceline.store.jobs import parked
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.views import queue_conditions
-from paceline.store.lanes.lane import ACTIVITY_SPAN_S, ACTIVITY_STEP_S, Activity, Lane
+from paceline.store.lanes.lane import Lane
 from paceline.store.lanes.outlook import Line, outlook, read_lines
 from paceline.store.schema.jobs import lanes, queues
 
 _RECENT_S: Final = 60
 _MOST_LISTED: Final = 20
-
-
-class LaneStatus(Struct, frozen=True, kw_only=True):
-    name: str
-    counts: Counts
-    paused: bool
-    hold: Hold | None
-    belief: str
-    """What Paceline takes the limit to be, and why."""
-    limit_per_s: float | None
-    pace_per_s: float
-    """Calls accepted lately."""
-    next_call_s: float | None
-    remaining_s: float | None
-    summary: str
-    """All of the above in a sentence."""
-    activity: list[Activity]
-
-
-class Status(Struct, frozen=True, kw_only=True):
-    now: float
-    counts: Counts
-    lanes: list[LaneStatus]
-    """Troubled lanes first, then the busiest."""
-    lane_count: int
-    parked: dict[str, int]
-    """Messages that wait for a deployment that can read them, by reason."""
-    dispatcher_seen_at: float | None
-    paused: list[str] = []
-    """Paused lanes that have had no job of their own, and quotas that are paused as a whole."""
-    private_runs: dict[str, int] = {}
-    """Unfinished jobs that only their run's owner delivers, by run."""
-    interrupted_runs: list[str] = []
-    """Those of them whose owner is absent."""
-    unknown_targets: dict[str, int] = {}
-    """Waiting jobs whose target is no longer defined, by target."""
-    stranded_schedules: dict[str, str] = {}
-    """Schedules whose target is no longer defined, each with its name."""
-
-    @property
-    def stalled(self) -> bool:
-        return is_stalled(self.dispatcher_seen_at, self.now)
 
 
 Summarize = Callable[[LaneStatus, bool], str]
@@ -71,10 +33,6 @@ SUMS: Final = tuple(
     func.coalesce(func.sum(queues.c[name]), 0).cast(BigInteger).label(name)
     for name in Counts.__struct_fields__
 )
-
-
-def is_stalled(last_beat_at: float | None, now: float) -> bool:
-    return last_beat_at is None or now - last_beat_at > STALLED_AFTER_S
 
 
 def status(

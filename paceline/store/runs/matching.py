@@ -13,51 +13,11 @@ from sqlalchemy import bindparam, func, select
 from paceline.base.errors import InputError
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
-from paceline.jobs.submission import NewJob
+from paceline.jobs.rows import Comparison, Row
 from paceline.store.database import Transaction
 from paceline.store.jobs.insert import Known, look_up
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import row_versions, runs
-
-
-class Marks(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
-    """What a row can be recognised by, beside its id."""
-
-    record: str | None = None
-    """A hash of what its URL names, for a PUT, PATCH or DELETE."""
-    repeated: bool = False
-    """Other rows of the file have the same record, so it does not identify this one."""
-    rounded: tuple[str, str] | None = None
-    """Its id and digest with its numbers rounded as the workbook shows them, if those differ."""
-
-
-class Row(Struct, array_like=True, gc=False):
-    job: NewJob
-    marks: Marks = Marks()
-
-    @property
-    def record(self) -> str | None:
-        """As it is stored. With the target in it, no row can stand for another target's job."""
-        if self.marks.record is None:
-            return None
-        return payloads.short_hash(f"{self.job.submission.target} {self.marks.record}".encode())
-
-
-class Comparison(Struct, frozen=True, kw_only=True):
-    """How two versions of a row are compared."""
-
-    fields: tuple[str, ...] | None = None
-    """The fields that matter. None means all of them."""
-    patches: bool = False
-    """Rows change only the fields they have, so one with other fields does not replace another."""
-
-    def fingerprint(self, job: NewJob) -> str:
-        return job.digest if self.fields is None else self.of_payload(job.submission.payload)
-
-    def of_payload(self, text: Any) -> str:
-        payload = payloads.decode(text)
-        values = {name: payloads.field(payload, name) for name in self.fields or ()}
-        return payloads.digest({k: v for k, v in values.items() if v is not payloads.MISSING})
 
 
 class Stored(NamedTuple):

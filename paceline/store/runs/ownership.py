@@ -5,34 +5,26 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any, Final
 
-from msgspec import Struct
 from msgspec.structs import asdict, astuple
 from sqlalchemy import func, insert, or_, select, update
 
 from paceline.base.chunking import chunks
 from paceline.base.errors import NotFound
+from paceline.base.timings import ATTEND_EVERY_S
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Counts
-from paceline.jobs.runs import Run, RunPlan, RunState
+from paceline.jobs.runs import Run, RunPlan, RunState, Start
+from paceline.jobs.status import is_stalled
 from paceline.store.database import Transaction
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.unit_of_work import UnitOfWork
-from paceline.store.lanes.status import SUMS, is_stalled
+from paceline.store.lanes.status import SUMS
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import runs
 
-ATTEND_EVERY_S: Final = 2.0
 _ABSENT_AFTER_S: Final = 5 * ATTEND_EVERY_S
-
-
-class Start(Struct, frozen=True):
-    """What sending a file would begin with."""
-
-    continues: Run | None
-    stale_through: int
-    """As for a Run."""
 
 
 def open_run(tx: Transaction, plan: RunPlan, retrying: bool = False, fetch: bool = False) -> Run:
@@ -93,14 +85,14 @@ def list_runs(tx: Transaction, targets: Collection[str] | None, limit: int) -> l
     return _runs(tx, () if targets is None else (runs.c.target.in_(targets),), limit)
 
 
+def find_run(tx: Transaction, run_id: str) -> Run | None:
+    return next(iter(_runs(tx, (runs.c.id == run_id,), 1)), None)
+
+
 def get_run(tx: Transaction, run_id: str) -> Run:
-    if found := _runs(tx, (runs.c.id == run_id,), 1):
-        return found[0]
-    raise no_such_run(run_id)
-
-
-def no_such_run(run_id: str) -> NotFound:
-    return NotFound(f"there is no run {run_id!r}; `paceline runs` lists them")
+    if found := find_run(tx, run_id):
+        return found
+    raise NotFound(f"there is no run {run_id!r}")
 
 
 def attended_runs(tx: Transaction) -> list[str]:

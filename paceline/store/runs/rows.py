@@ -10,13 +10,14 @@ from sqlalchemy import bindparam, delete, func, select, text, update
 from paceline.base.errors import InputError
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
+from paceline.jobs.rows import Comparison, Row
 from paceline.jobs.runs import Run
 from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.database import Transaction
 from paceline.store.jobs.control import cancel_jobs, put_back
 from paceline.store.jobs.insert import BATCH, Inserter, new_idempotency_key, open_queues
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
-from paceline.store.runs.matching import Comparison, Earlier, Row, Stored, latest_jobs, match_rows
+from paceline.store.runs.matching import Earlier, Stored, latest_jobs, match_rows
 from paceline.store.runs.ownership import attended_runs, get_run
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows, runs

@@ -7,37 +7,21 @@ A lane is stopped if its hold needs a person: every job is refused, or it sends 
 from collections.abc import Sequence
 from typing import Any, Final
 
-from msgspec import Struct
 from sqlalchemy import Row, Select, func, select, text
 
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
-from paceline.jobs.records import Job
+from paceline.jobs.runs import Named, Standstill, needs_person
 from paceline.pacing import Hold
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
 from paceline.store.lanes.lane import Lane, save_lanes
-from paceline.store.runs.views import MOST_NAMED, Named, owes_callback
+from paceline.store.runs.views import MOST_NAMED, owes_callback
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
 _UNFINISHED: Final = jobs.c.state.in_((State.WAITING.value, State.RUNNING.value))
 _THROTTLED: Final = func.coalesce(jobs.c.blamed, "") == "throttle"
-
-
-class Standstill(Struct, frozen=True):
-    holds: dict[str, Hold] = {}
-    """Of the run's stopped lanes, by lane."""
-    complete: bool = False
-    """Every unfinished job is in a stopped lane, is throttled, or waits behind one that is."""
-    throttled: Named = Named(0, [])
-    """Set only if the standstill is complete."""
-    example: Job | None = None
-    """One of the throttled jobs."""
-
-
-def needs_person(hold: Hold) -> bool:
-    return hold.kind == "refusals" or hold.needs_resume
 
 
 def find(tx: Transaction, run: str) -> Standstill:

@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Final
 
-from msgspec import Struct
 from msgspec.structs import replace
 from sqlalchemy import Exists, Select, and_, case, func, select, text
 
 from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.records import Counts, Job
-from paceline.jobs.runs import Run, RunState
+from paceline.jobs.runs import Failure, Named, Run, RunState, Summary
 from paceline.pacing import Cost, Pace, Policy
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
@@ -31,48 +30,6 @@ from paceline.store.schema.runs import run_rows, runs
 _PAGE_BYTES: Final = 4_000_000
 _MOST_CAUSES: Final = 10
 MOST_NAMED: Final = 500
-
-
-class Failure(Struct, frozen=True):
-    cause: str
-    count: int
-    example: Job
-
-
-class Named(Struct, frozen=True):
-    """Some jobs: how many there are, and the ids of the first few hundred."""
-
-    count: int
-    ids: list[str]
-
-
-class Summary(Struct, frozen=True, kw_only=True):
-    """Of every row, whichever run delivered it, and of the run's callbacks."""
-
-    counts: Counts
-    """The rows, apart from the replaced ones."""
-    replaced: int
-    """Undelivered rows that a later send stands in for."""
-    failures: list[Failure]
-    """Commonest first."""
-    callbacks: Counts
-    callback_failures: list[Failure]
-    uncertain: int
-    """How many jobs may have run twice, or run though they have not succeeded."""
-    uncertain_ids: list[str]
-    repeated: Named
-    """The uncertain jobs that succeeded."""
-    held: Named
-    """The uncertain jobs that wait for a decision."""
-    unconfirmed: Named
-    """The other uncertain jobs."""
-    overtaken: Named
-    """Failed jobs that a later job with the same order key has passed."""
-    cut_off: Named
-    """Jobs that succeeded, with a reply that is not whole."""
-    retryable: int
-    pruned: int
-    """Cancelled jobs whose payloads are gone."""
 
 
 def tally(tx: Transaction, run: Run) -> Counts:

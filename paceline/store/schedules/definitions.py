@@ -6,20 +6,16 @@ from typing import Any, Final
 from sqlalchemy import bindparam, insert, select, update
 
 from paceline.base.chunking import chunks
-from paceline.base.errors import ConfigError, InputError, NotFound
+from paceline.base.errors import InputError, NotFound
 from paceline.jobs import payloads
 from paceline.schedules.config import TIMING_KEYS, Schedule, decode_schedule, refuse_cycles
 from paceline.schedules.firings import FiringState
+from paceline.schedules.owners import API, FILE, NameTaken, origin
 from paceline.store.database import Transaction
 from paceline.store.jobs.insert import BATCH
 from paceline.store.schedules.unit_of_work import ScheduleUnitOfWork, lock
 from paceline.store.schema.schedules import firings, schedule_file, schedules
 
-FILE: Final = "file"
-API: Final = "api"
-"""The owner of those added at run time."""
-PROGRAM: Final = "program:"
-"""How the owner of a Scheduler's begins."""
 FILE_SEEN_S: Final = 12.0
 """A version of the file that no dispatcher has vouched for in this long gives way to any other."""
 _UNDO_S: Final = 120.0
@@ -33,21 +29,6 @@ _STAMP_TARGET: Final = update(firings).where(
     firings.c.target.is_(None),
     firings.c.finished_at.is_not(None),
 )
-
-
-class NameTaken(ConfigError):
-    def __init__(self, owner: str, holders: dict[str, str]) -> None:
-        name, holder = next(iter(holders.items()))
-        super().__init__(
-            f"the schedule {name!r} is defined {origin(holder)}, so it cannot also be defined"
-            f" {origin(owner)}; rename or remove one"
-        )
-        self.names = set(holders)
-
-
-def origin(owner: str) -> str:
-    known = {FILE: "in paceline.toml", API: "at run time"}
-    return known.get(owner) or f"by the {owner.replace(':', ' ')}"
 
 
 def sync(tx: Transaction, owner: str, wanted: Sequence[Schedule]) -> None:

@@ -7,9 +7,10 @@ from sqlalchemy import and_, select, true, tuple_
 
 from paceline.schedules.config import Schedule, decode_schedule
 from paceline.schedules.firings import Firing, FiringState
+from paceline.schedules.owners import API, PROGRAM
 from paceline.schedules.records import ScheduleRun, ScheduleView
 from paceline.store.database import Transaction
-from paceline.store.schedules.definitions import API, PRESENT, PROGRAM
+from paceline.store.schedules.definitions import PRESENT
 from paceline.store.schedules.unit_of_work import FIRING_COLUMNS, ITS_JOB, firing_from_row
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.schedules import firings, schedules

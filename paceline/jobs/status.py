@@ -1,0 +1,67 @@
+"""The state of the lanes, as `paceline status`, the REST API and the dashboard show it."""
+
+from typing import Final
+
+from msgspec import Struct
+
+from paceline.base.timings import STALLED_AFTER_S
+from paceline.jobs.records import Counts
+from paceline.pacing import Hold
+
+ACTIVITY_STEP_S: Final = 5
+ACTIVITY_SPAN_S: Final = 300
+
+
+class Activity(Struct, array_like=True):
+    """The calls answered in one step of time."""
+
+    at: int
+    accepted: int = 0
+    rejected: int = 0
+    failed: int = 0
+
+
+class LaneStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    counts: Counts
+    paused: bool
+    hold: Hold | None
+    belief: str
+    """What Paceline takes the limit to be, and why."""
+    limit_per_s: float | None
+    pace_per_s: float
+    """Calls accepted lately."""
+    next_call_s: float | None
+    remaining_s: float | None
+    summary: str
+    """All of the above in a sentence."""
+    activity: list[Activity]
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    now: float
+    counts: Counts
+    lanes: list[LaneStatus]
+    """Troubled lanes first, then the busiest."""
+    lane_count: int
+    parked: dict[str, int]
+    """Messages that wait for a deployment that can read them, by reason."""
+    dispatcher_seen_at: float | None
+    paused: list[str] = []
+    """Paused lanes that have had no job of their own, and quotas that are paused as a whole."""
+    private_runs: dict[str, int] = {}
+    """Unfinished jobs that only their run's owner delivers, by run."""
+    interrupted_runs: list[str] = []
+    """Those of them whose owner is absent."""
+    unknown_targets: dict[str, int] = {}
+    """Waiting jobs whose target is no longer defined, by target."""
+    stranded_schedules: dict[str, str] = {}
+    """Schedules whose target is no longer defined, each with its name."""
+
+    @property
+    def stalled(self) -> bool:
+        return is_stalled(self.dispatcher_seen_at, self.now)
+
+
+def is_stalled(last_beat_at: float | None, now: float) -> bool:
+    return last_beat_at is None or now - last_beat_at > STALLED_AFTER_S
