@@ -159,7 +159,7 @@ class FetchLoop:
                 flight.call.stopped = True
                 result = _TIMED_OUT if flight.overdue_at < now else INTERRUPTED
                 report = flight.report(result, flight.claimed_at, now)
-                self._outbox.insure(flight.lane, report)
+                self._outbox.send_unless_saved(flight.lane, report)
                 self._on_done(flight, report)
 
     def _serve(self, names: list[str]) -> None:
@@ -198,8 +198,10 @@ class FetchLoop:
             self._outbox.hand_back(name, map(_without_body, put_back))
         lane.reports = []
         for claim in response.claims:
-            timeout_s = runner.targets[claim.target].action.timeout
+            target = runner.targets.get(claim.target)
+            timeout_s = target.action.timeout if target else 0.0
             flight = InFlightCall.claimed(name, claim, timeout_s, asked_at, runner.offset)
+            flight.call.stopped = target is None  # It was removed during the claim.
             lane.flights[id(flight.call)] = flight
             self.in_flight += 1
             self.payload_bytes += len(claim.payload)
@@ -215,7 +217,7 @@ class FetchLoop:
 
     def _execute(self, flight: InFlightCall) -> None:
         report = self._runner.execute(flight)
-        self._outbox.insure(flight.lane, report)
+        self._outbox.send_unless_saved(flight.lane, report)
         self._events.put((flight, report))
 
     def _leave_to_dispatcher(self, names: list[str], keep_reports: bool) -> None:

@@ -8,7 +8,8 @@ from paceline.calls.action import Call
 from paceline.jobs.claims import Claim, Report, Result
 
 _OVERDUE_GRACE_S: Final = 2.0
-_PERMIT_KEEPS_S: Final = LEASE_S / 5
+_START_WITHIN_S: Final = LEASE_S / 5
+"""A call that has not started this long after its claim gives its permit back."""
 _CREDENTIALS_WAIT_S: Final = 0.05
 """Short, because all the calls that wait for one token would then leave in the same instant."""
 _DRIFT: Final = 1e-3
@@ -50,7 +51,7 @@ class InFlightCall(NamedTuple):
         cls, lane: str, claim: Claim, timeout_s: float, asked_at: float, offset: ClockOffset
     ) -> Self:
         now = offset.at
-        start_by = min(now + _PERMIT_KEEPS_S, asked_at + LEASE_S)
+        start_by = min(now + _START_WITHIN_S, asked_at + LEASE_S)
         call = Call(claim, _CREDENTIALS_WAIT_S)
         return cls(lane, call, now, start_by, now + timeout_s + _OVERDUE_GRACE_S, offset)
 

@@ -34,7 +34,7 @@ class Outbox:
         self._small = _Sender(send, _PATIENCE_S, persistent=True)
         self._large = _Sender(send, _LARGE_PATIENCE_S, persistent=True)
 
-    def insure(self, lane: str, report: Report) -> None:
+    def send_unless_saved(self, lane: str, report: Report) -> None:
         """Sends an outcome until that works, unless the store takes it first."""
         if (size := len(report.result.body)) <= _LARGEST_BYTES:
             sender = self._large if size > _LARGE_BYTES else self._small

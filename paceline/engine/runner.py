@@ -142,7 +142,7 @@ class Runner:
     def _wait_for_loops(self, wait_s: float) -> bool:
         with self._changed:
             for loop in self._loops:
-                loop.offer(())
+                loop.offer(())  # No lanes: this only makes it look at `stopping`.
             timeout_s = min(wait_s, threading.TIMEOUT_MAX)
             return self._changed.wait_for(lambda: not self._loops, timeout_s)
 

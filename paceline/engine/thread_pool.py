@@ -25,7 +25,11 @@ class ThreadPool:
             self._size += short
         self._work.put(work)
         if short:
-            threading.Thread(target=self._serve, name="call", daemon=True).start()
+            try:
+                threading.Thread(target=self._serve, name="call", daemon=True).start()
+            except RuntimeError:  # The system allows no more, so the work waits for an idle one.
+                with self._counting:
+                    self._size -= 1
 
     def close(self) -> None:
         """Ends each thread once it is idle."""

@@ -1,4 +1,7 @@
-"""The job state machine. Each function is one arrow of the diagram in docs/architecture.md."""
+"""The job state machine: every change to a job, as a pure function.
+
+Those that change its state are the arrows of the diagram in docs/architecture.md.
+"""
 
 from enum import StrEnum
 from random import Random
@@ -131,7 +134,7 @@ def settle(
     if free:
         # A job that keeps failing goes to the back, where it cannot stand for the whole line.
         # One that is under suspicion stays, to be tried again while there are others to compare.
-        suspect = verdict.suspected or "account" in (verdict.strikes or ())
+        suspect = verdict.suspected or "account" in (verdict.strikes or {})
         rotate = job.faults > 2 and not (result.blameless or suspect)
         return _wait(replace(job, queued_at=now) if rotate else job, READY, now)
     if outcome is Outcome.FAIL or reply.blocked:

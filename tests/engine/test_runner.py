@@ -156,7 +156,7 @@ def test_an_outcome_waits_neither_for_other_news_nor_for_a_large_reply():
     outbox = Outbox(lambda batch: (sent.extend(batch), release.wait(60)))
     outbox.hand_back("news")
     for lane, size in (("large", 4_000_000), ("small", 10)):
-        outbox.insure(
+        outbox.send_unless_saved(
             lane, Report(1, "token", Result(Reply(Outcome.SUCCESS), 200, b"x" * size), 0, 0)
         )
     wait_until(lambda: len(sent) == 3)
@@ -169,8 +169,17 @@ def test_a_reply_too_large_for_a_message_is_left_to_the_store():
     sent = []
     outbox = Outbox(sent.extend)
     for lane, size in (("huge", 17_000_000), ("large", 4_000_000)):
-        outbox.insure(
+        outbox.send_unless_saved(
             lane, Report(1, "token", Result(Reply(Outcome.SUCCESS), 200, b"x" * size), 0, 0)
         )
     outbox.close()
     assert sent == ["large"]
+
+
+def test_a_job_whose_target_is_removed_during_its_claim_goes_back_uncalled(rig, api):
+    rig.store.submit("a")
+    rig.runner.targets = {}
+    rig.trouble = lambda request: setattr(rig.runner, "stopping", bool(request.reports))
+    rig.run_lanes("api").result(30)
+    job = rig.store.job("a")
+    assert (job.state, job.uncertain, api.calls) == ("waiting", False, [])

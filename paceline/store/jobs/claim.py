@@ -111,11 +111,11 @@ class _Claimer:
         now, wanted = self._now, self.wanted
         front = sorted((job for q in self.queues for job in fronts[q.id]), key=ReadyJob.position)
         if not (front := front[:wanted]):
-            return self._respond([], None, waits_itself=self.slots > 0)
+            return self._respond([], None, runner_has_room=self.slots > 0)
         # Keeping up with a steady feed would otherwise take a transaction for each job.
         gathered_at = min(each.job.progress.queued_at for each in front) + _GATHER_S
         if self._reported and len(front) < wanted and now < gathered_at <= now + _GATHER_S:
-            return self._respond([], gathered_at, waits_itself=self.slots > 0)
+            return self._respond([], gathered_at, runner_has_room=self.slots > 0)
         if wanted > 1:
             probes = line.witnesses(self._work.tx, self._limiter.lane.pace, self.queues, wanted)
             front = list({each.job.seq: each for each in probes + front}.values())[:wanted]
@@ -152,9 +152,9 @@ class _Claimer:
         return True
 
     def _start(self, ready: list[ReadyJob], costs: list[Cost], runner: str) -> list[Claim]:
-        tokens = self._limiter.acquire(costs, self._in_flight) if ready else []
+        permits = self._limiter.acquire(costs, self._in_flight) if ready else []
         claims, key = [], self._limiter.lane.key
-        for each, token in zip(ready, tokens, strict=True):
+        for each, token in zip(ready, permits, strict=True):
             job = lifecycle.start(each.job.progress, token, runner, self._now)
             self._work.move(each.job, job)
             call = each.payload(self._work.tx), job.idempotency_key, job.attempts + 1, each.due
@@ -162,17 +162,18 @@ class _Claimer:
         return claims
 
     def _respond(
-        self, claims: list[Claim], next_at: float | None, waits_itself: bool
+        self, claims: list[Claim], next_at: float | None, runner_has_room: bool
     ) -> ClaimResponse:
         """Sets when the lane needs a wake-up, and tells the runner when to ask again.
 
-        A runner that waits for the next permit itself needs no wake-up. A full one needs help.
+        A runner with room waits for a permit that is near, so the wake-up is put off. If it had
+        to leave jobs that could start, the lane is due at once, for another runner to take.
         """
         now = self._now
         for queue in self.queues:
             queue.due_at = earliest(next_at, queue.timer_at) if queue.waiting else None
             if (
-                waits_itself
+                runner_has_room
                 and queue.due_at is not None
                 and queue.due_at <= now + MAX_PERMIT_WAIT_S
             ):

@@ -52,7 +52,7 @@ def complete(
                 continue
             if targets is not None and queue.target not in targets:
                 continue
-            permit, result = lane.release(report), report.result
+            permit, result = lane.settle(report), report.result
             if job.progress.token != report.token:
                 continue
             before = job.progress if job.progress.state == State.RUNNING else undo_expiry(tx, job)

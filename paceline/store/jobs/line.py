@@ -50,7 +50,7 @@ _FRONTS: Final = select(_LATERAL).select_from(_WANTED.join(_LATERAL, true()))
 """`_FRONT` for many queues in one round trip. SQLite has neither LATERAL nor round trips."""
 
 _QUEUES: Final = bindparam("queues", expanding=True, type_=BigInteger)
-_RELEASE_DELAYED: Final = (
+_END_DELAYS: Final = (
     update(jobs)
     .where(jobs.c.queue_id.in_(_QUEUES), jobs.c.wake_at > READY, jobs.c.wake_at <= bindparam("now"))
     .values(wake_at=READY)
@@ -112,7 +112,7 @@ class ReadyJob(Struct, gc=False):
 
 def fronts(tx: Transaction, wanted: Sequence[tuple[Queue, int]]) -> dict[int, list[ReadyJob]]:
     """Returns up to the given number of each queue's next jobs, by the queue's id."""
-    _release_delayed(tx, [queue for queue, _ in wanted])
+    _end_delays(tx, [queue for queue, _ in wanted])
     found: dict[int, list[ReadyJob]] = {queue.id: [] for queue, _ in wanted}
     counts = {queue.id: count for queue, count in wanted if queue.waiting}
     if tx.on_postgres and counts:
@@ -122,11 +122,11 @@ def fronts(tx: Transaction, wanted: Sequence[tuple[Queue, int]]) -> dict[int, li
     return found | {id: _read(tx, _FRONT, queue=id, count=count) for id, count in counts.items()}
 
 
-def witnesses(tx: Transaction, pace: Pace, lane: Sequence[Queue], count: int) -> list[ReadyJob]:
+def witnesses(tx: Transaction, pace: Pace, some: Sequence[Queue], count: int) -> list[ReadyJob]:
     """Returns the jobs from elsewhere in the line with which a stopped lane wants to probe."""
     if (position := pace.probe_position()) is None:
         return []
-    waiting = [queue.id for queue in lane if queue.waiting]
+    waiting = [queue.id for queue in some if queue.waiting]
     queue = waiting[pace.serial % len(waiting)]
     found: list[ReadyJob] = []
     if position:
@@ -144,11 +144,11 @@ def witnesses(tx: Transaction, pace: Pace, lane: Sequence[Queue], count: int) ->
     return found
 
 
-def _release_delayed(tx: Transaction, some: Sequence[Queue]) -> None:
+def _end_delays(tx: Transaction, some: Sequence[Queue]) -> None:
     """Marks as ready the jobs whose delay or backoff has ended."""
     due = {each.id: each for each in some if each.timer_at is not None and each.timer_at <= tx.now}
     if due:
-        tx.execute(_RELEASE_DELAYED, {"queues": list(due), "now": tx.now})
+        tx.execute(_END_DELAYS, {"queues": list(due), "now": tx.now})
         for id, timer_at in tx.execute(_NEXT_DELAYED, {"queues": list(due)}):
             due[id].timer_at = timer_at
     for queue in some:

@@ -57,6 +57,7 @@ class _PermitRow(NamedTuple):
     lane: str
     token: str
     jobs: int
+    """How many jobs the call carries."""
     expires_at: float
     permit: str
 
@@ -197,7 +198,7 @@ class LaneLimiter:
         self._limiter.added += rows
         return [row.token for row in rows]
 
-    def release(self, report: Report) -> Permit | None:
+    def settle(self, report: Report) -> Permit | None:
         """Ends a call's permit, and returns it if the lane should `observe` the call."""
         result, pace = report.result, self.lane.pace
         if result.blameless and result != UNSTARTED:
