@@ -1,9 +1,12 @@
 """Splitting a sequence into parts that fit a statement, a request or a message."""
 
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Final, TypeVar
 
 T = TypeVar("T")
+
+BATCH: Final = 1000
+"""Jobs per transaction: enough to be fast, few enough to keep other writers' waits short."""
 
 
 def chunks(items: Sequence[T], most: int) -> Iterator[list[T]]:

@@ -11,6 +11,7 @@ import click
 
 from paceline.base.access import dashboard_key
 from paceline.base.errors import ConfigError, Unavailable
+from paceline.base.state_folder import state_path
 from paceline.broker import topology
 from paceline.config.settings import LOCAL_PROJECT, Settings
 from paceline.local.stack import Stack
@@ -28,7 +29,7 @@ def up(port: int) -> None:
     """
     settings = Settings.from_env()
     config = settings.load_whole_config()
-    emulator_file = settings.state_path("pubsub.db")
+    emulator_file = state_path(settings.folder, "pubsub.db")
     project = settings.project or LOCAL_PROJECT
     with (
         running.sole_owner(settings.folder) as announcement,

@@ -216,11 +216,9 @@ class Client:
 
     def _follow_file(self) -> None:
         """A program outlives edits of paceline.toml. Like `up`, it keeps the last that loaded."""
-        backend = self._backend
-        if (
-            isinstance(backend, LocalBackend)
-            and (version := _version(self._file)) != self._file_version
-        ):
+        if not isinstance(backend := self._backend, LocalBackend):
+            return
+        if (version := _version(self._file)) != self._file_version:
             with suppress(ConfigError):
                 self._use(
                     replace(

@@ -83,9 +83,6 @@ class Settings(Struct, frozen=True, kw_only=True):
         """A URL from the command line is a whole target, so `paceline.toml` need not even load."""
         return any("url" in table for table in self.overrides.values())
 
-    def state_path(self, name: str) -> Path:
-        return state_path(self.folder, name)
-
     def broker_address(self) -> tuple[str, str | None]:
         """The Pub/Sub project, and the emulator's host if there is one."""
         if self.emulator_host:
@@ -95,7 +92,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         return self.project, None
 
     def store_url(self) -> str:
-        return expand(self.database_url or "") or f"sqlite:///{self.state_path('store.db')}"
+        return expand(self.database_url or "") or f"sqlite:///{state_path(self.folder, 'store.db')}"
 
     def load_config(self) -> Config:
         """Where the task modules do not load yet, that waits until a target or schedule is needed.

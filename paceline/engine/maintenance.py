@@ -12,6 +12,7 @@ from functools import lru_cache
 from random import Random
 from typing import Final
 
+from paceline.base.chunking import BATCH
 from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
 from paceline.base.timings import EXPIRY_GRACE_S, LONGEST_GAP_S, MAINTENANCE_EVERY_S
@@ -20,7 +21,6 @@ from paceline.store.database import Database
 from paceline.store.jobs import dispatch, leases
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.dispatch import DueLane, DueLanes
-from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.pruning import prune
 from paceline.store.scope import Scope
 

@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable
 from typing import Final
 
+from paceline.base.chunking import BATCH
 from paceline.base.errors import ConfigError
 from paceline.base.logs import EventLog
 from paceline.base.timings import DISPATCHER_HEARTBEAT_S
 from paceline.config.file import Config
 from paceline.engine.maintenance import Periodic, StoreUptime
 from paceline.store.database import Database
-from paceline.store.jobs.insert import BATCH
 from paceline.store.schedules import definitions
 from paceline.store.schedules.firing import Firer
 
@@ -75,7 +75,7 @@ class Ticker:
         if len(names) < BATCH:  # It looked at every run under way, which is slow with many.
             self._poll_at = started + max(_POLL_S, (time.monotonic() - started) / _POLL_SHARE)
         if names:
-            self._db.write(firer.attend, set(names), timed)
+            self._db.write(firer.advance, set(names), timed)
         return bool(names)
 
     def _current_firer(self) -> Firer:

@@ -9,6 +9,7 @@ from typing import IO
 
 from paceline.base import locks
 from paceline.base.errors import Unavailable
+from paceline.base.state_folder import state_path
 from paceline.config.file import Config
 from paceline.config.settings import Settings
 from paceline.store.database import Database
@@ -19,7 +20,7 @@ _held_for_life: list[IO[str] | None] = []
 
 def take_over(settings: Settings, db: Database, config: Config, own_name: str) -> None:
     """Marks the runner `own_name` as alive, and expires the leases of the folder's dead ones."""
-    folder = settings.state_path("runners")
+    folder = state_path(settings.folder, "runners")
     with suppress(Unavailable, OSError):  # Then the leases expire in the usual way.
         folder.mkdir(exist_ok=True)
         _held_for_life.append(locks.acquire(folder / own_name))

@@ -7,13 +7,12 @@ from typing import Any, Final
 from msgspec import Raw
 from msgspec.structs import replace
 
-from paceline.base.chunking import spans
+from paceline.base.chunking import BATCH, spans
 from paceline.base.errors import InputError, Unavailable
 from paceline.jobs import payloads
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs
 from paceline.operations.operation import Backend
-from paceline.store.jobs.insert import BATCH
 
 _BATCH_BYTES: Final = 10_000_000
 

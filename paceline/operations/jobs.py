@@ -10,7 +10,7 @@ from typing import Annotated, Final
 from msgspec import Meta, Raw, Struct
 
 from paceline.base.access import Role
-from paceline.base.chunking import chunks
+from paceline.base.chunking import BATCH, chunks
 from paceline.base.durations import parse_duration
 from paceline.base.errors import InputError, NotFound
 from paceline.jobs.records import CallRecord, Counts, Job, JobFilter
@@ -19,7 +19,7 @@ from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.store.database import Transaction
 from paceline.store.jobs import control, views
-from paceline.store.jobs.insert import BATCH, Match, record
+from paceline.store.jobs.insert import Match, record
 from paceline.store.jobs.paging import END
 from paceline.store.lanes import status
 

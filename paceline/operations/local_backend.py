@@ -12,8 +12,8 @@ from paceline.base.errors import Forbidden, InputError, Unavailable
 from paceline.config.targets import Target
 from paceline.engine.registry import TargetRegistry
 from paceline.jobs.records import JobFilter
-from paceline.store.database import Database
-from paceline.store.jobs.insert import UNSTORABLE_ERRORS, SharedIntake
+from paceline.store.database import UNSTORABLE_ERRORS, Database
+from paceline.store.jobs.insert import SharedIntake
 
 if TYPE_CHECKING:
     from paceline.operations.operation import Operation

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from paceline.base.access import Role
-from paceline.base.chunking import chunks
+from paceline.base.chunking import BATCH, chunks
 from paceline.base.errors import InputError, NotFound
 from paceline.calls.http.action import HttpAction
 from paceline.jobs.lifecycle import State
@@ -20,7 +20,6 @@ from paceline.operations.operation import Backend, operation
 from paceline.operations.profile import Profile, preview, profile_of
 from paceline.pacing import Cost
 from paceline.store.jobs.emptying import shrink_file
-from paceline.store.jobs.insert import BATCH
 from paceline.store.runs import failures, ownership, pruning, rows, standstill, views
 from paceline.store.runs.failures import RetryStatus
 from paceline.store.runs.matching import match_rows

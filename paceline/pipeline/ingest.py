@@ -9,7 +9,7 @@ from random import Random
 
 from msgspec.structs import replace
 
-from paceline.base.chunking import chunks
+from paceline.base.chunking import BATCH, chunks
 from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
 from paceline.broker import messages
@@ -19,7 +19,7 @@ from paceline.jobs.submission import MAX_NAME_LENGTH, NewJob, printable, refused
 from paceline.pipeline.services import Services
 from paceline.store.jobs import parked
 from paceline.store.jobs.complete import record_reports, unrecorded
-from paceline.store.jobs.insert import BATCH, Match, record
+from paceline.store.jobs.insert import Match, record
 from paceline.store.jobs.parked import Parked
 
 log = EventLog(__name__)

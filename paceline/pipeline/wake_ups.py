@@ -4,11 +4,11 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import islice
 from typing import Final
 
 from google.api_core import exceptions
 
+from paceline.base.chunking import chunks
 from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
 from paceline.broker import topology
@@ -40,8 +40,7 @@ class WakeUpPublisher:
         if None in by_group:
             self._note_wake_up()
         for group, lanes in by_group.items():
-            unsent = iter(lanes)
-            while some := list(islice(unsent, _LANES_PER_MESSAGE)):
+            for some in chunks(list(lanes), _LANES_PER_MESSAGE):
                 self._send(group, Envelope(wake_ups=some))
 
     def _note_wake_up(self) -> None:

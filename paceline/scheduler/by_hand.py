@@ -7,6 +7,7 @@ from typing import Final
 
 from paceline.base import locks
 from paceline.base.errors import Unavailable
+from paceline.base.state_folder import state_path
 from paceline.config.settings import Settings
 from paceline.engine.in_process import InProcessEngine
 from paceline.jobs.records import Counts
@@ -63,7 +64,7 @@ def run_to_end(
         attended = has_dispatcher(settings, backend) or has_scheduler(backend, name)
         if isinstance(backend, LocalBackend) and not attended:
             work = _start_engine(settings, backend, name, cleanup)
-            if only_one := locks.acquire(settings.state_path(f"schedule-{name}.lock")):
+            if only_one := locks.acquire(state_path(settings.folder, f"schedule-{name}.lock")):
                 cleanup.enter_context(only_one)
                 # A run that a killed command left behind would have this one skipped, for ever.
                 _finish_leftovers(backend, name, work)
@@ -130,7 +131,7 @@ def _start_engine(
     engine.start()
 
     def work() -> None:
-        backend.db.write(firer.attend, list(involved), timed=False)
+        backend.db.write(firer.advance, list(involved), timed=False)
         engine.wake()
 
     return work

@@ -3,7 +3,7 @@
 import time
 from typing import Final, NamedTuple, Protocol
 
-from paceline.base.chunking import chunks
+from paceline.base.chunking import BATCH, chunks
 from paceline.base.errors import Unavailable
 from paceline.base.timings import ATTEND_EVERY_S
 from paceline.jobs.runs import Failure, Run, Standstill
@@ -12,7 +12,6 @@ from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.sending.spool import Spool
 from paceline.sending.trial import Trial
-from paceline.store.jobs.insert import BATCH
 
 _TRIAL_LOOK_S: Final = 0.01
 _LOOK_S: Final = 0.1

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from paceline.base.chunking import BATCH
 from paceline.base.errors import InputError
 from paceline.calls.templates import OMIT
 from paceline.files.options import Fields, Records
@@ -23,7 +24,6 @@ from paceline.operations.operation import Backend
 from paceline.operations.profile import Profile
 from paceline.pacing import Cost
 from paceline.sending.options import Options
-from paceline.store.jobs.insert import BATCH
 
 _BATCH_BYTES: Final = 4_000_000
 _MOST_COLUMNS: Final = 200

@@ -32,6 +32,8 @@ T = TypeVar("T")
 
 POOL_SIZE: Final = 4
 LOCK_TIMEOUT_S: Final = 8
+UNSTORABLE_ERRORS: Final = (exc.DataError, OverflowError, UnicodeEncodeError)
+"""What the drivers raise for a value that the database cannot hold."""
 _TRIES: Final = 5
 _DEADLOCK: Final = "40P01"
 _VALUE_TOO_LARGE: Final = "54000"

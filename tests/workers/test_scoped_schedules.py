@@ -86,11 +86,11 @@ def test_it_is_not_told_why_a_dependency_failed(service, crm):
     add(service.site, "bill", "invoice")
     add(service.site, "sync", "crm", "bill")
     schedules.run_schedule(service.site, "sync")
-    attend = Firer(service.config).attend
-    service.db.write(attend, ["bill"])
+    advance = Firer(service.config).advance
+    service.db.write(advance, ["bill"])
     service.run_one(Outcome.FAIL, cause="confidential")
     for name in ("bill", "sync"):
-        service.db.write(attend, [name])
+        service.db.write(advance, [name])
     service.look(alive=["a"])
 
     for site in (service.site, crm):

@@ -37,7 +37,7 @@ _DEAD: Final = (
     .group_by(queues.c.target)
 )
 
-Marks = dict[str, tuple[int, float]]
+DeadLetterMarks = dict[str, tuple[int, float]]
 """By target: its dead letters, and when they last grew."""
 
 
@@ -80,11 +80,11 @@ def held_lanes(tx: Transaction) -> Iterator[Alert]:
             yield new_alert(Kind.LANE_HELD, row.name, tx.now, target=row.target, cause=hold.reason)
 
 
-def stored_marks(tx: Transaction) -> Marks:
+def stored_marks(tx: Transaction) -> DeadLetterMarks:
     return {target: (dead, at) for target, dead, at in tx.execute(select(dead_letter_marks))}
 
 
-def current_marks(tx: Transaction, stored: Marks) -> Marks:
+def current_marks(tx: Transaction, stored: DeadLetterMarks) -> DeadLetterMarks:
     marks = {}
     for target, dead in tx.execute(_DEAD):
         before, grew_at = stored.get(target, (0, 0.0))
@@ -92,7 +92,7 @@ def current_marks(tx: Transaction, stored: Marks) -> Marks:
     return marks
 
 
-def growing_dead_letters(marks: Marks, quiet_s: float, now: float) -> Iterator[Alert]:
+def growing_dead_letters(marks: DeadLetterMarks, quiet_s: float, now: float) -> Iterator[Alert]:
     for target, (dead, grew_at) in marks.items():
         if grew_at > now - quiet_s:
             subject = target or "unreadable messages"

@@ -15,7 +15,7 @@ from paceline.store.schema.workers import alerts, dead_letter_marks
 class Survey(NamedTuple):
     new: list[Alert]
     over: list[Alert]
-    marks: checks.Marks | None
+    marks: checks.DeadLetterMarks | None
     """None if they have not changed."""
 
     @property

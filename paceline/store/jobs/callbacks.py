@@ -27,7 +27,7 @@ def create_callbacks(tx: Transaction, rules: JobRules, scope: Scope) -> int:
     # The sum keeps SQLite from reading every job of a run, instead of the few that owe one.
     in_scope = (jobs.c.queue_id + 0).in_(select(queues.c.id).where(scope.condition()))
     owing = UnitOfWork(tx).lock_jobs(text(OWES_CALLBACK), in_scope, limit=_BATCH)
-    seqs = _affordable(tx, [job.seq for job in owing])
+    seqs = _that_fit_in_memory(tx, [job.seq for job in owing])
     by_run: defaultdict[str, list[NewJob]] = defaultdict(list)
     for job in views.jobs_by_seq(tx, seqs):
         if callback := callback_for(job, rules.targets):
@@ -38,7 +38,7 @@ def create_callbacks(tx: Transaction, rules: JobRules, scope: Scope) -> int:
     return len(seqs)
 
 
-def _affordable(tx: Transaction, seqs: list[int]) -> list[int]:
+def _that_fit_in_memory(tx: Transaction, seqs: list[int]) -> list[int]:
     """The first of these jobs, as many as fit in memory with their payloads and replies."""
     reply = select(func.length(calls.c.body)).where(
         calls.c.job == jobs.c.seq, calls.c.number == jobs.c.calls

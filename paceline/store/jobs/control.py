@@ -8,13 +8,13 @@ from msgspec import Raw
 from msgspec.structs import replace
 from sqlalchemy import func, select, text
 
-from paceline.base.chunking import chunks
+from paceline.base.chunking import BATCH, chunks
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import JobFilter
 from paceline.jobs.submission import NewJob, Submission
 from paceline.store.database import Database, Transaction
-from paceline.store.jobs.insert import BATCH, TOMBSTONE, new_idempotency_key, record
+from paceline.store.jobs.insert import TOMBSTONE, new_idempotency_key, record
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.jobs.views import conditions
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs

@@ -5,10 +5,10 @@ from typing import Final, NamedTuple
 from msgspec import Struct
 from sqlalchemy import bindparam, func, select, text, update
 
+from paceline.base.chunking import BATCH
 from paceline.base.timings import WAKE_UP_PATIENCE_S
 from paceline.jobs import lifecycle
 from paceline.store.database import Transaction
-from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.leases import RUNNING
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import HAS_DEADLINE, OWES_CALLBACK, heartbeats, jobs, queues

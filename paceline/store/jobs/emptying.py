@@ -4,9 +4,9 @@ from typing import Any, Final
 
 from sqlalchemy import delete, select, update
 
+from paceline.base.chunking import BATCH
 from paceline.store.bulk import BulkInsert
 from paceline.store.database import Transaction
-from paceline.store.jobs.insert import BATCH
 from paceline.store.schema.jobs import calls, jobs
 
 _KEPT: Final = tuple(column for column in jobs.c if column.name != "payload")

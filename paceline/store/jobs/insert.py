@@ -6,8 +6,8 @@ from enum import Enum, auto
 from typing import Any, Final, NamedTuple, cast
 
 from sqlalchemy import bindparam, select, text
-from sqlalchemy.exc import DataError
 
+from paceline.base.chunking import BATCH
 from paceline.base.group_commit import GroupCommit
 from paceline.jobs import lifecycle, payloads
 from paceline.jobs.lifecycle import State
@@ -19,10 +19,6 @@ from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
-BATCH: Final = 1000
-"""Jobs per transaction: enough to be fast, few enough to keep other writers' waits short."""
-UNSTORABLE_ERRORS: Final = (DataError, OverflowError, UnicodeEncodeError)
-"""What the drivers raise for a value that the database cannot hold."""
 TOMBSTONE: Final = ""
 """The digest of the row left by cancelling an id that had not arrived. It is the row's target too,
 if the id is cancelled for every target."""

@@ -6,6 +6,7 @@ from typing import Any, Final
 
 from sqlalchemy import bindparam, select, update
 
+from paceline.base.chunking import BATCH
 from paceline.base.timings import LEASE_S
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import Lease
@@ -13,7 +14,6 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.rules import JobRules
 from paceline.store.database import Transaction
 from paceline.store.jobs.complete import LOG_CALLS, undo_expiry
-from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes import limiter
 from paceline.store.schema.jobs import jobs

@@ -7,10 +7,10 @@ from typing import Final
 
 from sqlalchemy import delete, select, text
 
+from paceline.base.chunking import BATCH
 from paceline.store.database import Transaction
 from paceline.store.jobs import arrivals
 from paceline.store.jobs.emptying import empty, shrink_file
-from paceline.store.jobs.insert import BATCH
 from paceline.store.runs.pruning import prune_runs
 from paceline.store.schema.jobs import FORGETTABLE, UNPRUNED, jobs
 

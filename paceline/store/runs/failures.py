@@ -6,12 +6,12 @@ from typing import Any, Final, NamedTuple
 
 from sqlalchemy import and_, func, or_, select
 
+from paceline.base.chunking import BATCH
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.runs import Run
 from paceline.store.database import Transaction
 from paceline.store.jobs.control import SUPERSEDED, replay_jobs
-from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs.rows import REPLACED, adopt
 from paceline.store.schema.jobs import jobs, queues
@@ -48,7 +48,7 @@ class RetryStatus(StrEnum):
     """A later job with its order key has run, and it would overwrite what that one did."""
 
 
-class Noted(NamedTuple):
+class ProblemJob(NamedTuple):
     seq: int
     id: str
     state: str
@@ -58,7 +58,7 @@ class Noted(NamedTuple):
     obstacles: tuple[RetryStatus, ...]
 
     @property
-    def standing(self) -> RetryStatus | None:
+    def retry_status(self) -> RetryStatus | None:
         if self.state not in (State.DEAD, State.CANCELLED):
             return None
         return self.obstacles[0] if self.obstacles else RetryStatus.RETRIED
@@ -74,7 +74,7 @@ def of_callbacks(run: Run, *columns: Any) -> Any:
     return select(*columns).where(jobs.c.queue_id.in_(theirs))
 
 
-def noted_jobs(tx: Transaction, run: Run) -> Iterator[Noted]:
+def problem_jobs(tx: Transaction, run: Run) -> Iterator[ProblemJob]:
     """Its failed and uncertain jobs: the rows in input order, then the callbacks."""
     columns = (
         *jobs.c["seq", "id", "state", "uncertain", "cause", "order_group", "pruned"],
@@ -96,14 +96,16 @@ def noted_jobs(tx: Transaction, run: Run) -> Iterator[Noted]:
                 RetryStatus.HELD: job.cause == lifecycle.UNCERTAIN,
                 RetryStatus.OVERTAKEN: last_run.get(job.order_group, 0) > job.seq,
             }
-            obstacles = tuple(standing for standing, does in applies.items() if does)
-            yield Noted(job.seq, job.id, job.state, job.uncertain, is_row, obstacles)
+            obstacles = tuple(status for status, does in applies.items() if does)
+            yield ProblemJob(job.seq, job.id, job.state, job.uncertain, is_row, obstacles)
 
 
 def to_retry(tx: Transaction, run: Run, despite: set[RetryStatus]) -> list[int]:
     """Oldest first, so that jobs with an order key go back in their order."""
-    noted = noted_jobs(tx, run)
-    return sorted({job.seq for job in noted if job.standing and despite.issuperset(job.obstacles)})
+    problems = problem_jobs(tx, run)
+    return sorted(
+        {job.seq for job in problems if job.retry_status and despite.issuperset(job.obstacles)}
+    )
 
 
 def retry(tx: Transaction, run: Run, seqs: Sequence[int]) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Final
 from msgspec.structs import asdict, astuple
 from sqlalchemy import func, insert, or_, select, update
 
-from paceline.base.chunking import chunks
+from paceline.base.chunking import BATCH, chunks
 from paceline.base.errors import NotFound
 from paceline.base.timings import ATTEND_EVERY_S
 from paceline.jobs import lifecycle
@@ -18,7 +18,6 @@ from paceline.jobs.runs import Run, RunPlan, RunState, Start
 from paceline.jobs.status import is_stalled
 from paceline.store.database import Transaction
 from paceline.store.jobs.dispatch import last_beat
-from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes.status import SUMS
 from paceline.store.schema.jobs import jobs, queues

@@ -4,12 +4,12 @@ from typing import Any, Final
 
 from sqlalchemy import delete, func, select, text, update
 
+from paceline.base.chunking import BATCH
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.runs import Run
 from paceline.store.database import Transaction
 from paceline.store.jobs.emptying import empty
-from paceline.store.jobs.insert import BATCH
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs.ownership import attended_runs, get_run
 from paceline.store.runs.rows import RUN_CANCELLED

@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from sqlalchemy import bindparam, delete, func, select, text, update
 
+from paceline.base.chunking import BATCH
 from paceline.base.errors import InputError
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
@@ -15,7 +16,7 @@ from paceline.jobs.runs import Run
 from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.database import Transaction
 from paceline.store.jobs.control import cancel_jobs, put_back
-from paceline.store.jobs.insert import BATCH, Inserter, new_idempotency_key, open_queues
+from paceline.store.jobs.insert import Inserter, new_idempotency_key, open_queues
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.runs.matching import Earlier, Stored, latest_jobs, match_rows
 from paceline.store.runs.ownership import attended_runs, get_run

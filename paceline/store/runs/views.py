@@ -7,21 +7,21 @@ from typing import Any, Final
 from msgspec.structs import replace
 from sqlalchemy import Exists, Select, and_, case, func, select, text
 
+from paceline.base.chunking import BATCH
 from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.records import Counts, Job
 from paceline.jobs.runs import Failure, Named, Run, RunState, Summary
 from paceline.pacing import Cost, Pace, Policy
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
-from paceline.store.jobs.insert import BATCH
 from paceline.store.lanes.lane import Lane
 from paceline.store.runs.failures import (
     IS_REPLACED,
-    Noted,
+    ProblemJob,
     RetryStatus,
-    noted_jobs,
     of_callbacks,
     of_rows,
+    problem_jobs,
 )
 from paceline.store.runs.ownership import get_run
 from paceline.store.schema.jobs import IN_ORDER_GROUP, OWES_CALLBACK, calls, jobs, lanes, queues
@@ -41,16 +41,18 @@ def tally(tx: Transaction, run: Run) -> Counts:
 
 
 def summarise(tx: Transaction, run: Run) -> Summary:
-    counts, noted = tally(tx, run), list(noted_jobs(tx, run))
-    failed = [job for job in noted if job.standing]
-    standings = Counter(job.standing for job in failed)
-    replaced = Counter(j.state for j in failed if j.is_row and j.standing is RetryStatus.REPLACED)
+    counts, problems = tally(tx, run), list(problem_jobs(tx, run))
+    failed = [job for job in problems if job.retry_status]
+    retry_statuses = Counter(job.retry_status for job in failed)
+    replaced = Counter(
+        j.state for j in failed if j.is_row and j.retry_status is RetryStatus.REPLACED
+    )
     counts = replace(counts, **{state: getattr(counts, state) - n for state, n in replaced.items()})
     causes = jobs.c.cause, func.count(), func.min(jobs.c.seq)
-    uncertain = [job for job in noted if job.uncertain]
+    uncertain = [job for job in problems if job.uncertain]
     unconfirmed = [job for job in uncertain if job.state != State.SUCCEEDED]
     current = [
-        job for job in failed if job.standing not in (RetryStatus.REPLACED, RetryStatus.PRUNED)
+        job for job in failed if job.retry_status not in (RetryStatus.REPLACED, RetryStatus.PRUNED)
     ]
     return Summary(
         counts=counts,
@@ -61,12 +63,14 @@ def summarise(tx: Transaction, run: Run) -> Summary:
         uncertain=len(uncertain),
         uncertain_ids=_named(uncertain).ids,
         repeated=_named([job for job in uncertain if job.state == State.SUCCEEDED]),
-        held=_named([job for job in failed if job.standing is RetryStatus.HELD]),
-        unconfirmed=_named([job for job in unconfirmed if job.standing is not RetryStatus.HELD]),
+        held=_named([job for job in failed if job.retry_status is RetryStatus.HELD]),
+        unconfirmed=_named(
+            [job for job in unconfirmed if job.retry_status is not RetryStatus.HELD]
+        ),
         overtaken=_named([job for job in current if RetryStatus.OVERTAKEN in job.obstacles]),
         cut_off=_cut_off(tx, run),
-        retryable=standings[RetryStatus.RETRIED],
-        pruned=standings[RetryStatus.PRUNED],
+        retryable=retry_statuses[RetryStatus.RETRIED],
+        pruned=retry_statuses[RetryStatus.PRUNED],
     )
 
 
@@ -163,7 +167,7 @@ def seconds_for(tx: Transaction, lane: str, policy: Policy, count: int, cost: Co
     return Pace().seconds_for(policy, count, tx.now, cost)
 
 
-def _named(found: Sequence[Noted]) -> Named:
+def _named(found: Sequence[ProblemJob]) -> Named:
     return Named(len(found), [job.id for job in found[:MOST_NAMED]])
 
 

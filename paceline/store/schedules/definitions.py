@@ -5,14 +5,13 @@ from typing import Any, Final
 
 from sqlalchemy import bindparam, insert, select, update
 
-from paceline.base.chunking import chunks
+from paceline.base.chunking import BATCH, chunks
 from paceline.base.errors import InputError, NotFound
 from paceline.jobs import payloads
 from paceline.schedules.config import TIMING_KEYS, Schedule, decode_schedule, refuse_cycles
 from paceline.schedules.firings import FiringState
 from paceline.schedules.owners import API, FILE, NameTaken, origin
 from paceline.store.database import Transaction
-from paceline.store.jobs.insert import BATCH
 from paceline.store.schedules.unit_of_work import ScheduleUnitOfWork, lock
 from paceline.store.schema.schedules import firings, schedule_file, schedules
 

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 from sqlalchemy import func, select, text
 
+from paceline.base.chunking import BATCH
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import NewJob, prepare_or_refuse
 from paceline.schedules.config import Schedule, ScheduleRules
@@ -18,7 +19,7 @@ from paceline.schedules.planner import Planner
 from paceline.schedules.rules import Calendar
 from paceline.store.database import Transaction
 from paceline.store.jobs.control import replay_jobs
-from paceline.store.jobs.insert import BATCH, record
+from paceline.store.jobs.insert import record
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schedules.definitions import needs, owner_of
 from paceline.store.schedules.unit_of_work import ITS_JOB, ScheduleUnitOfWork, lock
@@ -71,18 +72,18 @@ class Firer:
         lock(tx)
         names = tx.execute(self._earliest.where(schedules.c.wake_at <= tx.now)).scalars().all()
         if names:
-            self._attend(tx, ScheduleUnitOfWork(tx, names, self.rules.schedules), timed=True)
+            self._advance(tx, ScheduleUnitOfWork(tx, names, self.rules.schedules), timed=True)
         return len(names)
 
-    def attend(self, tx: Transaction, names: Collection[str], timed: bool = True) -> None:
+    def advance(self, tx: Transaction, names: Collection[str], timed: bool = True) -> None:
         """Without `timed`, only moves along the runs that have already been fired."""
         lock(tx)
-        self._attend(tx, ScheduleUnitOfWork(tx, names, self.rules.schedules), timed)
+        self._advance(tx, ScheduleUnitOfWork(tx, names, self.rules.schedules), timed)
 
     def run_now(self, tx: Transaction, name: str) -> Firing:
         work, planner = self._open(tx, name)
         firing = planner.run_now()
-        self._attend(tx, work, timed=False)
+        self._advance(tx, work, timed=False)
         return firing
 
     def run_if_due(self, tx: Transaction, name: str) -> Firing | None:
@@ -97,7 +98,7 @@ class Firer:
         elif due := rule.next_after(max(tx.now - _CRON_MINUTE_S, standing.last_due or 0)):
             standing.next_at = min(due, standing.next_at or due)
             planner.take_due()
-        self._attend(tx, work, timed=False)
+        self._advance(tx, work, timed=False)
         return planner.runs.firings[-1] if standing.firings > known else None
 
     def _open(self, tx: Transaction, name: str) -> tuple[ScheduleUnitOfWork, Planner]:
@@ -107,7 +108,7 @@ class Firer:
         work.settle()
         return work, work.planners[name]
 
-    def _attend(self, tx: Transaction, work: ScheduleUnitOfWork, timed: bool) -> None:
+    def _advance(self, tx: Transaction, work: ScheduleUnitOfWork, timed: bool) -> None:
         work.settle()
         dependencies = work.dependencies()
         batch, to_retry = [], []
