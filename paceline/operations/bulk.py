@@ -18,7 +18,7 @@ _BATCH_BYTES: Final = 10_000_000
 
 
 def submit_all(backend: Backend, like: Submission, values: Iterable[Any]) -> list[str]:
-    """Each job is `like` that one but for its payload. All are checked before any is recorded."""
+    """Submits a copy of `like` for each payload. All are checked before any is recorded."""
     if isinstance(values, Mapping | str | bytes):  # Each key or letter would become a job.
         raise InputError(f"expected a list of payloads, found one {type(values).__name__}")
     texts = [payloads.from_python(value) for value in values]

@@ -20,7 +20,7 @@ class _Address(NamedTuple):
 
 
 class BrokerFinder:
-    """Looks each time, since `paceline up` may start and stop while a program runs."""
+    """Finds the Pub/Sub to use on every call, since `paceline up` may start or stop meanwhile."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings

@@ -1,4 +1,4 @@
-"""Every operation, for whatever offers them all."""
+"""The list of all operations, from which the REST API and its description are built."""
 
 from typing import Any
 

@@ -139,7 +139,7 @@ def cancel(backend: LocalBackend, wanted: JobFilter, all: bool = False) -> int:
     for job_id in wanted.ids or ():
         check_name("id", job_id)
     wanted = backend.narrow(wanted)
-    # A scoped token's ids may be another's jobs, which is no reason to write anything.
+    # A scoped token leaves no tombstones: ids that it cannot see may be other targets' jobs.
     if wanted.ids and wanted.covers_arrivals and not backend.access.scoped:
         backend.db.write(control.leave_tombstones, wanted.ids, wanted.targets)
     cancelled = control.cancel(backend.db, wanted)

@@ -42,13 +42,13 @@ class LocalBackend(Struct, frozen=True):
         self.db.close()
 
     def wake(self) -> None:
-        """Whoever makes work due says so."""
+        """Wakes the dispatcher. Call it after any change that makes work due."""
         with suppress(Unavailable):  # The dispatcher looks once a second anyway.
             self.wake_dispatcher()
 
     @property
     def visible_targets(self) -> tuple[str, ...] | None:
-        """None when the holder may touch everything."""
+        """The names of the targets that the token may use, or None if it may use all."""
         if not self.access.scoped:
             return None
         known = self.registry.config.targets.values()
@@ -56,12 +56,12 @@ class LocalBackend(Struct, frozen=True):
 
     @property
     def targets(self) -> dict[str, Target]:
-        """Those that the holder may touch."""
+        """The targets that the token may use."""
         visible, known = self.visible_targets, self.registry.config.targets
         return {name: known[name] for name in known if visible is None or name in visible}
 
     def target(self, name: str | None) -> Target:
-        """A scoped holder learns nothing of other targets, not even whether they exist."""
+        """Finds a target. A scoped token is not told whether targets outside its scope exist."""
         if self.access.scoped:
             with suppress(ValueError):
                 if (target := self.registry.target(name)).name in (self.visible_targets or ()):

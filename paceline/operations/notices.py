@@ -9,7 +9,9 @@ from paceline.jobs.status import Status
 def notices(
     status: Status, local: bool, stopped: bool = False, embedded: bool = False
 ) -> list[str]:
-    """`stopped` is for a caller who knows that the dispatcher has gone, before the store does.
+    """Returns a sentence for each thing that needs attention.
+
+    `stopped` is for a caller who knows that the dispatcher has gone, before the store does.
 
     `embedded` says that a Scheduler is running, which needs no dispatcher.
     """

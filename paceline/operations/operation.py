@@ -28,8 +28,9 @@ class Backend(Protocol):
 
 
 class Operation(Generic[P, R]):
-    """Its arguments are the query of a GET, or the JSON object that is posted.
+    """A function that can be called on any backend, and is served as a REST route.
 
+    Its arguments are the query of a GET, or the JSON object that is posted.
     The fields of an argument that is a Struct stand directly among the others.
     """
 
@@ -100,5 +101,5 @@ class Operation(Generic[P, R]):
 def operation(
     method: Method, path: str, role: Role
 ) -> Callable[[Callable[Concatenate[LocalBackend, P], R]], Operation[P, R]]:
-    """The function itself keeps a scoped token to its own targets, through the backend."""
+    """Declares an operation. Its role is checked for it, but it must check a token's scope."""
     return lambda function: Operation(function, method, path, role)

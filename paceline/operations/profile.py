@@ -17,7 +17,7 @@ from paceline.jobs.callbacks import fields_used
 from paceline.jobs.submission import NewJob
 
 _SHAPE: Final = ("url", "method", "query", "body", "form", "command")
-"""Not the headers: a new credential does not make a new request."""
+"""The settings that define a request. Headers are left out, so a new credential is no change."""
 _ADDRESSING: Final = ("PUT", "PATCH", "DELETE")
 
 
@@ -37,7 +37,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     """The fields in the URL of a PUT, PATCH or DELETE, which name the record that it changes."""
     patches: bool = False
     is_lookup: bool = False
-    """A GET that nothing follows. Its reply is all that it is sent for, and that goes stale."""
+    """A GET with no callback. It is sent only for its reply, which goes stale."""
 
 
 def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:

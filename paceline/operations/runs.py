@@ -92,7 +92,7 @@ def estimate(
 
 @operation("GET", "/runs/other-shapes", Role.SUBMITTER)
 def has_changed(backend: LocalBackend, target: str, content_digest: str) -> bool:
-    """Say whether the target's request has changed since some run, for all that this file knows."""
+    """Say whether an earlier run used another request, unless this file has used the new one."""
     found = describe_target(backend, target)
     return backend.db.read(views.other_shapes, found.name, found.shape_digest, content_digest)
 

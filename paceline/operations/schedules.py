@@ -90,7 +90,7 @@ def add_schedule(backend: LocalBackend, name: str, settings: dict[str, Any]) -> 
     def add(tx: Transaction) -> None:
         lock(tx)
         found = views.find_schedule(tx, name)
-        # Even a removed schedule's name gives a hold on its last run, and on its dependents.
+        # Reusing a removed schedule's name gives control of its last run, and of its dependents.
         if found and visible is not None and found.target not in visible:
             raise Forbidden(f"this token may not use the schedule name {name!r}; choose another")
         taken = found and found.owner == API and found.state != "removed"
@@ -156,7 +156,10 @@ def tick_schedule(backend: LocalBackend, name: str) -> ScheduleRun | None:
 
 
 def follow_file(backend: LocalBackend, loaded_at: float = 0.0) -> None:
-    """Does a dispatcher's work while there is none. With `loaded_at`, even if there is one."""
+    """Updates the stored schedules from paceline.toml, if no dispatcher is doing so.
+
+    `loaded_at` is when the file was read. It overrides a dispatcher that read it earlier.
+    """
     deployed = backend.registry.deployed
     with suppress(ConfigError):  # The dispatcher reports it; operators need to get in.
         if deployed.targets or deployed.schedules:  # A folder without a file says nothing.

@@ -36,7 +36,7 @@ class Waker:
         with state.changing:
             state.wanted = True
             if not (state.thread and state.thread.is_alive()):
-                # No daemon, so that a program that exits still sends its last.
+                # Not a daemon, so that a program that exits still sends its last wake-up.
                 state.thread = threading.Thread(target=self._run, name="waker", daemon=False)
                 state.thread.start()
 

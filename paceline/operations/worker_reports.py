@@ -18,7 +18,7 @@ _LONGEST_TEXT: Final = 200
 
 
 def vetted(report: Report, now: float) -> Report:
-    """An odd detail is dropped and not refused, since the call's outcome must still be saved."""
+    """Drops a report's invalid details. Refusing it would lose the call's outcome."""
     if not (math.isfinite(report.sent_at) and math.isfinite(report.answered_at)):
         raise InputError("a report's times need to be finite")
     sent_at = min(max(report.sent_at, now - _OLDEST_CALL_S), now)
@@ -66,7 +66,7 @@ def _within(number: float | None, most: float) -> float | None:
 
 
 def _positive(number: float | None, most: float) -> float | None:
-    """For what pacing divides by."""
+    """Checks a number that pacing divides by, and so must be above zero."""
     return _within(number, most) if (number or 0) >= 1e-3 else None
 
 

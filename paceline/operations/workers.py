@@ -39,7 +39,7 @@ class Standing(Struct, frozen=True):
 
     live_workers: int
     due_lanes: list[str] | None
-    """Given when turns may not reach this worker: it is full, or its peers lack its tasks."""
+    """Given when wake-ups may not reach this worker: it is full, or its peers lack its tasks."""
     project: str | None
     emulator_host: str | None
     lacking: list[str] = []
@@ -168,7 +168,7 @@ def leave_group(backend: LocalBackend, group: str, worker: str) -> None:
 
 
 def _admit(backend: LocalBackend, group: str, worker: str) -> None:
-    # Being able to submit anywhere is no leave to read a group's payloads or set its schedules.
+    # A token that may submit anywhere may not thereby read a group's payloads or set schedules.
     is_owner = backend.access.role is Role.ADMIN and not backend.access.scoped
     if not (is_owner or group in backend.access.groups):
         raise Forbidden(

@@ -21,7 +21,7 @@ BUDGET_BYTES: Final = 16_000_000
 
 
 def within_budget(sizes: Sequence[int]) -> int:
-    """How many of these to take together. The one that crosses the budget is the last."""
+    """Counts the leading items that fit BUDGET_BYTES, including the one that crosses it."""
     return min(len(sizes), bisect_left(list(accumulate(sizes)), BUDGET_BYTES) + 1)
 
 
@@ -83,7 +83,7 @@ class BulkInsert(_Bulk):
 
 
 class BulkUpdate(_Bulk):
-    """The last column is the key."""
+    """Updates rows by one column, which is the last of those given."""
 
     @cached_property
     def _sqlite(self) -> str:

@@ -95,7 +95,7 @@ class Transaction:
 
     @property
     def now(self) -> float:
-        """One clock for every instance. It stands still within a transaction, until `tick`."""
+        """The store's time, which all instances share. It stays the same until `tick`."""
         if self._now is None:
             if self._clock:
                 self._now = self._clock()
@@ -138,7 +138,7 @@ class Database:
 
     @property
     def engine(self) -> Engine:
-        """This process's own, so that a forked child never uses its parent's connections."""
+        """This process's engine. A forked child gets a new one, with its own connections."""
         return self._engine.get()
 
     def read(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -147,7 +147,7 @@ class Database:
             return self._transact("BEGIN", lambda tx: work(tx, *args, **kwargs))
 
     def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """`work` is run again after a lost race, so it must change nothing but the store."""
+        """Runs `work` in a transaction. A lost race repeats it, so it may change only the store."""
         with self._fork_guard():
             self._migrate()
             if not self.is_sqlite:

@@ -27,7 +27,7 @@ def dispatcher_is_alive(tx: Transaction) -> bool:
 
 
 def note_wake_up(tx: Transaction) -> None:
-    """An earlier note stays, so its time is that of the oldest unanswered wake-up."""
+    """Notes a wake-up, unless a note is there: its time is that of the oldest unanswered one."""
     tx.insert_missing(heartbeats, [{"name": _UNANSWERED, "at": tx.now}])
 
 

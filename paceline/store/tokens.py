@@ -26,7 +26,7 @@ class Token(Struct, frozen=True):
 
 
 def create(tx: Transaction, name: str, access: Access) -> str:
-    """Returns the token itself, which cannot be had again."""
+    """Creates a token and returns it. Only its hash is stored, so it cannot be shown again."""
     if tx.execute(select(tokens.c.name).where(tokens.c.name == name)).first():
         raise InputError(f"there is already a token named {name!r}")
     token = f"pl_{secrets.token_urlsafe(32)}"
@@ -63,7 +63,7 @@ def create_link_key(tx: Transaction) -> str:
 
 
 def spend_link_key(tx: Transaction, key: str) -> bool:
-    """Says whether the key was valid. Of two requests with one key, only one is told so."""
+    """Uses up a key, and returns whether it was valid. Of two requests, only one succeeds."""
     valid = sign_in_links.c.hash == _hash(key), sign_in_links.c.expires_at >= tx.now
     return bool(tx.execute(delete(sign_in_links).where(*valid)).rowcount)
 

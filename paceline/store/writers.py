@@ -41,7 +41,7 @@ class Writers:
 
 
 def _lock(file: int, byte: int, timeout_s: float) -> bool:
-    """Polls, since a blocking lock has no timeout."""
+    """Tries to lock one byte of the file. It polls, since a blocking lock has no timeout."""
     started = time.monotonic()
     while True:
         try:

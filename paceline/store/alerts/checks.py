@@ -20,7 +20,7 @@ from paceline.store.workers.groups import is_due, members
 HELD_FOR_S: Final = 10.0
 """A shorter hold is a blip that the lane's own probes deal with."""
 _LOST_FOR_AT_LEAST_S: Final = 5.0
-"""So that a crash is told of even when a replacement came before it was noticed."""
+"""A lost worker is reported for this long, even if it was replaced before anyone noticed."""
 _MOST_LOOKED_AT: Final = 500
 
 _HELD: Final = (
@@ -38,7 +38,7 @@ _DEAD: Final = (
 )
 
 DeadLetterMarks = dict[str, tuple[int, float]]
-"""By target: its dead letters, and when they last grew."""
+"""By target: how many dead letters it has, and when that number last grew."""
 
 
 def lost_workers(tx: Transaction) -> Iterator[Alert]:
@@ -56,7 +56,7 @@ def empty_groups(tx: Transaction, targets: Targets) -> Iterator[Alert]:
     wanting = select(queues.c.target).where(is_due(tx.now), queues.c.waiting > 0).distinct()
     if not (waiting := tx.execute(wanting.where(queues.c.target.in_(group_of))).scalars().all()):
         return
-    # One that has only just stopped still counts, which allows for a restart.
+    # A worker that has only just stopped still counts, which allows for a restart.
     about = (workers.c.state == WorkerState.LIVE.value) | (
         workers.c.seen_at > tx.now - WORKER_LOST_AFTER_S
     )

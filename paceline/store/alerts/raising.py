@@ -1,4 +1,4 @@
-"""Raises and ends alerts. A notice becomes a job in the same transaction, so just once."""
+"""Raises and ends alerts. The same transaction records each notice's job, so it is sent once."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Survey(NamedTuple):
 
 
 def open_alerts(tx: Transaction) -> list[Alert]:
-    """The newest first."""
+    """Lists the open alerts, newest first."""
     return [
         Alert(Kind(row.kind), row.subject, row.text, row.since, row.group_name, row.target)
         for row in tx.execute(select(alerts).order_by(alerts.c.since.desc(), alerts.c.subject))
@@ -32,7 +32,10 @@ def open_alerts(tx: Transaction) -> list[Alert]:
 
 
 def survey(tx: Transaction, targets: Targets, settings: AlertSettings, settled: bool) -> Survey:
-    """`settled` says that the service has been up for long enough for workers to find it."""
+    """Finds the alerts to raise and to end, and writes nothing.
+
+    `settled` says that the service has been up for long enough for workers to find it.
+    """
     stored = checks.stored_marks(tx)
     marks = checks.current_marks(tx, stored)
     present = [

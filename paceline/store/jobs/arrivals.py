@@ -2,7 +2,7 @@
 
 Pub/Sub may forward a message that was also delivered, or forward it twice. Each copy has a new
 message id, and only its content and publish time to go by. Those could also belong to an equal job
-of the same publish, so a suspect is neither called nor dropped.
+of the same publish, so a suspected copy becomes a dead letter: it is neither called nor dropped.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _NOTE: Final = BulkInsert(arrivals, arrivals.c.keys())
 
 
 def screen(tx: Transaction, batch: Sequence[NewJob]) -> Sequence[NewJob]:
-    """The batch, with suspects marked to become dead letters. Their lanes must be locked."""
+    """Marks the batch's suspected copies to become dead letters. Their lanes must be locked."""
     if not (fingerprints := [job.arrival.fingerprint for job in batch if job.arrival]):
         return batch
     rows = tx.execute(_SEEN, {"fingerprints": fingerprints})

@@ -24,7 +24,7 @@ _BATCH: Final = 200
 
 def create_callbacks(tx: Transaction, rules: JobRules, scope: Scope) -> int:
     """Records a batch of the callbacks that are owed, each in its job's run. Returns how many."""
-    # The sum keeps SQLite from reading every job of a run, instead of the few that owe one.
+    # `+ 0` keeps SQLite from reading every job of a run, instead of the few that owe one.
     in_scope = (jobs.c.queue_id + 0).in_(select(queues.c.id).where(scope.condition()))
     owing = UnitOfWork(tx).lock_jobs(text(OWES_CALLBACK), in_scope, limit=_BATCH)
     seqs = _that_fit_in_memory(tx, [job.seq for job in owing])

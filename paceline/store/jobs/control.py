@@ -27,9 +27,9 @@ SUPERSEDED: Final = (
     .correlate(jobs)
     .exists()
 )
-"""Holds for a job whose row was sent again later."""
+"""True of a job whose row was sent again later."""
 _REUSED_ID: Final = jobs.c.id.endswith("~" + jobs.c.digest)
-"""Holds for a job that came under another job's id, and was renamed to keep it as a dead letter."""
+"""True of a job that came under another job's id, and was renamed to keep it as a dead letter."""
 _UNSURE_STATUSES: Final = (500, 502, 504)
 
 
@@ -46,9 +46,9 @@ def cancel(db: Database, wanted: JobFilter) -> int:
 def leave_tombstones(
     tx: Transaction, ids: Sequence[str], targets: Sequence[str] | None = None
 ) -> None:
-    """Ids that are not recorded may still be in Pub/Sub. They are cancelled as they arrive.
+    """Leaves a tombstone for each id, so that a job still in Pub/Sub is cancelled on arrival.
 
-    Without `targets`, that holds for the first job to arrive with each id, whatever its target.
+    Without `targets`, it cancels the first job to arrive with each id, whatever its target.
     """
     known = _seqs_of(tx, ids) if targets is None else {}
     unknown = [job_id for job_id in dict.fromkeys(ids) if job_id not in known]
@@ -113,7 +113,7 @@ def _make_way(work: UnitOfWork, replayed: Sequence[StoredJob]) -> None:
 
 
 def _in_parts(db: Database, wanted: JobFilter) -> list[JobFilter]:
-    """A statement can name only so many ids. The oldest come first, to keep order keys' order."""
+    """Splits a filter with too many ids for one statement. Oldest first, for order keys' sake."""
     if not wanted.ids or len(wanted.ids) <= BATCH:
         return [wanted]
     seqs = db.read(_seqs_of, wanted.ids)
@@ -122,7 +122,7 @@ def _in_parts(db: Database, wanted: JobFilter) -> list[JobFilter]:
 
 
 def _seqs_of(tx: Transaction, ids: Sequence[str]) -> dict[str, int]:
-    """Of those that are recorded, each with its latest job's."""
+    """Maps each recorded id to the seq of its latest job."""
     latest = select(jobs.c.id, func.max(jobs.c.seq)).group_by(jobs.c.id)
     return {
         job_id: seq
@@ -132,7 +132,7 @@ def _seqs_of(tx: Transaction, ids: Sequence[str]) -> dict[str, int]:
 
 
 def _each(db: Database, change: Callable[[UnitOfWork, list[StoredJob]], None], *where: Any) -> int:
-    """A batch per transaction, in order, so that a job which fails again is not met twice."""
+    """Applies `change` in batches by seq, so that a job which fails again is not met twice."""
 
     def batch(tx: Transaction, after: int) -> list[int]:
         with UnitOfWork(tx) as work:

@@ -49,7 +49,7 @@ class DueLanes:
         later = later.with_for_update(skip_locked=True)
         self._hasten = update(queues).where(queues.c.id.in_(later)).values(due_at=bindparam("now"))
         next_wake_up = select(queues.c.due_at).where(queues.c.due_at.is_not(None), in_scope)
-        # The sum keeps SQLite to the small index of jobs that owe a callback.
+        # `+ 0` keeps SQLite to the small index of jobs that owe a callback.
         owed = select(jobs.c.seq).where(text(OWES_CALLBACK), jobs.c.queue_id + 0 == queues.c.id)
         self._next_due = select(
             next_wake_up.order_by(queues.c.due_at).limit(1).scalar_subquery(),

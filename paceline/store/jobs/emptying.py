@@ -18,7 +18,7 @@ _INCREMENTAL: Final = 2
 
 
 def empty(tx: Transaction, *conditions: Any) -> int:
-    """Up to BATCH jobs that meet the conditions. Returns how many."""
+    """Drops the payloads and replies of up to BATCH matching jobs. Returns how many."""
     chosen = select(jobs.c.seq).where(*conditions).limit(BATCH).with_for_update(skip_locked=True)
     if not (seqs := tx.execute(chosen).scalars().all()):
         return 0

@@ -31,7 +31,7 @@ _KNOWN: Final = (
 _RUN_QUEUES: Final = SELECT_QUEUES.add_columns(_KNOWN.order_by(None).exists()).where(
     queues.c.lane.in_(bindparam("lanes", expanding=True)), queues.c.run == bindparam("run")
 )
-"""With whether any of the ids is recorded. Most are new, and this saves a round trip for them."""
+"""A run's queues, and whether any id is recorded. That saves a round trip when all are new."""
 _LIVE_GROUPS: Final = select(jobs.c.order_group).where(
     text(IN_ORDER_GROUP),
     jobs.c.order_group.in_(bindparam("groups", expanding=True)),
@@ -114,7 +114,7 @@ class Inserter:
         return self._known.get((job.submission.id, job.submission.target))
 
     def order_group(self, job: NewJob) -> str | None:
-        """Names the jobs that it runs in order with."""
+        """Returns the job's order group, or None if it has no order key."""
         return self._order_groups[job.lane, job.order_key] if job.order_key else None
 
     def wait_behind(self, order_group: str) -> None:
@@ -127,7 +127,7 @@ class Inserter:
         return Match.SAME if known.digest == job.digest else Match.DIFFERENT
 
     def add(self, job: NewJob) -> None:
-        """As a further revision, if its id is known."""
+        """Adds a job to those that `write` inserts. A known id gets a further revision."""
         given, now = job.submission, self._tx.now
         if job.digest == TOMBSTONE and self._is_needless(given.id, given.target):
             return
@@ -161,7 +161,7 @@ class Inserter:
         )
 
     def write(self) -> None:
-        """Afterwards `known` gives each added job's seq."""
+        """Inserts the added jobs. Afterwards `known` gives each one's seq."""
         _INSERT(self._tx, self._rows)
         self._stale |= bool(self._rows)
         self._rows.clear()
@@ -173,7 +173,7 @@ class Inserter:
         return target == TOMBSTONE and any(job_id == known_id for known_id, _ in self._known)
 
     def _meet_tombstones(self, given: Submission) -> bool:
-        """Removes those that waited for this job, and returns whether it is cancelled.
+        """Removes the tombstones that waited for this job, and returns whether it is cancelled.
 
         A file's rows never pass through Pub/Sub, so no cancellation can have been meant for one.
         """

@@ -10,7 +10,7 @@ from paceline.store.database import Transaction
 from paceline.store.schema.jobs import jobs, queues
 
 END: Final = 2**63 - 1
-"""After every job."""
+"""A seq higher than any job's, for the first page."""
 _GLANCE: Final = 5000
 
 _OLDER: Final = select(jobs.c.seq).where(
@@ -25,7 +25,7 @@ def newest_in_queues(
     limit: int,
     before: int,
 ) -> list[int]:
-    """The work grows with the number of queues, and not with the number of jobs."""
+    """Returns a page of seqs, newest first. The cost grows with the queues, not with the jobs."""
     found = _among_the_latest(tx, in_queues, state, limit, before)
     if len(found) == limit:
         return found
@@ -59,7 +59,7 @@ def _among_the_latest(
     limit: int,
     before: int,
 ) -> list[int]:
-    """Enough for a page, unless the jobs wanted are rare or old."""
+    """Searches only the latest jobs, which fills a page unless those wanted are rare or old."""
     latest = select(jobs.c.seq, jobs.c.queue_id).where(jobs.c.seq < before)
     if state:
         latest = latest.where(jobs.c.state == state.value)

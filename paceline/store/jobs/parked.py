@@ -39,7 +39,7 @@ def park(tx: Transaction, messages: Sequence[Parked]) -> None:
 
 
 def ready(tx: Transaction, have: Collection[str]) -> list[Parked]:
-    """Some that can be read now or have waited long enough."""
+    """Returns a batch of the messages that can be read now, or have waited PARKING_S."""
     expired = parked.c.parked_at < tx.now - PARKING_S
     sizes = select(parked.c.id, func.length(parked.c.data))
     found = dict(

@@ -104,7 +104,7 @@ class UnitOfWork:
         self.tx = tx
         self._queues: dict[int, Queue] = {}
         self._moved: dict[int, tuple[JobState, StoredJob]] = {}
-        """Each job with what the store has of it."""
+        """By seq: each moved job's state as it is stored, and the job as it is now."""
         self._order_groups: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -119,13 +119,13 @@ class UnitOfWork:
             _UPDATE_QUEUE(self.tx, rows)
 
     def lock_lanes(self, names: Collection[str]) -> Sequence[Row[*tuple[Any, ...]]]:
-        """In name order, so that two transactions do not wait for each other."""
+        """Locks lanes in name order, so that two transactions cannot deadlock."""
         rows = self.tx.execute(_LOCK_LANES, {"names": list(names)}).all()
         self.tx.tick()
         return rows
 
     def track(self, rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Queue]:
-        """Rows of SELECT_QUEUES, read under their lanes' locks. Changes to them are saved."""
+        """Makes queues, whose changes are saved, from SELECT_QUEUES rows read under lane locks."""
         return [self._queues.setdefault(row[0], Queue(*row)) for row in rows]
 
     def tracked(self, queue_id: int) -> Queue | None:
@@ -138,12 +138,12 @@ class UnitOfWork:
         return self.track(self.tx.execute(_QUEUES_BY_ID, {"ids": list(ids)}))
 
     def load(self, seqs: Collection[int]) -> dict[int, StoredJob]:
-        """Their lanes must be locked before any of them is moved."""
+        """Reads jobs by seq. Their lanes must be locked before any of them is moved."""
         rows = self.tx.execute(_JOBS_BY_SEQ, {"seqs": list(seqs)}).all() if seqs else ()
         return {row[0]: StoredJob.from_row(row) for row in rows}
 
     def lock_jobs(self, *conditions: Any, limit: int, oldest: bool = False) -> list[StoredJob]:
-        """Up to `limit` jobs that still meet the conditions once their lanes are locked."""
+        """Locks the lanes of up to `limit` matching jobs, and returns those that still match."""
         query = select(jobs.c.seq, jobs.c.queue_id).where(*conditions).limit(limit)
         found = self.tx.execute(query.order_by(jobs.c.seq) if oldest else query).all()
         if not found:

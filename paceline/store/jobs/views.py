@@ -33,7 +33,7 @@ SELECT_JOBS: Final = select(
 
 
 def conditions(wanted: JobFilter, by_cause: bool = False) -> list[ColumnElement[bool]]:
-    """On the jobs table alone."""
+    """Turns a filter into conditions that need no join with the jobs table."""
     found: list[ColumnElement[bool]] = []
     if wanted.ids is not None:
         found.append(jobs.c.id.in_(wanted.ids))
@@ -64,7 +64,7 @@ def queue_conditions(wanted: JobFilter) -> list[ColumnElement[bool]]:
 def list_jobs(
     tx: Transaction, wanted: JobFilter, limit: int = 100, before: int | None = None
 ) -> list[Job]:
-    """Newest first. Pass the last job's `seq` as `before` for the next page."""
+    """Lists jobs, newest first. Pass the last job's `seq` as `before` for the next page."""
     before = END if before is None else before
 
     def newest(wanted: JobFilter) -> Sequence[int]:
@@ -121,7 +121,7 @@ def causes(tx: Transaction, wanted: JobFilter, limit: int = 50) -> list[tuple[st
 
 
 def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
-    """`input` and `response` stay JSON text, so that numbers are written out as they came."""
+    """Builds a Job. `input` and `response` stay JSON text, so that numbers stay exact."""
     seq, job_id, target, state, status, attempts, payload, uncertain, cause, *rest = row
     detail, priority, called, created_at, wake_at, finished_at, pruned, digest, *rest = rest
     lane, run, body, cut = rest

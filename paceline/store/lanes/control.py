@@ -21,7 +21,7 @@ from paceline.store.schema.jobs import jobs, lanes, queues
 
 
 def set_paused(tx: Transaction, lane: str, paused: bool) -> None:
-    """Resuming also has a held lane try again at once."""
+    """Pauses or resumes a lane. Resuming also makes a held lane try again at once."""
     with UnitOfWork(tx) as work:
         rows = _lock_and_wake(work, lane)
         tx.execute(update(lanes).where(covered(lanes.c.name, lane)).values(paused=paused))

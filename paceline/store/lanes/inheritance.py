@@ -10,7 +10,7 @@ from paceline.store.schema.jobs import lanes
 
 
 def create_lanes(tx: Transaction, names: Sequence[str]) -> None:
-    """The lane that has no key holds the quota's settings. Lanes that exist are left alone."""
+    """Creates the missing lanes, copying the settings of their quota's lane that has no key."""
     quota_of = {name: split_lane(name)[0] for name in names}
     # The shared lock keeps a pause from passing over a lane that is being created.
     query = select(*lanes.c["name", "paused", "limits"]).with_for_update(read=True)

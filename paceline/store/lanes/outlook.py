@@ -46,7 +46,7 @@ def read_lines(
     where: Sequence[ColumnElement[bool]],
     attended: Collection[str],
 ) -> dict[str, Line]:
-    """`where` narrows the queues. `attended` are the runs whose owner is present."""
+    """Reads each lane's line from the queues in `where`. `attended` runs have an owner present."""
     lines: dict[str, Line] = {}
     rows = tx.execute(_LINES.where(*where), {"lanes": list(lanes)})
     for lane, run, private, waiting, first_at, calls, last_at in rows:

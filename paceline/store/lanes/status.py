@@ -1,4 +1,4 @@
-"""How things stand, from the queues' counts, so that it is quick however many jobs there are."""
+"""Reads the status from the queues' counts, so that it is quick however many jobs there are."""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Final
@@ -43,7 +43,10 @@ def status(
     attended: Collection[str],
     summarize: Summarize,
 ) -> Status:
-    """`quotas` are those of the wanted targets, and `attended` the runs whose owner is present."""
+    """Reads the totals, and up to `limit` lanes: troubled ones first, then the busiest.
+
+    `quotas` are those of the wanted targets, and `attended` the runs whose owner is present.
+    """
     where = queue_conditions(wanted)
     by_lane = select(queues.c.lane, *SUMS).where(*where).group_by(queues.c.lane).subquery()
     backlog = by_lane.c.waiting + by_lane.c.running
@@ -84,7 +87,7 @@ def totals(tx: Transaction, where: Sequence[ColumnElement[bool]]) -> Counts:
 
 
 def counts_by_target(tx: Transaction) -> dict[str, tuple[Counts, int, int]]:
-    """With how many of its lanes that have work are held, and how many are paused."""
+    """Returns each target's counts, and how many of its busy lanes are held and are paused."""
     busy = queues.c.waiting + queues.c.running > 0
     troubled = [
         func.count(case((and_(busy, flag), lanes.c.name)).distinct())
@@ -96,7 +99,7 @@ def counts_by_target(tx: Transaction) -> dict[str, tuple[Counts, int, int]]:
 
 
 def waiting_by_target(tx: Transaction, wanted: JobFilter) -> dict[str, int]:
-    """Leaves out private runs, which bring their own target."""
+    """Counts waiting jobs, except in runs reserved for their owner, which has its own target."""
     query = select(queues.c.target, func.sum(queues.c.waiting)).where(
         *queue_conditions(wanted), ~queues.c.private, queues.c.waiting > 0
     )

@@ -1,1 +1,1 @@
-"""The sends of files."""
+"""Runs: recording a file's rows as jobs, and reading how they went."""

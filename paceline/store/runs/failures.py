@@ -75,7 +75,7 @@ def of_callbacks(run: Run, *columns: Any) -> Any:
 
 
 def problem_jobs(tx: Transaction, run: Run) -> Iterator[ProblemJob]:
-    """Its failed and uncertain jobs: the rows in input order, then the callbacks."""
+    """Yields the run's failed and uncertain jobs: the rows in input order, then the callbacks."""
     columns = (
         *jobs.c["seq", "id", "state", "uncertain", "cause", "order_group", "pruned"],
         IS_REPLACED.label("replaced"),
@@ -101,7 +101,7 @@ def problem_jobs(tx: Transaction, run: Run) -> Iterator[ProblemJob]:
 
 
 def to_retry(tx: Transaction, run: Run, despite: set[RetryStatus]) -> list[int]:
-    """Oldest first, so that jobs with an order key go back in their order."""
+    """Returns the seqs to retry, oldest first so that jobs with an order key keep their order."""
     problems = problem_jobs(tx, run)
     return sorted(
         {job.seq for job in problems if job.retry_status and despite.issuperset(job.obstacles)}

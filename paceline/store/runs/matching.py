@@ -91,7 +91,7 @@ def match_rows(
     stale_through: int,
     known: Sequence[Known | None] | None = None,
 ) -> list[Earlier | None]:
-    """For each row of one target. Pass `known` if the rows' ids have been looked up already."""
+    """Finds each row's earlier job, in one target. Pass `known` if the ids are looked up."""
     if not rows:
         return []
     target = rows[0].job.submission.target
@@ -150,7 +150,7 @@ def _match(
 def _compare_payloads(
     tx: Transaction, changed: Mapping[int, tuple[Row, Earlier]], comparison: Comparison
 ) -> None:
-    """Settles what digests cannot, such as a change to a job that has no fingerprint."""
+    """Compares stored payloads where digests cannot tell, as for a job with no fingerprint."""
     if not changed:
         return
     query = _PAYLOADS.execution_options(yield_per=50)

@@ -27,7 +27,7 @@ _ABSENT_AFTER_S: Final = 5 * ATTEND_EVERY_S
 
 
 def open_run(tx: Transaction, plan: RunPlan, retrying: bool = False, fetch: bool = False) -> Run:
-    """The run of the same rows if that is to be continued, or else a new one."""
+    """Returns the earlier run of the same rows if it is to be continued, or else a new run."""
     if tx.on_postgres:  # Of two sends at once, the second waits here and then finds the first.
         tx.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"runs of {plan.target}"))))
     start = find_start(tx, plan, retrying, fetch)
@@ -43,7 +43,10 @@ def open_run(tx: Transaction, plan: RunPlan, retrying: bool = False, fetch: bool
 
 
 def find_start(tx: Transaction, plan: RunPlan, retrying: bool, fetch: bool) -> Start:
-    """`fetch` says that rows are lookups, whose replies go stale once a whole run has ended."""
+    """Works out which run a plan would continue, and which runs' rows it would send again.
+
+    `fetch` says that rows are lookups, whose replies go stale once a whole run has ended.
+    """
     of_target = runs.c.target == plan.target
     stale_through = 0
     if plan.again:
@@ -121,7 +124,10 @@ def _lost_payloads(tx: Transaction, run: Run) -> bool:
 
 
 def _stale_for_again(tx: Transaction, plan: RunPlan) -> int:
-    """Every run so far, apart from a repeat of the file's first rows that this run extends."""
+    """Returns `stale_through` for `--again`, which repeats every run so far.
+
+    The exception is a trial of the first rows, itself sent with `--again`, that this run extends.
+    """
     number = _last_number(tx, plan.target)
     for last in _runs(tx, (runs.c.target == plan.target, runs.c.number == number), 1):
         is_trial = last.again and last.partial and last.shape_digest == plan.shape_digest

@@ -45,7 +45,7 @@ def prune_runs(tx: Transaction, keep_s: float) -> int:
 
 
 def dismiss_dead(tx: Transaction, run: Run) -> int:
-    """Cancels a batch of its dead letters. Those held as uncertain stay held."""
+    """Cancels a batch of a run's dead letters. Those held as uncertain stay held."""
     with UnitOfWork(tx) as work:
         dead = work.lock_jobs(_is_own(run), jobs.c.state == State.DEAD.value, limit=BATCH)
         for job in dead:
@@ -56,14 +56,14 @@ def dismiss_dead(tx: Transaction, run: Run) -> int:
 
 
 def delete_run(tx: Transaction, run: Run) -> None:
-    """Its row in `runs` stays, hidden, with only what its jobs need in order to be recognised."""
+    """Deletes a run. A hidden row stays in `runs`, so that its jobs can still be recognised."""
     tx.execute(delete(run_rows).where(run_rows.c.run == run.id))
     blank = {"source": "", "command": "", "columns": (), "active_at": None}
     tx.execute(update(runs).where(runs.c.id == run.id).values(deleted=True, **blank))
 
 
 def empty_rows(tx: Transaction, run: Run, start: int) -> None:
-    """Of BATCH rows from position `start`, those whose jobs are its own and have ended."""
+    """Drops payloads and replies of the run's own ended jobs, in BATCH rows from `start`."""
     # `+ ""` and `+ 0` keep SQLite from reading every finished job through another index.
     ended = (jobs.c.state + "").in_((State.SUCCEEDED.value, State.CANCELLED.value))
     batch = run_rows.c.run == run.id, run_rows.c.position.between(start, start + BATCH - 1)

@@ -66,7 +66,7 @@ def record_rows(
 
 
 def goes_back_in_line(job: Stored) -> bool:
-    """Whether a cancelled job is sent by a run that has its row: cancelling a run bars no row."""
+    """Whether a later run sends this job: yes if it was only replaced, or its run cancelled."""
     if job.cause == lifecycle.UNCERTAIN or job.state == State.SUCCEEDED:
         return False
     # A job that was in flight ends with its last reply's cause.
@@ -74,7 +74,7 @@ def goes_back_in_line(job: Stored) -> bool:
 
 
 def take_back(tx: Transaction, run: Run) -> int:
-    """Adopts its waiting rows again, from runs that took them and that nobody now attends."""
+    """Takes back the run's waiting rows from runs that adopted them and whose owner is absent."""
     left = select(queues.c.id).where(
         queues.c.target == run.target,
         queues.c.run.not_in([run.id, *attended_runs(tx)]),

@@ -33,7 +33,7 @@ MOST_NAMED: Final = 500
 
 
 def tally(tx: Transaction, run: Run) -> Counts:
-    """The state of every row, whichever run delivered it."""
+    """Counts the run's rows by state, whichever run delivered them."""
     if known := run.tally:
         return known
     by_state = tx.execute(of_rows(run, jobs.c.state, func.count()).group_by(jobs.c.state)).all()
@@ -111,13 +111,13 @@ def has_work(tx: Transaction, run: Run) -> bool:
 
 def owes_callback(run_id: str) -> Exists:
     """Whether a job of the run has ended, and its callback has yet to be created."""
-    # The sum keeps SQLite from reading every job of the run, instead of the few that owe one.
+    # `+ 0` keeps SQLite from reading every job of the run, instead of the few that owe one.
     own = jobs.c.queue_id + 0 == queues.c.id, queues.c.run == run_id
     return select(jobs.c.seq).where(text(OWES_CALLBACK), *own).exists()
 
 
 def blocked_by(tx: Transaction, run: Run) -> list[Run]:
-    """The runs that stand still ahead of it, if order keys make all its jobs wait for theirs."""
+    """Returns the stopped runs ahead of this one, if order keys put all its jobs behind theirs."""
     free = select(jobs.c.seq).where(_in_queues(run), jobs.c.wake_at.is_not(None))
     if run.counts.running or not run.counts.waiting or tx.execute(free.limit(1)).first():
         return []
@@ -152,7 +152,10 @@ def results_page(tx: Transaction, run: Run, start: int) -> list[Job]:
 
 
 def other_shapes(tx: Transaction, target: str, shape: str, content: str) -> bool:
-    """Whether earlier rows went out as another request, unless this file has settled that."""
+    """Whether the target's request differs from the one that some earlier run used.
+
+    False if this same file was last sent with the present request.
+    """
     shapes = select(runs.c.content_digest, runs.c.shape_digest).where(runs.c.target == target)
     earlier = [tuple(row) for row in tx.execute(shapes.order_by(runs.c.number.desc()))]
     last_time = next((old for rows, old in earlier if rows == content), None)

@@ -16,7 +16,7 @@ from paceline.store.schedules.unit_of_work import ScheduleUnitOfWork, lock
 from paceline.store.schema.schedules import firings, schedule_file, schedules
 
 FILE_SEEN_S: Final = 12.0
-"""A version of the file that no dispatcher has vouched for in this long gives way to any other."""
+"""A version of the file that no dispatcher has confirmed for this long gives way to any other."""
 _UNDO_S: Final = 120.0
 """A schedule that returns this soon, as in a rolling deploy, carries on where it was."""
 
@@ -58,7 +58,7 @@ def owner_of(tx: Transaction, name: str) -> str:
 
 
 def set_paused(tx: Transaction, name: str, paused: bool) -> None:
-    """The instants that pass during a pause are not made up for."""
+    """Pauses or resumes a schedule. Runs that fall due during a pause are not made up for."""
     lock(tx)
     owner_of(tx, name)
     work = ScheduleUnitOfWork(tx, [name], {})
@@ -145,7 +145,7 @@ def _define(tx: Transaction, owner: str, wanted: Sequence[Schedule], gone: Colle
             tx.execute(_STAMP_TARGET, {"of": name, "target": rows[name].target})
             tx.execute(_REDEFINE, {"of": name, "outcome": None, "cause": None})
     if gone:
-        # Its last run still has to be seen to its end, which takes no timing object.
+        # Its last run must still be followed to its end, and that needs no timing object.
         removal = _REDEFINE.values(removed_at=tx.now, needs=schedules.c.target)
         tx.execute(removal, [{"of": name} for name in gone])
     for batch in chunks([*changed, *gone], BATCH):

@@ -30,7 +30,7 @@ _CRON_MINUTE_S: Final = 60
 
 
 class NextFiring(Struct, frozen=True):
-    """Read without taking a lock, so that idling is cheap."""
+    """When schedules next need attention. It is read without a lock, so that idling is cheap."""
 
     now: float
     wake_at: float | None
@@ -64,11 +64,11 @@ class Firer:
         return NextFiring(tx.now, *tx.execute(self._next_due).one())
 
     def with_ended_jobs(self, tx: Transaction) -> list[str]:
-        """A schedule for each such job, up to a batch."""
+        """Names the schedule of each watched firing whose job has ended, up to a batch."""
         return list(tx.execute(self._ended.limit(BATCH)).scalars())
 
     def fire_due(self, tx: Transaction) -> int:
-        """Returns how many schedules it saw to, which is at most a batch."""
+        """Advances up to a batch of the schedules that are due, and returns how many."""
         lock(tx)
         names = tx.execute(self._earliest.where(schedules.c.wake_at <= tx.now)).scalars().all()
         if names:
@@ -76,7 +76,7 @@ class Firer:
         return len(names)
 
     def advance(self, tx: Transaction, names: Collection[str], timed: bool = True) -> None:
-        """Without `timed`, only moves along the runs that have already been fired."""
+        """Moves these schedules' runs along. With `timed`, also fires the runs that are due."""
         lock(tx)
         self._advance(tx, ScheduleUnitOfWork(tx, names, self.rules.schedules), timed)
 
@@ -139,7 +139,7 @@ class Firer:
 
 
 def _retry(tx: Transaction, failed: Iterable[Firing]) -> None:
-    """A replay, so that a firing stays one job with all of its calls."""
+    """Retries firings by replaying their jobs, so that each stays one job with all its calls."""
     if wanted := [(firing.job_id, firing.target) for firing in failed]:
         theirs = jobs.c.id.in_([job_id for job_id, _ in wanted])
         with UnitOfWork(tx) as work:

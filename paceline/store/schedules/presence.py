@@ -1,6 +1,6 @@
 """Which embedded Schedulers are running.
 
-They do not beat as the dispatcher, or one on a deployment's store would hide that it had stalled.
+Their heartbeats are kept apart from the dispatcher's, so that they cannot hide a stalled one.
 """
 
 from typing import Final
@@ -29,7 +29,7 @@ def forget_killed(tx: Transaction) -> None:
 
 
 def running_programs(tx: Transaction) -> set[str]:
-    """Each as the owner of its schedules."""
+    """Returns the running Schedulers, each by the owner name that its schedules have."""
     recent = heartbeats.c.at >= tx.now - STALLED_AFTER_S
     names = tx.execute(select(heartbeats.c.name).where(_OF_A_PROGRAM, recent)).scalars()
     return {name.partition("/")[0] for name in names}

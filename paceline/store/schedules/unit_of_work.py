@@ -52,7 +52,7 @@ _WAKE_DEPENDENTS: Final = update(schedules).where(
 
 
 def lock(tx: Transaction) -> Row[*tuple[Any, ...]]:
-    """One lock for all schedules, since dependencies tie them together. It comes before lanes'."""
+    """Locks all schedules at once, since dependencies tie them. Take it before any lane's lock."""
     if (row := tx.execute(_LOCK).first()) is None:
         tx.insert_missing(schedule_file, [{"id": 1}])
         row = tx.execute(_LOCK).one()
@@ -96,7 +96,7 @@ class ScheduleUnitOfWork:
             self.planners[name] = Planner(runs, removed=removed_at is not None)
 
     def settle(self) -> None:
-        """Only for a caller that goes on to retry the jobs that the planners list."""
+        """Tells the planners which jobs have ended. The caller must retry those that they list."""
         if not self._settled:
             self._settled = True
             for name, planner in self.planners.items():
@@ -120,7 +120,11 @@ class ScheduleUnitOfWork:
                     work.move(job, lifecycle.cancel(job.progress, self._now, why))
 
     def save(self, redefined: bool = False, partly: bool = False) -> None:
-        """`partly` leaves the rest to a dispatcher. `redefined` also has dependents look again."""
+        """Writes the schedules' states and firings.
+
+        With `partly` or `redefined`, one with more to do becomes due, for a dispatcher to finish.
+        With `redefined`, the schedules that depend on these are looked at again too.
+        """
         standings, news = [], []
         for name, planner in self.planners.items():
             standing, before = planner.standing, self._saved[name]

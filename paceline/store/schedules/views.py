@@ -28,7 +28,7 @@ def list_schedules(
 def find_schedule(
     tx: Transaction, name: str, targets: Collection[str] | None = None
 ) -> ScheduleView | None:
-    """A removed one too, for its history."""
+    """Finds a schedule by name, even a removed one, whose history is kept."""
     return next(iter(_views(tx, [schedules.c.name == name], targets, 1)), None)
 
 
@@ -50,7 +50,7 @@ def removed_targets(tx: Transaction, names: Collection[str]) -> dict[str, str]:
 
 
 def program_targets(tx: Transaction) -> set[str]:
-    """Those of the schedules that programs run, which may be functions that only they have."""
+    """The targets of Schedulers' schedules, which may be functions that only that program has."""
     query = select(schedules.c.target).where(PRESENT, schedules.c.owner.startswith(PROGRAM))
     return set(tx.execute(query).scalars())
 

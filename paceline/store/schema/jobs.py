@@ -77,7 +77,7 @@ queues = Table(
 
 # SQLite uses a partial index only when the query repeats its condition word for word.
 IN_ORDER_GROUP = "chain IS NOT NULL AND finished_at IS NULL"
-# Waiting, without saying `state`, which would lure SQLite into reading every waiting job.
+# Means waiting. Naming `state` would make SQLite use that index, and read every waiting job.
 HAS_DEADLINE = "deadline_at IS NOT NULL AND finished_at IS NULL AND lease_until IS NULL"
 OWES_CALLBACK = "callback_due AND finished_at IS NOT NULL"
 PRUNABLE = "origin <> 'file' AND state <> 'dead' AND finished_at IS NOT NULL"

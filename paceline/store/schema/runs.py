@@ -4,7 +4,7 @@ from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Table, 
 
 from paceline.store.schema.base import metadata, required
 
-# Columns without a comment are described by the fields of store.runs.Run.
+# Columns without a comment are described by the fields of jobs.runs.Run.
 runs = Table(
     "runs",
     metadata,

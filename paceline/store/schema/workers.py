@@ -41,7 +41,7 @@ workers = Table(
     Index("workers_by_state", "state", "seen_at"),
 )
 
-# Those that are open. Their history is that of the jobs that delivered them.
+# The open alerts. Past ones remain only as the jobs that delivered their notices.
 alerts = Table(
     "alerts",
     metadata,

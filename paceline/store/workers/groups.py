@@ -24,7 +24,7 @@ _MEMBERS: Final = select(*(column for column in workers.c if column.name != "man
 
 
 def members(tx: Transaction, *conditions: Any) -> list[Member]:
-    """The most recently seen first."""
+    """Lists the matching workers, most recently seen first."""
     return [
         Member(
             group=row.group_name,
@@ -65,7 +65,7 @@ def list_groups(tx: Transaction, targets: Targets, only: Collection[str] | None)
 
 
 def is_due(now: float) -> Any:
-    """Holds for a queue that wants a runner, even just after a wake-up has put `due_at` off."""
+    """True of a queue that needs a runner, even just after a wake-up has put `due_at` off."""
     return queues.c.due_at <= now + WAKE_UP_PATIENCE_S + 1
 
 

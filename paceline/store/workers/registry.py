@@ -42,7 +42,7 @@ def lock(tx: Transaction) -> None:
 
 
 def version(tx: Transaction) -> int:
-    """Rises whenever a registered task changes."""
+    """Returns a number that rises whenever a registered task changes."""
     return tx.execute(_VERSION).scalar() or 0
 
 
@@ -105,7 +105,7 @@ def has_silent(tx: Transaction) -> bool:
 
 
 def mark_silent(tx: Transaction) -> list[tuple[str, str]]:
-    """Under the registry's lock. Returns each lost worker's group and name."""
+    """Marks silent workers as lost, and returns each one's group and name. Needs the `lock`."""
     named = workers.c.group_name, workers.c.name
     mark = update(workers).values(state=WorkerState.LOST.value, lost_at=tx.now, manifest=None)
     lost = [(row[0], row[1]) for row in tx.execute(mark.where(_silent(tx)).returning(*named))]
@@ -128,7 +128,10 @@ def remove_group(tx: Transaction, group: str) -> None:
 
 
 def _follow_live_workers(tx: Transaction, group: str) -> None:
-    """With none alive, everything stays as it is, and jobs pile up for the next worker."""
+    """Updates a group's tasks and schedules to match its live workers.
+
+    With none alive, everything stays as it is, and jobs pile up for the next worker.
+    """
     versions = select(workers.c.manifest).where(workers.c.group_name == group, _LIVE)
     texts = tx.execute(versions.order_by(workers.c.version_since, workers.c.version)).scalars()
     if not (manifests := [msgspec.json.decode(t, type=Manifest) for t in dict.fromkeys(texts)]):
