@@ -61,7 +61,7 @@ class Fleet:
         (folder / "paceline.toml").write_text(_CONFIG)
         (folder / "app.py").write_text(_TASKS)
         settings = Settings(folder=folder, database_url=database_url)
-        self.site = cleanup.enter_context(closing(connect(settings)))
+        self.backend = cleanup.enter_context(closing(connect(settings)))
 
     def up(self) -> subprocess.Popen[bytes]:
         process = self._cleanup.enter_context(self._spawn("up"))
@@ -75,11 +75,11 @@ class Fleet:
         return started
 
     def live(self) -> set[int]:
-        members = (m for group in workers.list_groups(self.site) for m in group.workers)
+        members = (m for group in workers.list_groups(self.backend) for m in group.workers)
         return {int(m.name.split(":")[1]) for m in members if m.state is WorkerState.LIVE}
 
     def unfinished(self) -> int:
-        return lanes.get_status(self.site, lane="work").counts.unfinished
+        return lanes.get_status(self.backend, lane="work").counts.unfinished
 
     def log(self) -> list[Line]:
         return [Line(*line) for line in self._read("tasks.jsonl")]

@@ -42,7 +42,7 @@ def fault_run(folder: Path, database_url: str, jobs: int, slots: int = SLOTS) ->
         submissions = [Submission("work", Raw(b"null"), f"job-{n}") for n in range(jobs)]
         # Some are kept back, so that work is in flight at the last fault on a machine of any speed.
         early = jobs * 3 // 4
-        submit(fleet.site, submissions[:early])
+        submit(fleet.backend, submissions[:early])
         wait_for(lambda: fleet.unfinished() < 0.9 * early, "the workers to get going")
 
         killed_at = fleet.catch_at_work(killed, signal.SIGKILL)
@@ -60,7 +60,7 @@ def fault_run(folder: Path, database_url: str, jobs: int, slots: int = SLOTS) ->
             old.wait()
         wait_for(lambda: len(fleet.notices(killed.pid)) > 1, "the recovery notice")
 
-        submit(fleet.site, submissions[early:])
+        submit(fleet.backend, submissions[early:])
         backlog = fleet.unfinished()
         wait_for(lambda: fleet.unfinished() < backlog, "work to be under way")
         crash(service)

@@ -110,7 +110,7 @@ def test_changes_that_are_refused(clock):
 
 def test_a_scoped_token_reaches_only_its_own_targets(clock):
     clock.deploy(f'{HOURLY}target = "api"\n[targets.mine]\nurl = "http://127.0.0.1/"')
-    client = Schedules(replace(clock.site, access=Access(Role.ADMIN, ("mine",))))
+    client = Schedules(replace(clock.backend, access=Access(Role.ADMIN, ("mine",))))
     client.add("own", "@daily", target="mine")
     assert [view.name for view in client.list()] == ["own"]
     for attempt in (client.get, client.history, client.pause, client.run, client.remove):
@@ -125,8 +125,8 @@ def test_a_scoped_token_reaches_only_its_own_targets(clock):
 def test_crontab_lines_and_a_dispatcher_share_one_firing(clock):
     clock.now += 1
     clock.deploy('[schedules.job]\nevery = "5 minutes"')
-    assert tick_schedule(clock.site, "job").due == START
-    assert tick_schedule(clock.site, "job") is None
+    assert tick_schedule(clock.backend, "job").due == START
+    assert tick_schedule(clock.backend, "job") is None
     clock.run_for(301)
-    assert tick_schedule(clock.site, "job") is None
+    assert tick_schedule(clock.backend, "job") is None
     assert clock.dues == [0, 300]

@@ -100,7 +100,7 @@ def test_a_failure_is_retried_as_the_same_job_then_reported(any_clock):
     assert any_clock.db.read(definitions.failing, 10) == [("job", "api", run.cause)]
 
     any_clock.respond = lambda claim: 200
-    jobs.replay(any_clock.site, JobFilter(ids=(run.job_id,)))
+    jobs.replay(any_clock.backend, JobFilter(ids=(run.job_id,)))
     any_clock.run_for(1)
     assert any_clock.story() == [(60, "succeeded")]
     assert any_clock.db.read(definitions.failing, 10) == []

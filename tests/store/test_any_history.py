@@ -143,7 +143,7 @@ class History(RuleBasedStateMachine):
         store.db.write(delete_everything)
         store.now, store.rng = START, Random(1)
         self.store.configure(API, OTHER_TARGETS)
-        self.site = self.store.site
+        self.backend = self.store.backend
         self.numbers, self.steps = itertools.count(), itertools.count()
 
         # The model. Jobs are known by their `seq`, except in `submitted`.
@@ -163,7 +163,7 @@ class History(RuleBasedStateMachine):
     @initialize(batches=st.lists(new_jobs, min_size=2, max_size=4))
     def start(self, batches):
         self.join_group()
-        self.store.config = self.site.registry.config
+        self.store.config = self.backend.registry.config
         self.store.scope = Scope(frozenset(self.store.config.targets))
         for batch in batches:
             self.submit(batch)
@@ -191,7 +191,7 @@ class History(RuleBasedStateMachine):
     def cancel(self, which, dismiss):
         job = pick(self.jobs.values(), which)
         dismiss &= job.state is State.DEAD
-        jobs.cancel(self.site, JobFilter(ids=(job.id,), state=State.DEAD if dismiss else None))
+        jobs.cancel(self.backend, JobFilter(ids=(job.id,), state=State.DEAD if dismiss else None))
         self.may_reopen = dismiss
         if dismiss or job.state is State.WAITING:
             assert self.read_jobs()[job.seq].state is State.CANCELLED
@@ -201,7 +201,7 @@ class History(RuleBasedStateMachine):
     def replay(self, which, everything):
         job = pick(self.in_state(State.DEAD, State.CANCELLED), which)
         wanted = JobFilter() if everything else JobFilter(ids=(job.id,))
-        count = jobs.replay(self.site, wanted, everything)
+        count = jobs.replay(self.backend, wanted, everything)
         self.may_reopen = True
         after = self.read_jobs()
         assert count == sum(after[seq].state != job.state for seq, job in self.jobs.items())
@@ -210,13 +210,13 @@ class History(RuleBasedStateMachine):
 
     @rule(lane=st.sampled_from(API_LANES), paused=st.sampled_from([False, True, False]))
     def pause_or_resume(self, lane, paused):
-        (lanes.pause if paused else lanes.resume)(self.site, lane)
+        (lanes.pause if paused else lanes.resume)(self.backend, lane)
         affected = set(API_LANES) if lane == "api" else {lane}
         self.paused = self.paused | affected if paused else self.paused - affected
 
     @rule(limit=st.sampled_from([None, 1, 2]))
     def set_limit(self, limit):
-        lanes.set_limits(self.site, "api", limit and [f"{limit}/second"])
+        lanes.set_limits(self.backend, "api", limit and [f"{limit}/second"])
         self.limit = limit or PER_LANE
 
     @rule(values=st.lists(st.integers(0, 1), min_size=1, max_size=3))
@@ -226,24 +226,24 @@ class History(RuleBasedStateMachine):
             target="api",
             source="rows",
             content_digest=str(values),
-            shape_digest=runs.describe_target(self.site, "api").shape_digest,
+            shape_digest=runs.describe_target(self.backend, "api").shape_digest,
             total=len(values),
         )
         rows = [Submission("api", Raw(str(value)), f"row-{n}") for n, value in enumerate(values)]
-        run = runs.open_run(self.site, plan)
-        runs.attend(self.site, run.id, private=False, present=False)
+        run = runs.open_run(self.backend, plan)
+        runs.attend(self.backend, run.id, private=False, present=False)
         if run.recorded < run.total:
-            runs.record_rows(self.site, run.id, run.recorded, rows[run.recorded :])
+            runs.record_rows(self.backend, run.id, run.recorded, rows[run.recorded :])
         self.may_reopen = True
 
     @precondition(lambda self: any(job.run for job in self.jobs.values()))
     @rule(which=picks, action=st.sampled_from(["retry_failed", "cancel_run", "delete_run"]))
     def change_run(self, which, action):
-        if found := runs.list_runs(self.site):
+        if found := runs.list_runs(self.backend):
             run = pick(found, which)
-            refused = action == "delete_run" and not runs.has_ended(self.site, run.id)
+            refused = action == "delete_run" and not runs.has_ended(self.backend, run.id)
             with suppress(InputError) if refused else nullcontext():
-                getattr(runs, action)(self.site, run.id)
+                getattr(runs, action)(self.backend, run.id)
             self.may_reopen = True
 
     # What runners and workers do.
@@ -280,11 +280,11 @@ class History(RuleBasedStateMachine):
     @rule()
     def join_group(self):
         manifest = Manifest(source="app", tasks={"invoice": {}})
-        workers.register_worker(self.site, "billing", WORKER, 8, manifest)
+        workers.register_worker(self.backend, "billing", WORKER, 8, manifest)
 
     @rule()
     def leave_group(self):
-        workers.leave_group(self.site, "billing", WORKER)
+        workers.leave_group(self.backend, "billing", WORKER)
 
     # What time and the dispatcher do.
 
@@ -295,7 +295,7 @@ class History(RuleBasedStateMachine):
         store.lapse()
         store.db.write(dispatch.expire_overdue)
         store.db.write(create_callbacks, store.config, store.scope)
-        AlertMonitor(store.db, self.site.registry).look(60)
+        AlertMonitor(store.db, self.backend.registry).look(60)
         self.check_changes()
         for job in self.in_state(State.DEAD):
             assert job.target != "api" or self.callbacks[job.id], "a callback is missing"
@@ -343,7 +343,7 @@ class History(RuleBasedStateMachine):
         self.may_reopen = False
 
     def check_views(self):
-        site, everything = self.site, list(self.jobs.values())
+        backend, everything = self.backend, list(self.jobs.values())
         views = {op.name: self.read(op) for op in WHOLE_VIEWS}
 
         def having(**fields):
@@ -362,10 +362,10 @@ class History(RuleBasedStateMachine):
         step = next(self.steps)
         for field, values in (("state", State), ("lane", [lane.name for lane in status.lanes])):
             wanted = {field: pick(values, step)}
-            assert jobs.list_jobs(site, JobFilter(**wanted), 1000) == having(**wanted)
+            assert jobs.list_jobs(backend, JobFilter(**wanted), 1000) == having(**wanted)
 
-        half = jobs.list_jobs(site, JobFilter(), len(everything) // 2)
-        assert half + jobs.list_jobs(site, JobFilter(), 1000, half[-1].seq) == everything
+        half = jobs.list_jobs(backend, JobFilter(), len(everything) // 2)
+        assert half + jobs.list_jobs(backend, JobFilter(), 1000, half[-1].seq) == everything
         causes = Counter(job.cause or "" for job in everything)
         assert {one.cause: one.count for one in views["list_causes"]} == causes
 
@@ -379,7 +379,7 @@ class History(RuleBasedStateMachine):
 
         for seq in {call.claim.job for call in self.calls[-2:]}:
             job = self.jobs[seq]
-            detail = jobs.show_job(site, job.id, job.target, before=seq + 1)
+            detail = jobs.show_job(backend, job.id, job.target, before=seq + 1)
             assert detail.job == job
             if not job.pruned:
                 assert [call.number for call in detail.calls] == [*range(1, job.calls + 1)]
@@ -424,17 +424,19 @@ class History(RuleBasedStateMachine):
         return [job for job in self.jobs.values() if job.state in states]
 
     def read_jobs(self):
-        return {job.seq: job for job in jobs.list_jobs(self.site, JobFilter(), 1000)}
+        return {job.seq: job for job in jobs.list_jobs(self.backend, JobFilter(), 1000)}
 
     def read(self, op, **arguments):
-        return op(self.site, **op.from_request(op.request_type(**arguments)))
+        return op(self.backend, **op.from_request(op.request_type(**arguments)))
 
     def exchange(self, lane, reports=(), renew=(), slots=0):
         if not lane.startswith("invoice"):
             return self.store.exchange(lane, reports=reports, renew=renew, slots=slots)
         leases = tuple((claim.job, claim.token) for claim in renew)
         tasks = ("invoice",)
-        return workers.work(self.site, "billing", WORKER, tasks, lane, (*reports,), leases, slots)
+        return workers.work(
+            self.backend, "billing", WORKER, tasks, lane, (*reports,), leases, slots
+        )
 
     def start_calls(self, lane, slots):
         now, claims = self.store.now, self.exchange(lane, slots=slots).claims

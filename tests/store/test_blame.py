@@ -32,7 +32,7 @@ def failing(bad, *reply):
 
 
 def hold(store):
-    return lanes.get_status(store.site).lanes[0].hold
+    return lanes.get_status(store.backend).lanes[0].hold
 
 
 def test_good_rows_behind_a_block_of_500s_are_not_delayed(store):
@@ -74,7 +74,7 @@ def test_resuming_after_refusals_tries_again(store):
     store.drain(respond=failing(range(30, 200), 400), until_s=0.9)
     assert hold(store).kind == "refusals"
     dead = store.counts.dead
-    lanes.resume(store.site, "api")
+    lanes.resume(store.backend, "api")
     store.drain(until_s=1)
     assert (store.counts.succeeded, store.counts.dead) == (200 - dead, dead)
 
@@ -82,11 +82,11 @@ def test_resuming_after_refusals_tries_again(store):
 def test_resume_tries_one_call_during_a_long_retry_after(store):
     rows(store, 50)
     store.answer(*store.claim(), 429, {"Retry-After": "86400"})
-    lanes.resume(store.site, "api")
+    lanes.resume(store.backend, "api")
     [probe] = store.claim()
     store.answer(probe, 429, {"Retry-After": "86400"})
     assert store.drain(until_s=3600) == []
-    lanes.resume(store.site, "api")
+    lanes.resume(store.backend, "api")
     store.drain(until_s=5)
     assert store.counts.succeeded == 50
 
@@ -98,7 +98,7 @@ def test_under_hold_an_outage_costs_a_few_calls_and_then_waits_for_resume(postin
     assert len(called) == len(set(called)) == posting.counts.dead < 12
     assert hold(posting).needs_resume
     assert posting.drain(until_s=60) == []
-    lanes.resume(posting.site, "api")
+    lanes.resume(posting.backend, "api")
     posting.drain()
     assert posting.counts.succeeded == 100 - len(called)
 

@@ -80,7 +80,7 @@ def test_a_job_that_always_fails_dies_and_keeps_the_reply(store):
 def test_a_broken_account_or_api_costs_no_backlog(store, status):
     store.submit(*map(str, range(60)))
     probes = store.drain(respond=lambda claim: (status,), until_s=3600)
-    [lane] = lanes.get_status(store.site).lanes
+    [lane] = lanes.get_status(store.backend).lanes
     assert str(status) in lane.hold.reason
     assert lane.counts.waiting == 60
     assert len(probes) < 300

@@ -13,7 +13,7 @@ from paceline.store.jobs.pruning import REDELIVERY_HORIZON_S, prune
 def test_replaying_a_refusal_uses_a_new_key_and_keeps_the_history(store):
     store.submit("a")
     [(first, _)] = store.drain(respond=lambda claim: (422,))
-    assert jobs.replay(store.site, JobFilter(), all=True) == 1
+    assert jobs.replay(store.backend, JobFilter(), all=True) == 1
     [(second, _)] = store.drain()
     assert second.idempotency_key != first.idempotency_key
     assert [call.status for call in store.calls("a")] == [422, 200]
@@ -23,7 +23,7 @@ def test_replaying_a_refusal_uses_a_new_key_and_keeps_the_history(store):
 def test_cancel_ends_waiting_jobs_and_tells_running_ones(store):
     store.submit("running", "waiting")
     [claim] = store.claim()
-    assert jobs.cancel(store.site, JobFilter(lane="api")) == 2
+    assert jobs.cancel(store.backend, JobFilter(lane="api")) == 2
     assert store.exchange(renew=[claim]).stop == (claim.job,)
     store.answer(claim, 500)
     assert store.order() == []
@@ -31,7 +31,7 @@ def test_cancel_ends_waiting_jobs_and_tells_running_ones(store):
 
 
 def test_cancelling_an_id_that_has_not_arrived_leaves_a_tombstone(store):
-    jobs.cancel(store.site, JobFilter(ids=("early",)))
+    jobs.cancel(store.backend, JobFilter(ids=("early",)))
     store.submit("early")
     assert store.order() == []
     assert (store.job("early").state, store.counts.cancelled) == ("cancelled", 1)
@@ -39,33 +39,33 @@ def test_cancelling_an_id_that_has_not_arrived_leaves_a_tombstone(store):
 
 def test_a_paused_lane_makes_no_calls_and_needs_no_turns(store):
     store.submit("a")
-    lanes.pause(store.site, "api")
+    lanes.pause(store.backend, "api")
     assert store.order() == []
     assert store.release() == []
-    lanes.resume(store.site, "api")
+    lanes.resume(store.backend, "api")
     assert store.release() == ["api"]
     assert store.order() == ["a"]
     with pytest.raises(NotFound):
-        lanes.pause(store.site, "other")
+        lanes.pause(store.backend, "other")
 
 
 def test_pausing_a_target_covers_every_key_of_its_quota(store):
     store.configure('quota = "shared"', '[targets.shared-2]\nurl = "http://127.0.0.1/"')
     store.submit("a", key="a")
     store.submit("else", target="shared-2")
-    assert lanes.pause(store.site, "api").lane == "shared"
+    assert lanes.pause(store.backend, "api").lane == "shared"
     store.submit("new", key="new")
     assert store.order("shared/a") == store.order("shared/new") == []
     assert store.order("shared-2") == ["else"]
-    lanes.resume(store.site, "api/a")
+    lanes.resume(store.backend, "api/a")
     assert (store.order("shared/a"), store.order("shared/new")) == (["a"], [])
-    lanes.resume(store.site, "shared")
+    lanes.resume(store.backend, "shared")
     assert store.order("shared/new") == ["new"]
 
 
 def test_a_lane_can_be_paused_before_its_first_job(store):
-    lanes.pause(store.site, "api")
-    assert lanes.get_status(store.site).paused == ["api"]
+    lanes.pause(store.backend, "api")
+    assert lanes.get_status(store.backend).paused == ["api"]
     store.submit("a")
     assert store.order() == []
 
@@ -74,15 +74,15 @@ def test_a_limit_changes_live(store):
     store.configure('limits = ["1/hour"]')
     store.submit(*"abcd")
     assert len(store.drain(until_s=60)) == 1
-    lanes.set_limits(store.site, "api", ["100/hour"])
+    lanes.set_limits(store.backend, "api", ["100/hour"])
     assert len(store.drain(until_s=1)) == 3
 
 
 def test_listing_pages_newest_first(store):
     store.submit(*"abcde")
     waiting = JobFilter(state=State.WAITING, lane="api")
-    first = jobs.list_jobs(store.site, waiting, limit=3)
-    rest = jobs.list_jobs(store.site, waiting, before=first[-1].seq)
+    first = jobs.list_jobs(store.backend, waiting, limit=3)
+    rest = jobs.list_jobs(store.backend, waiting, before=first[-1].seq)
     assert [job.id for job in first + rest] == list("edcba")
 
 
@@ -107,7 +107,7 @@ def test_pruning_frees_the_data_and_still_deduplicates(store):
     assert store.order() == []
     store.now += REDELIVERY_HORIZON_S
     store.db.write(prune, 10)
-    kept = {job.id: job.pruned for job in jobs.list_jobs(store.site, JobFilter())}
+    kept = {job.id: job.pruned for job in jobs.list_jobs(store.backend, JobFilter())}
     assert kept == {"dead": False, "named": True, "row": False}
 
 
@@ -127,5 +127,5 @@ def test_a_replayed_job_goes_ahead_of_later_ones_with_its_order_key(store):
     store.submit("first", "second", "third", order_key="customer")
     [claim] = store.claim()
     store.answer(claim, 422)
-    assert jobs.replay(store.site, JobFilter(ids=("first",))) == 1
+    assert jobs.replay(store.backend, JobFilter(ids=("first",))) == 1
     assert store.order() == ["first", "second", "third"]

@@ -53,7 +53,7 @@ def test_a_job_throttled_for_ever_dies_at_its_deadline_with_a_bounded_history(st
     job = store.job("a")
     assert (job.state, job.cause, job.detail) == ("dead", "deadline passed", "last reply: HTTP 429")
     assert [call.number for call in store.calls("a")] == [1, 2, made - 2, made - 1, made]
-    jobs.replay(store.site, JobFilter(ids=("a",)))
+    jobs.replay(store.backend, JobFilter(ids=("a",)))
     assert store.order() == ["a"]
 
 
@@ -61,7 +61,7 @@ def test_spent_credit_shows_at_once_and_keeps_the_backlog(store):
     store.submit(*map(str, range(50)))
     for _ in range(2):  # A second job is tried at once, in case the first was at fault.
         store.answer(*store.claim(), 429, {}, b'{"error": {"code": "insufficient_quota"}}')
-    [lane] = lanes.get_status(store.site).lanes
+    [lane] = lanes.get_status(store.backend).lanes
     assert (lane.hold.kind, lane.counts.waiting, store.claim()) == ("credit", 50, ())
     assert len(store.order()) == store.counts.succeeded == 50
 
@@ -153,7 +153,7 @@ def test_a_bare_job_that_is_dead_lettered_twice_is_called_once(store):
     for _ in range(2):
         ingest(store, FORWARDED, replace(FORWARDED, id="twin"))
     assert (store.order(), store.job("twin").cause) == (["second"], PROBABLE_COPY)
-    jobs.replay(store.site, JobFilter(ids=("twin",)))
+    jobs.replay(store.backend, JobFilter(ids=("twin",)))
     assert store.order() == ["twin"]
 
 
@@ -184,7 +184,9 @@ def test_a_job_that_kills_the_function_comes_back_from_the_dead_letter_topic_onc
 
 
 def test_a_cancel_that_races_the_arrival_of_its_job_wins(store):
-    cancelling = threading.Thread(target=jobs.cancel, args=(store.site, JobFilter(ids=("first",))))
+    cancelling = threading.Thread(
+        target=jobs.cancel, args=(store.backend, JobFilter(ids=("first",)))
+    )
 
     def arrive(tx):
         record(tx, messages.read(DIRECT, store.config).jobs)
@@ -213,7 +215,11 @@ def test_pruning_spares_dead_letters_and_files_and_forgets_no_id_too_soon(store)
     assert store.db.write(prune, 3600) == 2  # The generated id, and how it arrived.
     store.submit("named")
     assert store.order() == []
-    assert {job.id for job in jobs.list_jobs(store.site, JobFilter())} == {"named", "dead", "row"}
+    assert {job.id for job in jobs.list_jobs(store.backend, JobFilter())} == {
+        "named",
+        "dead",
+        "row",
+    }
 
 
 @contextmanager

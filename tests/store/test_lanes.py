@@ -76,9 +76,9 @@ def test_jobs_with_an_order_key_run_one_at_a_time_across_retries(store):
 
 def test_cancelling_and_replaying_keep_one_at_a_time(store):
     store.submit("a1", "a2", "a3", order_key="a")
-    jobs.cancel(store.site, JobFilter(ids=("a1",)))
+    jobs.cancel(store.backend, JobFilter(ids=("a1",)))
     [second] = store.claim()
-    jobs.replay(store.site, JobFilter(ids=("a1",)))
+    jobs.replay(store.backend, JobFilter(ids=("a1",)))
     assert store.claim() == ()
     store.answer(second)
     assert [second.id, *store.order()] == ["a2", "a1", "a3"]

@@ -25,7 +25,7 @@ def calls(store, seconds, lane="api"):
 
 
 def limit(store, *texts, lane="api", replace_all=False):
-    return lanes.set_limits(store.site, lane, list(texts) or None, replace_all).limits
+    return lanes.set_limits(store.backend, lane, list(texts) or None, replace_all).limits
 
 
 def stored_lane(store, name="api"):
@@ -131,7 +131,7 @@ def test_lanes_stop_sharing_a_lock_once_no_process_has_overall_limits(store):
 def test_a_limit_on_a_whole_target_merges_with_each_key_s_own(store):
     store.configure('limits = ["10/second"]\noverall_limits = ["99/day"]')
     limit(store, "3/day", lane="api/a")
-    change = lanes.set_limits(store.site, "api", ["5/hour"])
+    change = lanes.set_limits(store.backend, "api", ["5/hour"])
     assert change.summary == (
         "is limited to 10 per 1 s and 5 per 1 h; all keys together are limited to 99 per 1 d"
     )
@@ -179,8 +179,8 @@ def test_a_reset_is_refused_likewise_but_a_job_that_never_fitted_stops_no_change
 def test_an_empty_list_drops_the_limits_only_on_request(store):
     store.configure('limits = ["5/minute"]')
     with pytest.raises(InputError, match="at least one limit"):
-        lanes.set_limits(store.site, "api", [])
-    assert lanes.set_limits(store.site, "api", [], True).summary == "has no limit set"
+        lanes.set_limits(store.backend, "api", [])
+    assert lanes.set_limits(store.backend, "api", [], True).summary == "has no limit set"
 
 
 @pytest.mark.parametrize("seed", range(3))

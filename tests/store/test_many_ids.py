@@ -6,8 +6,8 @@ from paceline.store.jobs import control
 def test_a_long_list_of_ids_is_taken_in_parts_and_keeps_its_order(store, monkeypatch):
     monkeypatch.setattr(control, "BATCH", 2)
     store.submit(*"abcde", order_key="one")
-    assert jobs.cancel(store.site, JobFilter(ids=(*"edcbaa", *"xyz"))) == 5
+    assert jobs.cancel(store.backend, JobFilter(ids=(*"edcbaa", *"xyz"))) == 5
     store.submit(*"xyz")
     assert store.order() == []
-    assert jobs.replay(store.site, JobFilter(ids=tuple("edcba"))) == 5
+    assert jobs.replay(store.backend, JobFilter(ids=tuple("edcba"))) == 5
     assert store.order() == list("abcde")

@@ -77,7 +77,7 @@ def test_many_keys_share_the_hold_of_one_token_or_one_host(store, settings, stat
     names = tenants(store, 100)
     assert len(serve(store, names, lambda claim: (status,), for_s=3)) < 70  # One each is 100.
     assert store.counts.dead == 0
-    assert all(lane.hold for lane in lanes.get_status(store.site).lanes)
+    assert all(lane.hold for lane in lanes.get_status(store.backend).lanes)
     serve(store, names, lambda claim: (200,), for_s=40, slots=100)
     assert store.counts.succeeded == 100
 

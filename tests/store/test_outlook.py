@@ -7,7 +7,7 @@ from paceline.store.schema.jobs import queues
 
 
 def only_lane(store):
-    [lane] = lanes.get_status(store.site).lanes
+    [lane] = lanes.get_status(store.backend).lanes
     return lane
 
 

@@ -79,13 +79,13 @@ def test_an_absurd_retry_after_is_capped_and_reported(store):
     store.submit("a")
     store.answer(*store.claim(), 429, {"Retry-After": "9999999999"})
     assert "wait capped at 25 h" in store.job("a").cause
-    assert lanes.get_status(store.site).lanes[0].next_call_s == pytest.approx(25 * 3600)
+    assert lanes.get_status(store.backend).lanes[0].next_call_s == pytest.approx(25 * 3600)
 
 
 def test_a_lane_that_only_waits_for_replies_promises_no_time(store):
     store.submit(*map(str, range(10)))
     store.claim()
-    assert "next call" not in lanes.get_status(store.site).lanes[0].summary
+    assert "next call" not in lanes.get_status(store.backend).lanes[0].summary
 
 
 def test_the_last_jobs_of_a_run_become_dead_letters_if_they_always_get_500(store):

@@ -87,7 +87,7 @@ class Upgraded(Store):
         registry = TargetRegistry(deployed, self.db)
         self.config = registry.refresh()
         self.scope = Scope(frozenset(self.config.targets))
-        self.site = LocalBackend(self.db, registry, lambda: None)
+        self.backend = LocalBackend(self.db, registry, lambda: None)
 
     def take_messages(self):
         Ingest(self).take(self.messages)
@@ -140,14 +140,14 @@ def test_every_view_shows_what_the_release_showed(old):
     by_path = {op.path: op for op in all_operations() if op.method == "GET"}
     for path, arguments, released in old.record["views"]:
         op = by_path[path]
-        answer = op(old.site, **op.from_request(msgspec.convert(arguments, op.request_type)))
+        answer = op(old.backend, **op.from_request(msgspec.convert(arguments, op.request_type)))
         today = json.loads(msgspec.json.encode(answer))
         assert as_far_as(released, today) == released, (path, arguments)
     assert bytes(old.job("succeeded").response) == '{"price":1.10,"name":"Zoë"}'.encode()
 
 
 def test_the_waiting_work_is_done_once_and_within_every_limit(old):
-    lost = {job.id for job in jobs.list_jobs(old.site, JobFilter(state=State.RUNNING))}
+    lost = {job.id for job in jobs.list_jobs(old.backend, JobFilter(state=State.RUNNING))}
     old.take_messages()
     before = len(old.log)
     old.finish()
@@ -175,7 +175,7 @@ def test_the_waiting_work_is_done_once_and_within_every_limit(old):
     assert started["throttled-late"] >= 29
     assert bytes(old.job("reported-late").response) == b'{"late":true}'
 
-    left = jobs.list_jobs(old.site, JobFilter(), 1000)
+    left = jobs.list_jobs(old.backend, JobFilter(), 1000)
     assert Counter((job.target, job.state) for job in left if job.state != "succeeded") == {
         ("paused", "waiting"): 2,
         ("users", "waiting"): 1,  # Only its own `send` delivers it.
@@ -186,7 +186,7 @@ def test_the_waiting_work_is_done_once_and_within_every_limit(old):
     assert old.job("overdue").cause == "deadline passed"
     told = [json.loads(bytes(job.input)).get("id") for job in left if job.target == "told"]
     assert sorted(filter(None, told)) == ["dead", "overdue"]
-    [orders] = [run for run in runs.list_runs(old.site) if run.target == "orders"]
+    [orders] = [run for run in runs.list_runs(old.backend) if run.target == "orders"]
     assert (orders.state, orders.counts.succeeded) == ("finished", 6)
 
 
@@ -209,8 +209,8 @@ def test_calls_in_flight_are_renewed_and_reported_without_a_repeat(old):
 
 
 def test_dead_and_paused_jobs_can_be_sent(old):
-    assert jobs.replay(old.site, JobFilter(), all=True) == 2
-    lanes.resume(old.site, "paused")
+    assert jobs.replay(old.backend, JobFilter(), all=True) == 2
+    lanes.resume(old.backend, "paused")
     old.finish()
     for id in ("dead", "uncertain", "paused-0", "paused-1"):
         assert old.job(id).state == "succeeded"
@@ -247,9 +247,9 @@ def test_tokens_keep_their_access(old):
 
 
 def test_a_registered_worker_carries_on(old):
-    assert workers.heartbeat(old.site, "billing", "old-worker").live_workers == 1
+    assert workers.heartbeat(old.backend, "billing", "old-worker").live_workers == 1
     [running] = [call for call in old.log if call.lane == "invoice"]
-    worker = old.site, "billing", "old-worker", ("invoice",), "invoice"
+    worker = old.backend, "billing", "old-worker", ("invoice",), "invoice"
     old.now += 1
     grant = workers.work(*worker, reports=(old.report(running),), slots=4)
     assert old.job(running.id).state == "succeeded"
@@ -257,7 +257,7 @@ def test_a_registered_worker_carries_on(old):
 
 
 def test_schedules_go_on_from_their_last_run(old):
-    schedules = Schedules(old.site)
+    schedules = Schedules(old.backend)
     old.now = schedules.get("report").next_at + 0.1
     ticker, called = Ticker(old.db, lambda: old.config, early=True), []
     for _ in range(5):

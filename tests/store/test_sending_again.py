@@ -111,7 +111,7 @@ def test_an_overlapping_file_knows_the_waiting_rows_that_it_lacks(
 ):
     send(store, rows("a", 9999, "c"), id_field=id_field)
     with history(store, file, source, id_field=id_field) as past:
-        overlaps = past.overlaps(runs.list_runs(store.site), replacing=False)
+        overlaps = past.overlaps(runs.list_runs(store.backend), replacing=False)
     assert [overlap.lacking for overlap in overlaps] == [lacking] * bool(lacking)
 
 
@@ -119,7 +119,7 @@ def test_a_file_overlaps_a_run_through_rows_that_are_done(store):
     sent(store, rows("a"))
     run = send(store, rows("a", 9999))
     with history(store, rows("a", 99)) as past:
-        assert past.overlaps(runs.list_runs(store.site), replacing=False) == [(run, 1)]
+        assert past.overlaps(runs.list_runs(store.backend), replacing=False) == [(run, 1)]
 
 
 @pytest.mark.parametrize("id_field", ["id", None])
@@ -127,7 +127,7 @@ def test_a_file_overlaps_a_run_through_rows_that_are_done(store):
 def test_a_corrected_row_keeps_its_place_in_its_order(store, id_field, cancel_first):
     first = send(store, ordered(1, 9999, 3, 4), id_field=id_field, order_field="account")
     if cancel_first or not id_field:
-        runs.cancel_run(store.site, first.id)
+        runs.cancel_run(store.backend, first.id)
     again = sent(store, ordered(1, 2, 3, 4), id_field=id_field, order_field="account")
     assert values(again) == [1, 2, 3, 4]
     assert store.counts.waiting == 0
@@ -139,8 +139,8 @@ def test_a_correction_sent_by_itself_keeps_its_place(store, method):
     id_field = "id" if method == "POST" else None
     send(store, ordered(1, 9999, 3), id_field=id_field)
     send(store, ordered(1, 2)[1:], id_field=id_field)
-    for run in runs.list_runs(store.site):
-        runs.attend(store.site, run.id, private=False)
+    for run in runs.list_runs(store.backend):
+        runs.attend(store.backend, run.id, private=False)
     assert [json.loads(claim.payload)["v"] for claim, _ in store.drain()] == [1, 2, 3]
     assert sent(store, ordered(1, 2, 3), id_field=id_field) == []
 
@@ -157,11 +157,11 @@ def test_a_dead_row_that_later_rows_have_passed_is_retried_only_by_force(store):
     file = [*ordered(422, 200, 422), {"id": 3, "account": "b", "v": 422}]
     run = send(store, file, id_field="id", order_field="account")
     deliver(store, run, status=lambda row: row["v"])
-    summary = runs.summarise(store.site, run.id)
+    summary = runs.summarise(store.backend, run.id)
     assert (summary.overtaken.ids, summary.retryable) == (["0"], 2)
-    assert runs.retry_failed(store.site, run.id, uncertain=True) == 2
+    assert runs.retry_failed(store.backend, run.id, uncertain=True) == 2
     assert sorted(row["id"] for row in deliver(store, run)) == [2, 3]
-    assert runs.retry_failed(store.site, run.id, out_of_order=True) == 1
+    assert runs.retry_failed(store.backend, run.id, out_of_order=True) == 1
     assert deliver(store, run) == file[:1]
 
 
@@ -169,7 +169,7 @@ def test_a_retried_row_goes_before_the_later_rows_that_still_wait(store):
     run = send(store, ordered(1, 2, 3), order_field="account")
     scope = scope_of(store, run)
     store.exchange(reports=[store.report(*store.claim(scope=scope), 422)], scope=scope)
-    assert runs.retry_failed(store.site, run.id) == 1
+    assert runs.retry_failed(store.backend, run.id) == 1
     assert values(deliver(store, run)) == [1, 2, 3]
 
 
@@ -177,7 +177,7 @@ def test_a_reused_ids_dead_letter_is_never_replayed(store):
     for data in (b"1", b"2"):
         ingest(store, Message(data, {"id": "a"}, data.decode()))
     assert (store.order(), store.counts.dead) == (["a"], 1)
-    assert jobs.replay(store.site, JobFilter(), all=True) == 0
+    assert jobs.replay(store.backend, JobFilter(), all=True) == 0
 
 
 def test_a_trial_with_again_is_not_repeated_by_the_rest(store):
@@ -217,7 +217,7 @@ def test_a_dead_row_that_is_superseded_is_no_failure(store):
     first = send(store, rows(422, 200), id_field="id")
     deliver(store, first, status=lambda row: row["v"])
     assert sent(store, rows(201, 200), id_field="id") == rows(201)
-    summary = runs.summarise(store.site, first.id)
+    summary = runs.summarise(store.backend, first.id)
     assert (summary.replaced, summary.retryable, summary.failures) == (1, 0, [])
     assert (summary.counts.dead, summary.counts.cancelled, store.counts.dead) == (0, 0, 0)
 
@@ -226,7 +226,7 @@ def test_a_dead_row_that_is_superseded_is_no_failure(store):
 def test_a_row_that_is_throttled_as_its_run_is_cancelled_goes_next_time(store, still_in_flight):
     first = send(store, ["a"])
     [claim] = store.claim(scope=scope_of(store, first))
-    runs.cancel_run(store.site, first.id)
+    runs.cancel_run(store.backend, first.id)
     second = send(store, ["a"]) if still_in_flight else None
     store.answer(claim, 429)
     assert deliver(store, second or send(store, ["a"])) == ["a"]
@@ -234,7 +234,7 @@ def test_a_row_that_is_throttled_as_its_run_is_cancelled_goes_next_time(store, s
 
 def test_a_row_that_was_cancelled_by_name_stays_cancelled(store):
     send(store, rows("a"), id_field="id")
-    jobs.cancel(store.site, JobFilter(ids=("0",)))
+    jobs.cancel(store.backend, JobFilter(ids=("0",)))
     assert values(sent(store, rows("a", "b"), id_field="id")) == ["b"]
 
 
@@ -260,13 +260,13 @@ def test_held_jobs_are_named_and_retried_only_by_force_with_their_key(store):
     store.now += 60
     store.lapse()
     assert store.job("0").cause == UNCERTAIN
-    summary = runs.summarise(store.site, run.id)
+    summary = runs.summarise(store.backend, run.id)
     assert (summary.held.ids, summary.uncertain, summary.retryable) == (["0"], 1, 0)
-    assert runs.retry_failed(store.site, run.id, out_of_order=True) == 0
-    assert runs.retry_failed(store.site, run.id, uncertain=True) == 1
+    assert runs.retry_failed(store.backend, run.id, out_of_order=True) == 0
+    assert runs.retry_failed(store.backend, run.id, uncertain=True) == 1
     [(repeat, _)] = store.drain(scope=scope_of(store, run))
     assert repeat.idempotency_key == claim.idempotency_key
-    assert runs.summarise(store.site, run.id).repeated.ids == ["0"]
+    assert runs.summarise(store.backend, run.id).repeated.ids == ["0"]
 
 
 def test_a_held_row_has_succeeded_once_its_status_is_known_to_mean_that(store):
@@ -276,9 +276,9 @@ def test_a_held_row_has_succeeded_once_its_status_is_known_to_mean_that(store):
     report = store.report(*store.claim(scope=scope), 302)
     lost = replace(report, result=replace(report.result, outcome_lost=True))
     store.exchange(reports=[lost], scope=scope)
-    assert (runs.confirm_held(store.site, "api"), store.job("0").cause) == (0, UNCERTAIN)
+    assert (runs.confirm_held(store.backend, "api"), store.job("0").cause) == (0, UNCERTAIN)
     store.configure("success_statuses = [302]")
-    assert runs.confirm_held(store.site, "api") == 1
+    assert runs.confirm_held(store.backend, "api") == 1
     assert (store.job("0").state, store.job("0").uncertain) == ("succeeded", False)
     assert sent(store, rows("a"), id_field="id") == []
 
@@ -290,7 +290,7 @@ def test_a_replay_keeps_the_key_of_a_job_that_may_have_run(store, status, new_ke
     store.configure("attempts = 1")
     store.submit("bad", *"abcdef")
     called = store.drain(respond=lambda claim: (status if claim.id == "bad" else 200,))
-    assert jobs.replay(store.site, JobFilter(ids=("bad",)), new_key=new_key) == 1
+    assert jobs.replay(store.backend, JobFilter(ids=("bad",)), new_key=new_key) == 1
     [(again, _)] = store.drain()
     assert (again.idempotency_key == called[0][0].idempotency_key) == kept
 
@@ -301,23 +301,23 @@ def test_callbacks_belong_to_their_runs_summary_and_retry(store):
     deliver(store, run)
     scope = scope_of(store, run)
     store.db.write(create_callbacks, store.config, scope)
-    assert runs.get_run(store.site, run.id).state == "interrupted"
+    assert runs.get_run(store.backend, run.id).state == "interrupted"
     store.drain("hook", lambda claim: (400,), scope=scope)
-    summary = runs.summarise(store.site, run.id)
+    summary = runs.summarise(store.backend, run.id)
     assert (summary.counts.succeeded, summary.callbacks.dead) == (1, 1)
     assert summary.callback_failures[0].example.status == 400
-    assert runs.retry_failed(store.site, run.id) == 1
+    assert runs.retry_failed(store.backend, run.id) == 1
     assert len(store.drain("hook", scope=scope)) == 1
 
 
 def test_cancelling_an_id_of_one_target_leaves_other_targets_alone(store):
     store.configure(more=HOOK)
     for _ in range(2):
-        jobs.cancel(store.site, JobFilter(ids=("42",), targets=("hook",)))
-    jobs.cancel(store.site, JobFilter(ids=("42",), lane="hook"))
-    assert jobs.replay(store.site, JobFilter(ids=("42",))) == 0
+        jobs.cancel(store.backend, JobFilter(ids=("42",), targets=("hook",)))
+    jobs.cancel(store.backend, JobFilter(ids=("42",), lane="hook"))
+    assert jobs.replay(store.backend, JobFilter(ids=("42",))) == 0
     store.submit("42")
     store.submit("42", target="hook")
     assert (store.order(), store.order("hook")) == (["42"], [])
-    cancelled = jobs.list_jobs(store.site, JobFilter(state=State.CANCELLED))
+    cancelled = jobs.list_jobs(store.backend, JobFilter(state=State.CANCELLED))
     assert [(job.target, bytes(job.input)) for job in cancelled] == [("hook", b'{"id":"42"}')]

@@ -27,7 +27,7 @@ class Clockwork(Store):
     def deploy(self, tables, target=""):
         self.configure(f"attempts = 1\n{target}", tables)
         self.db.write(definitions.sync, FILE, list(self.config.schedules.values()))
-        self.schedules = Schedules(self.site)
+        self.schedules = Schedules(self.backend)
         self._firer = Firer(self.config)
         self._ticker = Ticker(self.db, lambda: self.config, early=True)
 

@@ -19,9 +19,9 @@ from paceline.store.scope import Scope
 @contextmanager
 def checked(store, rows, columns=None, **given):
     """A file that has been read, and the plan of its run."""
-    options, site = Options(file=Path("in"), to="api", **given), store.site
-    profile = runs.describe_target(site, "api")
-    with Spool(site, profile, options) as spool:
+    options, backend = Options(file=Path("in"), to="api", **given), store.backend
+    profile = runs.describe_target(backend, "api")
+    with Spool(backend, profile, options) as spool:
         spool.fill(
             rows if isinstance(rows, Records) else Records(enumerate(rows, 1), columns=columns)
         )
@@ -42,8 +42,8 @@ def checked(store, rows, columns=None, **given):
 def send(store, rows, columns=None, retrying=False, **given):
     """Records a file, as a `send` that is then interrupted."""
     with checked(store, rows, columns, **given) as (spool, plan):
-        run = runs.open_run(store.site, plan, retrying)
-        delivery = Delivery(store.site, run, spool, private=True)
+        run = runs.open_run(store.backend, plan, retrying)
+        delivery = Delivery(store.backend, run, spool, private=True)
         delivery.record_rest()
         delivery.leave()
     return delivery.run
@@ -53,7 +53,7 @@ def send(store, rows, columns=None, retrying=False, **given):
 def history(store, rows, source="in", **given):
     with checked(store, rows, **given) as (spool, plan):
         plan = replace(plan, source=source)
-        yield History(store.site, spool, plan, runs.find_start(store.site, plan))
+        yield History(store.backend, spool, plan, runs.find_start(store.backend, plan))
 
 
 def deliver(store, run, status=lambda row: 200, body=b"{}"):

@@ -35,14 +35,14 @@ class Store:
         text = f'[targets.api]\nurl = "http://127.0.0.1/"\n{settings}\n{more}'
         self.config = parse_config(tomllib.loads(text))
         self.scope = Scope(frozenset(self.config.targets))
-        self.site = LocalBackend(self.db, TargetRegistry(self.config, self.db), lambda: None)
+        self.backend = LocalBackend(self.db, TargetRegistry(self.config, self.db), lambda: None)
 
     def submit(self, *ids, target="api", payload=None, **fields):
         batch = [
             Submission(target, Raw(payloads.encode(payload or {"id": id})), id, **fields)
             for id in ids
         ]
-        jobs.submit(self.site, batch)
+        jobs.submit(self.backend, batch)
 
     def exchange(self, lane="api", *, reports=(), renew=(), slots=0, scope=None):
         """Renews, reports and claims, as a runner's two threads would between them."""
@@ -92,14 +92,14 @@ class Store:
         return self.db.write(expire_leases, self.config, self.rng)
 
     def job(self, id):
-        return jobs.show_job(self.site, id).job
+        return jobs.show_job(self.backend, id).job
 
     def calls(self, id):
-        return jobs.show_job(self.site, id).calls
+        return jobs.show_job(self.backend, id).calls
 
     @property
     def counts(self):
-        return lanes.get_status(self.site).counts
+        return lanes.get_status(self.backend).counts
 
 
 def ingest(store, *pulled):

@@ -35,10 +35,10 @@ class Service:
 
     def deploy(self, more=""):
         self.registry = TargetRegistry(parse_config(tomllib.loads(FILE + more)), self.db)
-        self.site = LocalBackend(self.db, self.registry, lambda: None)
+        self.backend = LocalBackend(self.db, self.registry, lambda: None)
 
     def holder(self, group):
-        return replace(self.site, access=Access(Role.SUBMITTER, groups=(group,)))
+        return replace(self.backend, access=Access(Role.SUBMITTER, groups=(group,)))
 
     def register(self, worker, tasks=("invoice",), scheduled=(), group="billing", source="app"):
         self.now += 0.01
@@ -58,7 +58,7 @@ class Service:
         workers.leave_group(self.holder("billing"), "billing", worker)
 
     def submit(self, *ids, target="invoice", payload="null", **fields):
-        jobs.submit(self.site, [Submission(target, Raw(payload), id, **fields) for id in ids])
+        jobs.submit(self.backend, [Submission(target, Raw(payload), id, **fields) for id in ids])
 
     def work(self, worker, lane="invoice", tasks=("invoice",), group="billing", **options):
         return workers.work(self.holder(group), group, worker, tasks, lane, **options)
@@ -84,7 +84,7 @@ class Service:
 
     @property
     def notices(self):
-        found = jobs.list_jobs(self.site, JobFilter(targets=("pager",)))
+        found = jobs.list_jobs(self.backend, JobFilter(targets=("pager",)))
         return [json.loads(bytes(job.input)) for job in reversed(found)]
 
     @property
@@ -93,7 +93,7 @@ class Service:
 
     @property
     def schedules(self):
-        return [one.name for one in schedules.list_schedules(self.site)]
+        return [one.name for one in schedules.list_schedules(self.backend)]
 
 
 @pytest.fixture

@@ -28,7 +28,7 @@ def test_a_silent_worker_is_told_of_once_and_so_is_its_return(service):
     service.look(1)
     service.look(1)
     assert service.told == pair("worker_lost")
-    assert workers.list_alerts(service.site) == []
+    assert workers.list_alerts(service.backend) == []
 
 
 def test_each_newcomer_replaces_one_lost_worker_and_a_quick_one_hides_no_crash(service):
@@ -36,17 +36,17 @@ def test_each_newcomer_replaces_one_lost_worker_and_a_quick_one_hides_no_crash(s
         service.register(name)
     service.look(1, alive="abc")
     service.look(20, alive="c")
-    assert len(workers.list_alerts(service.site)) == 2
+    assert len(workers.list_alerts(service.backend)) == 2
     service.register("d")
     service.look(10, alive="cd")
-    assert len(workers.list_alerts(service.site)) == 1
+    assert len(workers.list_alerts(service.backend)) == 1
     service.now += 1
     service.register("e")
     service.register("f")
     service.look(20, alive="def")
-    assert [alert.subject for alert in workers.list_alerts(service.site)] == ["billing/c"]
+    assert [alert.subject for alert in workers.list_alerts(service.backend)] == ["billing/c"]
     service.look(10, alive="def")
-    assert workers.list_alerts(service.site) == []
+    assert workers.list_alerts(service.backend) == []
 
 
 def test_a_group_without_workers_keeps_its_jobs_and_is_told_of(service):
@@ -93,7 +93,7 @@ def test_dead_letters_are_told_of_once_until_they_stop_growing(service):
 def test_a_failing_schedule_is_told_of_until_it_succeeds(service):
     service.register("a", scheduled=["invoice"])
     for outcome in (Outcome.FAIL, Outcome.FAIL, Outcome.SUCCESS):
-        schedules.run_schedule(service.site, "invoice")
+        schedules.run_schedule(service.backend, "invoice")
         service.run_one(outcome)
         Ticker(service.db, lambda: service.config, early=True)()
         service.look(1, alive="a")

@@ -27,7 +27,7 @@ def test_a_worker_that_was_only_frozen_cannot_overwrite_the_newer_result(service
     service.run_one(Outcome.SUCCESS, "other")
     assert service.work("frozen", renew=((stale.job, stale.token),)).stop == (stale.job,)
     service.work("frozen", reports=(service.report(stale, Outcome.FAIL),))
-    found = jobs.show_job(service.site, "job")
+    found = jobs.show_job(service.backend, "job")
     assert found.job.state == "succeeded"
     assert [(c.runner, c.outcome) for c in found.calls] == [
         ("frozen", "lost"),
@@ -69,10 +69,10 @@ def test_odd_reports_are_made_harmless(service):
         service.work("a", reports=(replace(report, sent_at=math.nan),))
     grant = service.work("a", reports=(replace(report, sent_at=1e18, answered_at=-5),) * 2)
     assert grant.wait_s <= MAX_WAIT_S + 1
-    (call,) = jobs.show_job(service.site, "job").calls
+    (call,) = jobs.show_job(service.backend, "job").calls
     assert call.sent_at == call.answered_at == service.now
     assert call.truncated and call.cause.isprintable() and len(call.cause) <= 200
-    assert lanes.get_status(service.site).counts.waiting == 1
+    assert lanes.get_status(service.backend).counts.waiting == 1
 
 
 def test_no_reported_numbers_break_a_lane_or_status(service):
@@ -89,7 +89,7 @@ def test_no_reported_numbers_break_a_lane_or_status(service):
             report = service.report(claim, rng.choice(list(Outcome)), quotas=(quota,), **numbers)
             service.work("a", lane, reports=(report,))
         service.now += rng.choice([0.01, 5, 1e5])
-        assert lanes.get_status(service.site, lane=lane).lanes
+        assert lanes.get_status(service.backend, lane=lane).lanes
 
 
 def test_outcomes_stay_with_the_runner_until_the_service_has_them(service):
@@ -111,7 +111,7 @@ def test_outcomes_stay_with_the_runner_until_the_service_has_them(service):
         client.claim("a", [request], 0)
     link.down = False
     client.claim("a", [request], 0)
-    assert jobs.show_job(service.site, "job").job.attempts == 1
+    assert jobs.show_job(service.backend, "job").job.attempts == 1
 
 
 def test_a_worker_grows_on_a_turn_or_when_no_peer_wants_the_work():

@@ -120,7 +120,7 @@ def test_a_frozen_worker_that_wakes_and_renews_is_listed(
     service.db.write(expire_leases, service.config, Random(1))
     assert service.work("frozen", renew=((claim.job, claim.token),)).stop == ()
 
-    (group,) = workers.list_groups(service.site)
+    (group,) = workers.list_groups(service.backend)
     assert [job.id for job in group.workers[0].running] == ["job"]
     monkeypatch.chdir(tmp_path)
     listing = CliRunner().invoke(main, "workers", env={"PACELINE_DATABASE_URL": database_url})

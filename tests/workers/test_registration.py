@@ -12,7 +12,7 @@ def test_ten_workers_starting_together_create_each_schedule_once(service):
     service.registry.refresh()
     with ThreadPoolExecutor(10) as pool:
         list(pool.map(lambda n: service.register(f"w{n}", scheduled=["invoice"]), range(10)))
-    (group,) = workers.list_groups(service.site)
+    (group,) = workers.list_groups(service.backend)
     assert [(task.name, task.workers) for task in group.tasks] == [("invoice", 10)]
     assert service.schedules == ["invoice"]
 
@@ -34,7 +34,7 @@ def test_a_roll_follows_the_newest_code_and_a_rollback_the_older(service):
     service.register("new-1", {"invoice": {"attempts": 5}}, scheduled=["invoice"])
     service.register("old-2", old, scheduled=["invoice", "remind"])
     assert service.schedules == ["invoice"]
-    assert schedules.show_schedule(service.site, "remind").state == "removed"
+    assert schedules.show_schedule(service.backend, "remind").state == "removed"
     assert service.registry.target("invoice").attempts == 5
     service.leave("new-1")
     assert service.schedules == ["invoice", "remind"]
@@ -55,7 +55,7 @@ def test_a_job_goes_to_the_worker_that_has_its_task(service):
     assert not service.work("old", "remind", slots=4).claims
     assert (service.beat("old").due_lanes, service.beat("new").due_lanes) == ([], ["remind"])
     assert service.work("new", "remind", ("invoice", "remind"), slots=4).claims
-    running = {m.name: m.running for m in workers.list_groups(service.site)[0].workers}
+    running = {m.name: m.running for m in workers.list_groups(service.backend)[0].workers}
     assert [job.id for job in running["new"]] == ["job"] and not running["old"]
 
 
@@ -84,7 +84,7 @@ def test_a_group_cannot_reach_outside_itself(service):
         with pytest.raises(InputError) as caught:
             service.register("b", tasks, scheduled, group="mail")
         assert words in str(caught.value)
-    assert [group.name for group in workers.list_groups(service.site)] == ["billing"]
+    assert [group.name for group in workers.list_groups(service.backend)] == ["billing"]
 
 
 def test_the_services_file_decides_settings_and_who_inherits_jobs(service):
@@ -103,12 +103,12 @@ def test_the_services_file_decides_settings_and_who_inherits_jobs(service):
 def test_removing_a_group_stops_its_schedules_and_frees_its_names(service):
     service.register("a", scheduled=["invoice"])
     with pytest.raises(InputError, match="still has live workers"):
-        workers.remove_group(service.site, "billing")
+        workers.remove_group(service.backend, "billing")
     service.leave("a")
     assert service.schedules == ["invoice"]
-    workers.remove_group(service.site, "billing")
+    workers.remove_group(service.backend, "billing")
     assert service.schedules == []
     with pytest.raises(NotFound):
-        workers.remove_group(service.site, "billing")
+        workers.remove_group(service.backend, "billing")
     service.register("b", group="finance")
     assert service.registry.target("invoice").group == "finance"

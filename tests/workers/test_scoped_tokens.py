@@ -34,12 +34,12 @@ def their_world(service):
     plan = RunPlan(
         target="invoice", source="confidential", content_digest="c", shape_digest="s", total=2
     )
-    run = runs.open_run(service.site, plan).id
+    run = runs.open_run(service.backend, plan).id
     runs.record_rows(
-        service.site, run, 0, [Submission("invoice", Raw('"confidential"'), "their-row")]
+        service.backend, run, 0, [Submission("invoice", Raw('"confidential"'), "their-row")]
     )
     hourly = {"cron": "@hourly", "target": "invoice", "payload": "confidential"}
-    schedules.add_schedule(service.site, "their-schedule", hourly)
+    schedules.add_schedule(service.backend, "their-schedule", hourly)
     service.look()
     service.register("our-worker", ["letter"], group="mail")
     service.now += 1
@@ -96,7 +96,7 @@ def everything(tx):
 @pytest.mark.parametrize("role", [Role.SUBMITTER, Role.ADMIN])
 def test_no_route_shows_or_changes_another_groups_work(service, database_url, tmp_path, role):
     values = their_world(service)
-    token = tokens.create_token(service.site, "ours", Access(role, groups=("mail",)))
+    token = tokens.create_token(service.backend, "ours", Access(role, groups=("mail",)))
     services = Services(Settings(folder=tmp_path, database_url=database_url))
     client = create_app(services).test_client()
     before = service.db.read(everything)
@@ -115,13 +115,13 @@ def test_no_route_shows_or_changes_another_groups_work(service, database_url, tm
             secrets = THEIRS if response.status_code == 200 else THEIRS[-1:]
             assert not [word for word in secrets if word in response.text], context
         assert service.db.read(everything) == before, operation.name
-    assert len(tokens.list_tokens(service.site)) == 1
+    assert len(tokens.list_tokens(service.backend)) == 1
     ours = client.get("/api/groups", headers={"Authorization": f"Bearer {token}"}).json
     assert [group["name"] for group in ours] == ["mail"]
     services.db.close()
 
 
 def test_leave_to_submit_anywhere_is_no_leave_to_work(service):
-    anywhere = replace(service.site, access=Access(Role.SUBMITTER))
+    anywhere = replace(service.backend, access=Access(Role.SUBMITTER))
     with pytest.raises(Forbidden, match="--group"):
         workers.work(anywhere, "billing", "a", ("invoice",), "invoice", slots=1)
