@@ -18,7 +18,6 @@ from paceline.client.schedules import Schedules
 from paceline.config.file import read_document
 from paceline.config.settings import Settings
 from paceline.operations import jobs, schedules
-from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.scheduler import by_hand
 from paceline.schedules import every, next_runs
@@ -257,8 +256,8 @@ def _show(view: ScheduleView, as_json: bool) -> None:
 def _open_schedules(create: bool = False) -> Backend:
     """Opens the backend. A folder's own store is first brought up to date with paceline.toml."""
     backend = open_backend(create)
-    if isinstance(backend, LocalBackend) and not Settings.from_env().database_url:
-        schedules.follow_file(backend, loaded_at=time.time())
+    if backend.local and not Settings.from_env().database_url:
+        schedules.follow_file(backend.local, loaded_at=time.time())
     return backend
 
 

@@ -25,7 +25,6 @@ from paceline.operations.bulk import submit_all
 from paceline.operations.connect import BrokerFinder, connect
 from paceline.operations.decoding import decode
 from paceline.operations.jobs import Cause, JobDetail, When, instant
-from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, Operation
 from paceline.operations.submitter import Submitter
 
@@ -216,15 +215,11 @@ class Client:
 
     def _follow_file(self) -> None:
         """A program outlives edits of paceline.toml. Like `up`, it keeps the last that loaded."""
-        if not isinstance(backend := self._backend, LocalBackend):
-            return
-        if (version := _version(self._file)) != self._file_version:
+        local = self._backend.local
+        if local and (version := _version(self._file)) != self._file_version:
             with suppress(ConfigError):
-                self._use(
-                    replace(
-                        backend, registry=TargetRegistry(self._settings.load_config(), backend.db)
-                    )
-                )
+                registry = TargetRegistry(self._settings.load_config(), local.db)
+                self._use(replace(local, registry=registry))
             self._file_version = version
 
     def _call(self, operation: Operation[P, R], *args: P.args, **kwargs: P.kwargs) -> R:

@@ -21,6 +21,8 @@ _ERRORS: Final = {400: InputError, 401: Forbidden, 403: Forbidden, 404: NotFound
 
 
 class HttpBackend:
+    local: Final = None
+
     def __init__(self, url: str, token: str | None, timeout_s: float = 300) -> None:
         self._timeouts = (min(_CONNECT_TIMEOUT_S, timeout_s), timeout_s)
         self.url = url.rstrip("/")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,6 +28,10 @@ class LocalBackend(Struct, frozen=True):
     access: Access = OWNER
     intake: SharedIntake | None = None
     """For a service, where many threads submit single jobs at once."""
+
+    @property
+    def local(self) -> Self:
+        return self
 
     def perform(
         self, operation: "Operation[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -18,7 +18,11 @@ Method = Literal["GET", "POST"]
 
 
 class Backend(Protocol):
-    """A LocalBackend or an HttpBackend."""
+    """Carries out operations: on a store in this process, or on a service over HTTP."""
+
+    @property
+    def local(self) -> LocalBackend | None:
+        """The backend with its store and configuration, or None if those belong to a service."""
 
     def perform(
         self, operation: "Operation[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]

@@ -123,11 +123,11 @@ def recognise_prepared(
     backend: Backend, batch: Sequence[Row], stale_through: int, comparison: Comparison
 ) -> list[Recognised | None]:
     """As `recognise_rows`, for rows that are already checked. A service checks them again."""
-    if not isinstance(backend, LocalBackend):
+    if not (local := backend.local):
         given, marks = _as_sent(batch)
         return recognise_rows(backend, given[0].target, given, marks, stale_through, comparison)
     found: list[Recognised | None] = []
-    for earlier in backend.db.read(match_rows, batch, comparison, stale_through):
+    for earlier in local.db.read(match_rows, batch, comparison, stale_through):
         if earlier is None:
             found.append(None)
             continue
@@ -180,11 +180,11 @@ def record_prepared(
     room: int | None,
 ) -> Run:
     """As `record_rows`, for rows that are already checked. A service checks them again."""
-    if not isinstance(backend, LocalBackend):
+    if not (local := backend.local):
         given, marks = _as_sent(batch)
         return record_rows(backend, run, start, given, room, marks, comparison)
-    after = backend.db.write(rows.record_rows, run, start, batch, comparison, room)
-    backend.wake()
+    after = local.db.write(rows.record_rows, run, start, batch, comparison, room)
+    local.wake()
     return after
 
 

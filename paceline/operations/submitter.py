@@ -8,7 +8,6 @@ from paceline.broker.messages import Envelope
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs
 from paceline.operations.connect import BrokerFinder
-from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.operations.waker import Waker
 from paceline.store.jobs.insert import SharedIntake
@@ -21,9 +20,9 @@ class Submitter:
     """
 
     def __init__(self, backend: Backend, brokers: BrokerFinder) -> None:
-        if isinstance(backend, LocalBackend):
-            waker, intake = Waker(backend.wake_dispatcher), SharedIntake(backend.db)
-            backend = replace(backend, wake_dispatcher=waker, intake=intake)
+        if local := backend.local:
+            waker, intake = Waker(local.wake_dispatcher), SharedIntake(local.db)
+            backend = replace(local, wake_dispatcher=waker, intake=intake)
         self._backend = backend
         self._brokers = brokers
 
@@ -37,7 +36,7 @@ class Submitter:
             broker.send(topology.TASK_QUEUE, Envelope(jobs=[job]))
 
     def _can_wait_outside_store(self, job: Submission) -> bool:
-        if not isinstance(self._backend, LocalBackend) or job.origin != "generated":
+        if not (local := self._backend.local) or job.origin != "generated":
             return False
-        [prepared] = jobs.prepare_all(self._backend, [job])  # The target may add an order key.
+        [prepared] = jobs.prepare_all(local, [job])  # The target may add an order key.
         return not prepared.order_key

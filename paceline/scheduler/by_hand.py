@@ -33,17 +33,17 @@ _STOP_S: Final = 5.0
 
 def has_dispatcher(settings: Settings, backend: Backend) -> bool:
     """Whether a service, or `paceline up`, is running the store's jobs."""
-    if not isinstance(backend, LocalBackend) or running.find(settings.folder):
+    if not backend.local or running.find(settings.folder):
         return True
     # A folder's own store has no dispatcher but `up`, whose last heartbeat may still be fresh.
-    return bool(settings.database_url) and backend.db.read(dispatcher_is_alive)
+    return bool(settings.database_url) and backend.local.db.read(dispatcher_is_alive)
 
 
 def has_scheduler(backend: Backend, name: str | None = None) -> bool:
     """Whether a Scheduler is running on the store: any, or the one that added this schedule."""
-    if not isinstance(backend, LocalBackend):
+    if not backend.local:
         return False
-    programs = backend.db.read(running_programs)
+    programs = backend.local.db.read(running_programs)
     return schedules.show_schedule(backend, name).owner in programs if name else bool(programs)
 
 
@@ -62,12 +62,12 @@ def run_to_end(
     with ExitStack() as cleanup:
         work: Callable[[], None] | None = None
         attended = has_dispatcher(settings, backend) or has_scheduler(backend, name)
-        if isinstance(backend, LocalBackend) and not attended:
-            work = _start_engine(settings, backend, name, cleanup)
+        if (local := backend.local) and not attended:
+            work = _start_engine(settings, local, name, cleanup)
             if only_one := locks.acquire(state_path(settings.folder, f"schedule-{name}.lock")):
                 cleanup.enter_context(only_one)
                 # A run that a killed command left behind would have this one skipped, for ever.
-                _finish_leftovers(backend, name, work)
+                _finish_leftovers(local, name, work)
         run, told = fire(), None
         hint_at = time.monotonic() + _PATIENCE_S
         while run and run.state in ACTIVE:
@@ -84,7 +84,7 @@ def run_to_end(
 
 def job_counts(backend: Backend) -> dict[str, Counts]:
     """Counts the jobs by target. Empty for a service, which runs whatever is left."""
-    counted = backend.db.read(counts_by_target) if isinstance(backend, LocalBackend) else {}
+    counted = backend.local.db.read(counts_by_target) if backend.local else {}
     return {target: counts for target, (counts, *_) in counted.items()}
 
 

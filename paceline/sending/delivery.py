@@ -8,7 +8,6 @@ from paceline.base.errors import Unavailable
 from paceline.base.timings import ATTEND_EVERY_S
 from paceline.jobs.runs import Failure, Run, Standstill
 from paceline.operations import runs
-from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.sending.spool import Spool
 from paceline.sending.trial import Trial
@@ -49,7 +48,6 @@ class Delivery:
         self._backend = backend
         self._spool = spool
         self._private = private
-        self._local = isinstance(backend, LocalBackend)
         self.run = runs.attend(backend, run.id, private)
         self._since = self.run.seen_at or 0.0
         self._before = self.run.counts
@@ -66,7 +64,7 @@ class Delivery:
         """Records the next batches of rows, or only until `room` of them are in line."""
         assert self._spool is not None
         start = self.run.recorded
-        rows = self._spool.rows(start, batches if self._local else 1)
+        rows = self._spool.rows(start, batches if self._backend.local else 1)
         self.run = runs.record_prepared(
             self._backend, self.run.id, start, rows, self._spool.comparison, room
         )
@@ -130,7 +128,7 @@ class Delivery:
             if not self.unrecorded or not trial.over:
                 eager = not trial.over and time.monotonic() < started + _EAGER_FOR_S
                 look_s = _TRIAL_LOOK_S if eager else _LOOK_S
-                time.sleep(look_s if self._local else look_s * _REMOTE_SLOWDOWN)
+                time.sleep(look_s if self._backend.local else look_s * _REMOTE_SLOWDOWN)
 
     def has_ended(self) -> bool:
         busy = self.unrecorded or self.run.counts.unfinished

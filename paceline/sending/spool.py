@@ -19,7 +19,6 @@ from paceline.jobs import payloads
 from paceline.jobs.rows import Comparison, Marks, Row
 from paceline.jobs.submission import NewJob, Submission, prepare
 from paceline.operations import runs
-from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend
 from paceline.operations.profile import Profile
 from paceline.pacing import Cost
@@ -43,7 +42,7 @@ class Spool:
         self.keys: Counter[str] = Counter()
         self.mean_cost = Cost()
         self._backend = backend
-        self._target = backend.target(profile.name) if isinstance(backend, LocalBackend) else None
+        self._target = backend.local.target(profile.name) if backend.local else None
         self._profile = profile
         self._options = options
         self._content = hashlib.blake2b(digest_size=12)

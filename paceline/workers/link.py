@@ -51,6 +51,9 @@ class LocalLink:
     Threads share it without a lock: if two reconnect at once, either connection will do.
     """
 
+    local: Final = None
+    """The store belongs to `up`, which is reached over HTTP."""
+
     def __init__(self, settings: Settings, token: LocalToken, timeout_s: float) -> None:
         self._settings = settings
         self._token = token

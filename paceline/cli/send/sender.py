@@ -17,7 +17,6 @@ from paceline.files.read import open_records
 from paceline.jobs.runs import Run, RunPlan
 from paceline.operations import running, runs
 from paceline.operations.connect import connect
-from paceline.operations.local_backend import LocalBackend
 from paceline.sending import command
 from paceline.sending.delivery import Delivery, Stop
 from paceline.sending.destination import target_name, with_overrides
@@ -45,10 +44,9 @@ class Sender:
         self._backend = connect(self._settings)
         self._profile = runs.describe_target(self._backend, target_name(options))
         self._engine: OwnEngine | None = None
-        if isinstance(self._backend, LocalBackend) and self._delivers_itself():
-            db = self._backend.db
-            self._engine = OwnEngine(self._settings, options, db, self._profile.name)
-            self._backend = replace(self._backend, wake_dispatcher=self._engine.wake)
+        if (local := self._backend.local) and self._delivers_itself():
+            self._engine = OwnEngine(self._settings, options, local.db, self._profile.name)
+            self._backend = replace(local, wake_dispatcher=self._engine.wake)
         self._report = Reporter(self._backend, options)
         if options.results:
             check_destination(options.results, options.file)
