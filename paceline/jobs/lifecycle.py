@@ -123,14 +123,14 @@ def settle(
     job = replace(job, uncertain=job.uncertain or result.outcome_lost)
     if outcome is Outcome.SUCCESS:
         return _finish(job, State.SUCCEEDED, now, None)
+    if _needs_decision(result, retries):
+        return _finish(job, State.DEAD, now, UNCERTAIN, job.cause)
     if throttled and not own_fault:
         own_wait_s = verdict.suspected and reply.retry_after_s
         return _wait(job, now + own_wait_s if own_wait_s else READY, now)
     if throttled:
         return _back_off(job, backoff_s(verdict.repeats, rng), reply, verdict.repeats > 1, now)
     job = replace(job, faults=job.faults + (not result.blameless))
-    if _needs_decision(result, retries):
-        return _finish(job, State.DEAD, now, UNCERTAIN, job.cause)
     if free:
         # A job that keeps failing goes to the back, where it cannot stand for the whole line.
         # One that is under suspicion stays, to be tried again while there are others to compare.
@@ -258,7 +258,8 @@ def _give_up(job: JobState, now: float) -> JobState:
 
 def _needs_decision(result: Result, retries: Retries) -> bool:
     """Whether a call may have taken effect, and only a person may have it repeated."""
-    final = result.reply.outcome is Outcome.FAIL  # Such as a POST that was answered by a redirect.
+    # A final reply, such as a redirect to a POST, would only come again.
+    final = result.reply.outcome is Outcome.FAIL and not result.reply.blocked
     return result.outcome_lost and (final or not retries.repeat_uncertain)
 
 

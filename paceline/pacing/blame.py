@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct, field
 
-from paceline.pacing.permits import Observation, Room, Strike, Strikes
+from paceline.pacing.permits import ON_REPLY, Observation, Room, Strike, Strikes
 from paceline.replies.reply import Outcome, Reply
 
 NO_WITNESS_WAIT_S: Final = 30.0
@@ -98,6 +98,10 @@ class OwnThrottles(Struct, omit_defaults=True):
         self.owed -= 1
         self.confirmed |= not self.owed
         return not self.owed
+
+    def opens_at(self, calls: int, in_flight: int) -> float:
+        """Keeps a test to a few calls at a time, so that witnesses are left for the next one."""
+        return ON_REPLY if self.owed and in_flight + calls > 2 * _WITNESSES else 0.0
 
     def explain(self, seen: Observation, repeated: bool, last_serial: int) -> bool:
         """Records a throttle that the lane had room for. Returns whether it may be the job's."""

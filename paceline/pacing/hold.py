@@ -62,6 +62,10 @@ class Hold(Struct, frozen=True):
         cause = f" ({seen.reply.cause})" if seen.reply.cause else ""
         return cls(kind, _REASONS[kind] + cause, seen.answered_at)
 
+    def without_probes(self) -> "Hold":
+        reason = f"{self.reason}, and more calls might take effect unseen; resume to go on"
+        return self if self.needs_resume else replace(self, reason=reason, needs_resume=True)
+
     def probe_gap_s(self, now: float) -> float:
         """The wait before the next probe. It grows with the hold's age, slower in an outage."""
         age_s = now - self.since
@@ -308,6 +312,4 @@ class Breaker(Struct, omit_defaults=True):
         self.hold, self.by_refusals = replace(Hold.begin(kind, seen), since=since), False
 
     def _stop_probing(self) -> None:
-        if self.hold and not self.hold.needs_resume:
-            reason = f"{self.hold.reason}, and more calls might take effect unseen; resume to go on"
-            self.hold = replace(self.hold, reason=reason, needs_resume=True)
+        self.hold = self.hold and self.hold.without_probes()

@@ -47,6 +47,8 @@ class Pace(Struct, omit_defaults=True):
     serial: int = 0
     shared_hold: Hold | None = None
     """A hold over this lane and others, as of its last claim. The limiter enforces it."""
+    resumed: bool = False
+    """An operator has ended that hold, which the limiter has yet to act on."""
 
     @property
     def hold(self) -> Hold | None:
@@ -55,7 +57,7 @@ class Pace(Struct, omit_defaults=True):
     @property
     def has_failed(self) -> bool:
         """Whether a call has failed since the lane last got a sound reply."""
-        return bool(self.breaker.hold or self.breaker.failing)
+        return bool(self.breaker.hold or self.breaker.failing or self.breaker.refusals.serials)
 
     def outage_at(self, now: float) -> float:
         """The latest time at which the lane was held, or stopped by 503s. 0 if never."""
@@ -75,6 +77,8 @@ class Pace(Struct, omit_defaults=True):
             # The throttled period's length would be mistaken for the API's window.
             self.learned.drop_throttled_period()
             self.ramp.restart()
+        if self.shared_hold:
+            self.shared_hold, self.resumed = None, True
         if self.breaker.hold:
             self.breaker.clear()
             self.ramp.restart()
@@ -321,6 +325,7 @@ class Pace(Struct, omit_defaults=True):
         return max(
             self.paused_until,
             self.breaker.opens_at(demand.requests),
+            self.evidence.throttles.opens_at(demand.requests, in_flight),
             self.ramp.opens_at(policy, demand.requests, in_flight, now),
             self.ledger.opens_at(policy, demand, in_flight, now),
             self.reported.opens_at(demand, in_flight, policy.reserve),

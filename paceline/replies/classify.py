@@ -38,8 +38,8 @@ def classify_page(
     status: int, body: bytes, method: str, expects_json: bool
 ) -> Classification | None:
     """Classifies a 2xx that is a web page, such as a sign-in form. None if nothing is amiss."""
-    # Azure DevOps sends its sign-in page as a 203. A 201 or 202 is deliberate.
-    if status not in (200, 203) or not sign_in.is_page(body):
+    # Azure DevOps sends its sign-in page as a 203, and firewalls theirs as a 202.
+    if status not in (200, 202, 203) or not sign_in.is_page(body):
         return None
     writes = method in _WRITES
     # Where a page is a likely answer, it may have a sign-in box beside its real content.
@@ -59,6 +59,8 @@ def classify_2xx(
     if (grpc_status := headers.get("grpc-status", "0")) != "0":
         code = error_codes.GRPC_STATUSES.get(grpc_status, "gRPC error")
         return Classification(error_codes.CODES_UNDER_2XX.get(normalize(code), FAIL), code)
+    if headers.get("x-amzn-waf-action") == "challenge":  # A 202 from a firewall, not the API.
+        return Classification(error_codes.BAD_CREDENTIALS, "a firewall's challenge")
     looks_up = method in LOOKUPS
     failure = find_failure(document, body, sent, shows_record=looks_up or status == 201)
     if status == 207 or not (failure or looks_up):
@@ -139,7 +141,7 @@ def classify_error(
     advice = headers.get("stripe-should-retry") or headers.get("x-should-retry")
     if advice in ("true", "false") and result.meaning in (FAIL, RETRY):
         result = replace(result, meaning=RETRY if advice == "true" else FAIL)
-    if status >= 500 and status not in error_codes.REFUSING_5XX and result.meaning in (FAIL, RETRY):
+    if status >= 500 and status not in error_codes.REFUSING_5XX:  # Whatever its words say.
         result = replace(result, meaning=replace(result.meaning, unsure=True))
     return result
 

@@ -69,6 +69,7 @@ _READ_BY_NAME = {
     "age",
     "date",
     "grpc-status",
+    "x-amzn-waf-action",
     "location",
     "ratelimit",
     "ratelimit-policy",

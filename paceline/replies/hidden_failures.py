@@ -34,6 +34,13 @@ _RESULT_KEYS = _REPLY_KEYS | {
     *("id", "index", "path", "method", "rev", "ok", "success", "error", "errors"),
     *("message", "reason", "details"),
 }
+_ERROR_KEYS = ("errcode", "errorcode", "errortype", "fault")
+_ENVELOPE_KEYS = {
+    *_ERROR_KEYS,
+    *("ok", "success", "issuccess", "status", "statuscode", "result", "code", "error", "errors"),
+    *("message", "msg", "errmsg", "errormessage", "reason", "details", "stacktrace"),
+    *("data", "body", "requestid", "time", "timestamp"),
+}
 
 
 def find_failure(
@@ -43,13 +50,16 @@ def find_failure(
 
     `shows_record` is for a 201 or a lookup, whose body is expected to be a record.
     """
-    if not isinstance(document, dict) or _TELLING_KEYS.isdisjoint(document):
+    if not isinstance(document, dict):
         return None
+    if _TELLING_KEYS.isdisjoint(document):
+        return None if shows_record else _failed_envelope(document, sent)
     if "data" in document and b"serErrors" in body and user_errors(document):
         return "userErrors"
     if shows_record and has_id(document) and not _gives_error(document):
         return None
-    return _failure_in(document) and _failure_in(document, _own_words(document, sent))
+    found = _failure_in(document) and _failure_in(document, _own_words(document, sent))
+    return found or (None if shows_record else _failed_envelope(document, sent))
 
 
 def has_failed_part(status: int, document: Any, body: bytes, sent: RequestBody) -> bool:
@@ -126,6 +136,30 @@ def _failure_in(fields: dict[str, Any], own: dict[str, Any] | None = None) -> st
     if state in ("OVER_QUERY_LIMIT", "OVER_DAILY_LIMIT", "REQUEST_DENIED"):  # Google Maps
         return "error status"
     return None
+
+
+def _failed_envelope(document: dict[str, Any], sent: RequestBody) -> str | None:
+    """Judges an object that has only the fields of an envelope, in any spelling.
+
+    No record looks like that, so weaker signs count here, such as `{"Success": "false"}`.
+    """
+    if not all(_plain(name) in _ENVELOPE_KEYS for name in document):
+        return None
+    own = {_plain(name): value for name, value in sent.without_echo(document).items()}
+    flags = [str(own[name]).lower() for name in ("ok", "success", "issuccess") if name in own]
+    if flags:
+        return "success is false" if flags[0] in ("false", "0") else None
+    states = {str(own.get(name)).lower() for name in ("status", "statuscode", "result")}
+    if len(own) > 1 and any(s in _FAILED_STATES or _ERROR_STATUS.fullmatch(s) for s in states):
+        return "error status"
+    if any(own.get(name) and own[name] not in _NO_ERROR_CODES for name in _ERROR_KEYS):
+        return "error"
+    errors = own.get("errors")
+    return "errors" if errors and _lists_errors(errors, alone=len(own) == 1) else None
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "").replace("-", "").lower()
 
 
 def _part_failed(list_name: str, part: dict[str, Any], sent: RequestBody) -> bool:

@@ -98,3 +98,12 @@ def test_what_a_task_prints_stays_out_of_the_results(project):
     done = project.run("send", file, "--to", "double", "--results", "-")
     assert [json.loads(line)["response"] for line in done.stdout.splitlines()] == [0, 2, 4]
     assert done.stderr.count("working") == 3
+
+
+def test_one_tenant_whose_rows_come_first_and_all_fail_stops_no_other(project, api):
+    api.respond = lambda call: (404 if call.json["shop"] == "gone" else 200, {})
+    rows = [{"shop": shop, "n": n} for shop in ("gone", "a", "b") for n in range(25)]
+    project.run(
+        "send", project.write_jsonl("in.jsonl", rows), "--to", api.url, "--key", "shop", expect=1
+    )
+    assert len(api.accepted) == 50

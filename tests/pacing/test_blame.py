@@ -48,6 +48,16 @@ def test_a_block_of_throttled_jobs_is_not_taken_for_a_limit(status):
     assert trace.pace.learned.estimate is None
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_enough_good_jobs_are_kept_back_to_blame_a_whole_block_of_throttled_ones(seed):
+    def server(request):
+        return Response(429 if 100 <= request.job < 200 else 200, {})
+
+    simulation = Simulation(server, plain_jobs(400), jitter=0.9, seed=seed, give_up_s=60)
+    simulation.run()
+    assert all(simulation._progress[job].blamed for job in range(100, 200))
+
+
 @pytest.mark.parametrize("status", [401, 402])
 @pytest.mark.parametrize("bad", [{0}, {50}, {190}, range(20, 120), range(7, 150, 20)])
 def test_jobs_that_alone_get_an_account_s_refusal_die_alone(status, bad):

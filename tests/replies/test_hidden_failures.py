@@ -186,3 +186,44 @@ def test_a_sign_in_page_reads_like_a_401(page, status):
     reply = read(page, status)
     assert (reply.outcome, reply.blocked, reply.outcome_lost) == ("fail", "credentials", False)
     assert reply.cause == f"HTTP {status}: a sign-in page"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"Success": False, "Message": "bad"},
+        {"success": "false", "message": "bad"},
+        {"isSuccess": 0},
+        {"status": "FAILED", "reason": "x"},
+        {"result": "error", "message": "x"},
+        {"statusCode": 400, "body": "bad"},
+        {"errcode": 40001, "errmsg": "invalid"},
+        {"errorMessage": "boom", "errorType": "KeyError"},
+        {"Errors": [{"Message": "bad"}]},
+        {"Fault": {"type": "ValidationFault"}, "time": "now"},
+    ],
+)
+def test_a_bare_envelope_fails_a_write_in_any_spelling_but_not_a_lookup_or_an_echo(body):
+    assert read(body).outcome == "fail"
+    assert read(body, method="GET").outcome == "success"
+    assert read(body, sent=body).outcome == "success"
+    assert read(body | {"invoice": 7}).outcome == "success"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [{"errcode": 0, "errmsg": "ok"}, {"Success": True, "Errors": []}, {"status": 200, "data": 1}],
+)
+def test_a_bare_envelope_that_reports_no_error_succeeds(body):
+    assert read(body).outcome == "success"
+
+
+@pytest.mark.parametrize("error", [{"status": "RESOURCE_EXHAUSTED"}, {"code": "invalid_api_key"}])
+def test_no_words_make_a_500_a_definite_refusal(error):
+    assert read({"error": error}, status=500).outcome_lost
+
+
+def test_a_firewall_s_page_is_no_success_even_as_a_202():
+    page = b"<!DOCTYPE html><html><head></head><body>Are you a robot?</body></html>"
+    assert read(page, status=202).outcome_lost
+    assert read_reply(202, {"x-amzn-waf-action": "challenge"}, b"", 0).blocked == "credentials"

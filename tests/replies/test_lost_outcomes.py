@@ -32,7 +32,7 @@ def test_a_call_that_is_safe_to_repeat_loses_nothing(method):
         (200, b"", {"grpc-status": "4"}, "retry", True),
         (500, b"", {"Stripe-Should-Retry": "false"}, "fail", True),
         (504, {"code": "RequestTimeout"}, {}, "retry", True),
-        (500, {"error": {"status": "RESOURCE_EXHAUSTED"}}, {}, "throttled", False),
+        (500, {"error": {"status": "RESOURCE_EXHAUSTED"}}, {}, "throttled", True),
     ],
     ids=str,
 )

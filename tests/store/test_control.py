@@ -6,6 +6,7 @@ from paceline.base.errors import InputError, NotFound
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import JobFilter
 from paceline.operations import jobs, lanes
+from paceline.store.jobs import control
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.pruning import REDELIVERY_HORIZON_S, prune
 
@@ -129,3 +130,18 @@ def test_a_replayed_job_goes_ahead_of_later_ones_with_its_order_key(store):
     store.answer(claim, 422)
     assert jobs.replay(store.backend, JobFilter(ids=("first",))) == 1
     assert store.order() == ["first", "second", "third"]
+
+
+def test_cancel_finds_a_job_that_goes_back_in_line_between_its_passes(store, monkeypatch):
+    store.submit("a")
+    running, each = list(store.claim()), control._each
+
+    def then_throttled(*arguments):
+        count = each(*arguments)
+        while running:
+            store.answer(running.pop(), 429)
+        return count
+
+    monkeypatch.setattr(control, "_each", then_throttled)
+    assert control.cancel(store.db, JobFilter(targets=("api",))) == 1
+    assert store.job("a").state == "cancelled"

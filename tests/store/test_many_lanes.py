@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 from sqlalchemy import event
 
 from paceline.jobs.claims import ClaimRequest
@@ -99,3 +100,38 @@ def test_a_few_tenants_whose_only_job_gets_500_end_with_dead_letters(store):
     called = serve(store, tenants(store, 8), lambda claim: (500,), for_s=120)
     assert store.counts.dead == 8
     assert max(Counter(claim.id for claim in called).values()) < 15
+
+
+@pytest.mark.parametrize(("status", "kind"), [(403, "credentials"), (400, "refusals")])
+def test_a_refusal_that_every_tenant_gets_stops_them_all_until_resumed(store, status, kind):
+    store.configure(ONE_TOKEN)
+    names = tenants(store, 60, jobs=3)
+    serve(store, names, lambda claim: (status,), for_s=10)
+    assert store.counts.dead == 20
+    assert {lane.hold.kind for lane in lanes.get_status(store.site).lanes if lane.hold} == {kind}
+    lanes.resume(store.site, "api")
+    serve(store, names, lambda claim: (200,), for_s=1, slots=100)
+    assert store.counts.succeeded == 160
+
+
+def test_a_block_of_tenants_whose_rows_are_refused_stops_no_other(store):
+    names = tenants(store, 60)
+    serve(store, names, lambda claim: (422 if int(claim.key) < 35 else 200,), for_s=10)
+    assert (store.counts.succeeded, store.counts.dead) == (25, 35)
+
+
+def test_under_hold_an_outage_across_tenants_costs_a_few_probes_and_waits_for_resume(store):
+    store.configure('if_uncertain = "hold"')
+    names, report = tenants(store, 60), store.report
+
+    def lost(claim, *reply):
+        made = report(claim, *reply)
+        return replace(made, result=replace(made.result, outcome_lost=True))
+
+    store.report = lost
+    assert len(serve(store, names, lambda claim: (500,), for_s=200)) == store.counts.dead <= 20
+    assert all(lane.hold.needs_resume for lane in lanes.get_status(store.site).lanes if lane.hold)
+    store.report = report
+    lanes.resume(store.site, "api")
+    serve(store, names, lambda claim: (200,), for_s=1, slots=100)
+    assert store.counts.waiting == 0

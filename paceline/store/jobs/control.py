@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from msgspec import Raw
 from msgspec.structs import replace
-from sqlalchemy import func, select, text
+from sqlalchemy import Executable, func, select, text
 
 from paceline.base.chunking import BATCH, chunks
 from paceline.jobs import lifecycle
@@ -35,12 +35,15 @@ _UNSURE_STATUSES: Final = (500, 502, 504)
 
 def cancel(db: Database, wanted: JobFilter) -> int:
     """Cancels waiting jobs, tells running ones to stop, and dismisses dead ones if asked for."""
-    states = [wanted.state] if wanted.state is State.DEAD else [State.WAITING, State.RUNNING]
-    return sum(
-        _each(db, cancel_jobs, *conditions(part), jobs.c.state == state.value, ~jobs.c.cancelling)
-        for part in _in_parts(db, wanted)
-        for state in states
-    )
+    states = [State.DEAD] if wanted.state is State.DEAD else [State.WAITING, State.RUNNING]
+    total, last = 0, db.read(lambda tx: tx.execute(select(func.max(jobs.c.seq))).scalar() or 0)
+    for part in _in_parts(db, wanted):
+        where = *conditions(part), jobs.c.seq <= last, ~jobs.c.cancelling
+        any_left = select(select(jobs.c.seq).where(*where, jobs.c.state.in_(states)).exists())
+        # A job can change state between the passes, so they repeat until one look finds none.
+        while db.read(_holds, any_left):
+            total += sum(_each(db, cancel_jobs, *where, jobs.c.state == each) for each in states)
+    return total
 
 
 def leave_tombstones(
@@ -110,6 +113,10 @@ def _make_way(work: UnitOfWork, replayed: Sequence[StoredJob]) -> None:
     for head in work.lock_jobs(*heads, limit=len(first)):
         if head.seq > first[head.order_group or ""]:
             work.move(head, lifecycle.block(head.progress))
+
+
+def _holds(tx: Transaction, query: Executable) -> bool:
+    return bool(tx.execute(query).scalar())
 
 
 def _in_parts(db: Database, wanted: JobFilter) -> list[JobFilter]:

@@ -17,6 +17,7 @@ from paceline.base.timings import LEASE_S
 from paceline.jobs.claims import UNSTARTED, Report
 from paceline.jobs.rules import JobRules
 from paceline.pacing import Blame, Cost, Forecast, Ledger, Observation, Permit, Policy, Verdict
+from paceline.pacing.hold import SLOWEST_PROBE_S
 from paceline.pacing.policy import QuotaPolicy
 from paceline.pacing.shared_hold import SharedHold, SharedKind
 from paceline.replies import Outcome
@@ -138,6 +139,10 @@ class Limiter:
         holds = {name: (state, _decode_hold(state)) for name, state in stored.items()}
         for each, names in shared.items():
             each.shared = {kind: holds[name][1] for kind, name in names.items()}
+            if each.lane.pace.resumed:
+                each.lane.pace.resumed = False
+                for hold in each.shared.values():
+                    hold.clear()
         return holds
 
 
@@ -171,14 +176,15 @@ class LaneLimiter:
     def forecast(self, costs: Sequence[Cost], in_flight: int, rng: Random) -> Forecast:
         """How many of these calls may start now, and when the next could."""
         now, pace, holds = self._tx.now, self.lane.pace, self._shared_holds
-        pace.shared_hold = holds[0].hold if holds else None
+        pace.shared_hold = holds[0].shown if holds else None
         forecast = pace.forecast(self.lane.policy, costs, in_flight, now)
         if ledger := self._overall:
             overall = ledger.forecast(self.overall_policy, costs, 0, now)
             tied = overall.count == forecast.count and overall.impossible
             forecast = overall if tied or overall.count < forecast.count else forecast
         if holds and forecast.count:
-            opens_at = max(now, self._shared_opens_at)
+            # A hold that waits for `resume` is looked at now and then, since any lane can end it.
+            opens_at = min(max(now, self._shared_opens_at), now + SLOWEST_PROBE_S)
             return Forecast(int(opens_at == now), opens_at + rng.uniform(0, holds[0].spread_s(now)))
         return forecast
 

@@ -12,6 +12,7 @@ from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.records import Counts, Job
 from paceline.jobs.runs import Failure, Named, Run, RunState, Summary
 from paceline.pacing import Cost, Pace, Policy
+from paceline.pacing.shared_hold import AGREEING_LANES
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.lanes.lane import Lane
@@ -84,8 +85,13 @@ def row_jobs(tx: Transaction, run: Run, start: int) -> list[tuple[int, bool]]:
 
 
 def failures_since(tx: Transaction, run: Run, since: float) -> list[Failure]:
-    causes = select(jobs.c.cause, func.count(), func.min(jobs.c.seq))
-    return _failures(tx, causes.where(_in_queues(run), jobs.c.finished_at >= since))
+    """The failures that may hold for the whole run: not those of a crash, or of a few keys."""
+    recent = _in_queues(run), jobs.c.finished_at >= since, jobs.c.expiries == 0
+    failed = queues.c.id.in_(select(jobs.c.queue_id).where(*recent))
+    names = tx.execute(select(queues.c.lane).where(failed)).scalars().all()
+    if len(names) < AGREEING_LANES and all("/" in name for name in names):
+        return []
+    return _failures(tx, select(jobs.c.cause, func.count(), func.min(jobs.c.seq)).where(*recent))
 
 
 def waiting_reply(tx: Transaction, run: Run, lane: str) -> Job | None:
