@@ -97,15 +97,19 @@ class FetchLoop:
         return not self._runner.stopping and time.monotonic() < self._claim_until
 
     def _due_lanes(self, now: float) -> list[str]:
-        """Lanes with reports come first, so that thousands that wait for a claim delay none."""
-        lanes = self._lanes.items()
-        due = [name for name, lane in lanes if lane.reports]
+        """Picks the lanes for one claim, the longest unserved first.
+
+        Lanes with reports and lanes that only ask may each take half of it, so that thousands of
+        one kind starve none of the other.
+        """
+        reporting = [name for name, lane in self._lanes.items() if lane.reports]
+        others = [(name, lane) for name, lane in self._lanes.items() if not lane.reports]
         if self._claiming:
-            asking = [name for name, lane in lanes if lane.ask_at <= now and not lane.reports]
-            due += asking[: self._runner.free]
+            asking = [name for name, lane in others if lane.ask_at <= now][: self._runner.free]
         else:  # One last look tells the dispatcher what is left.
-            due += [name for name, lane in lanes if not (lane.reports or lane.flights)]
-        return due[:MAX_LANES]
+            asking = [name for name, lane in others if not lane.flights]
+        reporting = reporting[: max(MAX_LANES // 2, MAX_LANES - len(asking))]
+        return reporting + asking[: MAX_LANES - len(reporting)]
 
     def _next_due_at(self) -> float:
         lanes, claiming = self._lanes.values(), self._claiming

@@ -8,7 +8,7 @@ import pytest
 
 from paceline.base.errors import Unavailable
 from paceline.config.file import parse_config
-from paceline.engine import in_flight, leases, runner
+from paceline.engine import fetch_loop, in_flight, leases, runner
 from paceline.engine.outbox import Outbox
 from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Report, Result
@@ -183,3 +183,14 @@ def test_a_job_whose_target_is_removed_during_its_claim_goes_back_uncalled(rig, 
     rig.run_lanes("api").result(30)
     job = rig.store.job("a")
     assert (job.state, job.uncertain, api.calls) == ("waiting", False, [])
+
+
+def test_more_busy_lanes_than_one_claim_holds_starve_no_other(rig, api, monkeypatch):
+    monkeypatch.setattr(fetch_loop, "MAX_LANES", 2)
+    for key in "abcdef":
+        rig.store.submit(*(f"{key}{number}" for number in range(60)), key=key)
+    rig.store.submit("lone")
+    rig.run_lanes(*(f"api/{key}" for key in "abcdef"), "api").result(60)
+    order = [call.json["id"] for call in api.calls]
+    assert len(order) == 361
+    assert order.index("lone") < 40
