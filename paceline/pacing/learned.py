@@ -137,6 +137,11 @@ class Learned(Struct, omit_defaults=True):
         proven_throttle = self.last_throttle and not self.prior
         return "little" if self.estimate or proven_throttle else "plenty"
 
+    def distrust_rate(self) -> None:
+        """Forgets a rate that one job's own throttles may have dragged down."""
+        if isinstance(self.estimate, LearnedRate):
+            self._forget()
+
     def retract(self) -> bool:
         """Forgets the last throttled period, whose refusals proved to be their jobs' own."""
         if not self.prior:

@@ -185,6 +185,8 @@ class Pace(Struct, omit_defaults=True):
         )
         verdict = self.evidence.judge(seen, lane)
         if verdict.blame is Blame.JOB:
+            if may_be_limiter(reply) and not seen.strikes["throttle"].blamed:
+                self.learned.distrust_rate()
             self._disregard(seen)
             return verdict
         wait_s = _stated_wait_s(reply)
