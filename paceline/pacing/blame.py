@@ -120,7 +120,7 @@ class Evidence(Struct, omit_defaults=True):
     worked: dict[str, int] = {}
     """By target, the serial of the latest success. Targets can differ in URL and credentials."""
     admitted: int = 0
-    """The latest call that got past the API's limiter and failed by its job's own fault."""
+    """The latest call that got past the API's limiter and then failed."""
     throttles: OwnThrottles = field(default_factory=OwnThrottles)
 
     def note_success(self, target: str, serial: int) -> None:
@@ -148,7 +148,7 @@ class Evidence(Struct, omit_defaults=True):
             first = Strike(seen.permit.serial, lane.serial, seen.answered_at)
             suspected = limiter and self._own_throttle(seen, False, lane)
             return Verdict(strikes={**seen.strikes, kind: first}, suspected=suspected)
-        worked = self.worked.get(seen.target, 0)
+        worked = max(self.worked.get(seen.target, 0), self.admitted if limiter else 0)
         # A call that was sent after this job last failed has succeeded.
         passed_since = worked > strike.last_serial and seen.sent_at >= lane.blocked_until
         # Weaker evidence: the success may have been in flight together with the first failure.

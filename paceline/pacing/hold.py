@@ -121,6 +121,8 @@ class Breaker(Struct, omit_defaults=True):
     """The latest failure left its job for a person to decide."""
     costly_probes: int = 0
     """How many probes of this hold have done so."""
+    odd_probes: int = 0
+    """Probes in a row of a broken account that got some other failure."""
     false_alarms: int = 0
     """Outages that were over at once. Each doubles the faults that the next one needs."""
     false_alarm_at: float = 0.0
@@ -184,7 +186,12 @@ class Breaker(Struct, omit_defaults=True):
 
     def observe(self, seen: Observation, latency_s: float) -> bool:
         """Records a call that its job is not blamed for. Returns whether the lane is at fault."""
-        reply = seen.reply
+        reply, hold = seen.reply, self.hold
+        if hold and hold.kind in ("credentials", "credit") and seen.permit.at >= hold.since:
+            # Another answer may be its job's own, from an account that works again.
+            self.odd_probes = 0 if reply.blocked or self.by_refusals else self.odd_probes + 1
+            if 0 < self.odd_probes <= PROOF:
+                self.probe_at = min(self.probe_at, seen.answered_at + 1)
         if reply.blocked:
             self._note_failure(seen)
             if seen.sent_at >= self.worked_at:
@@ -215,7 +222,7 @@ class Breaker(Struct, omit_defaults=True):
     def _lift(self) -> None:
         self.hold, self.failing, self.by_refusals = None, [], False
         self.probe_at = self.failing_since = 0.0
-        self.probes.failed = self.costly_probes = 0
+        self.probes.failed = self.costly_probes = self.odd_probes = 0
 
     def _note_fault(self, seen: Observation, latency_s: float) -> bool:
         """Begins an outage if enough jobs have failed for long enough. True if the lane failed."""

@@ -225,6 +225,8 @@ class Pace(Struct, omit_defaults=True):
         if before and self.breaker.failed_at - before.since > LONGEST_503_WINDOW_S:
             self.learned.drop_throttled_period()
         if _passed_the_limiter(seen):
+            if reply.outcome is not Outcome.SUCCESS:
+                self.evidence.admitted = max(self.evidence.admitted, seen.permit.serial)
             if self.learned.accept(seen, self.ramp.latency_s):
                 self.ramp.restart()
             if reply.outcome is not Outcome.RETRY:
