@@ -108,8 +108,8 @@ def test_a_refusal_that_every_tenant_gets_stops_them_all_until_resumed(store, st
     names = tenants(store, 60, jobs=3)
     serve(store, names, lambda claim: (status,), for_s=10)
     assert store.counts.dead == 20
-    assert {lane.hold.kind for lane in lanes.get_status(store.site).lanes if lane.hold} == {kind}
-    lanes.resume(store.site, "api")
+    assert {lane.hold.kind for lane in lanes.get_status(store.backend).lanes if lane.hold} == {kind}
+    lanes.resume(store.backend, "api")
     serve(store, names, lambda claim: (200,), for_s=1, slots=100)
     assert store.counts.succeeded == 160
 
@@ -130,8 +130,10 @@ def test_under_hold_an_outage_across_tenants_costs_a_few_probes_and_waits_for_re
 
     store.report = lost
     assert len(serve(store, names, lambda claim: (500,), for_s=200)) == store.counts.dead <= 20
-    assert all(lane.hold.needs_resume for lane in lanes.get_status(store.site).lanes if lane.hold)
+    assert all(
+        lane.hold.needs_resume for lane in lanes.get_status(store.backend).lanes if lane.hold
+    )
     store.report = report
-    lanes.resume(store.site, "api")
+    lanes.resume(store.backend, "api")
     serve(store, names, lambda claim: (200,), for_s=1, slots=100)
     assert store.counts.waiting == 0
