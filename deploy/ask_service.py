@@ -1,4 +1,7 @@
-"""Questions for the service at PACELINE_URL: `ready`, `succeeded ID` or `idle`. Exits 1 for no."""
+"""Asks the service at PACELINE_URL a question, and exits 1 with the reason if the answer is no.
+
+Usage: ask_service SECONDS_TO_WAIT QUESTION, which is "started", "ready", "succeeded ID" or "idle".
+"""
 
 import json
 import os
@@ -10,8 +13,6 @@ from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
-_PATIENCE_S: Final = 300
-"""Cron starts on the next minute, and new grants take a few."""
 _DISPATCHER_SILENCE_S: Final = 90
 
 
@@ -19,22 +20,29 @@ class NotYet(Exception):
     pass
 
 
+def check_started() -> str:
+    """Does not use /health, which also fails while cron has yet to run a dispatcher."""
+    _read("/api/status")
+    return "the service starts, and reaches its secrets and the store"
+
+
 def check_health() -> str:
-    if (status := _get("/health", signed=False)[0]) != 200:
-        raise NotYet(f"/health answers HTTP {status}")
-    return "the service is up"
+    _read("/health")
+    return "it reports itself healthy"
 
 
 def check_locked() -> str:
     for path in ("/api/status", "/cron/dispatch?seconds=1"):
-        if (status := _get(path, signed=False)[0]) not in (401, 403):
+        if (status := _get(path, signed=False)[0]) >= 500:
+            raise NotYet(f"{path} answers HTTP {status}")
+        if status not in (401, 403):
             sys.exit(f"Error: {path} answers HTTP {status} without a token")
     return "it refuses callers without a token"
 
 
 def check_dispatcher() -> str:
     _status()
-    return "it reaches the store, and cron runs the dispatcher"
+    return "cron runs the dispatcher"
 
 
 def check_job(job_id: str) -> str:
@@ -98,14 +106,16 @@ def _await(check: Callable[[], str], patience_s: float) -> None:
         time.sleep(1)
 
 
-def main(question: str, job_id: str = "") -> None:
-    if question == "idle":
-        _await(check_idle, 0)
-    elif question == "succeeded":
-        _await(lambda: check_job(job_id), _PATIENCE_S)
-    else:
-        for check in (check_health, check_locked, check_dispatcher):
-            _await(check, _PATIENCE_S)
+def main(patience_s: str, question: str) -> None:
+    question, _, job_id = question.partition(" ")
+    checks: dict[str, list[Callable[[], str]]] = {
+        "started": [check_started, check_locked],
+        "ready": [check_started, check_locked, check_dispatcher, check_health],
+        "succeeded": [lambda: check_job(job_id)],
+        "idle": [check_idle],
+    }
+    for check in checks[question]:
+        _await(check, 0 if question == "idle" else float(patience_s))
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ database_secret=paceline-database-url
 token_secret=paceline-token
 label=created_by=paceline_deploy # Teardown deletes by this.
 
-project='' region='' other_cron='' dry_run=false
+project='' region='' other_cron='' dry_run=false patience_s=300
 exec 3>&1
 
 say() { printf '# %s\n' "$*"; }
@@ -116,14 +116,18 @@ our_instance() {
 
 read_secret() { cloud secrets versions access latest --secret="$1"; }
 
+# service_url SERVICE [VERSION]
 service_url() {
     local url
-    url=$(cloud app browse --service="$1" --no-launch-browser --format='value(url)') || return
+    url=$(cloud app browse --service="$1" ${2:+"--version=$2"} --no-launch-browser \
+        --format='value(url)') || return
     echo "${url:-https://$1-dot-$project.REGION_ID.r.appspot.com}"
 }
 
-# Lines of "SERVICE/VERSION". Paceline's versions are named paceline-TIME.
-app_versions() { cloud app versions list --format='value[separator="/"](service,id)'; }
+# Lines of "SERVICE/VERSION". Paceline's versions start with "paceline-".
+version_format='value[separator="/"](service,id)'
+app_versions() { cloud app versions list --format="$version_format"; }
+serving_versions() { cloud app versions list --hide-no-traffic --format="$version_format"; }
 
 # Deploying a cron.yaml deletes the jobs that it omits.
 check_other_cron() {
@@ -135,9 +139,9 @@ check_other_cron() {
             "that says only 'cron:'"
 }
 
-# ask_service CHECK...: see ask_service.py.
+# ask_service QUESTION [VERSION]: see ask_service.py. By default it asks the version with traffic.
 ask_service() {
     local url token
-    url=$(service_url "$service") && token=$(read_secret "$token_secret") || return
-    PACELINE_URL=$url PACELINE_TOKEN=$token helper ask_service "$@"
+    url=$(service_url "$service" "${2:-}") && token=$(read_secret "$token_secret") || return
+    $dry_run || PACELINE_URL=$url PACELINE_TOKEN=$token helper ask_service "$patience_s" "$1"
 }

@@ -29,6 +29,7 @@ Deploys Paceline, or upgrades it. Running it again is safe. See docs/deploy.md.
   --db-connections N     the database's connection limit (default: by tier, or else 25)
   --max-instances N      of the function (default: what the database allows, up to 4)
   --instance-class C     of the cron service: F1 (default), F2, F4 or F4_1G
+  --wait SECONDS         for each check of the running service to pass (default: 300)
 END
 }
 
@@ -47,6 +48,7 @@ option() {
     --db-tier) expect "$1" "$2" 'db-[A-Za-z0-9-]+' "a tier such as db-g1-small" && db_tier=$2 ;;
     --db-connections) expect "$1" "$2" '[1-9][0-9]{0,5}' "a whole number" && db_connections=$2 ;;
     --max-instances) expect "$1" "$2" '[1-9][0-9]{0,3}' "a whole number" && max_instances=$2 ;;
+    --wait) expect "$1" "$2" '[0-9]{1,5}' "a number of seconds" && patience_s=$2 ;;
     *) stage_options+=("$1=$2") ;;
     esac
 }
@@ -70,7 +72,7 @@ finish() {
 
 read_options "--dry-run --demo-api --existing-database" \
     "--project --region --config --include --env --group --cron --db-tier --db-connections \
-    --max-instances --instance-class" "$@"
+    --max-instances --instance-class --wait" "$@"
 expect_region
 begin
 
@@ -78,6 +80,7 @@ step "Checking; nothing changes yet"
 stage_uploads
 survey_project
 check_app_engine
+name_version
 check_secrets
 plan_database
 
@@ -85,6 +88,7 @@ trap 'stopped $?' EXIT
 step "APIs and service accounts"
 enable_apis
 create_accounts
+create_pubsub_agent
 create_app
 step "Pub/Sub"
 create_topics
@@ -101,4 +105,7 @@ step "Function"
 deploy_function
 step "Cron service"
 deploy_cron_service
+step "Checking the deployment"
+check_deployment
+delete_old_versions
 finish

@@ -41,4 +41,4 @@ fi
 id=smoke-$(date -u +%Y%m%dt%H%M%S)-$RANDOM
 cloud pubsub topics publish "$jobs" --message="$payload" --attribute="target=$target,id=$id" \
     >/dev/null
-ask_service succeeded "$id"
+ask_service "succeeded $id"

@@ -4,8 +4,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Final
 
 from deploy.errors import refuse
+
+_LOWEST: Final = {
+    "gunicorn": ((25, 1), "app.yaml uses an option that older ones lack"),
+    "urllib3": ((2, 6), "older ones decompress a reply without limit"),
+}
 
 
 def visible_files(path: Path) -> Iterator[Path]:
@@ -42,9 +48,21 @@ def requirements(ours: Path, theirs: Path) -> str:
     """Both files as one. Where both pin a library, the user's pin wins."""
     extra = list(_lines(theirs)) if theirs.exists() and theirs != ours else []
     extra = [line for line in extra if _library(line) != "paceline"]  # It goes as source.
-    pinned = {_library(line) for line in extra if "==" in line.partition(";")[0]}
+    pins = [line for line in extra if "==" in line.partition(";")[0]]
+    for pin in pins:
+        _refuse_if_too_old(pin)
+    pinned = set(map(_library, pins))
     kept = [line for line in _lines(ours) if _library(line) not in pinned]
     return "".join(f"{line}\n" for line in (*kept, *extra))
+
+
+def _refuse_if_too_old(pin: str) -> None:
+    if _library(pin) not in _LOWEST:
+        return
+    lowest, why = _LOWEST[_library(pin)]
+    version = re.search(r"==\s*(\d+)(?:\.(\d+|\*))?", pin)
+    if version and (int(version[1]), int((version[2] or "0").replace("*", "999"))) < lowest:
+        refuse(f"requirements.txt has {pin}, and Paceline needs {lowest[0]}.{lowest[1]}: {why}")
 
 
 def _lines(path: Path, within: tuple[Path, ...] = ()) -> Iterator[str]:

@@ -11,6 +11,16 @@ create_accounts() {
     grant_on_project "$(email paceline-build)" run.builder
 }
 
+# Google makes Pub/Sub's own account some time after the API is first used, and refuses grants to
+# it until then. One that is made on request does not get its usual role by itself.
+create_pubsub_agent() {
+    project=$project_number cloud workload-identity service-agents generate \
+        --service=pubsub.googleapis.com --location=global >/dev/null
+    grant_on_project "$(pubsub_agent)" pubsub.serviceAgent
+}
+
+pubsub_agent() { echo "service-$project_number@gcp-sa-pubsub.iam.gserviceaccount.com"; }
+
 create_account() {
     has "$accounts" "$(email "$1")" || cloud iam service-accounts create "$1" --display-name="$2"
 }

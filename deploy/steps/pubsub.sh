@@ -5,8 +5,8 @@
 create_topics() {
     topics=$(names pubsub topics list)
     subscriptions=$(names pubsub subscriptions list)
-    local agent=service-$project_number@gcp-sa-pubsub.iam.gserviceaccount.com
-    local keep=--message-retention-duration=31d
+    local agent keep=--message-retention-duration=31d
+    agent=$(pubsub_agent)
 
     # No dead-letter policy on these two: they hold everything while the store is down.
     create_topic "$task_queue" "$keep" --ack-deadline=30

@@ -19,6 +19,7 @@ def unknown_flags(calls):
     return {
         (command, flag)
         for command, _, flags in map(parse, calls)
+        if not command.startswith("workload-identity")  # Not in the list; lint.sh checks it.
         for flag in flags
         if f"--{flag}" not in KNOWN[command] + KNOWN["_global"]
     }

@@ -61,6 +61,7 @@ def upgraded(tmp_path_factory):
     cloud.run("deploy", expect=1)
     cloud.history = cloud.calls
     cloud.set(versions=["paceline/paceline-1", "paceline/paceline-2"])
+    cloud.set(traffic={"paceline": "paceline-2"})
     cloud.write("cron.yaml", THEIR_CRON)
     cloud.run("deploy", "--cron=cron.yaml", "--demo-api", "--env=API_TOKEN")
     cloud.history += cloud.calls

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.deploy import gcloud_stand_in
+from tests.deploy import gcloud_stand_in, service_stand_in
 
 ROOT = Path(__file__).parents[2]
 PROJECT = "acme-prod"
@@ -62,6 +62,7 @@ class Cloud:
         }
         self.write("paceline.toml", CONFIG)
         (folder / "state.json").write_text(json.dumps(state or gcloud_stand_in.empty_project()))
+        self.set(urls={"paceline": service_stand_in.url()})
         self.calls = []
         """Of the last script, each a list of arguments."""
 
@@ -77,7 +78,7 @@ class Cloud:
 
     @property
     def changes(self):
-        reads = ("list", "describe", "access", "browse")
+        reads = ("list", "describe", "access", "browse", "get-iam-policy")
         return [c for c in self.calls if not gcloud_stand_in.parse(c)[0].endswith(reads)]
 
     def set(self, **changes):

@@ -1,6 +1,7 @@
 """Stands in for gcloud. It records each call, and keeps a project's state in a folder.
 
-It refuses what GCP would: an API that is off, a name that is taken, a reference to nothing.
+It refuses what GCP would: an API that is off, a name that is taken, a reference to nothing, a
+grant to an account that does not exist yet, an unknown region, deleting a version with traffic.
 """
 
 import json
@@ -9,6 +10,9 @@ import sys
 
 FOLDER = os.environ.get("STAND_IN_FOLDER", "")
 NUMBER = "123456789012"
+AGENT = f"service-{NUMBER}@gcp-sa-pubsub.iam.gserviceaccount.com"
+APP_REGIONS = ["us-central", "europe-west", "europe-west2"]
+REGIONS = ["us-central1", "europe-west1", "europe-west2", "africa-south1"]
 KINDS = {
     "pubsub topics": "pubsub",
     "pubsub subscriptions": "pubsub",
@@ -29,13 +33,15 @@ REFERENCES = {
 }
 _GROUPS = {
     *(word for kind in KINDS for word in kind.split()),
-    *("app", "projects", "versions", "storage", "buckets"),
+    *("app", "projects", "versions", "storage", "buckets", "regions"),
+    *("workload-identity", "service-agents"),
 }
 
 
 def empty_project():
     resources = {kind: {} for kind in KINDS}
-    return {**resources, "apis": [], "app": None, "versions": [], "grants": [], "urls": {}}
+    lists = {name: [] for name in ("apis", "agents", "versions", "grants")}
+    return {**resources, **lists, "app": None, "traffic": {}, "urls": {}}
 
 
 def parse(arguments):
@@ -56,6 +62,8 @@ def run(state, command, words, flags):
     name = words[0] if words else None
     if api := KINDS.get(kind.removesuffix(" versions")):
         need(f"{api}.googleapis.com" in state["apis"], f"{api} is not enabled")
+    if "region" in flags:
+        need(flags["region"] in (APP_REGIONS if kind == "app" else REGIONS), "no such region")
     for flag in REFERENCES.keys() & flags.keys():
         need(flags[flag] in state[REFERENCES[flag]], f"--{flag} names nothing")
     if verb.endswith("iam-policy-binding") or verb == "get-iam-policy":
@@ -64,6 +72,8 @@ def run(state, command, words, flags):
         return _secret_versions(state["secrets"][flags.get("secret", name)]["values"], verb)
     if kind in KINDS:
         return _resource(state[kind], kind, verb, name, flags)
+    if command == "app regions list":
+        return APP_REGIONS
     if kind.startswith("app"):
         return _app_engine(state, command, name, flags)
     match command:
@@ -73,7 +83,13 @@ def run(state, command, words, flags):
             return state["apis"]
         case "services enable":
             state["apis"] += words
+        case "workload-identity service-agents generate":
+            need("workloadidentity.googleapis.com" in state["apis"], "its API is not enabled")
+            need(flags["project"] == NUMBER, "--project takes the project's number")
+            need(flags["service"] == "pubsub.googleapis.com", "the stand-in has no such agent")
+            state["agents"] = [AGENT]
         case "run deploy":
+            need("run.googleapis.com" in state["apis"], "run is not enabled")
             state["run services"][name] = flags
             _keep(flags["source"], name)
         case _:
@@ -124,8 +140,11 @@ def _policy(state, kind, verb, name, flags):
     if verb == "get-iam-policy":
         return [g[1] for g in state["grants"] if g[2] == kind and f':{g[0]}"' in flags["filter"]]
     member = flags["member"].removeprefix("serviceAccount:")
-    ours = member.startswith("paceline-")
-    need(not ours or member in state["iam service-accounts"], f"{member} does not exist")
+    accounts = [*state["iam service-accounts"], *state["agents"]]
+    accounts += [f"{flags['project']}@appspot.gserviceaccount.com"] if state["app"] else []
+    need(member in accounts, f"{member} does not exist")
+    need(kind != "storage buckets" or state["app"], f"{name} comes with the app")
+    need(kind != "projects" or {"condition", "all"} & flags.keys(), "--condition is required")
     grant = [member, flags["role"], kind, name, flags.get("condition", "None")]
     if verb.startswith("remove"):
         state["grants"] = [other for other in state["grants"] if other[:4] != grant[:4]]
@@ -136,7 +155,7 @@ def _policy(state, kind, verb, name, flags):
 
 def _app_engine(state, command, name, flags):
     need(bool(state["app"]) != (command == "app create"), "a project has one app, once created")
-    versions = state["versions"]
+    versions, traffic = state["versions"], state["traffic"]
     match command.removeprefix("app "):
         case "create":
             state["app"] = flags["region"]
@@ -144,19 +163,35 @@ def _app_engine(state, command, name, flags):
             suffix = "@appspot.gserviceaccount.com" if "Account" in flags["format"] else ""
             return [flags["project"] + suffix]
         case "browse":
-            return [state["urls"].get(flags["service"], f"https://{flags['service']}.invalid")]
+            service = flags["service"]
+            url = state["urls"].get(service, f"https://{service}.invalid")
+            if "version" not in flags:
+                return [url]
+            need(f"{service}/{flags['version']}" in versions, "no such version")
+            host = f"{flags['version']}-dot-{service}-dot-{flags['project']}"
+            need(len(host) <= 63, f"{host} is too long for DNS")
+            return [state["urls"].get("new version", url)]
         case "versions list":
-            return versions
+            serving = [f"{service}/{version}" for service, version in traffic.items()]
+            return [v for v in versions if v in serving or "hide-no-traffic" not in flags]
+        case "services set-traffic":
+            traffic[name] = flags["splits"].removesuffix("=1")
+            need(f"{name}/{traffic[name]}" in versions, "no such version")
         case "versions delete":
+            need(traffic.get(flags["service"]) != name, f"{name} has traffic")
             versions.remove(f"{flags['service']}/{name}")
         case "services delete":
             state["versions"] = [v for v in versions if not v.startswith(f"{name}/")]
+            traffic.pop(name, None)
         case "deploy" if name.endswith("/cron.yaml"):
             state["cron"] = _read(name)
         case "deploy":
             service = _read(name).partition("service: ")[2].split()[0]
             need(versions or service == "default", "the first service must be 'default'")
             versions.append(f"{service}/{flags['version']}")
+            # Like the real one, this never starts the code. A service's first version gets traffic.
+            if "no-promote" not in flags or service not in traffic:
+                traffic[service] = flags["version"]
             _keep(os.path.dirname(name), service)  # noqa: PTH120
         case _:
             need(False, f"the stand-in has no {command}")

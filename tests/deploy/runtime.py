@@ -38,7 +38,9 @@ class Runtime(ExitStack):
         """For the service's next version, which starts while the last still runs."""
         self.ports[name] = free_port()
         self.urls[name] = f"http://127.0.0.1:{self.ports[name]}"
-        self._cloud.set(urls=self.urls)
+
+    def send_scripts_here(self, *names):
+        self._cloud.set(urls=self._cloud.state["urls"] | {name: self.urls[name] for name in names})
 
     def create_subscriptions(self):
         for name, flags in self._cloud.state["pubsub subscriptions"].items():

@@ -5,6 +5,7 @@ import yaml
 from paceline.base import timings
 from paceline.broker import topology
 from paceline.store.database import POOL_SIZE
+from tests.deploy import service_stand_in
 from tests.deploy.cloud import API_TOKEN, PROJECT, REGION, ROOT, Cloud, account
 from tests.deploy.gcloud_stand_in import NUMBER, parse
 
@@ -57,6 +58,7 @@ def test_each_account_may_do_its_job_and_no_more(first_run):
         account("group-billing"): {(pull, GROUP)},
         f"{PROJECT}@appspot.gserviceaccount.com": build,
         f"service-{NUMBER}@gcp-sa-pubsub.iam.gserviceaccount.com": {
+            ("pubsub.serviceAgent", PROJECT),
             (publish, topology.DEAD_LETTERS),
             (pull, topology.JOBS),
             ("iam.serviceAccountTokenCreator", account("push")),
@@ -83,6 +85,7 @@ def test_the_steps_come_in_an_order_that_loses_nothing(first_run):
         place("run deploy paceline-schema-check"),
         place("run deploy paceline-function"),
         place("app deploy", "/paceline/app.yaml"),
+        place("app services set-traffic paceline"),
         place("app deploy", "/cron.yaml"),
     ]
     assert order == sorted(order)
@@ -121,7 +124,7 @@ def test_old_and_new_instances_together_fit_the_smallest_database(first_run):
 
 
 def test_it_ends_by_saying_how_to_connect(first_run):
-    assert "export PACELINE_URL=https://paceline.invalid\n" in first_run.output
+    assert f"export PACELINE_URL={service_stand_in.url()}\n" in first_run.output
     assert "export PACELINE_TOKEN=$(gcloud secrets versions access" in first_run.output
     assert "paceline token create billing --role submitter --group billing" in first_run.output
 
@@ -134,7 +137,7 @@ def test_a_dry_run_prints_what_a_first_run_changes_and_calls_nothing(first_run, 
     cloud.calls = [shlex.split(line)[1:] for line in lines if line.startswith("gcloud ")]
 
     def comparable(project: Cloud):
-        passing = ("source", "version")
+        passing = ("source", "version", "splits")
         return [
             (command, {name: flags[name] for name in flags if name not in passing})
             for command, _, flags in map(parse, project.changes)

@@ -93,6 +93,20 @@ def test_the_users_requirements_join_the_pins(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("old", "new"),
+    [("gunicorn==25.0.3", "gunicorn==25.1"), ("urllib3[socks] == 1.26.*", "urllib3==2.*")],
+)
+def test_a_pin_that_paceline_cannot_run_on_is_refused(tmp_path, capsys, old, new):
+    theirs = tmp_path / "requirements.txt"
+    theirs.write_text(new)
+    assert new in user_files.requirements(ROOT / "requirements.txt", theirs)
+    theirs.write_text(old)
+    with pytest.raises(SystemExit):
+        user_files.requirements(ROOT / "requirements.txt", theirs)
+    assert f"has {old}, and Paceline needs" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
     "text",
     [
         THEIR_CRON,

@@ -7,6 +7,7 @@ from tests.deploy.cloud import THEIR_CRON, account
 def test_a_second_run_upgrades_and_creates_nothing(deployed):
     old = ["paceline/paceline-20200101t000000", "paceline/paceline-20200102t000000"]
     deployed.set(versions=["default/paceline-1", *old])
+    deployed.set(traffic={"paceline": old[1].partition("/")[2]})
     before = deployed.state
     before["secrets"]["paceline-CRM_A"]["values"].append("newer than the variable's")
     deployed.set(**before)
@@ -22,7 +23,7 @@ def test_a_second_run_upgrades_and_creates_nothing(deployed):
     assert "run deploy paceline-function" in deployed.commands
     default, previous, new = after["versions"]
     assert (default, previous) == ("default/paceline-1", old[1])
-    assert new > previous
+    assert new == f"paceline/{after['traffic']['paceline']}"
 
 
 def test_a_run_that_fails_halfway_is_finished_by_the_next(cloud, first_run):
@@ -93,6 +94,7 @@ def test_a_project_with_services_and_a_database_of_its_own_keeps_them(cloud):
         ({}, ["--db-tier", "db-g1-small"], "the database is a db-f1-micro"),
         ({}, ["--existing-database"], "needs PACELINE_DATABASE_URL"),
         ({}, ["--region", "europe-west1"], "not in --region europe-west1"),
+        ({"app": None}, ["--region", "africa-south1"], "App Engine is not in africa-south1"),
         ({"sql instances": {}}, [], "which does not exist"),
         ({}, ["--cron", "paceline.toml"], "expected 'cron:'"),
         ({}, ["--config", "nowhere.toml"], "No such file"),

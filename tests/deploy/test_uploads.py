@@ -116,6 +116,7 @@ def test_the_uploads_deliver_jobs_through_an_upgrade_and_for_a_laptop_with_only_
     database_url = postgres.new_database()
     cloud.env |= {"PACELINE_DATABASE_URL": database_url, "GREETING": "Hello"}
     with Runtime(cloud) as gcp, psycopg.connect(database_url, autocommit=True) as database:
+        gcp.send_scripts_here("third-party-service")
         cloud.run("deploy", "--existing-database", "--demo-api", "--include=bin", "--env=GREETING")
         files = [path for path in cloud.uploads.rglob("*") if path.is_file()]
         assert not [path for path in files if path.read_bytes() == b"private"]
@@ -137,6 +138,7 @@ def test_the_uploads_deliver_jobs_through_an_upgrade_and_for_a_laptop_with_only_
         for process in started.values():
             assert process.poll() is None, process.output()
         gcp.create_subscriptions()
+        gcp.send_scripts_here("paceline")
         start_cron(cloud, gcp.urls["paceline"])
 
         assert "ok: a job went from the jobs topic" in cloud.run("smoke")
@@ -145,6 +147,11 @@ def test_the_uploads_deliver_jobs_through_an_upgrade_and_for_a_laptop_with_only_
 
         flowed = upgrade_while_jobs_flow(cloud, gcp, deploys, started, flow_api)
         database.execute(f"SELECT {NEW_COLUMN} FROM jobs")
+        gcp.send_scripts_here("paceline")
+        again = cloud.run("deploy", "--demo-api", "--include=bin", "--env=GREETING")
+        assert "== Deployed" in again
+        many_ids = {"ids": [f"{n:032}" for n in range(300)]}
+        assert requests.get(gcp.urls["paceline"] + "/api/jobs", many_ids).status_code == 401
 
         project.env = {
             "PACELINE_URL": gcp.urls["paceline"],
