@@ -25,14 +25,15 @@ routes = Blueprint("jobs", __name__)
 def list_jobs() -> str:
     given, before = _given(request.args), request.args.get("before", type=int)
     wanted = _filter(given)
-    found = jobs.list_jobs(backend(), wanted, _PAGE + 1, before)
+    found = jobs.list_jobs(backend(), wanted, _PAGE, before)
+    has_older = found and jobs.list_jobs(backend(), wanted, 1, found[-1].seq)
     counts = None
     if not (wanted.ids or wanted.cause):
         counts = jobs.count_jobs(backend(), wanted.targets, wanted.lane, wanted.run)
     return page(
         "jobs.html",
-        jobs=found[:_PAGE],
-        older=found[_PAGE - 1].seq if len(found) > _PAGE else None,
+        jobs=found,
+        older=found[-1].seq if has_older else None,
         before=before,
         given=given,
         counts=counts,

@@ -4,6 +4,8 @@ import os
 import shlex
 import sys
 from collections.abc import Callable
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import click
@@ -88,7 +90,8 @@ def jobs(limit: int, before: int | None, causes: bool, as_json: bool, **filters:
         wanted = replace(wanted, state=wanted.state or State.DEAD)
         groups = operations.list_causes(backend, wanted)
         return echo_json(groups) if as_json else _print_causes(groups, wanted)
-    found = operations.list_jobs(backend, wanted, limit, before)
+    page_before = partial(operations.list_jobs, backend, wanted, limit)
+    found = list(islice(operations.each_job(page_before, before), limit))
     if as_json:
         return echo_json(found)
     if not found:

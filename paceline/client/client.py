@@ -86,10 +86,9 @@ class JobHandle:
     def _look(self) -> Job | None:
         """Reads the job without the history of its calls."""
         wanted = JobFilter(ids=(self.id,), targets=(self.target,) if self.target else None)
-        found = self._client._call(jobs.list_jobs, wanted, 1 if self.target else _PAGE)
-        if len(targets := sorted({job.target for job in found if job.target})) > 1:
-            raise InputError(f"{', '.join(targets)} each have a job {self.id!r}; name the target")
-        return found[0] if found else None
+        if self.target:
+            return next(iter(self._client._call(jobs.list_jobs, wanted, 1)), None)
+        return jobs.only_job(self._client._each_job(wanted))
 
 
 class Client:
@@ -160,10 +159,10 @@ class Client:
 
     def jobs(self, **filters: Unpack[Filters]) -> Iterator[Job]:
         """Newest first, fetched a page at a time."""
-        wanted, before = _filter((), filters), None
-        while page := self._call(jobs.list_jobs, wanted, _PAGE, before):
-            yield from page
-            before = page[-1].seq
+        yield from self._each_job(_filter((), filters))
+
+    def _each_job(self, wanted: JobFilter) -> Iterator[Job]:
+        return jobs.each_job(lambda before: self._call(jobs.list_jobs, wanted, _PAGE, before), None)
 
     def show(self, id: str, target: str | None = None) -> JobDetail:
         """A job with every call made for it."""

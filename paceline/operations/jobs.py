@@ -3,8 +3,10 @@
 import re
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
+from functools import partial
+from itertools import chain
 from typing import Annotated, Final
 
 from msgspec import Meta, Raw, Struct
@@ -94,8 +96,27 @@ def list_jobs(
     limit: Annotated[int, Meta(ge=1, le=1000)] = 100,
     before: Seq | None = None,
 ) -> list[Job]:
-    """List jobs, newest first. For the next page, pass the last job's `seq` as `before`."""
+    """List jobs, newest first. For the next page, pass the last job's `seq` as `before`.
+
+    A page holds about 4 MB, so it may be shorter than `limit`. Only an empty page marks the end.
+    """
     return backend.db.read(views.list_jobs, backend.narrow(wanted), limit, before)
+
+
+def each_job(page_before: Callable[[int | None], list[Job]], before: int | None) -> Iterator[Job]:
+    """Follows the pages of `list_jobs` to the end, fetching each when it is needed."""
+    while page := page_before(before):
+        yield from page
+        before = page[-1].seq
+
+
+def only_job(found: Iterator[Job]) -> Job | None:
+    """The newest of the jobs that have one id. Refuses if they belong to several targets."""
+    if (newest := next(found, None)) is None:
+        return None
+    if len(targets := sorted({job.target for job in chain([newest], found) if job.target})) > 1:
+        raise InputError(f"{', '.join(targets)} each have a job {newest.id!r}; name the target")
+    return newest
 
 
 @operation("GET", "/job", Role.VIEWER)
@@ -104,12 +125,10 @@ def show_job(
 ) -> JobDetail:
     """Show a job with every call made for it. `before` reaches a row's earlier versions."""
     wanted = JobFilter(ids=(id,), targets=(target,) if target else None)
-    found = list_jobs(backend, wanted, before=before)
-    if not found:
+    job = only_job(each_job(partial(list_jobs, backend, wanted, 100), before))
+    if job is None:
         raise NotFound(f"there is no job {id!r}")
-    if len(targets := sorted({job.target for job in found if job.target})) > 1:
-        raise InputError(f"{', '.join(targets)} each have a job {id!r}; name the target")
-    return JobDetail(found[0], backend.db.read(views.history, found[0].seq))
+    return JobDetail(job, backend.db.read(views.history, job.seq))
 
 
 @operation("GET", "/jobs/counts", Role.VIEWER)

@@ -1,21 +1,36 @@
-"""Finds the newest jobs of some queues without reading the other queues' jobs."""
+"""Chooses the jobs of a page, without reading other queues' jobs or any payload or reply."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Final
 
-from sqlalchemy import BigInteger, ColumnElement, bindparam, select
+from sqlalchemy import BigInteger, ColumnElement, and_, bindparam, func, select
 
 from paceline.jobs.lifecycle import State
 from paceline.store.database import Transaction
-from paceline.store.schema.jobs import jobs, queues
+from paceline.store.schema.jobs import calls, jobs, queues
 
 END: Final = 2**63 - 1
 """A seq higher than any job's, for the first page."""
+PAGE_BYTES: Final = 4_000_000
+"""Escaping can make a stored byte six in JSON, and App Engine sends no response over 32 MB."""
 _GLANCE: Final = 5000
 
 _OLDER: Final = select(jobs.c.seq).where(
     jobs.c.state == bindparam("state"), jobs.c.seq < bindparam("before", type_=BigInteger)
 )
+
+
+def that_fit(tx: Transaction, seqs: Sequence[int]) -> Sequence[int]:
+    """The leading seqs whose payloads and last replies fit a page. The first always does."""
+    if len(seqs) < 2:
+        return seqs
+    last_call = and_(calls.c.job == jobs.c.seq, calls.c.number == jobs.c.calls)
+    payload, reply = (func.coalesce(func.length(c), 0) for c in (jobs.c.payload, calls.c.body))
+    query = select(jobs.c.seq, payload + reply).select_from(jobs.outerjoin(calls, last_call))
+    sizes = dict(tx.execute(query.where(jobs.c.seq.in_(seqs))).all())
+    totals = accumulate(sizes.get(seq, 0) for seq in seqs)
+    return seqs[: max(1, sum(total <= PAGE_BYTES for total in totals))]
 
 
 def newest_in_queues(

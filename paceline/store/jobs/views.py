@@ -12,7 +12,7 @@ from paceline.jobs.lifecycle import READY, State
 from paceline.jobs.records import CallRecord, Job, JobFilter
 from paceline.jobs.submission import split_lane
 from paceline.store.database import Transaction
-from paceline.store.jobs.paging import END, newest_in_queues
+from paceline.store.jobs.paging import END, newest_in_queues, that_fit
 from paceline.store.schema.causes import HAS_CAUSE
 from paceline.store.schema.jobs import calls, jobs, queues
 
@@ -64,7 +64,10 @@ def queue_conditions(wanted: JobFilter) -> list[ColumnElement[bool]]:
 def list_jobs(
     tx: Transaction, wanted: JobFilter, limit: int = 100, before: int | None = None
 ) -> list[Job]:
-    """Lists jobs, newest first. Pass the last job's `seq` as `before` for the next page."""
+    """Lists jobs, newest first. Pass the last job's `seq` as `before` for the next page.
+
+    Large payloads and replies shorten a page, so only an empty one marks the end.
+    """
     before = END if before is None else before
 
     def newest(wanted: JobFilter) -> Sequence[int]:
@@ -81,7 +84,7 @@ def list_jobs(
         seqs = newest_in_queues(tx, in_queues, wanted.state, limit, before)
     else:
         seqs = newest(wanted)
-    return jobs_by_seq(tx, seqs)
+    return jobs_by_seq(tx, that_fit(tx, seqs))
 
 
 def jobs_by_seq(tx: Transaction, seqs: Sequence[int]) -> list[Job]:

@@ -15,6 +15,7 @@ from paceline.pacing import Cost, Pace, Policy
 from paceline.pacing.shared_hold import AGREEING_LANES
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
+from paceline.store.jobs.paging import that_fit
 from paceline.store.lanes.lane import Lane
 from paceline.store.runs.failures import (
     IS_REPLACED,
@@ -28,7 +29,6 @@ from paceline.store.runs.ownership import get_run
 from paceline.store.schema.jobs import IN_ORDER_GROUP, OWES_CALLBACK, calls, jobs, lanes, queues
 from paceline.store.schema.runs import run_rows, runs
 
-_PAGE_BYTES: Final = 4_000_000
 _MOST_CAUSES: Final = 10
 MOST_NAMED: Final = 500
 
@@ -144,17 +144,12 @@ def blocked_by(tx: Transaction, run: Run) -> list[Run]:
 def results_page(tx: Transaction, run: Run, start: int) -> list[Job]:
     """The jobs of the rows from position `start`, in input order. Long replies shorten a page."""
     query = (
-        views.SELECT_JOBS.join(run_rows, run_rows.c.job == jobs.c.seq)
+        select(jobs.c.seq)
+        .join(run_rows, run_rows.c.job == jobs.c.seq)
         .where(run_rows.c.run == run.id, run_rows.c.position.between(start, start + BATCH - 1))
         .order_by(run_rows.c.position)
     )
-    page, size = [], 0
-    with tx.execute(query.execution_options(yield_per=50)) as rows:
-        for job in map(views.job_from_row, rows):
-            page.append(job)
-            if (size := size + len(job.input) + len(job.response)) > _PAGE_BYTES:
-                break
-    return page
+    return views.jobs_by_seq(tx, that_fit(tx, tx.execute(query).scalars().all()))
 
 
 def other_shapes(tx: Transaction, target: str, shape: str, content: str) -> bool:
