@@ -7,12 +7,14 @@ import json
 import os
 import sys
 import time
+import uuid
 from collections.abc import Callable
 from typing import Any, Final
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import Request, urlopen
 
+_PROBE_EVERY_S: Final = 10
 _DISPATCHER_SILENCE_S: Final = 90
 
 
@@ -33,7 +35,7 @@ def check_health() -> str:
 
 def check_locked() -> str:
     for path in ("/api/status", "/cron/dispatch?seconds=1"):
-        if (status := _get(path, signed=False)[0]) >= 500:
+        if (status := _request(path, "GET", signed=False)[0]) >= 500:
             raise NotYet(f"{path} answers HTTP {status}")
         if status not in (401, 403):
             sys.exit(f"Error: {path} answers HTTP {status} without a token")
@@ -43,6 +45,23 @@ def check_locked() -> str:
 def check_dispatcher() -> str:
     _status()
     return "cron runs the dispatcher"
+
+
+class Probe:
+    """Sends a probe through the pipeline and follows it; see paceline/pipeline/probe.py."""
+
+    def __init__(self) -> None:
+        self._path = f"/cron/probe?id={uuid.uuid4().hex}"
+        self._send_at = 0.0
+
+    def check(self) -> str:
+        # It is sent again, since the previous version's last dispatcher may pull it and drop it.
+        if time.monotonic() >= self._send_at:
+            _read(self._path, "POST")
+            self._send_at = time.monotonic() + _PROBE_EVERY_S
+        if topic := _read(self._path)["awaited_from"]:
+            raise NotYet(f"a probe has not come through {topic} to the store")
+        return "a probe went through Pub/Sub, the function, the dispatcher and the store"
 
 
 def check_job(job_id: str) -> str:
@@ -71,16 +90,16 @@ def _status() -> Any:
     return status
 
 
-def _read(path: str) -> Any:
-    status, body = _get(path, signed=True)
+def _read(path: str, method: str = "GET") -> Any:
+    status, body = _request(path, method, signed=True)
     if status == 200 and body.startswith(b"{"):
         return json.loads(body)
     raise NotYet(f"{path} answers HTTP {status}: {body[:200].decode(errors='replace')}")
 
 
-def _get(path: str, *, signed: bool) -> tuple[int, bytes]:
+def _request(path: str, method: str, *, signed: bool) -> tuple[int, bytes]:
     url = os.environ["PACELINE_URL"]
-    request = Request(url + path)
+    request = Request(url + path, b"" if method == "POST" else None)
     if signed:
         request.add_unredirected_header("Authorization", f"Bearer {os.environ['PACELINE_TOKEN']}")
     try:
@@ -110,7 +129,7 @@ def main(patience_s: str, question: str) -> None:
     question, _, job_id = question.partition(" ")
     checks: dict[str, list[Callable[[], str]]] = {
         "started": [check_started, check_locked],
-        "ready": [check_started, check_locked, check_dispatcher, check_health],
+        "ready": [check_started, check_locked, check_dispatcher, Probe().check, check_health],
         "succeeded": [lambda: check_job(job_id)],
         "idle": [check_idle],
     }

@@ -6,6 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # As in paceline/broker/topology.py. Each topic has one subscription, of the same name.
 jobs=paceline-jobs
+wake_ups=paceline-wake-ups
 task_queue=paceline-task-queue
 dead_letters=paceline-dead-letters
 function_timeout_s=540

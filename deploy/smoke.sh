@@ -8,8 +8,9 @@ usage() {
     cat <<'END'
 Usage: deploy/smoke.sh --project ID [--target NAME --payload JSON]
 
-Checks that the service is up and wants a token, and that cron runs the dispatcher. Then publishes
-a job to the jobs topic and waits for it to succeed. That is a real call to the target's API.
+Checks that the service is up and wants a token, that cron runs the dispatcher, and that a probe
+passes through the pipeline. Then publishes a job to the jobs topic and waits for it to succeed.
+That is a real call to the target's API.
 Without --target, the job goes to the demo API, if that is deployed.
 END
 }
@@ -33,7 +34,7 @@ ask_service ready
 if [[ -z $target ]]; then
     versions=$(app_versions)
     if [[ -z $(starting "$demo_service/paceline-" "$versions") ]]; then
-        say "No job was sent, so the function is untested. To send one: --target and --payload."
+        say "No job was sent, so no API was called. To send one: --target and --payload."
         exit
     fi
     target=demo-api payload='{"name": "Smoke test"}'

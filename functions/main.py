@@ -1,9 +1,9 @@
-"""The function's entry point: Pub/Sub pushes each message of the jobs topic here."""
+"""The function's entry point: Pub/Sub pushes each job and each wake-up here."""
 
 import base64
 
 import functions_framework
-from cloudevents.http.event import CloudEvent
+from flask import Request, abort
 
 from paceline.base import logs
 from paceline.broker.messages import Message
@@ -15,15 +15,19 @@ logs.configure()
 function = Function(Services(Settings.from_env()))
 
 
-@functions_framework.cloud_event
-def deliver(event: CloudEvent) -> None:
+# As a `cloud_event` function it would never see a message with no data: the framework answers 400.
+@functions_framework.http
+def deliver(request: Request) -> tuple[str, int]:
     """Returning acknowledges the message. Raising has Pub/Sub send it again."""
-    pushed = event.data["message"]
-    function.handle(
-        Message(
+    try:
+        pushed = request.get_json()["message"]
+        message = Message(
             data=base64.b64decode(pushed.get("data") or ""),
             attributes=pushed.get("attributes") or {},
-            id=pushed.get("messageId") or event["id"],
+            id=pushed["messageId"],
             publish_time=pushed.get("publishTime") or "",
         )
-    )
+    except (AttributeError, LookupError, TypeError, ValueError):
+        abort(400, "expected a Pub/Sub push request")
+    function.handle(message)
+    return "", 204

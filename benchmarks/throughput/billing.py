@@ -30,13 +30,14 @@ def per_job(postgres: Postgres, way: str, jobs: int) -> tuple[str, ...]:
         assert stack is not None
         broker = Broker(stack.project, stack.emulator_host)
         # A second subscription on each topic sees every message, and takes none from the pipeline.
-        for topic in (topology.JOBS, topology.TASK_QUEUE):
+        for topic in (*topology.PUSHED, topology.TASK_QUEUE):
             broker.create(f"{topic}-copy", topic=f"projects/{stack.project}/topics/{topic}")
         statements_before = _statements(postgres)
         produce(way, jobs, folder, database_url)
         wait_for_calls(api, jobs)
         statements = _statements(postgres) - statements_before
-        pushed, pulled = (_drain(broker, f"{t}-copy") for t in (topology.JOBS, topology.TASK_QUEUE))
+        pushed = sum(_drain(broker, f"{topic}-copy") for topic in topology.PUSHED)
+        pulled = _drain(broker, f"{topology.TASK_QUEUE}-copy")
     return tuple(f"{count / jobs:.3f}" for count in (pushed + pulled, pushed, statements))
 
 

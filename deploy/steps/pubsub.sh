@@ -16,16 +16,20 @@ create_topics() {
     # Eventarc's, so it keeps its messages if the function is deleted.
     grant "$agent" iam.serviceAccountTokenCreator \
         iam service-accounts add-iam-policy-binding "$(email paceline-push)"
-    create_topic "$jobs" "$keep" --ack-deadline=600 \
-        --push-endpoint="https://$function-$project_number.$region.run.app/" \
-        --push-auth-service-account="$(email paceline-push)" \
-        --min-retry-delay=10s --max-retry-delay=60s \
+    local push=(
+        --ack-deadline=600 --push-endpoint="https://$function-$project_number.$region.run.app/"
+        --push-auth-service-account="$(email paceline-push)"
+        --min-retry-delay=10s --max-retry-delay=60s
         --dead-letter-topic="$dead_letters" --max-delivery-attempts=5
+    )
+    create_topic "$jobs" "$keep" "${push[@]}"
+    # The dispatcher repeats a wake-up until it is answered, so an old one is worth nothing.
+    create_topic "$wake_ups" --message-retention-duration=10m "${push[@]}"
     may_publish "$agent" "$dead_letters"
-    may_pull "$agent" "$jobs"
+    may_pull "$agent" "$jobs" "$wake_ups"
 
     may_publish "$(email paceline-function)" "$task_queue" "$jobs" # Tasks may submit jobs.
-    may_publish "$(email paceline-service)" "$task_queue" "$jobs"
+    may_publish "$(email paceline-service)" "$task_queue" "$jobs" "$wake_ups"
     may_pull "$(email paceline-service)" "$task_queue" "$dead_letters"
 
     local group account

@@ -116,19 +116,20 @@ class Broker:
         for topic in (topology.TASK_QUEUE, topology.DEAD_LETTERS):
             self.create(topic)
         push = {"push_endpoint": function_url}
-        self.create(
-            topology.JOBS,
-            push_config=push,
-            ack_deadline_seconds=600,
-            retry_policy={"minimum_backoff": {"seconds": 1}, "maximum_backoff": {"seconds": 2}},
-            dead_letter_policy={
-                "dead_letter_topic": f"{self._project}/topics/{topology.DEAD_LETTERS}",
-                "max_delivery_attempts": 5,
-            },
-        )
-        request = {"subscription": self._subscription(topology.JOBS), "push_config": push}
-        with _as_unavailable("point the jobs topic at the function"):
-            self._subscriber.modify_push_config(request, retry=_RETRY)
+        for topic in topology.PUSHED:
+            self.create(
+                topic,
+                push_config=push,
+                ack_deadline_seconds=600,
+                retry_policy={"minimum_backoff": {"seconds": 1}, "maximum_backoff": {"seconds": 2}},
+                dead_letter_policy={
+                    "dead_letter_topic": f"{self._project}/topics/{topology.DEAD_LETTERS}",
+                    "max_delivery_attempts": 5,
+                },
+            )
+            request = {"subscription": self._subscription(topic), "push_config": push}
+            with _as_unavailable(f"point {topic} at the function"):
+                self._subscriber.modify_push_config(request, retry=_RETRY)
 
     def create(self, name: str, **settings: Any) -> None:
         """A topic and its subscription, unless they exist."""

@@ -54,7 +54,7 @@ def start_function(orders: Orders) -> Started:
 
     source = importlib.util.find_spec("paceline_function.main")
     assert source is not None
-    app = functions_framework.create_app("deliver", source.origin, "cloudevent")  # type: ignore[no-untyped-call]
+    app = functions_framework.create_app("deliver", source.origin, "http")  # type: ignore[no-untyped-call]
     function = sys.modules["main"].function
     services = function.services
     if orders.get("take_over", True):

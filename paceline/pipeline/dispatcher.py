@@ -15,6 +15,7 @@ from paceline.broker.pubsub import MAX_PULL, is_heavy
 from paceline.engine.alerts import AlertMonitor
 from paceline.engine.maintenance import RETRY_S, DueJobs, MaintenanceLoop, Periodic, pruning
 from paceline.engine.schedules import Ticker, following_file
+from paceline.pipeline import probe
 from paceline.pipeline.ingest import Ingest
 from paceline.pipeline.services import Services
 from paceline.pipeline.wake_ups import WakeUpPublisher
@@ -107,6 +108,7 @@ class Dispatcher:
                     self._loop.wake()
                     broker.ack(subscription, ack_ids)
                     self._messages += len(pulled)
+                    probe.pass_on(self._services, (m for _, m in pulled), [topology.TASK_QUEUE])
                 # While messages keep coming, a growing pause makes for fewer and fuller batches.
                 busy = pulled and waited_s < _GATHER_S
                 pause_s = min(2 * pause_s, _LONGEST_GATHER_S) if busy else _GATHER_S

@@ -1,4 +1,4 @@
-"""What the function does with a message from the jobs topic."""
+"""What the function does with a message from the jobs topic, or a wake-up."""
 
 import threading
 import time
@@ -14,6 +14,7 @@ from paceline.engine.runner import Runner
 from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Report
 from paceline.jobs.submission import NewJob
+from paceline.pipeline import probe
 from paceline.pipeline.services import Services
 from paceline.store import health
 from paceline.store.database import Transaction
@@ -53,6 +54,7 @@ class Function:
 
     def handle(self, message: Message) -> None:
         """Returning acknowledges the message, so by then its jobs are recorded or republished."""
+        probe.pass_on(self.services, [message], topology.PUSHED)
         contents = messages.read(message, self._config)
         lanes = list(contents.wake_ups)
         if lanes:

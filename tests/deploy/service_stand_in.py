@@ -8,7 +8,7 @@ from benchmarks.api import Api
 
 
 def url(condition="healthy"):
-    """The address of a service that is "healthy", "crashing", "open" or "without-cron"."""
+    """The address of a service that is healthy, crashing, open, without-cron or never-woken."""
     return f"{_server().url}/{condition}"
 
 
@@ -27,4 +27,6 @@ def _respond(call):
         return 503, {"error": "the instance did not start"}
     if "Authorization" not in call.headers and condition != "open":
         return 401, {}
+    if "/cron/probe" in call.path:
+        return 200, {"awaited_from": "paceline-wake-ups" if condition == "never-woken" else None}
     return 200, {"now": 1000, "dispatcher_seen_at": None if condition == "without-cron" else 999}

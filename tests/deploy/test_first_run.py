@@ -17,10 +17,11 @@ def test_pubsub_is_the_topology_that_the_code_expects(first_run):
     assert set(topics) == set(subscriptions) == {*topology.TOPICS, GROUP}
     for name, subscription in subscriptions.items():
         assert (subscription["topic"], subscription["expiration-period"]) == (name, "never")
-        assert subscription["message-retention-duration"] == ("10m" if name == GROUP else "31d")
+        only_hints = name in (GROUP, topology.WAKE_UPS)
+        assert subscription["message-retention-duration"] == ("10m" if only_hints else "31d")
         assert 10 <= int(subscription["ack-deadline"]) <= 600
-        assert ("dead-letter-topic" in subscription) == (name == topology.JOBS)
-        assert ("push-endpoint" in subscription) == (name == topology.JOBS)
+        assert ("dead-letter-topic" in subscription) == (name in topology.PUSHED)
+        assert ("push-endpoint" in subscription) == (name in topology.PUSHED)
 
     jobs = subscriptions[topology.JOBS]
     function = first_run.state["run services"]["paceline-function"]
@@ -49,6 +50,7 @@ def test_each_account_may_do_its_job_and_no_more(first_run):
     renew = "secretmanager.secretVersionManager"
     credentials |= {(read, "paceline-CRM_A"), (renew, "paceline-CRM_A"), (renew, PROJECT)}
     dispatch = {(pull, topology.TASK_QUEUE), (pull, topology.DEAD_LETTERS), (publish, GROUP)}
+    dispatch.add((publish, topology.WAKE_UPS))
     expected = {
         account("function"): both | credentials,
         account("service"): both | build | dispatch | {(read, "paceline-token")},
@@ -61,6 +63,7 @@ def test_each_account_may_do_its_job_and_no_more(first_run):
             ("pubsub.serviceAgent", PROJECT),
             (publish, topology.DEAD_LETTERS),
             (pull, topology.JOBS),
+            (pull, topology.WAKE_UPS),
             ("iam.serviceAccountTokenCreator", account("push")),
         },
     }

@@ -149,7 +149,7 @@ def test_the_uploads_deliver_jobs_through_an_upgrade_and_for_a_laptop_with_only_
         database.execute(f"SELECT {NEW_COLUMN} FROM jobs")
         gcp.send_scripts_here("paceline")
         again = cloud.run("deploy", "--demo-api", "--include=bin", "--env=GREETING")
-        assert "== Deployed" in again
+        assert "ok: a probe went through" in again and "== Deployed" in again
         many_ids = {"ids": [f"{n:032}" for n in range(300)]}
         assert requests.get(gcp.urls["paceline"] + "/api/jobs", many_ids).status_code == 401
 

@@ -13,12 +13,12 @@ from benchmarks.api import Api
 from benchmarks.cluster import Cluster
 from paceline.base.errors import Unavailable
 from paceline.broker import topology
-from paceline.broker.messages import Message
+from paceline.broker.messages import Envelope, Message
 from paceline.broker.pubsub import Broker
 from paceline.config.settings import LOCAL_PROJECT
 from tests.support.waiting import wait_until
 
-TARGETS = ("crash", "twice", "backlog", "retention", "unpublished", "held", "removed")
+TARGETS = ("crash", "twice", "backlog", "retention", "unpublished", "held", "removed", "apart")
 
 
 class Site:
@@ -116,6 +116,32 @@ def test_jobs_published_while_the_function_is_removed_come_back_from_the_dead_le
         site.broker.provision(site.cluster.url(site.function))
     site.await_success([job.id for job in site.client.jobs(target="removed")])
     assert len(site.calls("removed")) == 5
+
+
+def test_lanes_are_woken_while_the_jobs_subscription_gets_nowhere(site):
+    with Api() as overloaded:
+        overloaded.respond = lambda call: (429, {})
+        stalled = {"push_endpoint": overloaded.url}
+        name = f"projects/{LOCAL_PROJECT}/subscriptions/{topology.JOBS}"
+        site.broker._subscriber.modify_push_config(subscription=name, push_config=stalled)
+        site.client.submit("apart", {}).result(60)
+        assert not overloaded.calls
+        site.broker.provision(site.cluster.url(site.function))
+
+
+def test_a_wake_up_that_the_last_release_put_on_the_jobs_topic_is_no_dead_letter(site):
+    site.broker.send(topology.JOBS, Envelope(wake_ups=["apart"]))
+    site.await_success(site.publish("apart"))
+    assert not list(site.client.jobs(state="dead"))
+
+
+def test_a_message_with_no_data_is_acknowledged_and_becomes_a_dead_letter(site):
+    body = {"message": {"messageId": "empty", "attributes": {"target": "twice"}}}
+    assert requests.post(site.cluster.url(site.function), json=body, timeout=60).ok
+    [job] = wait_until(lambda: list(site.client.jobs(state="dead")))
+    assert (job.id, job.cause) == ("empty", "unreadable message")
+    site.client.cancel("empty", state="dead")
+    assert requests.post(site.cluster.url(site.function), json=[], timeout=60).status_code == 400
 
 
 def test_a_paused_backlog_does_not_depend_on_what_pubsub_retains(site):

@@ -93,11 +93,11 @@ def test_a_groups_missing_topic_does_not_disturb_other_lanes(project, caplog):
     project.configure(CONFIG + '[targets.api]\nurl = "http://127.0.0.1/"')
     with Emulator() as emulator:
         services = Services(Settings(folder=project.folder, emulator_host=emulator.host))
-        services.broker.create(topology.JOBS)
+        services.broker.create(topology.WAKE_UPS)
         # From here on it takes its Pub/Sub for Google's, where it may create nothing.
         services.settings = Settings(folder=project.folder)
         WakeUpPublisher(services).publish([DueLane("hello", "hello"), DueLane("api", "api")])
-        assert len(services.broker.pull(topology.JOBS, 30)) == 1
+        assert len(services.broker.pull(topology.WAKE_UPS, 30)) == 1
     assert "deploy.sh again with --group billing" in caplog.messages[-1]
     services.db.close()
 
