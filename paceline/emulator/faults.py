@@ -28,10 +28,14 @@ class Faults:
     fail_publish: float = 0.0
     fail_ack: float = 0.0
     empty_pull: float = 0.0
+    harsh_push: bool = False
+    """Push with Pub/Sub's window and backoff, not a laptop's."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, int):
             raise ConfigError(f"seed needs to be a whole number; it is {self.seed!r}")
+        if not isinstance(self.harsh_push, bool):
+            raise ConfigError(f"harsh_push needs to be true or false; it is {self.harsh_push!r}")
         for name in ("duplicate", "fail_publish", "fail_ack", "empty_pull"):
             value = getattr(self, name)
             if not isinstance(value, int | float) or not 0 <= value <= 1:

@@ -4,17 +4,17 @@ import base64
 import json
 import math
 import threading
+import time
 from contextlib import suppress
 
 from paceline.emulator import wire
 from paceline.emulator.backlog import LeasedMessage
 from paceline.emulator.broker import EmulatedBroker
 from paceline.emulator.endpoint import Endpoint
+from paceline.emulator.push_flow import LAPTOP, Limits, PushFlow
 from paceline.emulator.wire import Proto, StatusError
 
-MAX_IN_FLIGHT = 64
 _ACK_STATUSES = frozenset({102, 200, 201, 202, 204})
-_FAILURE_PAUSE_S = 0.05
 
 
 def envelope(config: Proto, delivery: LeasedMessage) -> bytes:
@@ -41,40 +41,52 @@ def envelope(config: Proto, delivery: LeasedMessage) -> bytes:
 class Pusher:
     """Pushes one subscription's messages. One thread pulls, and each push has its own thread."""
 
-    def __init__(self, broker: EmulatedBroker, config: Proto) -> None:
+    def __init__(self, broker: EmulatedBroker, config: Proto, limits: Limits = LAPTOP) -> None:
         self.config = config
         self._broker = broker
         self._endpoint = Endpoint(config.push_config.push_endpoint, config.ack_deadline_seconds)
-        self._slots = threading.Semaphore(MAX_IN_FLIGHT)
+        self._flow = PushFlow(limits)
+        self._in_flight = 0
+        self._changed = threading.Condition()  # Guards the two above.
         self._stopped = threading.Event()
-        self._failing = False
         threading.Thread(target=self._run, name="emulator-pusher", daemon=True).start()
 
     def stop(self) -> None:
         """Stops pulling and cuts the pushes in flight, whose messages are then nacked."""
         self._stopped.set()
+        with self._changed:
+            self._changed.notify()
         self._broker.interrupt_pulls(self.config.name)
         self._endpoint.close()
 
     def _run(self) -> None:
-        while self._is_running():
-            self._slots.acquire()
-            # Backoff is per message: a long backlog would still hammer an endpoint that is down.
-            if self._failing:
-                self._stopped.wait(_FAILURE_PAUSE_S)
+        while self._await_room():
             try:
                 deliveries = self._broker.pull(self.config.name, 1, math.inf, self._is_running)
             except StatusError:
-                deliveries, self._failing = [], True
+                deliveries = []
+                self._stopped.wait(LAPTOP.pause_s)
             if deliveries:
+                self._await_room()  # A pause may have begun while the pull waited.
+                with self._changed:
+                    self._in_flight += 1
+                    self._flow.sent(time.monotonic())
                 threading.Thread(target=self._push, args=deliveries, daemon=True).start()
-            else:
-                self._slots.release()
+
+    def _await_room(self) -> bool:
+        """Waits for a place in the window and the end of any pause. False once stopped."""
+        with self._changed:
+            while self._is_running():
+                pause_s = self._flow.pause_left_s(time.monotonic())
+                if not pause_s and self._in_flight < self._flow.window:
+                    return True
+                self._changed.wait(pause_s or None)
+        return False
 
     def _push(self, delivery: LeasedMessage) -> None:
+        accepted = False
         try:
             accepted = self._endpoint.post(envelope(self.config, delivery)) in _ACK_STATUSES
-            self._failing = not accepted
             # The subscription or the file is gone. At worst the message is delivered again.
             with suppress(StatusError):
                 if accepted:
@@ -83,7 +95,13 @@ class Pusher:
                     lease = (delivery.key, delivery.attempt)
                     self._broker.set_deadline(self.config.name, [lease], 0)
         finally:
-            self._slots.release()
+            with self._changed:
+                self._in_flight -= 1
+                if accepted:
+                    self._flow.accepted()
+                else:
+                    self._flow.refused(time.monotonic())
+                self._changed.notify()
 
     def _is_running(self) -> bool:
         return not self._stopped.is_set()
@@ -92,8 +110,9 @@ class Pusher:
 class Pushers:
     """Keeps one pusher for each of the broker's push subscriptions."""
 
-    def __init__(self, broker: EmulatedBroker) -> None:
+    def __init__(self, broker: EmulatedBroker, limits: Limits) -> None:
         self._broker = broker
+        self._limits = limits
         self._lock = threading.Lock()
         self._running: dict[str, Pusher] = {}
 
@@ -105,7 +124,7 @@ class Pushers:
                 if name not in wanted or pusher.config != wanted[name]:
                     self._running.pop(name).stop()
             for name in wanted.keys() - self._running.keys():
-                self._running[name] = Pusher(self._broker, wanted[name])
+                self._running[name] = Pusher(self._broker, wanted[name], self._limits)
 
     def stop(self) -> None:
         with self._lock:

@@ -13,6 +13,7 @@ from paceline.emulator.broker import EmulatedBroker, one_copy_now
 from paceline.emulator.faults import FaultInjector, Faults
 from paceline.emulator.journal import Journal
 from paceline.emulator.push import Pushers
+from paceline.emulator.push_flow import LAPTOP, PUBSUB
 from paceline.emulator.service import Rpc, Service
 from paceline.emulator.wire import Proto, StatusError
 
@@ -62,7 +63,9 @@ class Emulator:
         with ExitStack() as stack:
             journal = stack.enter_context(closing(Journal(self._path)))
             broker = EmulatedBroker(journal, injector.arrivals if injector else one_copy_now)
-            pushers = Pushers(broker)
+            pushers = Pushers(
+                broker, PUBSUB if self._faults and self._faults.harsh_push else LAPTOP
+            )
             stack.callback(pushers.stop)
 
             threads = stack.enter_context(ThreadPoolExecutor(_MAX_THREADS, "emulator-rpc"))

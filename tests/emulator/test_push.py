@@ -6,7 +6,10 @@ from paceline.emulator import wire
 from paceline.emulator.broker import EmulatedBroker
 from paceline.emulator.endpoint import Endpoint
 from paceline.emulator.journal import Journal
-from paceline.emulator.push import MAX_IN_FLIGHT, Pusher
+from paceline.emulator.push import Pusher
+from paceline.emulator.push_flow import LAPTOP
+
+MAX_IN_FLIGHT = LAPTOP.most
 
 
 def message_id(push):
