@@ -1,6 +1,6 @@
 """Asks the service at PACELINE_URL a question, and exits 1 with the reason if the answer is no.
 
-Usage: ask_service SECONDS_TO_WAIT QUESTION, which is "started", "ready", "succeeded ID" or "idle".
+Usage: ask_service SECONDS_TO_WAIT QUESTION. `main` lists the questions.
 """
 
 import json
@@ -129,6 +129,8 @@ def main(patience_s: str, question: str) -> None:
     question, _, job_id = question.partition(" ")
     checks: dict[str, list[Callable[[], str]]] = {
         "started": [check_started, check_locked],
+        "dispatching": [check_dispatcher],
+        "healthy": [check_health],
         "ready": [check_started, check_locked, check_dispatcher, Probe().check, check_health],
         "succeeded": [lambda: check_job(job_id)],
         "idle": [check_idle],

@@ -20,7 +20,7 @@ target='' payload=''
 option() {
     case $1 in
     --project) project=$2 ;;
-    --region) ;; # Accepted, so that all three scripts take the same arguments.
+    --region) ;; # Accepted, so that all the scripts take the same arguments.
     --target) expect "$1" "$2" '[A-Za-z0-9_.-]+' "a target's name" && target=$2 ;;
     --payload) payload=$2 ;;
     esac

@@ -16,8 +16,10 @@ create_accounts() {
 create_pubsub_agent() {
     project=$project_number cloud workload-identity service-agents generate \
         --service=pubsub.googleapis.com --location=global >/dev/null
-    grant_on_project "$(pubsub_agent)" pubsub.serviceAgent
+    grant_agent_role
 }
+
+grant_agent_role() { grant_on_project "$(pubsub_agent)" pubsub.serviceAgent; }
 
 pubsub_agent() { echo "service-$project_number@gcp-sa-pubsub.iam.gserviceaccount.com"; }
 
@@ -36,6 +38,9 @@ grant() {
     done
     cloud "${command[@]}" >/dev/null
 }
+
+# may_read EMAIL SECRET
+may_read() { grant "$1" secretmanager.secretAccessor secrets add-iam-policy-binding "$2"; }
 
 # grant_on_project EMAIL ROLE [CONDITION]
 grant_on_project() {

@@ -15,10 +15,14 @@ migrate_schema() {
 deploy_function() {
     run_deploy "$function" "$scratch/function" --function=deliver \
         --max-instances="$max_instances"
-    grant "$(email paceline-push)" run.invoker \
-        run services add-iam-policy-binding "$function" --region="$region"
+    let_pubsub_invoke
     # After a rollback by hand, new revisions would get no traffic.
     cloud run services update-traffic "$function" --region="$region" --to-latest >/dev/null
+}
+
+let_pubsub_invoke() {
+    grant "$(email paceline-push)" run.invoker \
+        run services add-iam-policy-binding "$function" --region="$region"
 }
 
 # run_deploy NAME FOLDER FLAG...

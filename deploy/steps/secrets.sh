@@ -53,9 +53,7 @@ share_secret() {
     has "$secrets" "$1" ||
         cloud secrets create "$1" --replication-policy=automatic --labels="$label"
     local account
-    for account in "${@:2}"; do
-        grant "$account" secretmanager.secretAccessor secrets add-iam-policy-binding "$1"
-    done
+    for account in "${@:2}"; do may_read "$account" "$1"; done
 }
 
 is_stored() {

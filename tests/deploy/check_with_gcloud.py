@@ -79,8 +79,10 @@ def test_the_yaml_parses_and_cron_starts_a_dispatcher_every_minute(upgraded):
 
 def test_the_linter_accepts_every_command(upgraded, tmp_path):
     cloud = Cloud(tmp_path, upgraded.state)
-    cloud.run("teardown", "--force", "--yes")
+    cloud.run("doctor")
     calls = upgraded.history + cloud.calls
+    cloud.run("teardown", "--force", "--yes")
+    calls += cloud.calls
     cloud.env["PACELINE_DATABASE_URL"] = "postgresql://elsewhere.invalid/jobs"
     cloud.run("deploy", "--existing-database")
     smoke_test = ["pubsub", "topics", "publish", "t", "--message={}", "--attribute=target=a,id=b"]

@@ -114,17 +114,49 @@ def _resource(table, kind, verb, name, flags):
             name += f"@{flags['project']}.iam.gserviceaccount.com"
         need(name not in table, f"{name} already exists")
         table[name] = {**flags, "values": []}
+        if kind == "sql instances":
+            table[name]["activationPolicy"] = "ALWAYS"
         return []
     need(name in table, f"{name} was not found")
+    if (kind, verb) == ("pubsub subscriptions", "describe"):
+        return [json.dumps(_subscription(table[name]))]
     if verb == "delete":
         need("deletion-protection" not in table.pop(name), f"{name} is protected")
     elif "no-deletion-protection" in flags:
         del table[name]["deletion-protection"]
+    elif "activation-policy" in flags:
+        table[name]["activationPolicy"] = flags["activation-policy"].upper()
     elif verb == "publish":
         _publish(name, flags)
     else:
         table[name].update(flags)
     return []
+
+
+def _subscription(flags):
+    """As the API describes one."""
+    topics = f"projects/{flags['project']}/topics/"
+    retention = flags["message-retention-duration"]
+    retention_s = int(retention[:-1]) * {"m": 60, "d": 86400}[retention[-1]]
+    found = {
+        "topic": topics + flags["topic"],
+        "ackDeadlineSeconds": int(flags["ack-deadline"]),
+        "messageRetentionDuration": f"{retention_s}s",
+        "expirationPolicy": {} if flags["expiration-period"] == "never" else {"ttl": "2678400s"},
+        "pushConfig": {},
+    }
+    if "push-endpoint" in flags:
+        token = {"serviceAccountEmail": flags["push-auth-service-account"]}
+        found["pushConfig"] = {"pushEndpoint": flags["push-endpoint"], "oidcToken": token}
+        found["retryPolicy"] = {
+            "minimumBackoff": flags["min-retry-delay"],
+            "maximumBackoff": flags["max-retry-delay"],
+        }
+        found["deadLetterPolicy"] = {
+            "deadLetterTopic": topics + flags["dead-letter-topic"],
+            "maxDeliveryAttempts": int(flags["max-delivery-attempts"]),
+        }
+    return found
 
 
 def _secret_versions(values, verb):
@@ -137,6 +169,8 @@ def _secret_versions(values, verb):
 
 def _policy(state, kind, verb, name, flags):
     need(kind not in KINDS or name in state[kind], f"{name} was not found")
+    if verb == "get-iam-policy" and "filter" not in flags:
+        return [f"{g[1]} serviceAccount:{g[0]}" for g in state["grants"] if g[2:4] == [kind, name]]
     if verb == "get-iam-policy":
         return [g[1] for g in state["grants"] if g[2] == kind and f':{g[0]}"' in flags["filter"]]
     member = flags["member"].removeprefix("serviceAccount:")
