@@ -18,7 +18,7 @@ _FIELD: Final = r"(?P<brace>\{\{|\}\})|\{(?P<field>[^{}\"\n]+)\}"
 _NUMBER: Final = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
 _GROUPED: Final = re.compile(r"[+-]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})", re.ASCII)
 """Commas that can only group thousands. In 1,234 it may be a decimal comma."""
-_SHORTENED: Final = re.compile(r"[+-]?\d(\.\d{1,5})?E\+(1[1-9]|[2-9]\d)")
+_SHORTENED: Final = re.compile(r"[+-]?\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)")
 """How a spreadsheet writes a number of 12 digits or more to CSV, losing most of them."""
 _AS_ASCII: Final = {ord("\N{MINUS SIGN}"): "-"} | {0xFEE0 + ord(c): c for c in "0123456789+-.,"}
 """The typographic minus, and the full-width forms that East Asian keyboards type."""
@@ -65,11 +65,8 @@ class Field(Struct, frozen=True):
         if not self.kind or value is None:
             return value
         text = payloads.as_text(value)
-        if self.kind == "int" and isinstance(value, str) and _SHORTENED.fullmatch(text.strip()):
-            raise InputError(
-                f"the field {self.name!r} is {text.strip()!r}, a long number that a spreadsheet "
-                "has cut short. Save it again with all its digits"
-            )
+        if self.kind == "int":
+            refuse_shortened(self.name, value)
         try:
             return _CONVERTERS[self.kind](text if self.kind == "text" else text.strip())
         except (ValueError, KeyError):
@@ -80,6 +77,15 @@ class Field(Struct, frozen=True):
 
 
 Part = str | Field | Secret
+
+
+def refuse_shortened(name: str, value: Any) -> None:
+    """For a field that identifies something, where the missing digits would name another."""
+    if isinstance(value, str) and _SHORTENED.fullmatch(value.strip()):
+        raise InputError(
+            f"the field {name!r} is {value.strip()!r}, a long number that a spreadsheet has cut "
+            "short. Save it again with all its digits"
+        )
 
 
 def parse(text: str, *, fields: bool = True) -> tuple[Part, ...]:

@@ -8,6 +8,8 @@ from typing import Final
 
 _DECORATION: Final = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].')
 _DIGIT_MASK: Final = re.compile(r"[0#+() /-]*0[0#() /-]*")
+_ESCAPED: Final = re.compile(r"_x(00[01][0-9A-F]|FFF[EF])_")
+"""How a workbook holds a character that XML cannot."""
 _HALF_SECOND: Final = timedelta(milliseconds=500)
 
 
@@ -17,6 +19,8 @@ def cell_text(value: object, number_format: str) -> str:
     Parts of a second are kept only if the format shows them, since sums of times leave noise there.
     """
     match value:
+        case str():
+            return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value)
         case float():
             return _number(value, number_format, rounded=False)
         case datetime() | time() if value.microsecond and "s.0" in number_format.lower():

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, dropwhile, islice
-from typing import IO, Any, Final
+from typing import IO, Final
 
 from paceline.base.errors import InputError
 from paceline.files.options import Reading, Records
@@ -16,20 +16,6 @@ from paceline.files.text import MAX_LINE, lines
 _DELIMITERS: Final = ",;\t|"
 _UNDIVIDED: Final = "\x1f"
 """The delimiter for a single column. No text has it, so each row is one cell."""
-_FORMULA_ERRORS: Final = frozenset(
-    (
-        "#N/A",
-        "#REF!",
-        "#DIV/0!",
-        "#VALUE!",
-        "#NAME?",
-        "#NUM!",
-        "#NULL!",
-        "#SPILL!",
-        "#CALC!",
-        "#ERROR!",
-    )
-)
 _EXCEL_HINT: Final = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
@@ -49,21 +35,7 @@ def read_delimited(text: IO[str], reading: Reading, usual: str, notes: list[str]
     spaced = bool(split) and split[0].count(delimiter) == split[0].count(f"{delimiter} ")
     spaced = spaced and all(f"{delimiter} " in line for line in split)
     rows = _rows(chain(top, rest), delimiter, reading, spaced)
-    records = read_table(rows, reading, "line", notes)
-    records.rows = _refusing_errors(records.rows)
-    return records
-
-
-def _refusing_errors(rows: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
-    """Refuses a failed formula, which a spreadsheet exports as text, as in a workbook."""
-    for number, record in rows:
-        if not _FORMULA_ERRORS.isdisjoint(record.values()):
-            name = next(name for name, cell in record.items() if cell in _FORMULA_ERRORS)
-            raise InputError(
-                f"line {number}: the column {name!r} holds the spreadsheet error {record[name]}. "
-                "Correct it or clear it. To send it as text, use JSON or an xlsx text cell"
-            )
-        yield number, record
+    return read_table(rows, reading, "line", notes)
 
 
 def _rows(source: Iterable[str], delimiter: str, reading: Reading, spaced: bool) -> Iterator[Row]:

@@ -9,7 +9,7 @@ from typing import IO, Any, Final
 import msgspec
 
 from paceline.base.errors import InputError
-from paceline.files.options import Records
+from paceline.files.options import BadRow, Records
 from paceline.files.text import MAX_LINE, lines, undecodable
 from paceline.jobs import payloads
 
@@ -52,7 +52,7 @@ def _decoded(texts: Iterable[tuple[int, str]], unit: str) -> Iterator[tuple[int,
         try:
             yield number, payloads.decode_written(text.encode())
         except InputError as error:
-            raise InputError(f"{unit} {number}: {error}") from None
+            yield number, BadRow(str(error))
 
 
 def _objects(scanner: "_Scanner", sure: bool) -> Iterator[tuple[int, Any]]:

@@ -31,10 +31,20 @@ class Reading:
     records: str | None = None
 
 
+@dataclass(frozen=True)
+class BadRow:
+    """Stands among the records for one that cannot be sent."""
+
+    problem: str
+    """One line for each thing that is wrong with it."""
+    record: Any = None
+    """None if it could not be read, so that it cannot be written to a file to fix either."""
+
+
 @dataclass
 class Records:
     rows: Iterator[tuple[int, Any]]
-    """Each record with its place in the file."""
+    """Each record, or a BadRow, with its place in the file."""
     unit: str = "line"
     """What those places count: "line", "row" or "record"."""
     columns: tuple[str, ...] | None = None

@@ -12,8 +12,10 @@ from typing import IO, Any, Final
 
 from paceline.base.errors import InputError
 from paceline.files.delimited import read_delimited
+from paceline.files.formula_errors import flag_errors
 from paceline.files.json_text import is_json_lines, read_json, read_json_lines
-from paceline.files.options import STANDARD_STREAM, Fields, Reading, Records
+from paceline.files.marked import restore
+from paceline.files.options import STANDARD_STREAM, BadRow, Fields, Reading, Records
 from paceline.files.text import MAX_LINE, open_text
 from paceline.jobs import payloads
 
@@ -32,11 +34,14 @@ _FOREIGN: Final = {
 
 
 @contextmanager
-def open_records(path: Path, reading: Reading, fields: Fields | None = None) -> Iterator[Records]:
+def open_records(
+    path: Path, reading: Reading, fields: Fields | None = None, bad_rows: bool = False
+) -> Iterator[Records]:
     """Yields the file's records, and adds its name to any InputError raised within the block.
 
     `fields` choose among a workbook's sheets, and the notes name the optional ones that no record
-    has. The notes are complete once every row has been read.
+    has. The notes are complete once every row has been read. With `bad_rows`, a record that cannot
+    be sent comes as a BadRow, and otherwise it raises InputError.
     """
     name = "standard input" if path == STANDARD_STREAM else path
     with ExitStack() as cleanup:
@@ -47,6 +52,13 @@ def open_records(path: Path, reading: Reading, fields: Fields | None = None) -> 
         cleanup.enter_context(file)
         try:
             records = _read(_rewindable(file, cleanup), path.suffix.lower(), reading, fields or {})
+            restored = restore(records, fields or {})
+            records = restored or records
+            # A workbook's own errors have a type, but a file to fix holds them as text.
+            if records.columns and (restored or records.unit != "row"):
+                records.rows = flag_errors(records.rows)
+            if not bad_rows:
+                records.rows = _raising(records.rows, records.unit)
             if optional := [field for field, required in (fields or {}).items() if not required]:
                 records.rows = _noting_absent(records.rows, optional, records)
             yield records
@@ -55,6 +67,13 @@ def open_records(path: Path, reading: Reading, fields: Fields | None = None) -> 
             raise InputError(f"{name}{',' if placed else ':'} {error}") from None
         except OSError as error:
             raise InputError(f"cannot get through {name}: {error.strerror}") from None
+
+
+def _raising(rows: Iterator[tuple[int, Any]], unit: str) -> Iterator[tuple[int, Any]]:
+    for place, record in rows:
+        if isinstance(record, BadRow):
+            raise InputError(f"{unit} {place}: {record.problem}")
+        yield place, record
 
 
 def _noting_absent(

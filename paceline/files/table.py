@@ -9,7 +9,7 @@ from typing import Final
 
 from paceline.base.errors import InputError
 from paceline.files import header_detection
-from paceline.files.options import Reading, Records
+from paceline.files.options import BadRow, Reading, Records
 
 Row = tuple[int, list[str]]
 """Its number in the file, and its cells."""
@@ -76,7 +76,7 @@ class _Table:
                 "Left out the first column, which has no name and only counts the rows."
             )
 
-    def records(self, rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, str]]]:
+    def records(self, rows: Iterable[Row]) -> Iterator[tuple[int, dict[str, str] | BadRow]]:
         names, header = self.names, self.header
         all_named, repeats = all(names), 0
         for (number, cells), (following, _) in pairwise(chain(rows, [(0, header)])):
@@ -84,7 +84,10 @@ class _Table:
                 repeats += 1
                 continue
             if len(cells) != len(names) or not all_named:
-                cells = self._fit(number, cells)
+                if problem := self._misfit(cells):
+                    yield number, BadRow(problem)
+                    continue
+                cells = cells + [""] * (len(names) - len(cells))
             # Before the row is handed on, or "Total" would be reported as a bad value.
             if not (following or self.reading.last_row) and header_detection.total_label(cells):
                 self._check_total(number, cells)
@@ -105,26 +108,27 @@ class _Table:
             )
         self.notes.append(f"Took {where}, named Total, as a record; {leave_out} leaves it out.")
 
-    def _fit(self, number: int, cells: list[str]) -> list[str]:
-        names, where = self.names, f"{self.unit} {number}"
+    def _misfit(self, cells: list[str]) -> str | None:
+        """Says why a row's cells do not fit the header, if they do not."""
+        names = self.names
         if _extent(cells) > len(names):
-            raise InputError(
-                f"{where}: {_extent(cells)} cells, but the header has {len(names)}. Quote any cell "
+            return (
+                f"{_extent(cells)} cells, but the header has {len(names)}. Quote any cell "
                 "that holds the separator, or check --delimiter and --header-row"
             )
         if len(cells) < _extent(names) and not self.reading.pad_rows:
-            raise InputError(
-                f"{where}: only {len(cells)} of {_extent(names)} cells, so the file may be cut "
+            return (
+                f"only {len(cells)} of {_extent(names)} cells, so the file may be cut "
                 "off. Pass --pad-rows if the rest are blank, or --last-row N if it is a footer"
             )
         if not self.reading.columns:
             for column, (name, cell) in enumerate(zip(names, cells, strict=False), 1):
                 if not name and cell.strip() and not (self._numbered and column == 1):
-                    raise InputError(
-                        f"{where}: column {column} has a value but no name. Name it, or pass "
+                    return (
+                        f"column {column} has a value but no name. Name it, or pass "
                         "--header-row N with --columns, where a blank name leaves a column out"
                     )
-        return cells + [""] * (len(names) - len(cells))
+        return None
 
 
 def _find_header(top: Sequence[Row], unit: str) -> int:

@@ -16,7 +16,7 @@ from openpyxl.worksheet.cell_range import CellRange
 
 from paceline.base.errors import InputError
 from paceline.files.cells import cell_text, rounded_text
-from paceline.files.options import Fields, Reading, Records
+from paceline.files.options import BadRow, Fields, Reading, Records
 from paceline.files.table import SAMPLE_ROWS, Row, read_table
 from paceline.jobs.payloads import loose_name
 
@@ -84,14 +84,15 @@ def _with_values(
 ) -> Iterator[tuple[int, Any]]:
     for number, record in rows:
         rounded.clear()
-        for name, cell in record.items():
+        errors = []
+        for name, cell in () if isinstance(record, BadRow) else record.items():
             if isinstance(cell, _Shown):
                 if cell.error:
-                    raise InputError(f"row {number}: {cell.error}. Correct it or clear it")
+                    errors.append(f"{cell.error}. Correct it or clear it")
                 if not rounded:
                     rounded[number] = {column: str(text) for column, text in record.items()}
                 record[name] = cell.value
-        yield number, record
+        yield number, BadRow("\n".join(errors), record) if errors else record
 
 
 def _refuse_bomb(file: IO[bytes]) -> None:

@@ -56,13 +56,19 @@ def describe_target(backend: LocalBackend, target: str) -> Profile:
 @operation("POST", "/runs/check", Role.SUBMITTER)
 def check_rows(backend: LocalBackend, target: str, rows: Rows) -> Refusal | None:
     """Find the first row that could never be sent. Nothing is recorded."""
-    found = backend.target(target)
+    return next(iter(find_refusals(backend, target, rows)), None)
+
+
+@operation("POST", "/runs/refusals", Role.SUBMITTER)
+def find_refusals(backend: LocalBackend, target: str, rows: Rows) -> list[Refusal]:
+    """Find every row that could never be sent. Nothing is recorded."""
+    found, refusals = backend.target(target), []
     for index, row in enumerate(rows):
         try:
             prepare(row, found)
         except InputError as error:
-            return Refusal(index, str(error))
-    return None
+            refusals.append(Refusal(index, str(error)))
+    return refusals
 
 
 @operation("POST", "/runs/preview", Role.SUBMITTER)

@@ -17,7 +17,7 @@ from paceline.sending.options import Options
 
 _WITHHELD: Final = "…"
 _THIS_TIME_ONLY: Final = frozenset(
-    {"results", "dry_run", "no_wait", "only_new", "keep_going", "replace", "add"}
+    {"results", "picks", "failed", "dry_run", "no_wait", "only_new", "keep_going", "replace", "add"}
     | {"retry_failed", "retry_uncertain", "retry_out_of_order"}
 )
 _REFERENCE: Final = re.compile(r"((Bearer|Basic|Token) )?\$\{[^ ]+\}", re.IGNORECASE)
@@ -80,6 +80,10 @@ def resume_command(run: Run, options: Options, *flags: str) -> str:
         words += ["--header", header] if header.endswith(_WITHHELD) else []
     if options.results:
         words += ["--results", str(options.results)]
+    for pick in options.picks:
+        words += ["--pick", pick]
+    if options.failed:
+        words += ["--failed", str(options.failed)]
     return shlex.join(words)
 
 

@@ -24,8 +24,12 @@ class Options(Reading):
     priority: int | None = None
     first: int | None = None
     again: bool = False
+    skip_invalid: bool = False
+    duplicates: str | None = None
 
     results: Path | None = None
+    picks: tuple[str, ...] = ()
+    failed: Path | None = None
     dry_run: bool = False
     no_wait: bool = False
     only_new: bool = False

@@ -1,30 +1,37 @@
-"""Writes a run's results, a line per record, in input order."""
+"""Writes a run's results and its file to fix, a line per record, in input order."""
 
-import csv
-import io
 import os
-import re
-import secrets
-import shutil
 import stat
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, Final, Protocol
+from typing import Any, Final, Protocol
 
 import msgspec
 
-from paceline.base.errors import InputError, Unavailable
+from paceline.base.errors import InputError
+from paceline.files import marked
+from paceline.files.marked import IF_SET, INPUT, MARK, OUTCOME, RESULTS
 from paceline.files.options import STANDARD_STREAM
+from paceline.files.write import (
+    JSON_SUFFIXES,
+    TABLE_SUFFIXES,
+    cell_text,
+    is_stream,
+    write_json,
+    write_table,
+)
 from paceline.jobs import payloads
+from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Job
+from paceline.replies.paths import exact_json, follow, is_path
+from paceline.sending.explain import explain
+from paceline.sending.unsent import INVALID, Unsent
 
-_SUFFIXES: Final = (".jsonl", ".ndjson", ".json", ".csv", "")
-_OUTCOME: Final = ("id", "state", "status", "attempts")
-_IF_SET: Final = ("cause", "detail", "truncated", "uncertain", "pruned")
-_FORMULA: Final = re.compile(r"\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
-_NEGATIVE: Final = re.compile(r"-\d+(\.\d+)?")
+Line = Job | Unsent
+_STATE: Final = "state"
+_ERROR: Final = "error"
 
 
 class Layout(Protocol):
@@ -37,114 +44,199 @@ class Layout(Protocol):
     def tabular(self) -> bool: ...
 
 
-def check_destination(path: Path, source: Path) -> None:
-    """Before anything is sent."""
+def check_destination(path: Path, source: Path, what: str = "the results") -> None:
+    """Raises InputError if `what` could not be written to `path`. Call it before sending."""
     if path == STANDARD_STREAM:
         return
     with suppress(OSError):
         read = os.fstat(0) if source == STANDARD_STREAM else source.stat()
         if stat.S_ISREG(read.st_mode) and os.path.samestat(read, path.stat()):
-            raise InputError(f"the results would overwrite the input, {path}")
-    if path.suffix.lower() not in _SUFFIXES:
-        raise InputError(f"results are written as .jsonl, .json or .csv; {path} is none of those")
-    if not _is_stream(path) and (path.is_dir() or not os.access(path.resolve().parent, os.W_OK)):
+            raise InputError(f"{what} would overwrite the input, {path}")
+    if path.suffix.lower() not in (*JSON_SUFFIXES, *TABLE_SUFFIXES):
+        raise InputError(
+            f"{what} are written as .jsonl, .json, .csv, .tsv or .xlsx; {path} is none of those"
+        )
+    if not is_stream(path) and (path.is_dir() or not os.access(path.resolve().parent, os.W_OK)):
         why = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
-        raise InputError(f"cannot write the results to {path}: {why}")
+        raise InputError(f"cannot write {what} to {path}: {why}")
 
 
-def write_results(path: Path, layout: Layout, jobs: Iterable[Job], as_csv: bool = False) -> None:
-    suffix = path.suffix.lower()
-    with _replacing(path) as file:
-        if as_csv or suffix == ".csv":
-            # Without the byte-order mark, Excel takes the file for the local code page.
-            encoding = "utf-8" if path == STANDARD_STREAM else "utf-8-sig"
-            text = io.TextIOWrapper(file, encoding, newline="")
-            csv.writer(text, quoting=csv.QUOTE_ALL).writerows(_table(layout, jobs))
-            text.detach()
-            return
-        lines = (payloads.encode(_line(layout, job)) for job in jobs)
-        if suffix == ".json":
-            file.write(b"[")
-            file.writelines((b",\n" if n else b"\n") + line for n, line in enumerate(lines))
-            file.write(b"\n]\n")
-        else:
-            file.writelines(line + b"\n" for line in lines)
+def read_picks(texts: Iterable[str]) -> dict[str, str]:
+    """Each `--pick NAME=PATH` as a column's name and its path."""
+    picks: dict[str, str] = {}
+    for text in texts:
+        name, _, path = (" ".join(part.split()) for part in text.partition("="))
+        if not (name and is_path(path)):
+            raise InputError(f"--pick needs NAME=PATH, such as new_id=data.0.id; it is {text!r}")
+        if path.startswith("header:"):
+            raise InputError(f"--pick {text}: a reply's headers are not kept, only its body")
+        if name in (*picks, _STATE, INPUT) or name.startswith((MARK, f"{INPUT}.")):
+            raise InputError(f"--pick {text}: the name {name!r} is taken; choose another")
+        if "+" in name:
+            raise InputError(f"--pick {text}: a column's name cannot hold a +")
+        picks[name] = path
+    return picks
 
 
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """An earlier file stays as it is until the new one is whole."""
-    if path == STANDARD_STREAM:
-        yield sys.stdout.buffer
-        return
-    real = path.resolve()
-    draft = real.with_name(f".paceline-{secrets.token_hex(4)}.tmp")
-    try:
-        if _is_stream(path):
-            with path.open("ab") as file:
-                yield file
-            return
-        with draft.open("xb") as file:
-            if real.exists():
-                shutil.copymode(real, draft)
-            yield file
-        draft.replace(real)
-    except OSError as error:
-        raise Unavailable(
-            f"cannot write {path}: {error.strerror}. `paceline results` can write them later"
-        ) from None
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+def in_input_order(jobs: Iterable[Job], unsent: Iterable[Unsent]) -> Iterator[Line]:
+    others = iter(unsent)
+    other = next(others, None)
+    for position, job in enumerate(jobs):
+        while other and other.position <= position:
+            yield other
+            other = next(others, None)
+        yield job
+    if other:
+        yield other
+        yield from others
 
 
-def _is_stream(path: Path) -> bool:
-    return path.exists() and not path.is_dir() and (not path.is_file() or path.parent.name == "dev")
+def write_results(path: Path, layout: Layout, lines: Iterable[Line], as_csv: bool = False) -> None:
+    """Writes each row with its whole outcome and reply."""
+    if not _is_table(path, as_csv):
+        return write_json(path, (_whole_line(layout, line) for line in lines))
+
+    def rows() -> Iterator[list[Any]]:
+        yield [*OUTCOME, *_names(layout, RESULTS), "response", *IF_SET, marked.column_mark(RESULTS)]
+        for line in lines:
+            outcome, (cells, types) = _outcome(line), _cells(layout, line)
+            reply = _reply_text(outcome["response"])
+            flags = [outcome[name] or None for name in IF_SET]
+            yield [*(outcome[name] for name in OUTCOME), *cells, reply, *flags, types]
+
+    return write_table(path, rows())
 
 
-def _line(layout: Layout, job: Job) -> dict[str, Any]:
-    line = {name: getattr(job, name) for name in _OUTCOME}
-    line |= {
-        "input": _whole_row(layout, job) if layout.tabular else job.input,
-        "response": job.response,
-    }
-    return line | {name: value for name in _IF_SET if (value := getattr(job, name))}
+def write_picks(
+    path: Path,
+    layout: Layout,
+    lines: Iterable[Line],
+    picks: Mapping[str, str],
+    as_csv: bool = False,
+) -> list[str]:
+    """Writes each row with its state and some fields of its reply. Returns notes for the user."""
+    lacking: Counter[str] = Counter()
+    succeeded = 0
+
+    def added(line: Line) -> list[Any]:
+        nonlocal succeeded
+        # An error's `id` would pass for a record's.
+        if not (isinstance(line, Job) and line.state is State.SUCCEEDED):
+            return [str(line.state), *[None] * len(picks)]
+        reply = _reply(line)
+        values = {name: follow(reply, path) for name, path in picks.items()}
+        lacking.update(name for name, value in values.items() if value is None)
+        succeeded += 1
+        return [str(line.state), *values.values()]
+
+    _write_beside(path, layout, lines, (_STATE, *picks), added, as_csv)
+    return [
+        f"{count:,} of {succeeded:,} replies have nothing at {picks[name]}, so {name!r} is blank "
+        "there. `paceline results` shows the replies."
+        for name, count in lacking.items()
+    ]
 
 
-def _whole_row(layout: Layout, job: Job) -> dict[str, Any] | None:
-    if not isinstance(sent := _value(job.input), dict):
-        return None
-    return {name: sent.get(name, "") for name in layout.columns}
+def write_failed(path: Path, layout: Layout, lines: Iterable[Line]) -> int:
+    """Writes the dead and the invalid rows, each with its error. Returns how many."""
+    count = 0
+
+    def error(line: Line) -> list[Any]:
+        nonlocal count
+        count += 1
+        if isinstance(line, Unsent):
+            return [line.problem.replace("\n", "; ")]
+        doubt = "It may have taken effect. " if line.uncertain else ""
+        return [doubt + explain(line.cause, line.detail, line.status, _reply(line))]
+
+    failed = (line for line in lines if line.state in (State.DEAD, INVALID))
+    _write_beside(path, layout, failed, (_ERROR,), error, as_csv=False)
+    return count
 
 
-def _table(layout: Layout, jobs: Iterable[Job]) -> Iterator[list[str]]:
-    own = (*_OUTCOME, "input", "response", *_IF_SET)
-    names = [f"input.{name}" if name in own else name for name in layout.columns] or ["input"]
-    yield list(map(_cell, (*_OUTCOME, *names, "response", *_IF_SET)))
-    for job in jobs:
-        given = _value(job.input)
-        if layout.columns and isinstance(given, dict):
-            inputs = [given.get(name) for name in layout.columns]
-        else:
-            inputs = [given, *[None] * (len(names) - 1)]
-        outcome = [getattr(job, name) for name in _OUTCOME]
-        marks = [getattr(job, name) or None for name in _IF_SET]
-        yield list(map(_cell, (*outcome, *inputs, _reply(job.response), *marks)))
+def _write_beside(
+    path: Path,
+    layout: Layout,
+    lines: Iterable[Line],
+    names: Sequence[str],
+    added: Callable[[Line], list[Any]],
+    as_csv: bool,
+) -> None:
+    """Writes the input's columns, and then those in `names`, with the values from `added`."""
+
+    def rows() -> Iterator[list[Any]]:
+        yield [*_names(layout, names), *names, marked.column_mark(names)]
+        for line in lines:
+            cells, types = _cells(layout, line)
+            yield [*cells, *added(line), types]
+
+    def record(line: Line) -> dict[str, Any]:
+        given, values = _input(layout, line), dict(zip(names, added(line), strict=True))
+        if not isinstance(given, dict):
+            return {
+                INPUT: given,
+                **values,
+                MARK: marked.record_mark((INPUT, *names), layout.tabular),
+            }
+        given = {marked.input_name(name, names): value for name, value in given.items()}
+        return {**given, **values, MARK: marked.record_mark(names, layout.tabular)}
+
+    if _is_table(path, as_csv):
+        return write_table(path, rows())
+    return write_json(path, map(record, lines))
 
 
-def _reply(response: Any) -> Any:
+def _is_table(path: Path, as_csv: bool) -> bool:
+    return as_csv or path.suffix.lower() in TABLE_SUFFIXES
+
+
+def _outcome(line: Line) -> dict[str, Any]:
+    if isinstance(line, Job):
+        return {name: getattr(line, name) for name in RESULTS}
+    known = {"state": line.state, "attempts": 0, "cause": line.problem, INPUT: line.record}
+    return dict.fromkeys(RESULTS) | known
+
+
+def _whole_line(layout: Layout, line: Line) -> dict[str, Any]:
+    outcome = _outcome(line)
+    if layout.tabular:
+        outcome[INPUT] = _input(layout, line)
+    return {name: value for name, value in outcome.items() if value or name not in IF_SET}
+
+
+def _input(layout: Layout, line: Line) -> Any:
+    """The record, with the blank cells that its payload left out."""
+    given = line.input if isinstance(line, Job) else line.record
+    if isinstance(given, msgspec.Raw):  # The store gives JSON text, and a service values.
+        given = exact_json(bytes(given))
+    if layout.tabular and isinstance(given, dict):
+        return {name: given.get(name, "") for name in layout.columns}
+    return given
+
+
+def _names(layout: Layout, added: Sequence[str]) -> list[str]:
+    return [marked.input_name(name, added) for name in layout.columns] or [INPUT]
+
+
+def _cells(layout: Layout, line: Line) -> tuple[list[str], str]:
+    """The input's cells, and the reserved column's."""
+    given = _input(layout, line)
+    whole = not (layout.columns and isinstance(given, dict))
+    if whole:
+        values = [given, *[None] * (len(layout.columns) - 1)]
+    else:
+        values = [given.get(name) for name in layout.columns]
+    types = marked.TEXT if layout.tabular else marked.types_of(given, whole)
+    return list(map(cell_text, values)), types
+
+
+def _reply(job: Job) -> Any:
+    return exact_json(payloads.encode(job.response))
+
+
+def _reply_text(response: Any) -> Any:
     """Not parsed further, since a reply is not bound by the limits on a payload."""
     text = payloads.encode(response)
     if text.startswith(b'"'):
         return msgspec.json.decode(text)
     return None if text == b"null" else text.decode()
-
-
-def _value(json: Any) -> Any:
-    """The store gives JSON text, and a service values."""
-    return payloads.decode(json) if isinstance(json, msgspec.Raw) else json
-
-
-def _cell(value: Any) -> str:
-    text = "" if value is None else payloads.as_text(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Final, Self
+from typing import Any, Final, NamedTuple, Self
 
 import msgspec
 from msgspec import Raw
@@ -13,8 +14,8 @@ from msgspec.structs import replace
 
 from paceline.base.chunking import BATCH
 from paceline.base.errors import InputError
-from paceline.calls.templates import OMIT
-from paceline.files.options import Fields, Records
+from paceline.calls.templates import OMIT, refuse_shortened
+from paceline.files.options import BadRow, Fields, Records
 from paceline.jobs import payloads
 from paceline.jobs.rows import Comparison, Marks, Row
 from paceline.jobs.submission import NewJob, Submission, prepare
@@ -23,6 +24,7 @@ from paceline.operations.operation import Backend
 from paceline.operations.profile import Profile
 from paceline.pacing import Cost
 from paceline.sending.options import Options
+from paceline.sending.unsent import DUPLICATE, INVALID, Unsent, UnsentRows
 
 _BATCH_BYTES: Final = 4_000_000
 _MOST_COLUMNS: Final = 200
@@ -32,6 +34,15 @@ _decode = msgspec.json.Decoder(list[Row]).decode
 _encode = msgspec.json.Encoder(enc_hook=float).encode  # A target's durations subclass float.
 
 
+class _Read(NamedTuple):
+    """A record, with what the reader knew of it."""
+
+    place: int
+    record: Any
+    problem: str
+    rounded: Any
+
+
 class Spool:
     def __init__(self, backend: Backend, profile: Profile, options: Options) -> None:
         self.total = 0
@@ -39,6 +50,7 @@ class Spool:
         """Records beyond `--first`, which are checked and not kept."""
         self.columns: tuple[str, ...] = ()
         self.tabular = False
+        self.unit = "line"
         self.keys: Counter[str] = Counter()
         self.mean_cost = Cost()
         self._backend = backend
@@ -51,6 +63,10 @@ class Spool:
         self._seen: dict[int, int] = {}
         self._seen_rounded: dict[int, int] = {}
         """As `_seen`, for the rows' rounded readings. Only where the two differ."""
+        self._last: dict[int, int] = {}
+        """For `--duplicates last`: by the hash of an id, the index of its last record."""
+        self._can_skip = True
+        """False once a row is unreadable or repeats an id, which `--skip-invalid` cannot settle."""
         self._records: set[int] = set()
         self._repeated_records: set[str] = set()
         self._batches: list[tuple[int, int, int]] = []
@@ -58,10 +74,13 @@ class Spool:
 
     def __enter__(self) -> Self:
         self._file = tempfile.TemporaryFile()
+        self._unsent_file = tempfile.TemporaryFile()
+        self.unsent = UnsentRows(self._unsent_file)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
+        self._unsent_file.close()
 
     @property
     def content_digest(self) -> str:
@@ -88,43 +107,32 @@ class Spool:
         return Comparison(fields=tuple(sorted(fields)), patches=patches)
 
     def fill(self, records: Records) -> None:
-        self.tabular = records.columns is not None
+        """Raises InputError with all the invalid rows, unless they are to be skipped."""
+        self.tabular, self.unit = records.columns is not None, records.unit
         fields = dict.fromkeys(records.columns or ())
         omit = self.tabular and self._profile.omits_blanks
         required = [name for name, needed in self.fields.items() if needed and omit]
-        batch: list[Row] = []
-        places: list[int] = []
+        batch: list[tuple[_Read, Row | Unsent]] = []
         size = 0
-        for place, record in records.rows:
-            payload = self._payload(record)
+        for index, read in enumerate(self._read(records)):
             try:
-                if required and len(payload) < len(record):
-                    _refuse_blanks(record, required)
-                if self._profile.refuses_blanks and payload != record:
-                    blank = next(name for name in record if name not in payload)
-                    raise InputError(
-                        f"the field {blank!r} is part of the URL's query; it cannot be blank. "
-                        'If it may be, pass --blanks omit, or set blanks = "omit" on the target'
-                    )
-                job = self._job(place, record, payload, records.unit)
-                name = self._record_of(job, payload)
-                rounded = self._rounded_identity(job, records.rounded.get(place))
-                marks = Marks(name, rounded=rounded) if name or rounded else _NO_MARKS
+                row = self._duplicate(index, read) or self._row(read, required)
             except InputError as error:
-                raise InputError(f"{records.unit} {place}: {error}") from None
-            if not self.tabular and len(fields) <= _MOST_COLUMNS and isinstance(record, dict):
-                fields |= dict.fromkeys(record)
-            batch.append(Row(job, marks))
-            places.append(place)
-            size += len(job.submission.payload)
+                row = _unsent(INVALID, str(error), read)
+            if isinstance(read.record, dict) and (self.tabular or len(fields) <= _MOST_COLUMNS):
+                fields |= dict.fromkeys(read.record)
+            batch.append((read, row))
+            size += len(row.job.submission.payload if isinstance(row, Row) else row.record)
             if len(batch) == BATCH or size > _BATCH_BYTES:
-                self._keep(batch, places, records.unit)
-                batch, places, size = [], [], 0
-        self._keep(batch, places, records.unit)
+                self._keep(batch)
+                batch, size = [], 0
+        self._keep(batch)
         self._file.flush()
-        for seen in (self._seen, self._seen_rounded, self._records):
+        for seen in (self._seen, self._seen_rounded, self._records, self._last):
             seen.clear()
         self.columns = tuple(fields) if self.tabular or len(fields) <= _MOST_COLUMNS else ()
+        if self.unsent.invalid and not (self._options.skip_invalid and self._can_skip):
+            raise InputError(self._refusal())
 
     def rows(self, start: int, batches: int = 1) -> list[Row]:
         """From position `start` to the end of its batch, or of several if they are light."""
@@ -142,7 +150,88 @@ class Spool:
     def batches(self) -> Iterator[list[Row]]:
         return map(self.rows, [0, *(end for end, _, _ in self._batches)][:-1])
 
-    def _job(self, place: int, record: Any, payload: Any, unit: str) -> NewJob:
+    def _read(self, records: Records) -> Iterator[_Read]:
+        """The records. Where a later one decides about an earlier, all are looked through first."""
+        reads = (self._as_read(records, place, record) for place, record in records.rows)
+        if self._options.duplicates != "last":
+            yield from reads
+            return
+        with tempfile.TemporaryFile() as copy:
+            count = 0
+            for read in reads:
+                if (mark := self._id_mark(read.record)) is not None:
+                    self._last[mark] = count
+                pickle.dump(tuple(read), copy)
+                count += 1
+            copy.seek(0)
+            for _ in range(count):
+                yield _Read(*pickle.load(copy))
+
+    def _as_read(self, records: Records, place: int, record: Any) -> _Read:
+        if not isinstance(record, BadRow):
+            return _Read(place, record, "", records.rounded.get(place))
+        self._can_skip &= record.record is not None
+        return _Read(place, record.record, record.problem, None)
+
+    def _id_mark(self, record: Any) -> int | None:
+        """A hash of its `--id`, which is smaller than the id. None if it has no usable id."""
+        if not (field := self._options.id_field):
+            return None
+        try:
+            text = payloads.text_field(record, field)
+            refuse_shortened(field, text)
+        except InputError:
+            return None
+        return int(payloads.short_hash(text.encode()), 16) if text.strip() else None
+
+    def _duplicate(self, index: int, read: _Read) -> Unsent | None:
+        """Settles a repeated id. Validity plays no part, or an outdated row could be sent."""
+        if (mark := self._id_mark(read.record)) is None:
+            return None
+        if self._options.duplicates == "last":
+            is_last = self._last[mark] == index
+            return None if is_last else _unsent(DUPLICATE, "a later row has the same id", read)
+        if not (first := self._seen.get(mark)):
+            self._seen[mark] = read.place
+            return None
+        given = payloads.text_field(read.record, self._options.id_field or "")
+        problem = f"the id {given!r} is also on {self.unit} {first}"
+        if self._options.duplicates:
+            return _unsent(DUPLICATE, problem, read)
+        self._can_skip = False
+        raise InputError(f"{problem}. Pass --duplicates first or --duplicates last to choose")
+
+    def _row(self, read: _Read, required: list[str]) -> Row:
+        if read.problem:
+            raise InputError(read.problem)
+        record, payload = read.record, self._payload(read.record)
+        if required and len(payload) < len(record):
+            _refuse_blanks(record, required)
+        if self._profile.refuses_blanks and payload != record:
+            blank = next(name for name in record if name not in payload)
+            raise InputError(
+                f"the field {blank!r} is part of the URL's query; it cannot be blank. "
+                'If it may be, pass --blanks omit, or set blanks = "omit" on the target'
+            )
+        job = self._job(record, payload)
+        name = self._record_of(job, payload)
+        rounded = self._rounded_identity(job, read.rounded)
+        return Row(job, Marks(name, rounded=rounded) if name or rounded else _NO_MARKS)
+
+    def _refusal(self) -> str:
+        lines, count = self.unsent.listing(self.unit), self.unsent.invalid
+        if len(lines) > 1:
+            heading = f"{count:,} {'record is' if count == 1 else 'records are'} invalid:"
+            lines = [heading, *(f"  {line}" for line in lines)]
+        if self._can_skip and self.total:
+            lines.append(
+                "--skip-invalid sends the rest, and --failed FILE writes these to correct."
+            )
+        elif self._options.skip_invalid:
+            lines.append("--skip-invalid does not skip an unreadable row or a repeated id.")
+        return "\n".join(lines)
+
+    def _job(self, record: Any, payload: Any) -> NewJob:
         options, name = self._options, self._profile.name
         text = payloads.encode(payload)
         if len(text) > payloads.MAX_PAYLOAD_BYTES:
@@ -154,10 +243,8 @@ class Spool:
             given.order_key = payloads.text_field(record, options.order_field)
         if options.id_field:
             given.id = payloads.text_field(record, options.id_field)
-            mark = int(payloads.short_hash(given.id.encode()), 16)  # Smaller than the id.
-            if first := self._seen.get(mark):
-                raise InputError(f"the id {given.id!r} is also on {unit} {first}")
-            self._seen[mark] = place
+            refuse_shortened(options.id_field, given.id)
+            _refuse_blanks(record, [options.id_field])
         if self._target:
             job = prepare(given, self._target, payload)
         else:
@@ -210,16 +297,21 @@ class Spool:
 
     def _payload(self, record: Any) -> Any:
         if self.tabular and self._profile.omits_blanks:
-            return {name: cell for name, cell in record.items() if cell.strip()}
+            return {name: cell for name, cell in record.items() if payloads.as_text(cell).strip()}
         return record
 
-    def _keep(self, batch: list[Row], places: list[int], unit: str) -> None:
-        if batch and not self._target:
-            rows = [row.job.submission for row in batch]
-            if refusal := runs.check_rows(self._backend, self._profile.name, rows):
-                raise InputError(f"{unit} {places[refusal.index]}: {refusal.problem}")
-        kept = batch[: self._options.first - self.total] if self._options.first else batch
-        self.skipped += len(batch) - len(kept)
+    def _keep(self, batch: list[tuple[_Read, Row | Unsent]]) -> None:
+        if not self._target:
+            self._check_on_service(batch)
+        kept: list[Row] = []
+        for read, row in batch:
+            position = self.total + len(kept)
+            if isinstance(row, Unsent):
+                self.unsent.add(replace(row, position=position), self.unit, read.place)
+            elif position == self._options.first:
+                self.skipped += 1
+            else:
+                kept.append(row)
         if not kept:
             return
         jobs = [row.job for row in kept]
@@ -232,6 +324,20 @@ class Spool:
         self._content.update("".join(f"{j.submission.id} {j.digest}\n" for j in jobs).encode())
         offset = self._file.tell()
         self._batches.append((self.total, offset, self._file.write(_encode(kept))))
+
+    def _check_on_service(self, batch: list[tuple[_Read, Row | Unsent]]) -> None:
+        """Replaces each row that the service refuses."""
+        rows = {at: row.job.submission for at, (_, row) in enumerate(batch) if isinstance(row, Row)}
+        places, given = list(rows), list(rows.values())
+        for refusal in (
+            runs.find_refusals(self._backend, self._profile.name, given) if given else ()
+        ):
+            read = batch[at := places[refusal.index]][0]
+            batch[at] = read, _unsent(INVALID, refusal.problem, read)
+
+
+def _unsent(state: str, problem: str, read: _Read) -> Unsent:
+    return Unsent(state, problem, Raw(payloads.encode(read.record)))
 
 
 def _refuse_blanks(record: dict[str, str], required: list[str]) -> None:

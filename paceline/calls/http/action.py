@@ -131,7 +131,11 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
             label(key)
         if not (self.fields or self._body or self._payload_is_query):
             return None
-        request = self.request(payloads.encode(payload), key, lambda name: "secret")
+        try:
+            request = self.request(payloads.encode(payload), key, lambda name: "secret")
+        except InputError as error:
+            problems = dict.fromkeys((str(error), *self._unconvertible(payload, key)))
+            raise InputError("\n".join(problems)) from None
         return request.body if self._body else None
 
     def request(self, payload_text: bytes, key: str, secret: Callable[[str], str]) -> Request:
@@ -224,6 +228,16 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def _form(self) -> Shape | None:
         return None if self.form is None else Shape(self.form)
+
+    def _unconvertible(self, payload: Any, key: str) -> Iterator[str]:
+        """What is wrong with each converted field, so that all can be corrected at once."""
+        for part in self._parts():
+            if isinstance(part, Field) and part.kind:
+                try:
+                    if str(part.read(payload, key)).strip():
+                        part.text(payload, key)
+                except InputError as error:
+                    yield str(error)
 
     def _parts(self) -> Iterator[Part]:
         yield from self._url.parts

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, quote
 from paceline.base.errors import ConfigError, InputError
 from paceline.calls.credentials.names import label
 from paceline.calls.secrets import PATH_SAFE
-from paceline.calls.templates import OMIT, Field, Part, Secret, parse
+from paceline.calls.templates import OMIT, Field, Part, Secret, parse, refuse_shortened
 from paceline.jobs import payloads
 
 _FIXED_SUFFIX: Final = re.compile(r"\.([a-z0-9-]+\.)+[a-z][a-z0-9-]*(:\d+)?([/?]|$)", re.IGNORECASE)
@@ -103,6 +103,8 @@ def _encoded_secret(value: str, place: str) -> str:
 def check_parameter(field: Field, payload: Any, key: str) -> None:
     """Refuses a blank required filter, which an API would ignore, matching every record."""
     value = field.read(payload, key)
+    if not field.kind:
+        refuse_shortened(field.name, value)
     is_blank = not value.strip() if isinstance(value, str) else value in (None, [], {})
     if is_blank and not field.optional:
         raise InputError(
@@ -115,6 +117,8 @@ def _encoded_field(field: Field, place: str, payload: Any, key: str) -> str:
     if place == "query":
         check_parameter(field, payload, key)
     value = field.read(payload, key)
+    if place == "path":
+        refuse_shortened(field.name, value)
     text = "" if value in (OMIT, None, "") else payloads.as_text(field.convert(value))
     if place == "path" and (text in ("", ".", "..") or isinstance(value, dict | list)):
         raise InputError(f"the field {field.name!r} is part of the URL; it cannot be {text[:40]!r}")

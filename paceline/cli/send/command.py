@@ -30,7 +30,9 @@ def delivery_options(command: F) -> F:
     """Adds the options that `send` shares with `paceline runs resume`."""
     for option in reversed(
         (
-            _option("results", "FILE", "Write each outcome to a .jsonl or .csv file.", type=_PATH),
+            _option("results", "FILE", "Write each outcome: .jsonl, .csv or .xlsx.", type=_PATH),
+            _option("pick", "NAME=PATH", "A column from the reply.", "picks", multiple=True),
+            _option("failed", "FILE", "Write the failed rows, to correct and send.", type=_PATH),
             _option("header", "'NAME: VALUE'", "Add a header.", "headers", multiple=True),
             _option("no-wait", None, "Record the jobs and return."),
             _option("retry-failed", None, "Put the run's failed and cancelled jobs back in line."),
@@ -50,6 +52,8 @@ def delivery_options(command: F) -> F:
 @_option("dry-run", None, "Check the file and show the first requests. Send nothing.")
 @_option("first", "N", "Send only the first N records, which a full run then skips.", type=_NUMBER)
 @delivery_options
+@_option("skip-invalid", None, "Send the valid rows, and count the others as failed.")
+@_choice("duplicates", ("first", "last"), "Which to send of the rows that share an --id.")
 @_option("again", None, "Also send the records that were already sent.")
 @_option("replace", None, "Cancel the waiting rows of an earlier version that FILE lacks.")
 @_option("add", None, "Keep the waiting rows of an earlier version that FILE lacks.")

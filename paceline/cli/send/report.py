@@ -6,7 +6,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from paceline.base.durations import format_duration
-from paceline.cli.results import export
+from paceline.cli.results import lines_of, write
 from paceline.cli.words import describe_counts, echo, local_time, one_line, plural
 from paceline.files.options import STANDARD_STREAM
 from paceline.jobs import payloads
@@ -19,7 +19,7 @@ from paceline.sending.command import how_to_continue
 from paceline.sending.delivery import Stop
 from paceline.sending.history import Overlap, Split
 from paceline.sending.options import Options
-from paceline.sending.results import write_results
+from paceline.sending.results import Layout, write_failed
 from paceline.sending.spool import Spool
 
 _LARGE: Final = 10_000
@@ -39,11 +39,18 @@ class Reporter:
         self._said_recorded = False
 
     def say(self, text: str) -> None:
-        echo(text, err=self._options.results == STANDARD_STREAM)
+        echo(text, err=STANDARD_STREAM in (self._options.results, self._options.failed))
 
     def checked(self, notes: list[str], spool: Spool) -> None:
         for note in notes:
             echo(note, err=True)
+        if duplicates := spool.unsent.duplicates:
+            kept = f"the {self._options.duplicates} row with each id"
+            self.say(f"Leaving out {plural(duplicates, 'duplicate')}, and keeping {kept}.")
+        if invalid := spool.unsent.invalid:
+            self.say(f"Skipping {plural(invalid, 'invalid record')}:")
+            for line in spool.unsent.listing(spool.unit):
+                self.say(f"  {line}")
         if spool.total >= _LARGE and not self._options.dry_run:
             echo(f"Checked {spool.total + spool.skipped:,} records.", err=True)
         if spool.skipped:
@@ -52,10 +59,11 @@ class Reporter:
             )
 
     def nothing_to_send(self, spool: Spool) -> None:
-        self.say("Nothing to send: the file has no records.")
+        self._spool = spool
+        self.say(f"Nothing to send: the file has no {'valid ' * bool(self._invalid)}records.")
         # An earlier file of results would pass for this send's.
-        if self._options.results and not self._options.dry_run:
-            write_results(self._options.results, spool, ())
+        if not self._options.dry_run:
+            self._write_files(spool, None)
 
     def dry_run(self, spool: Spool, target: str, split: Split, questions: list[str]) -> None:
         for request in runs.preview_rows(self._backend, target, split.first):
@@ -120,10 +128,12 @@ class Reporter:
             self.say("To deliver them, run: paceline up")
         if self._options.results:
             self.say(f"For the results, run later: paceline results {run.id} --output FILE")
+        if self._options.failed:
+            self.say("For the failed rows, repeat your command later without --no-wait.")
 
     def interrupted(self, run: Run) -> None:
         if not self._options.no_wait:
-            self._write_results(run)
+            self._write_files(self._spool or run, run)
         echo(f"Interrupted: {describe_counts(runs.tally(self._backend, run.id))}.", err=True)
         if missing := run.total - run.recorded:
             echo(f"The last {plural(missing, 'row')} will be read from the input again.", err=True)
@@ -148,11 +158,11 @@ class Reporter:
         self._name(summary.overtaken, "failed before later rows with the same order key were sent")
         self._name(summary.cut_off, "succeeded with a reply that was cut off")
         self._advise(run, summary, stop)
-        self._write_results(run)
+        self._write_files(self._spool or run, run)
         excused = 0 if run.cancelled else summary.replaced
         rows_done = summary.counts.succeeded + excused == run.total
         callbacks_left = callbacks.dead or callbacks.cancelled or callbacks.unfinished
-        return 0 if rows_done and not callbacks_left else 1
+        return 0 if rows_done and not (callbacks_left or self._invalid) else 1
 
     def _describe_rows(self, run: Run, summary: Summary) -> str:
         """Such as "3 succeeded", or "1 sent, 2 unchanged" where some were done already."""
@@ -161,6 +171,8 @@ class Reporter:
             parts += [f"{counts.succeeded - unchanged:,} sent", f"{unchanged:,} unchanged"]
             counts = replace(counts, succeeded=0)
         parts += [f"{count:,} {state}" for state in State if (count := getattr(counts, state))]
+        if self._invalid:
+            parts.append(f"{self._invalid:,} invalid")
         if summary.replaced:
             parts.append(f"{summary.replaced:,} replaced by a later send")
         return f"{', '.join(parts) or 'no jobs'}; {plural(counts.rejected_calls, 'call')} throttled"
@@ -229,9 +241,21 @@ class Reporter:
         if news := self.what_is_new(run):
             self.say(news)
 
-    def _write_results(self, run: Run) -> None:
-        if self._options.results:
-            export(self._backend, run, self._options.results, spool=self._spool)
+    @property
+    def _invalid(self) -> int:
+        return self._spool.unsent.invalid if self._spool else 0
+
+    def _write_files(self, layout: Layout, run: Run | None) -> None:
+        options = self._options
+        if options.failed:
+            lines = lines_of(self._backend, run, self._spool)
+            if count := write_failed(options.failed, layout, lines):
+                self.say(
+                    f"Wrote {plural(count, 'failed row')} to {options.failed}, to correct and send."
+                )
+        if options.results:
+            lines = lines_of(self._backend, run, self._spool)
+            write(options.results, layout, lines, options.picks)
 
     def _estimate(self, spool: Spool, target: str, jobs: int) -> float | None:
         """The seconds that `jobs` would take. Lanes run side by side, so the fullest decides."""

@@ -23,7 +23,7 @@ from paceline.sending.destination import target_name, with_overrides
 from paceline.sending.history import History, Overlap
 from paceline.sending.options import Options
 from paceline.sending.own_engine import OwnEngine
-from paceline.sending.results import check_destination
+from paceline.sending.results import check_destination, read_picks
 from paceline.sending.spool import Spool
 
 _LAST_RECORDING_S: Final = 2.0
@@ -34,10 +34,7 @@ class Sender:
     """Sends a file, or resumes its run. `send` and `resume` return the exit code."""
 
     def __init__(self, options: Options) -> None:
-        if options.again and options.only_new:
-            raise InputError("--again and --only-new contradict each other; pass one")
-        if options.replace and options.add:
-            raise InputError("--replace and --add contradict each other; pass one")
+        _check_options(options)
         self._options = options
         logs.configure()
         self._settings = with_overrides(Settings.from_env(), options)
@@ -48,15 +45,13 @@ class Sender:
             self._engine = OwnEngine(self._settings, options, local.db, self._profile.name)
             self._backend = replace(local, wake_dispatcher=self._engine.wake)
         self._report = Reporter(self._backend, options)
-        if options.results:
-            check_destination(options.results, options.file)
 
     def send(self) -> int:
         with Spool(self._backend, self._profile, self._options) as spool:
             self._fill(spool)
             if not spool.total:
                 self._report.nothing_to_send(spool)
-                return 0
+                return 1 if spool.unsent.invalid else 0
             recent = runs.list_runs(self._backend, _RECENT_RUNS)
             if self._options.dry_run:
                 self._dry_run(spool, recent)
@@ -76,9 +71,12 @@ class Sender:
                 f"{questions.CHANGED.format(run.target)}. Pass --only-new to send the rest as it "
                 "now is, or send the file with --again"
             )
-        if run.recorded == run.total:
-            return self._deliver(run, None)
         partial = f"run {run.id} stopped before all its rows were recorded"
+        if run.recorded == run.total:
+            options = self._options
+            if not (options.skip_invalid and (options.failed or options.results)):
+                return self._deliver(run, None)
+            partial = f"the invalid rows of run {run.id} are only in its input"
         if self._options.file == STANDARD_STREAM:
             raise InputError(f"{partial}; pipe them to `paceline send` again")
         with Spool(self._backend, self._profile, self._options) as spool:
@@ -88,7 +86,9 @@ class Sender:
             return self._deliver(run, spool)
 
     def _fill(self, spool: Spool) -> None:
-        with open_records(self._options.file, self._options, spool.fields) as records:
+        with open_records(
+            self._options.file, self._options, spool.fields, bad_rows=True
+        ) as records:
             spool.fill(records)
             if records.columns == ():  # Whatever was to write the table has probably failed.
                 raise InputError("it has no records, and no header")
@@ -173,7 +173,7 @@ class Sender:
         if options.no_wait:
             settings = self._settings
             report.queued(delivery.run, spool, bool(settings.service_url or self._is_up()))
-            return 0
+            return 1 if spool and spool.unsent.invalid else 0
         return report.ended(delivery.run, stop)
 
     def _drive(self, delivery: Delivery) -> Stop | None:
@@ -207,3 +207,20 @@ class Sender:
 
     def _is_up(self) -> bool:
         return running.find(self._settings.folder) is not None
+
+
+def _check_options(options: Options) -> None:
+    if options.again and options.only_new:
+        raise InputError("--again and --only-new contradict each other; pass one")
+    if options.replace and options.add:
+        raise InputError("--replace and --add contradict each other; pass one")
+    if options.duplicates and not options.id_field:
+        raise InputError("--duplicates needs --id FIELD, to say which rows are the same one")
+    if read_picks(options.picks) and not options.results:
+        raise InputError("--pick needs --results FILE, to write its column to")
+    if options.results:
+        check_destination(options.results, options.file)
+    if options.failed:
+        check_destination(options.failed, options.file, "the failed rows")
+        if options.results and options.results.resolve() == options.failed.resolve():
+            raise InputError("--results and --failed name the same file; give each its own")

@@ -1,0 +1,186 @@
+"""The reserved column that marks a file as written by Paceline, and reading such a file back.
+
+A results file or a file to fix holds the input's columns and some added ones. In a table, the
+reserved column's name lists the added ones, as in `_paceline:state+error`, so it holds however the
+rows are edited. Its cells say how each row is to be read: TEXT, or the types of a JSON record.
+In JSON, each record has both under the key `_paceline`. Whole results in JSON are not marked,
+since they hold the input apart from the rest.
+"""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, Final
+
+from paceline.base.errors import InputError
+from paceline.files.options import BadRow, Fields, Records
+from paceline.jobs import payloads
+
+MARK: Final = "_paceline"
+TEXT: Final = "text"
+"""The row came from a table."""
+INPUT: Final = "input"
+"""Holds a whole record. With a dot, it goes before an input column that has an added one's name."""
+OUTCOME: Final = ("id", "state", "status", "attempts")
+IF_SET: Final = ("cause", "detail", "truncated", "uncertain", "pruned")
+RESULTS: Final = (*OUTCOME, INPUT, "response", *IF_SET)
+_ALL_RESULTS: Final = "*"
+_FORMULA: Final = r"(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])"
+_NEEDS_GUARD: Final = re.compile(rf"(?!-\d+(\.\d+)?\Z)'*{_FORMULA}")
+_GUARDED: Final = re.compile(rf"'+{_FORMULA}")
+
+
+def guard(text: str, typed: bool = False) -> str:
+    """Puts a `'` before text that a spreadsheet would run, or that looks guarded already.
+
+    A `typed` cell, as in a workbook, is never run.
+    """
+    return f"'{text}" if (_GUARDED if typed else _NEEDS_GUARD).match(text) else text
+
+
+def input_name(name: str, added: Collection[str]) -> str:
+    """The name under which an input column is written."""
+    return f"{INPUT}.{name}" if _clashes(name, added) else name
+
+
+def column_mark(added: Sequence[str]) -> str:
+    return f"{MARK}:{_listed(added)}"
+
+
+def record_mark(added: Sequence[str], tabular: bool) -> str:
+    return f"{TEXT if tabular else 'json'}:{_listed(added)}"
+
+
+def types_of(record: Any, whole: bool) -> str:
+    """What a JSON record's cells do not show. `whole` says that it is written as one cell."""
+    if whole:
+        return f"whole {TEXT if isinstance(record, str) else 'json'}"
+    types = {
+        name: "null" if value is None else "empty" if value == "" else "json"
+        for name, value in record.items()
+        if value == "" or not isinstance(value, str)
+    }
+    return payloads.encode(types).decode()
+
+
+def restore(records: Records, fields: Fields) -> Records | None:
+    """The input that a marked file was made from, with its corrections. None for any other file.
+
+    An added column is kept only if `fields` name it, as when new ids go on to another target.
+    """
+    top = list(islice(records.rows, 1))
+    records.rows = chain(top, records.rows)
+    first = _content(top[0][1]) if top else None
+    first = first if isinstance(first, dict) else {}
+    column = next((name for name in records.columns or () if name.startswith(f"{MARK}:")), None)
+    if column:
+        listed, tabular = column.partition(":")[2], first.get(column, "") in (TEXT, "")
+    elif records.columns is None and isinstance(first.get(MARK), str) and ":" in first[MARK]:
+        source, _, listed = first[MARK].partition(":")
+        tabular = source == TEXT
+    else:
+        return None
+    reader = _Reader(RESULTS if listed == _ALL_RESULTS else listed.split("+"), column, fields)
+    columns = None
+    if tabular:
+        names = reader.cells(dict.fromkeys(records.columns, "")) if records.columns else None
+        columns = tuple(reader.record(first) or () if names is None else names)
+    return Records(reader.rows(records.rows, tabular), records.unit, columns, records.notes)
+
+
+class _Reader:
+    def __init__(self, added: Sequence[str], column: str | None, fields: Fields) -> None:
+        self._added = added
+        self._column = column
+        # An optional `{state?}` means an address's state, which this input lacks, and not a job's.
+        named = [
+            name for name, needed in fields.items() if needed or name not in (*RESULTS, "error")
+        ]
+        self._named = {
+            payloads.loose_name(part) for name in named for part in (name, name.partition(".")[0])
+        }
+
+    def rows(self, rows: Iterator[tuple[int, Any]], tabular: bool) -> Iterator[tuple[int, Any]]:
+        for place, row in rows:
+            if (given := _content(row)) is None and isinstance(row, BadRow):
+                yield place, row
+                continue
+            try:
+                if not self._column:
+                    record = self.record(given)
+                    if tabular and not isinstance(record, dict):
+                        raise InputError("it is not an object, as the file's first record is")
+                elif tabular:
+                    record = self.cells(given)
+                    if not "".join(record.values()).strip():
+                        continue  # Its cells were cleared, to leave it out.
+                else:
+                    record = self._typed(given, given[self._column])
+            except InputError as error:
+                yield place, BadRow(str(error))
+            else:
+                yield place, BadRow(row.problem, record) if isinstance(row, BadRow) else record
+
+    def cells(self, row: dict[str, str]) -> dict[str, str]:
+        return self._inputs({_unguard(name): _unguard(cell) for name, cell in row.items()})
+
+    def record(self, line: Any) -> Any:
+        if not (isinstance(line, dict) and MARK in line):
+            return line
+        return line.get(INPUT) if INPUT in self._added else self._inputs(line)
+
+    def _inputs(self, row: dict[str, Any]) -> dict[str, Any]:
+        found = {}
+        for name, value in row.items():
+            if name == (self._column or MARK):
+                continue
+            if name not in self._added:
+                plain = name.removeprefix(f"{INPUT}.") if _clashes(name, self._added) else name
+                found[plain] = value
+            if _clashes(name, self._added) and payloads.loose_name(name) in self._named:
+                found.setdefault(name, value)
+        return found
+
+    def _typed(self, row: dict[str, str], types: str) -> Any:
+        if types.startswith("whole"):
+            cell = (
+                _unguard(row[INPUT]) if INPUT in row else next(iter(self.cells(row).values()), "")
+            )
+            return cell if types.endswith(TEXT) else payloads.decode_written(cell.encode())
+        kinds = payloads.decode(types.encode()) if types.startswith("{") else {}
+        record: dict[str, Any] = {}
+        for name, cell in self.cells(row).items():
+            kind = kinds.get(name)
+            if cell and kind == "json":
+                record[name] = _json_value(name, cell)
+            elif cell or kind in ("null", "empty"):
+                record[name] = cell or (None if kind == "null" else "")
+        return record
+
+
+def _json_value(name: str, cell: str) -> Any:
+    try:  # A spreadsheet saves true as TRUE.
+        return payloads.decode_written((cell.lower() if cell.isalpha() else cell).encode())
+    except InputError:
+        raise InputError(
+            f"the field {name!r} was not text in the input, so it needs to be JSON; it is "
+            f"{cell[:40]!r}. Put text in double quotes"
+        ) from None
+
+
+def _content(row: Any) -> Any:
+    return row.record if isinstance(row, BadRow) else row
+
+
+def _listed(added: Sequence[str]) -> str:
+    return _ALL_RESULTS if added == RESULTS else "+".join(added)
+
+
+def _clashes(name: str, added: Collection[str]) -> bool:
+    while name not in added and name.startswith(f"{INPUT}."):
+        name = name.removeprefix(f"{INPUT}.")
+    return name in added
+
+
+def _unguard(text: str) -> str:
+    return text[1:] if _GUARDED.match(text) else text

@@ -1,0 +1,43 @@
+"""Follows a path such as `choices.0.message.content.label` into a reply."""
+
+import re
+from decimal import Decimal
+from typing import Any, Final
+
+import msgspec
+
+from paceline.replies.body import dig
+
+WHOLE: Final = "."
+_FENCED: Final = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+
+def is_path(text: str) -> bool:
+    return text == WHOLE or all(0 < len(step) <= 200 for step in text.split("."))
+
+
+def follow(value: Any, path: str) -> Any:
+    """The value at `path`, or None. A step into text reads the JSON that the text holds."""
+    steps = [] if path == WHOLE else path.split(".")
+    while steps:
+        value = held_json(value) if isinstance(value, str) else value
+        # A key may have dots of its own, as `@odata.id` does.
+        ends = range(1, len(steps) + 1) if isinstance(value, dict) else ()
+        end = next((end for end in ends if ".".join(steps[:end]) in value), 1)
+        value, steps = dig(value, ".".join(steps[:end])), steps[end:]
+    return value
+
+
+def held_json(text: str) -> Any:
+    """The JSON that makes up a text, which may be in a Markdown code fence. None if it is not."""
+    fenced = _FENCED.fullmatch(text.strip())
+    return exact_json((fenced[1] if fenced else text).encode())
+
+
+def exact_json(text: bytes) -> Any:
+    """All of a JSON document, with its numbers as they were written. None if it is not one."""
+    try:
+        return _decode(text.removeprefix(b"\xef\xbb\xbf"))
+    except (msgspec.DecodeError, ValueError, ArithmeticError, RecursionError):
+        return None

@@ -1,0 +1,176 @@
+"""Files that Paceline writes, corrected and saved as spreadsheets do, and read again."""
+
+import csv
+import json
+from decimal import Decimal
+
+import openpyxl
+import pytest
+
+from paceline.base.errors import InputError, Unavailable
+from paceline.cli.results import export, lines_of
+from paceline.files.options import Reading
+from paceline.files.read import open_records
+from paceline.files.write import write_table
+from paceline.sending.explain import explain
+from paceline.sending.results import read_picks, write_failed
+from tests.support.runs import deliver, send
+
+COLUMNS = ("id", "state", "error", "input.error", "=sum")
+ROWS = [
+    dict(zip(COLUMNS, cells, strict=True))
+    for cells in [
+        ("007", "+44 20 7946", "'+1", "'tis", "=1+1"),
+        ("-5", "Zoë; Åsa", "two\r\nlines", "", "@x"),
+        ("1.10", " -", "''=", "a\x0bb", "'-5"),
+    ]
+]
+
+
+def read(path, fields=None):
+    with open_records(path, Reading(), fields) as records:
+        return [record for _, record in records.rows]
+
+
+def cells_of(path):
+    if path.suffix == ".xlsx":
+        return [
+            ["" if c is None else c for c in row]
+            for row in openpyxl.load_workbook(path).active.values
+        ]
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+@pytest.fixture
+def write(store, tmp_path):
+    def write(kind, name, rows=ROWS, columns=COLUMNS):
+        run, path = send(store, rows, columns), tmp_path / name
+        deliver(store, run, lambda row: 422 if kind == "failed" else 200, b'{"id": 9}')
+        if kind == "failed":
+            write_failed(path, run, lines_of(store.backend, run))
+        else:
+            export(store.backend, run, path, picks=["id=id", "New id=id"] * (kind == "picks"))
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("kind", "suffix"),
+    [(kind, suffix) for kind in ("failed", "picks", "results") for suffix in ("csv", "tsv", "xlsx")]
+    + [("failed", "jsonl"), ("picks", "json")],
+)
+def test_a_written_file_reads_back_as_its_input(write, kind, suffix):
+    assert read(write(kind, f"out.{suffix}")) == ROWS
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "jsonl"])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"n": -5, "ok": True, "tags": ["a"], "zip": "007"}, {"n": None, "zip": "", "error": "=x"}],
+        ["text", 7, [1]],
+    ],
+)
+def test_json_records_get_their_types_back(write, rows, suffix):
+    assert read(write("failed", f"fix.{suffix}", rows, None)) == rows
+
+
+@pytest.mark.parametrize(
+    ("encoding", "delimiter"), [("utf-8", ","), ("cp1252", ";"), ("utf-16", "\t"), ("xlsx", "")]
+)
+def test_a_file_to_fix_survives_editing_in_a_spreadsheet(write, tmp_path, encoding, delimiter):
+    header, first, second, _ = cells_of(write("failed", "fix.csv"))
+    first[1] = "+44 20 0000"
+    cleared, added = [""] * 5 + second[5:], ["8", "", "", "", "new", "", ""]
+    table = [
+        [*row[::-1], extra]
+        for row, extra in zip(
+            (header, first, second, cleared, added), ("city", "Oslo", "", "", ""), strict=True
+        )
+    ]
+    saved = tmp_path / "saved"
+    if encoding == "xlsx":
+        book = openpyxl.Workbook()
+        for row in table:
+            book.active.append([cell.replace("\r", "_x000D_") for cell in row])
+        book.save(saved)
+    else:
+        with saved.open("w", encoding=encoding, newline="") as file:
+            csv.writer(file, delimiter=delimiter).writerows(table)
+    assert read(saved) == [
+        ROWS[0] | {"state": "+44 20 0000", "city": "Oslo"},
+        ROWS[1] | {"city": ""},
+        dict.fromkeys((*COLUMNS, "city"), "") | {"id": "8", "=sum": "new"},
+    ]
+
+
+def test_another_file_keeps_its_columns_and_apostrophes(tmp_path):
+    (path := tmp_path / "in.csv").write_text("state,error,phone\nNY,none,'+1 555\n")
+    assert read(path) == [{"state": "NY", "error": "none", "phone": "'+1 555"}]
+
+
+def test_a_picked_column_is_kept_for_a_target_that_names_it(write):
+    path = write("picks", "out.csv", [{"name": "Ann"}], ("name",))
+    assert read(path, {"new_id": True, "state": False}) == [{"name": "Ann", "New id": "9"}]
+
+
+def test_an_uncorrected_error_is_refused_in_a_workbook_to_fix(write):
+    with pytest.raises(InputError, match="spreadsheet error #NV"):
+        read(write("failed", "fix.xlsx", [{"a": "#NV"}], ("a",)))
+
+
+@pytest.mark.parametrize("cell", ["Err:502", "########", "#NV", "#WERT!", "#¡VALOR!", " #N/A "])
+def test_a_spreadsheets_error_is_refused_in_any_language(tmp_path, cell):
+    (path := tmp_path / "in.csv").write_text(
+        f"a,b\n#FFF,#NEW!\n###,Error: 502\nx,{cell}\n", "utf-8"
+    )
+    with pytest.raises(InputError, match="line 4: the column 'b' holds the spreadsheet error"):
+        read(path)
+
+
+def test_picks_reach_into_json_held_as_text(store, tmp_path, capsys):
+    run = send(store, [{"n": "1"}, {"n": "2"}], ("n",))
+    text = '```json\n{"label": "=cat", "p": 0.5}\n```'
+    body = json.dumps({"choices": [{"text": text}], "@odata.id": 2**60}).encode()
+    deliver(store, run, lambda row: 200 if row["n"] == "1" else 422, body)
+    picks = ["label=choices.0.text.label", "p=choices.0.text.p", "at=@odata.id", "none=choices.1"]
+    export(store.backend, run, tmp_path / "out.xlsx", picks=picks)
+    assert [row[:-1] for row in cells_of(tmp_path / "out.xlsx")] == [
+        ["n", "state", "label", "p", "at", "none"],
+        ["1", "succeeded", "=cat", 0.5, str(2**60), ""],
+        ["2", "dead", "", "", "", ""],
+    ]
+    assert openpyxl.load_workbook(tmp_path / "out.xlsx").active["C2"].data_type == "s"
+    assert "1 of 1 replies have nothing at choices.1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["id", "=id", "a=", "a=b..c", "state=s", "a+b=c", "a=header:ETag"])
+def test_a_bad_pick_is_refused(text):
+    with pytest.raises(InputError, match="--pick"):
+        read_picks([text])
+
+
+def test_a_workbook_never_cuts_a_cell(tmp_path):
+    with pytest.raises(Unavailable, match="40,000 characters"):
+        write_table(tmp_path / "out.xlsx", [[Decimal(1)], ["x" * 40_000]])
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("status", "reply", "words"),
+    [
+        (
+            400,
+            {"email": ["Not valid."], "message": ["Blank."]},
+            ": email: Not valid.; message: Blank.",
+        ),
+        (422, {"error": {"message": "Too\nlong", "param": None}}, ": Too long"),
+        (200, {"data": {"id": 1}, "errors": [{"message": "Taken"}]}, ": Taken"),
+        (400, "No such city", ": No such city"),
+        (404, "<!DOCTYPE html><p>Not found", ""),
+    ],
+)
+def test_the_error_is_in_the_apis_words(status, reply, words):
+    assert explain("cause", None, status, reply) == f"cause{words}"
