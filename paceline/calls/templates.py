@@ -3,32 +3,19 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import date, time
-from decimal import Decimal
 from typing import Any, Final
 
 from msgspec import Struct, to_builtins
 
-from paceline.base.errors import ConfigError, InputError
+from paceline.base.errors import InputError
+from paceline.calls import conversions
 from paceline.calls.credentials import names
 from paceline.jobs import payloads
 
 OMIT: Final = object()
 _SECRET: Final = r"\$\{(?P<secret>(?:[^{}]|\{key\})+)\}"
 _FIELD: Final = r"(?P<brace>\{\{|\}\})|\{(?P<field>[^{}\"\n]+)\}"
-_NUMBER: Final = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?", re.ASCII)
-_GROUPED: Final = re.compile(r"[+-]?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})", re.ASCII)
-"""Commas that can only group thousands. In 1,234 it may be a decimal comma."""
-_SHORTENED: Final = re.compile(r"[+-]?\d([.,]\d{1,5})?E\+(1[1-9]|[2-9]\d)")
-"""How a spreadsheet writes a number of 12 digits or more to CSV, losing most of them."""
-_AS_ASCII: Final = {ord("\N{MINUS SIGN}"): "-"} | {0xFEE0 + ord(c): c for c in "0123456789+-.,"}
-"""The typographic minus, and the full-width forms that East Asian keyboards type."""
-_MOST_DIGITS: Final = 100
-_HINTS: Final = {
-    "int": ". Write it in plain digits, such as -1234",
-    "number": ". Write it with a decimal point and no unit or grouping, such as -1234.5",
-    "bool": ". Write true, false, yes, no, 1 or 0",
-}
-_BOOLEANS: Final = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_CONVERTED: Final = re.compile(rf"(?P<name>.*?):(?P<kind>{conversions.STEPS})")
 
 
 class Secret(Struct, frozen=True):
@@ -38,7 +25,10 @@ class Secret(Struct, frozen=True):
 
 
 class Field(Struct, frozen=True):
-    """A `{name}` placeholder. `{age:int?}` has the kind "int", and is optional."""
+    """A `{name}` placeholder. `{age:int?}` has the kind "int", and is optional.
+
+    A kind may be several conversions, such as "trim|lower".
+    """
 
     name: str
     kind: str = ""
@@ -62,30 +52,14 @@ class Field(Struct, frozen=True):
 
     def convert(self, value: Any) -> Any:
         """Converts a value to this field's kind, or raises InputError."""
-        if not self.kind or value is None:
-            return value
-        text = payloads.as_text(value)
-        if self.kind == "int":
-            refuse_shortened(self.name, value)
-        try:
-            return _CONVERTERS[self.kind](text if self.kind == "text" else text.strip())
-        except (ValueError, KeyError):
-            raise InputError(
-                f"the field {self.name!r} needs to be {self.kind}; it is {text[:40]!r}"
-                + _HINTS.get(self.kind, "")
-            ) from None
+        return conversions.convert(self.name, value, self.steps) if self.kind else value
+
+    @property
+    def steps(self) -> tuple[conversions.Step, ...]:
+        return conversions.steps_of(self.kind)
 
 
 Part = str | Field | Secret
-
-
-def refuse_shortened(name: str, value: Any) -> None:
-    """For a field that identifies something, where the missing digits would name another."""
-    if isinstance(value, str) and _SHORTENED.fullmatch(value.strip()):
-        raise InputError(
-            f"the field {name!r} is {value.strip()!r}, a long number that a spreadsheet has cut "
-            "short. Save it again with all its digits"
-        )
 
 
 def parse(text: str, *, fields: bool = True) -> tuple[Part, ...]:
@@ -139,9 +113,9 @@ class Shape:
 
         def lone(field: Field) -> Any:
             value = field.read(payload, key)
-            is_text = field.kind in ("", "text")
-            if value == "" or (not is_text and isinstance(value, str) and value.isspace()):
-                return OMIT if not send_blanks else "" if is_text else None
+            keeps_spaces = field.kind in ("", "text", "lower", "upper")
+            if value == "" or (not keeps_spaces and isinstance(value, str) and value.isspace()):
+                return _blank(field) if send_blanks else OMIT
             return value if value is OMIT else field.convert(value)
 
         def visit(node: Any) -> Any:
@@ -171,37 +145,16 @@ def _compile(template: Any) -> Any:
     return parse(template) if isinstance(template, str) else template
 
 
+def _blank(field: Field) -> Any:
+    kinds = {step.kind for step in field.steps}
+    return [] if "list" in kinds else "" if kinds <= set(conversions.TEXT_KINDS) else None
+
+
 def _field(text: str) -> Field:
-    name, colon, kind = text.removesuffix("?").rpartition(":")
-    if not colon:
-        name, kind = kind, ""
-    elif kind not in _CONVERTERS:
-        raise ConfigError(
-            f"expected one of {', '.join(_CONVERTERS)} after the colon, found {{{text}}}; "
-            "write {{ and }} for plain braces"
-        )
-    return Field(name, kind, text.endswith("?"))
-
-
-def _number(text: str) -> Decimal:
-    text = text.translate(_AS_ASCII)
-    if _GROUPED.fullmatch(text):
-        text = text.replace(",", "")
-    if not _NUMBER.fullmatch(text):
-        raise ValueError
-    return Decimal(text)
-
-
-def _int(text: str) -> int:
-    if (number := _number(text)).adjusted() > _MOST_DIGITS or number != int(number):
-        raise ValueError
-    return int(number)
-
-
-_CONVERTERS: Final[dict[str, Callable[[str], Any]]] = {
-    "text": str,
-    "int": _int,
-    "number": _number,
-    "bool": lambda text: _BOOLEANS[text.lower()],
-    "json": lambda text: payloads.decode(text.encode()),
-}
+    name, optional = text.removesuffix("?"), text.endswith("?")
+    if ":" not in name:
+        return Field(name, "", optional)
+    if not (found := _CONVERTED.fullmatch(name)):
+        raise conversions.unknown(f"{{{text}}}")
+    conversions.steps_of(found["kind"], f"{{{text}}}")
+    return Field(found["name"], found["kind"], optional)

@@ -85,7 +85,8 @@ def restore(records: Records, fields: Fields) -> Records | None:
     if tabular:
         names = reader.cells(dict.fromkeys(records.columns, "")) if records.columns else None
         columns = tuple(reader.record(first) or () if names is None else names)
-    return Records(reader.rows(records.rows, tabular), records.unit, columns, records.notes)
+    rows = reader.rows(records.rows, tabular)
+    return Records(rows, records.unit, columns, records.notes, numeric=records.numeric)
 
 
 class _Reader:

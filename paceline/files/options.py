@@ -51,6 +51,8 @@ class Records:
     """Set for a table, whose records hold every column as text."""
     notes: list[str] = field(default_factory=list)
     """What the reader assumed or skipped, for the user to check."""
+    numeric: set[str] = field(default_factory=set)
+    """Of the record last taken from `rows`, the cells that a workbook holds as fractions."""
     rounded: dict[int, Any] = field(default_factory=dict)
     """The record last taken from `rows`, by its place, as the sheet shows it: with rounded values,
     and a merged cell only in its first row.

@@ -38,6 +38,8 @@ class _Shown(str):
 
     value: str = ""
     error: str = ""
+    is_fraction: bool = False
+    """It is a number with a fraction. This is marked even if it shows its whole value."""
 
 
 @dataclass
@@ -57,7 +59,7 @@ def read_workbook(file: IO[bytes], reading: Reading, fields: Fields, notes: list
     rows = _filled_down(_rows(file, sheet), layout) if sheet else ()
     records = read_table(rows, reading, "row", notes)
     hidden = set() if reading.hidden_rows == "send" else layout.hidden_rows
-    records.rows = _with_values(_visible(records.rows, hidden, reading, notes), records.rounded)
+    records.rows = _with_values(_visible(records.rows, hidden, reading, notes), records)
     return records
 
 
@@ -79,17 +81,19 @@ def _visible(
         notes.append(f"Skipped {skipped:,} hidden row(s).")
 
 
-def _with_values(
-    rows: Iterator[tuple[int, Any]], rounded: dict[int, Any]
-) -> Iterator[tuple[int, Any]]:
+def _with_values(rows: Iterator[tuple[int, Any]], records: Records) -> Iterator[tuple[int, Any]]:
+    rounded = records.rounded
     for number, record in rows:
         rounded.clear()
+        records.numeric.clear()
         errors = []
         for name, cell in () if isinstance(record, BadRow) else record.items():
             if isinstance(cell, _Shown):
                 if cell.error:
                     errors.append(f"{cell.error}. Correct it or clear it")
-                if not rounded:
+                if cell.is_fraction:
+                    records.numeric.add(cell.value)
+                if not rounded and cell != cell.value:
                     rounded[number] = {column: str(text) for column, text in record.items()}
                 record[name] = cell.value
         yield number, BadRow("\n".join(errors), record) if errors else record
@@ -212,10 +216,11 @@ def _text(cell: Any) -> str:
     text = rounded_text(value, number_format)
     whole = cell_text(value, number_format)
     is_error = value and cell.data_type == "e"
-    if whole == text and not is_error:
+    is_fraction = cell.data_type == "n" and "." in whole
+    if whole == text and not (is_error or is_fraction):
         return text
     shown = _Shown(text)
-    shown.value = whole
+    shown.value, shown.is_fraction = whole, is_fraction
     shown.error = f"the cell {cell.coordinate} holds the error {text}" if is_error else ""
     return shown
 

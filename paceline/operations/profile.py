@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from paceline.calls.command.action import CommandAction
+from paceline.calls.conversions import NUMBER_KINDS, Step
 from paceline.calls.http.action import HttpAction
 from paceline.calls.secrets import MASK
 from paceline.calls.templates import Field, Shape
@@ -35,6 +36,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     """All that its request, key, order and callbacks read of a row. None if that is everything."""
     record_fields: tuple[Field, ...] = ()
     """The fields in the URL of a PUT, PATCH or DELETE, which name the record that it changes."""
+    number_fields: dict[str, Step] = {}
+    """The fields whose cells may be rewritten as plain numbers, each with its conversion."""
     patches: bool = False
     is_lookup: bool = False
     """A GET with no callback. It is sent only for its reply, which goes stale."""
@@ -57,9 +60,25 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
         fields=action.fields | dict.fromkeys(settings, True),
         used_fields=None if used is None else tuple(sorted(used)),
         record_fields=tuple(part for part in address if isinstance(part, Field)),
+        number_fields=_number_fields(http) if http and not http.sends_payload else {},
         patches=method == "PATCH",
         is_lookup=method in ("GET", "HEAD") and not (target.on_success or target.on_failure),
     )
+
+
+def _number_fields(action: HttpAction) -> dict[str, Step]:
+    """Leaves out a field that is also sent as text, unless its decimal mark is stated."""
+    uses: dict[str, list[Step]] = {}
+    for part in action.parts():
+        if isinstance(part, Field):
+            step = next((step for step in part.steps if step.kind != "trim"), Step("text"))
+            uses.setdefault(part.name, []).append(step)
+    found = {}
+    for name, steps in uses.items():
+        numbers = [step for step in steps if step.kind in NUMBER_KINDS]
+        if numbers == steps or any(step.setting for step in numbers):
+            found[name] = max(numbers, key=lambda step: (step.setting, step.kind))
+    return found
 
 
 def preview(target: Target, job: NewJob) -> str:

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from paceline.base.chunking import BATCH
 from paceline.base.errors import InputError
-from paceline.calls.templates import OMIT, refuse_shortened
+from paceline.calls.conversions import refuse_shortened
+from paceline.calls.templates import OMIT
 from paceline.files.options import BadRow, Fields, Records
 from paceline.jobs import payloads
 from paceline.jobs.rows import Comparison, Marks, Row
@@ -23,6 +24,7 @@ from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.operations.profile import Profile
 from paceline.pacing import Cost
+from paceline.sending.decimals import DecimalMarks
 from paceline.sending.options import Options
 from paceline.sending.unsent import DUPLICATE, INVALID, Unsent, UnsentRows
 
@@ -41,6 +43,7 @@ class _Read(NamedTuple):
     record: Any
     problem: str
     rounded: Any
+    numeric: tuple[str, ...] = ()
 
 
 class Spool:
@@ -153,25 +156,33 @@ class Spool:
     def _read(self, records: Records) -> Iterator[_Read]:
         """The records. Where a later one decides about an earlier, all are looked through first."""
         reads = (self._as_read(records, place, record) for place, record in records.rows)
-        if self._options.duplicates != "last":
+        options = self._options
+        as_text = {options.id_field, options.order_field, self._key_field}
+        numbers = {k: v for k, v in self._profile.number_fields.items() if k not in as_text}
+        decimals = DecimalMarks(numbers, records.columns or ())
+        keeps_last = options.duplicates == "last"
+        if not (keeps_last or decimals.columns):
             yield from reads
             return
         with tempfile.TemporaryFile() as copy:
             count = 0
             for read in reads:
-                if (mark := self._id_mark(read.record)) is not None:
+                decimals.observe(read.record, read.numeric)
+                if keeps_last and (mark := self._id_mark(read.record)) is not None:
                     self._last[mark] = count
                 pickle.dump(tuple(read), copy)
                 count += 1
             copy.seek(0)
             for _ in range(count):
-                yield _Read(*pickle.load(copy))
+                read = _Read(*pickle.load(copy))
+                doubts = "\n".join(decimals.settle(read.record, read.numeric))
+                yield read._replace(problem=f"{read.problem}\n{doubts}".strip()) if doubts else read
 
     def _as_read(self, records: Records, place: int, record: Any) -> _Read:
         if not isinstance(record, BadRow):
-            return _Read(place, record, "", records.rounded.get(place))
+            return _Read(place, record, "", records.rounded.get(place), tuple(records.numeric))
         self._can_skip &= record.record is not None
-        return _Read(place, record.record, record.problem, None)
+        return _Read(place, record.record, record.problem, None, tuple(records.numeric))
 
     def _id_mark(self, record: Any) -> int | None:
         """A hash of its `--id`, which is smaller than the id. None if it has no usable id."""

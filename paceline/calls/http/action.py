@@ -80,7 +80,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def secrets(self) -> tuple[str, ...]:
         """The names of the secrets that it refers to."""
-        names = [part.name for part in self._parts() if isinstance(part, Secret)]
+        names = [part.name for part in self.parts() if isinstance(part, Secret)]
         return tuple(dict.fromkeys((*names, *(self.auth.secrets if self.auth else ()))))
 
     @cached_property
@@ -93,7 +93,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def fields(self) -> dict[str, bool]:
-        return fields_in(self._parts())
+        return fields_in(self.parts())
 
     @cached_property
     def sends_payload(self) -> bool:
@@ -231,7 +231,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
 
     def _unconvertible(self, payload: Any, key: str) -> Iterator[str]:
         """What is wrong with each converted field, so that all can be corrected at once."""
-        for part in self._parts():
+        for part in self.parts():
             if isinstance(part, Field) and part.kind:
                 try:
                     if str(part.read(payload, key)).strip():
@@ -239,7 +239,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
                 except InputError as error:
                     yield str(error)
 
-    def _parts(self) -> Iterator[Part]:
+    def parts(self) -> Iterator[Part]:
         yield from self._url.parts
         for parts in self._headers.values():
             yield from parts

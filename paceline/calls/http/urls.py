@@ -6,9 +6,10 @@ from typing import Any, Final
 from urllib.parse import parse_qsl, quote
 
 from paceline.base.errors import ConfigError, InputError
+from paceline.calls.conversions import refuse_shortened
 from paceline.calls.credentials.names import label
 from paceline.calls.secrets import PATH_SAFE
-from paceline.calls.templates import OMIT, Field, Part, Secret, parse, refuse_shortened
+from paceline.calls.templates import OMIT, Field, Part, Secret, parse
 from paceline.jobs import payloads
 
 _FIXED_SUFFIX: Final = re.compile(r"\.([a-z0-9-]+\.)+[a-z][a-z0-9-]*(:\d+)?([/?]|$)", re.IGNORECASE)
