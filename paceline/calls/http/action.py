@@ -21,6 +21,7 @@ from paceline.calls.templates import Field, Part, Secret, Shape, fields_in, pars
 from paceline.jobs import payloads
 from paceline.pacing.shared_hold import SharedKind
 from paceline.replies import Rule
+from paceline.replies.expect import Expectation
 
 _METHODS: Final = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 HEADER_NAME: Final = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -49,6 +50,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         int, Meta(ge=1, le=500, description="a whole number of megabytes from 1 to 500")
     ] = 50
     rules: tuple[Rule, ...] = ()
+    expect: tuple[Expectation, ...] = ()
     success_statuses: Annotated[
         tuple[Annotated[int, Meta(ge=300, le=599)], ...],
         Meta(description="a list of statuses from 300 to 599"),

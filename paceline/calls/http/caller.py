@@ -17,6 +17,7 @@ from paceline.calls.http.connections import NotConnected, route_to
 from paceline.calls.secrets import UsedSecrets, mask, mask_reply
 from paceline.jobs.claims import UNSTARTED, Result
 from paceline.replies import Outcome, Reply, Rule, read_reply
+from paceline.replies.expect import check_expectations
 
 CONNECT_TIMEOUT_S: Final = 10.0
 _DEFAULT_HEADERS: Final = {
@@ -107,6 +108,8 @@ class HttpCaller:
                 reply = replace(reply, outcome=Outcome.FAIL, cause=cause)
             else:
                 reply = replace(reply, outcome=Outcome.RETRY, cause="the reply was cut off")
+        if action.expect:
+            reply = check_expectations(reply, body, action.expect)
         if used:
             body = mask_reply(body, used, cut=cut)
             if reply.cause:
