@@ -20,7 +20,7 @@ def explain(cause: str | None, detail: str | None, status: int | None, reply: An
     if isinstance(reply, str) and reply.lstrip()[:9].lower().startswith(("<!doctype", "<html")):
         reply = None
     words = "; ".join(islice(_texts(reply, "", _MOST_DEPTH), _MOST_PARTS))
-    text = ": ".join(dict.fromkeys(filter(None, (cause, detail, words))))
+    text = ": ".join(filter(None, (cause, words))) + (f" ({detail})" if detail else "")
     return " ".join(text[:_MOST_CHARS].split())
 
 

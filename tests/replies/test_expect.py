@@ -56,4 +56,7 @@ def test_a_reply_that_stays_bad_makes_a_dead_letter(project, api):
     done = project.run("send", file, "--to", "llm", "--failed", "fix.jsonl", expect=1)
     assert "19 succeeded, 1 dead" in done.stdout
     [failed] = project.read_jsonl("fix.jsonl")
-    assert (failed["n"], failed["error"]) == (5, "expected text to be a JSON object")
+    assert (failed["n"], failed["error"]) == (
+        5,
+        "expected text to be a JSON object (gave up after 2 attempts)",
+    )
