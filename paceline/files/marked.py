@@ -25,6 +25,7 @@ OUTCOME: Final = ("id", "state", "status", "attempts")
 IF_SET: Final = ("cause", "detail", "truncated", "uncertain", "pruned")
 RESULTS: Final = (*OUTCOME, INPUT, "response", *IF_SET)
 _ALL_RESULTS: Final = "*"
+_MARK_NAME: Final = re.compile(rf"{MARK}:", re.IGNORECASE)
 _FORMULA: Final = r"(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])"
 _NEEDS_GUARD: Final = re.compile(rf"(?!-\d+(\.\d+)?\Z)'*{_FORMULA}")
 _GUARDED: Final = re.compile(rf"'+{_FORMULA}")
@@ -72,7 +73,7 @@ def restore(records: Records, fields: Fields) -> Records | None:
     records.rows = chain(top, records.rows)
     first = _content(top[0][1]) if top else None
     first = first if isinstance(first, dict) else {}
-    column = next((name for name in records.columns or () if name.startswith(f"{MARK}:")), None)
+    column = next((name for name in records.columns or () if _MARK_NAME.match(name)), None)
     if column:
         listed, tabular = column.partition(":")[2], first.get(column, "") in (TEXT, "")
     elif records.columns is None and isinstance(first.get(MARK), str) and ":" in first[MARK]:
@@ -80,7 +81,10 @@ def restore(records: Records, fields: Fields) -> Records | None:
         tabular = source == TEXT
     else:
         return None
-    reader = _Reader(RESULTS if listed == _ALL_RESULTS else listed.split("+"), column, fields)
+    added: Sequence[str] = RESULTS if listed == _ALL_RESULTS else listed.split("+")
+    if column and not column.startswith(MARK):  # The header's case was changed.
+        added = [payloads.matching_name(records.columns or (), name) or name for name in added]
+    reader = _Reader(added, column, fields)
     columns = None
     if tabular:
         names = reader.cells(dict.fromkeys(records.columns, "")) if records.columns else None

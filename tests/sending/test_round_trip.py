@@ -106,6 +106,11 @@ def test_a_file_to_fix_survives_editing_in_a_spreadsheet(write, tmp_path, encodi
     ]
 
 
+def test_a_header_in_capitals_is_still_ours(tmp_path):
+    (path := tmp_path / "in.csv").write_text("PHONE,STATE,CAUSE,_PACELINE:*\n'+1,dead,no,text\n")
+    assert read(path) == [{"PHONE": "+1"}]
+
+
 def test_another_file_keeps_its_columns_and_apostrophes(tmp_path):
     (path := tmp_path / "in.csv").write_text("state,error,phone\nNY,none,'+1 555\n")
     assert read(path) == [{"state": "NY", "error": "none", "phone": "'+1 555"}]
