@@ -92,6 +92,7 @@ CASES: Final = {
     "by cause": "/jobs?cause=HTTP 404",
     "by a rare cause": "/jobs?cause=rare",
     "by cause and a rare target": "/jobs?cause=HTTP 404&target=rare",
+    "search": "/jobs?search=nobody@example.com",
     "dead letters": "/dead",
     "dead letters of a target": "/dead?target=old",
     "one job": "/job?id=job-500",

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Final
 from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
 
 import msgspec
 from markupsafe import Markup
@@ -13,14 +14,15 @@ from markupsafe import Markup
 from cron_service.dashboard.chart import chart
 from paceline.base.durations import format_duration
 from paceline.jobs import payloads
-from paceline.operations.notices import plural
+from paceline.operations.lane_names import alone
+from paceline.operations.notices import plural, roughly
 
 _MOST_SHOWN: Final = 20_000
 _UNITS: Final = {"s": 1, "min": 60, "h": 3600, "day": 86400}
 
 
 def link(path: str, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value not in (None, "")}
+    given = {name: value for name, value in query.items() if value is not None}
     return f"{path}?{urlencode(given)}" if given else path
 
 
@@ -32,10 +34,6 @@ def rate(per_s: float) -> str:
     return f"{amount:,.{0 if amount >= 100 else 1}f}".removesuffix(".0") + f"/{unit}"
 
 
-def roughly(seconds: float) -> str:
-    return format_duration(max(1, round(seconds)) if seconds < 120 else 60 * round(seconds / 60))
-
-
 def short_id(text: str) -> str:
     """Cuts the middle out of a long id, since ids tend to differ at their ends."""
     return text if len(text) <= 24 else f"{text[:10]}…{text[-13:]}"
@@ -45,10 +43,16 @@ def moment(at: float | None) -> Markup:
     if at is None:
         return Markup("&ndash;")
     ahead_s = at - time.time()
-    span = " ".join(roughly(abs(ahead_s)).split()[: 4 if ahead_s > 0 else 2])
+    span = " ".join(roughly(abs(ahead_s)).split()[:4])
     exact = datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
     words = f"in {span}" if ahead_s > 0 else f"{span} ago"
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(exact, words)
+
+
+def in_zone(at: float | None, zone: str) -> str:
+    if at is None:
+        return "\N{EN DASH}"
+    return f"{datetime.fromtimestamp(at, ZoneInfo(zone)):%a %Y-%m-%d %H:%M:%S %Z}"
 
 
 def as_json(value: object) -> str:
@@ -71,9 +75,11 @@ def preview(value: object) -> str:
 
 
 FILTERS: Final[dict[str, Callable[..., Any]]] = {
+    "alone": alone,
     "as_json": as_json,
     "chart": chart,
     "duration": format_duration,
+    "in_zone": in_zone,
     "moment": moment,
     "number": "{:,}".format,
     "plural": plural,

@@ -11,12 +11,12 @@ from werkzeug.datastructures import MultiDict
 from cron_service.dashboard.session import backend, done, page
 from paceline.base.errors import InputError
 from paceline.jobs.lifecycle import State
-from paceline.jobs.records import JobFilter
+from paceline.jobs.records import Found, JobFilter
 from paceline.operations import jobs
 from paceline.operations.notices import plural
 
 _PAGE: Final = 50
-_FILTERS: Final = ("state", "id", "target", "lane", "run", "cause")
+_FILTERS: Final = ("state", "id", "target", "lane", "run", "cause", "message", "as_of")
 
 routes = Blueprint("jobs", __name__)
 
@@ -24,16 +24,23 @@ routes = Blueprint("jobs", __name__)
 @routes.get("/jobs")
 def list_jobs() -> str:
     given, before = _given(request.args), request.args.get("before", type=int)
-    wanted = _filter(given)
-    found = jobs.list_jobs(backend(), wanted, _PAGE, before)
-    has_older = found and jobs.list_jobs(backend(), wanted, 1, found[-1].seq)
+    wanted, text, as_of = _filter(given), request.args.get("search", "").strip(), _now()
+    if text:
+        found = jobs.search_jobs(backend(), text, wanted, _PAGE, before)
+    else:
+        listed = jobs.list_jobs(backend(), wanted, _PAGE, before)
+        has_older = listed and jobs.list_jobs(backend(), wanted, 1, listed[-1].seq)
+        found = Found(listed, listed[-1].seq if has_older else None)
     counts = None
-    if not (wanted.ids or wanted.cause):
+    if not (text or wanted.ids or wanted.cause or wanted.message is not None):
         counts = jobs.count_jobs(backend(), wanted.targets, wanted.lane, wanted.run)
     return page(
         "jobs.html",
-        jobs=found,
-        older=found[-1].seq if has_older else None,
+        jobs=found.jobs,
+        older=found.before,
+        searched_to=found.searched_to,
+        search=text or None,
+        as_of=as_of,
         before=before,
         given=given,
         counts=counts,
@@ -45,14 +52,23 @@ def list_jobs() -> str:
 def show_job() -> str:
     args = request.args
     detail = jobs.show_job(backend(), args["id"], args.get("target"), args.get("before", type=int))
-    return page("job.html", job=detail.job, calls=detail.calls)
+    return page("job.html", job=detail.job, calls=detail.calls, waiting_for=detail.waiting_for)
 
 
 @routes.get("/dead")
 def dead_letters() -> str:
-    given = _given(request.args)
-    causes = jobs.list_causes(backend(), replace(_filter(given), state=State.DEAD))
-    return page("dead.html", causes=causes, given=given)
+    given, offset = _given(request.args), max(0, request.args.get("offset", 0, type=int))
+    wanted = replace(_filter(given), state=State.DEAD, as_of=_now())
+    causes = jobs.list_causes(backend(), wanted, _PAGE + 1, offset)
+    return page(
+        "dead.html",
+        causes=causes[:_PAGE],
+        given=given,
+        as_of=wanted.as_of,
+        offset=offset,
+        later=offset + _PAGE if len(causes) > _PAGE else None,
+        total=jobs.count_jobs(backend(), wanted.targets, wanted.lane, wanted.run).dead,
+    )
 
 
 @routes.post("/jobs/replay")
@@ -63,12 +79,20 @@ def replay() -> ResponseReturnValue:
 
 @routes.post("/jobs/cancel")
 def cancel() -> ResponseReturnValue:
-    count = jobs.cancel(backend(), _filter(_given(request.form)), "all" in request.form)
-    return done(f"Cancelled {plural(count, 'job')}.")
+    wanted = _filter(_given(request.form))
+    count = jobs.cancel(backend(), wanted, "all" in request.form)
+    return done(jobs.describe_cancel(backend(), wanted, count))
+
+
+def _now() -> float:
+    """The store's time. A form carries it, so that it acts only on the jobs that were shown."""
+    return backend().db.read(lambda tx: tx.now)
 
 
 def _given(values: MultiDict[str, str]) -> dict[str, str]:
-    return {name: values[name] for name in _FILTERS if values.get(name)}
+    """A blank field is no filter, except for `message`: a reply may have none."""
+    given = {name: values[name].strip() for name in _FILTERS if name in values}
+    return {name: value for name, value in given.items() if value or name == "message"}
 
 
 def _filter(given: dict[str, str]) -> JobFilter:
@@ -76,6 +100,6 @@ def _filter(given: dict[str, str]) -> JobFilter:
     for name in {"id", "target"} & fields.keys():
         fields[f"{name}s"] = [fields.pop(name)]
     try:
-        return msgspec.convert(fields, JobFilter)
+        return msgspec.convert(fields, JobFilter, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"the filter cannot be read: {error}") from None

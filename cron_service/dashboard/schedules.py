@@ -8,7 +8,10 @@ from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
 from cron_service.dashboard.session import backend, done, form_payload, page
-from paceline.operations import schedules
+from paceline.base.access import Role
+from paceline.base.errors import InputError
+from paceline.operations import lanes, schedules
+from paceline.schedules.config import TIMING_KEYS
 from paceline.schedules.cron import looks_like_cron
 
 _PAGE: Final = 50
@@ -20,7 +23,7 @@ routes = Blueprint("schedules", __name__)
 def list_schedules() -> str:
     found = schedules.list_schedules(backend(), _PAGE + 1, request.args.get("after", ""))
     after = found[_PAGE - 1].name if len(found) > _PAGE else None
-    return page("schedules.html", schedules=found[:_PAGE], after=after)
+    return page("schedules.html", schedules=found[:_PAGE], after=after, stranded=_stranded())
 
 
 @routes.get("/schedule")
@@ -29,12 +32,22 @@ def show_schedule() -> str:
     runs = schedules.schedule_history(backend(), name, _PAGE + 1, before)
     older = runs[_PAGE - 1].number if len(runs) > _PAGE else None
     schedule = schedules.show_schedule(backend(), name)
-    return page("schedule.html", schedule=schedule, runs=runs[:_PAGE], older=older)
+    return page(
+        "schedule.html",
+        schedule=schedule,
+        runs=runs[:_PAGE],
+        older=older,
+        stranded=_stranded(),
+        dependents=schedules.dependents(backend(), name),
+    )
 
 
 @routes.post("/schedules/add")
 def add() -> ResponseReturnValue:
-    added = schedules.add_schedule(backend(), request.form["name"].strip(), _settings())
+    settings = _settings()
+    if not settings.keys() & TIMING_KEYS:
+        raise InputError("say when it should run, or choose the timing 'Only when asked'")
+    added = schedules.add_schedule(backend(), request.form["name"].strip(), settings)
     return done(f"Added {added.name}: {added.when}.")
 
 
@@ -66,14 +79,32 @@ def remove() -> ResponseReturnValue:
     return done("Removed. Its history is kept.")
 
 
+def _stranded() -> dict[str, str]:
+    return lanes.get_status(backend(), limit=1).stranded_schedules
+
+
 def _settings() -> dict[str, Any]:
     """A blank field is None, which means its default. A blank time leaves the timing as it is."""
-    names = ("target", "timezone", "overlap", "missed", "description", "retry_gap", "gap")
-    settings: dict[str, Any] = {name: request.form.get(name, "").strip() or None for name in names}
-    retries = request.form.get("retries", "").strip()
-    settings["retries"] = int(retries) if re.fullmatch(r"[0-9]{1,9}", retries) else retries or None
+    backend().require_role(Role.ADMIN)  # Before any complaint about the fields.
+    names = ("target", "timezone", "overlap", "missed", "description", "key")
+    settings: dict[str, Any] = {
+        name: request.form.get(name, "").strip() or None
+        for name in (*names, "grace", "retry_gap", "gap")
+    }
+    if not settings["target"]:
+        raise InputError("choose a target")
+    for name in ("retries", "priority"):
+        number = request.form.get(name, "").strip()
+        settings[name] = int(number) if re.fullmatch(r"-?[0-9]{1,9}", number) else number or None
+    settings["enabled"] = request.form.get("enabled") != "no"
     first = (name.strip() for name in request.form.get("depends_on", "").split(","))
     settings["depends_on"] = list(filter(None, first)) or None
-    if when := request.form.get("when", "").strip():
-        settings["cron" if looks_like_cron(when) else "every"] = when
+    when, timing = request.form.get("when", "").strip(), request.form.get("timing")
+    if timing == "on_demand":
+        if when:
+            raise InputError("it runs only when asked; clear its time, or choose another timing")
+        settings["on_demand"] = True
+    elif when:
+        dialect = "cron" if looks_like_cron(when) else "every"
+        settings[timing if timing == "year_first" else dialect] = when
     return settings | {"payload": json.loads(form_payload())}

@@ -48,6 +48,8 @@ def add_routes(routes: Blueprint, authenticator: Authenticator) -> None:
         if request.endpoint in _OPEN:
             return None
         if (signed_in := authenticator.for_browser(request.cookies.get(_cookie(), ""))) is None:
+            if request.endpoint == "dashboard.sign_out":  # Its token was revoked meanwhile.
+                return render_template("signin.html", back="/"), 401
             if posting:
                 abort(401, "sign in first")
             return render_template("signin.html", back=request.full_path.rstrip("?")), 401

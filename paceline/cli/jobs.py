@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, Final
 
 import click
 from msgspec import Raw
@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from paceline.base.durations import format_duration
 from paceline.cli.backend import open_backend
-from paceline.cli.lanes import echo_notices
+from paceline.cli.lanes import LANE_HELP, echo_notices
 from paceline.cli.words import (
     echo,
     echo_json,
@@ -26,17 +26,21 @@ from paceline.cli.words import (
 )
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
-from paceline.jobs.records import Job, JobFilter
+from paceline.jobs.records import Found, Job, JobFilter
 from paceline.operations import jobs as operations
 from paceline.operations.jobs import Cause, JobDetail
 from paceline.operations.lanes import get_status
 
+_CAUSES_PAGE: Final = 200
+_HEADER: Final = ("ID", "TARGET", "KEY", "STATE", "ATTEMPTS", "CREATED", "LAST REPLY")
+
 
 def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--message", help="Only jobs with this message, as --causes prints it."),
         click.option("--cause", help="Only jobs that last failed for exactly this cause."),
         click.option("--run", help="Only this run."),
-        click.option("--lane", help="Only this lane."),
+        click.option("--lane", help=LANE_HELP),
         click.option("--target", "targets", multiple=True, help="Only this target. Repeatable."),
         click.option("--state", type=click.Choice([state.value for state in State])),
     ):
@@ -45,7 +49,7 @@ def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _filter(
-    state: str | None, targets: tuple[str, ...], ids: tuple[str, ...] = (), **rest: str | None
+    state: str | None, targets: tuple[str, ...], ids: tuple[str, ...] = (), **rest: Any
 ) -> JobFilter:
     return JobFilter(
         ids=ids or None, targets=targets or None, state=State(state) if state else None, **rest
@@ -81,14 +85,23 @@ def submit(target: str, payload: str, as_json: bool, **options: Any) -> None:
 @_filter_options
 @click.option("--limit", default=20, type=click.IntRange(1, 1000), help="Jobs on a page.")
 @click.option("--before", type=click.IntRange(0), help="Continue from an earlier page.")
-@click.option("--causes", is_flag=True, help="Group the dead jobs by cause instead.")
+@click.option("--search", help="Any text in a job's payload, id or key.")
+@click.option("--causes", is_flag=True, help="Group the dead jobs by cause and message instead.")
 @json_option
-def jobs(limit: int, before: int | None, causes: bool, as_json: bool, **filters: Any) -> None:
+def jobs(
+    limit: int, before: int | None, search: str | None, causes: bool, as_json: bool, **filters: Any
+) -> None:
     """List jobs, newest first."""
     backend, wanted = open_backend(), _filter(**filters)
+    if search is not None:
+        if causes:
+            raise click.UsageError("give either --search or --causes")
+        return _print_found(operations.search_jobs(backend, search, wanted, limit, before), as_json)
     if causes:
         wanted = replace(wanted, state=wanted.state or State.DEAD)
-        groups = operations.list_causes(backend, wanted)
+        groups = operations.all_causes(
+            partial(operations.list_causes, backend, wanted, _CAUSES_PAGE)
+        )
         return echo_json(groups) if as_json else _print_causes(groups, wanted)
     page_before = partial(operations.list_jobs, backend, wanted, limit)
     found = list(islice(operations.each_job(page_before, before), limit))
@@ -96,8 +109,7 @@ def jobs(limit: int, before: int | None, causes: bool, as_json: bool, **filters:
         return echo_json(found)
     if not found:
         return echo("No jobs yet." if wanted == JobFilter() and not before else "No jobs match.")
-    header = ("ID", "TARGET", "KEY", "STATE", "ATTEMPTS", "CREATED", "LAST REPLY")
-    echo_table(header, map(_row, found))
+    echo_table(_HEADER, map(_row, found))
     if len(found) == limit:
         echo(f"For older jobs, add: --before {found[-1].seq}", err=True)
     return None
@@ -125,7 +137,10 @@ def replay(everything: bool, new_key: bool, as_json: bool, **filters: Any) -> No
     """Put dead jobs back in line. Cancelled ones too, if named by id or by --state."""
     backend = open_backend()
     count = operations.replay(backend, _chosen(filters, everything), everything, new_key)
-    _report("replayed", count, as_json)
+    if as_json:
+        echo_json({"replayed": count})
+    else:
+        echo(f"Replayed {plural(count, 'job')}.")
     if count:
         echo_notices(get_status(backend, limit=1), err=True)
     if not count and filters["ids"]:
@@ -139,9 +154,12 @@ def replay(everything: bool, new_key: bool, as_json: bool, **filters: Any) -> No
 @json_option
 def cancel(everything: bool, as_json: bool, **filters: Any) -> None:
     """Cancel unfinished jobs. With --state dead, dismiss dead ones."""
-    wanted = _chosen(filters, everything)
-    count = operations.cancel(open_backend(), wanted, everything)
-    _report("cancelled", count, as_json)
+    backend, wanted = open_backend(), _chosen(filters, everything)
+    count = operations.cancel(backend, wanted, everything)
+    if as_json:
+        echo_json({"cancelled": count})
+    else:
+        echo(operations.describe_cancel(backend, wanted, count))
     if count < len(filters["ids"]):
         late = " One yet to arrive is cancelled on arrival." if wanted.covers_arrivals else ""
         echo(f"A finished job stays as it is.{late}", err=True)
@@ -159,23 +177,29 @@ def _chosen(filters: dict[str, Any], everything: bool) -> JobFilter:
     return wanted
 
 
-def _report(done: str, count: int, as_json: bool) -> None:
+def _print_found(found: Found, as_json: bool) -> None:
     if as_json:
-        echo_json({done: count})
+        echo_json(found.jobs)
+    elif found.jobs:
+        echo_table(_HEADER, map(_row, found.jobs))
     else:
-        echo(f"{done.capitalize()} {plural(count, 'job')}.")
+        echo("No jobs match." if found.before is None else "No jobs match so far.")
+    if found.searched_to is not None:
+        searched = f"Searched back to {local_time(found.searched_to)}."
+        echo(f"{searched} For older jobs, add: --before {found.before}", err=True)
 
 
 def _print_causes(groups: list[Cause], wanted: JobFilter) -> None:
     if not groups:
         echo(f"No {wanted.state} jobs.")
-    within = [f"--target={name}" for name in wanted.targets or ()]
-    within += [f"--{name}={value}" for name in ("lane", "run") if (value := getattr(wanted, name))]
+    within = [f"--{name}={value}" for name in ("lane", "run") if (value := getattr(wanted, name))]
     for group in groups:
-        echo(f"{plural(group.count, 'job')}: {one_line(group.cause) or 'no failure'}")
+        words = ": ".join(filter(None, (group.cause, group.message))) or "no failure"
+        echo(f"{plural(group.count, 'job')}: {one_line(words)}")
         echo(f"  such as {group.example.id}: {_compact(group.example.response, 200)}")
         if wanted.state is State.DEAD:
-            command = ["paceline", "replay", *within, "--cause", group.cause]
+            command = ["paceline", "replay", f"--target={group.target}", *within]
+            command += ["--cause", group.cause, f"--message={group.message}"]
             echo(f"  {one_line(shlex.join(command), 2000)}")
 
 
@@ -184,11 +208,14 @@ def _print_job(detail: JobDetail) -> None:
     facts = {
         "Job": job.id,
         "State": ": ".join(part for part in (job.state, job.cause, job.detail) if part),
+        "Waits for": detail.waiting_for,
+        "Cancelling": job.cancelling and "its call may still succeed",
         "Target": job.target,
         "Lane": job.lane,
         "Run": job.run,
         "Created": local_time(job.created_at),
         "Not before": job.not_before and local_time(job.not_before),
+        "Deadline": job.deadline_at and local_time(job.deadline_at),
         "Finished": job.finished_at and local_time(job.finished_at),
         "Warning": job.uncertain and "a call's outcome was lost; it may have taken effect twice",
         "Payload": "pruned" if job.pruned else _compact(job.input),

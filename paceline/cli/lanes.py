@@ -18,19 +18,26 @@ from paceline.store.schedules.presence import running_programs
 
 _MOST_BUSY: Final = 20
 _FEW: Final = 5
+LANE_HELP: Final = "Only this lane: NAME/KEY, NAME for all keys, or NAME/ for no key."
 
 
 @click.command()
 @click.option("--target", help="Only this target.")
-@click.option("--lane", help="Only this lane.")
+@click.option("--lane", help=LANE_HELP)
+@click.option("--key", help="Only this key of the --target.")
 @click.option("--run", help="Only this run.")
 @click.option("--all", "everything", is_flag=True, help="List up to 1,000 lanes, finished or not.")
 @json_option
 def status(
-    target: str | None, lane: str | None, run: str | None, everything: bool, as_json: bool
+    target: str | None,
+    lane: str | None,
+    key: str | None,
+    run: str | None,
+    everything: bool,
+    as_json: bool,
 ) -> None:
     """Show each lane's backlog, pace and limit, troubled lanes first."""
-    found = get_status(open_backend(), run, lane, target, 1000 if everything else 50)
+    found = get_status(open_backend(), run, lane, target, 1000 if everything else 50, key)
     if as_json:
         echo_json(found)
         return
@@ -75,7 +82,8 @@ def _describe(lane: LaneStatus) -> str:
 def pause(lane: str, as_json: bool) -> None:
     """Start no more calls on LANE. Its jobs are kept, and calls in flight finish.
 
-    LANE is a target or quota, which covers all its keys, or NAME/KEY.
+    LANE is a target or quota, which covers all its keys, or NAME/KEY. NAME/ is the lane of the
+    jobs that have no key.
     """
     _report(lanes.pause(open_backend(create=True), lane), "is paused", as_json)
 
@@ -85,7 +93,7 @@ def pause(lane: str, as_json: bool) -> None:
 @json_option
 def resume(lane: str, as_json: bool) -> None:
     """Undo a pause of LANE, and have it try again at once if it is held."""
-    _report(lanes.resume(open_backend(), lane), "is resumed", as_json)
+    _report(*lanes.resume_and_watch(open_backend(), lane), as_json)
 
 
 @click.command()
@@ -115,6 +123,5 @@ def limit(
 def _report(change: LaneChange, now: str, as_json: bool) -> None:
     if as_json:
         echo_json(change)
-        return
-    shared = f" It is shared by {', '.join(change.targets)}." if len(change.targets) > 1 else ""
-    echo(f"{change.lane} {now}.{shared}")
+    else:
+        echo(change.sentence(now))

@@ -212,8 +212,11 @@ def change(name: str, when: str | None, as_json: bool, **options: Any) -> None:
 @click.argument("name")
 def remove(name: str) -> None:
     """Remove a schedule that `add` made. Its history is kept."""
-    schedules.remove_schedule(_open_schedules(), name)
+    backend = _open_schedules()
+    schedules.remove_schedule(backend, name)
     echo(f"{name} is removed.")
+    if left := schedules.dependents(backend, name):
+        echo(f"These depend on it, and cannot run until changed: {', '.join(left)}", err=True)
 
 
 @click.command()

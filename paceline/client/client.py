@@ -41,6 +41,7 @@ class Filters(TypedDict, total=False):
     lane: str
     run: str
     cause: str
+    message: str
 
 
 class JobHandle:
@@ -157,9 +158,10 @@ class Client:
     def job(self, id: str, target: str | None = None) -> JobHandle:
         return JobHandle(self, id, target)
 
-    def jobs(self, **filters: Unpack[Filters]) -> Iterator[Job]:
-        """Newest first, fetched a page at a time."""
-        yield from self._each_job(_filter((), filters))
+    def jobs(self, *, search: str | None = None, **filters: Unpack[Filters]) -> Iterator[Job]:
+        """Newest first, fetched a page at a time. `search` is any text in a payload, id or key."""
+        wanted = _filter((), filters)
+        return self._each_job(wanted) if search is None else self._found(search, wanted)
 
     def _each_job(self, wanted: JobFilter) -> Iterator[Job]:
         return jobs.each_job(lambda before: self._call(jobs.list_jobs, wanted, _PAGE, before), None)
@@ -169,8 +171,9 @@ class Client:
         return self._call(jobs.show_job, id, target)
 
     def causes(self, **filters: Unpack[Filters]) -> list[Cause]:
-        """Dead jobs grouped by cause, commonest first."""
-        return self._call(jobs.list_causes, _filter((), {"state": State.DEAD, **filters}))
+        """Dead jobs grouped by target, cause and message, commonest first."""
+        wanted = _filter((), {"state": State.DEAD, **filters})
+        return jobs.all_causes(lambda offset: self._call(jobs.list_causes, wanted, _PAGE, offset))
 
     def replay(self, *ids: str, all: bool = False, **filters: Unpack[Filters]) -> int:
         """Puts dead jobs back in line, and returns how many."""
@@ -198,8 +201,17 @@ class Client:
         wanted = None if texts is None else list(texts)
         return lanes.set_limits(self.backend, lane, wanted, replace_all).limits
 
-    def status(self) -> Status:
-        return lanes.get_status(self.backend)
+    def status(
+        self,
+        *,
+        target: str | None = None,
+        lane: str | None = None,
+        key: str | None = None,
+        run: str | None = None,
+        limit: int = 50,
+    ) -> Status:
+        """The counts, and up to `limit` lanes, troubled ones first. A `key` needs a `target`."""
+        return lanes.get_status(self.backend, run, lane, target, limit, key)
 
     @property
     def schedules(self) -> Schedules:
@@ -207,6 +219,14 @@ class Client:
 
     def close(self) -> None:
         self._backend.close()
+
+    def _found(self, text: str, wanted: JobFilter) -> Iterator[Job]:
+        before = None
+        while True:
+            found = self._call(jobs.search_jobs, text, wanted, _PAGE, before)
+            yield from found.jobs
+            if (before := found.before) is None:
+                return
 
     def _use(self, backend: Backend) -> None:
         self._backend = backend

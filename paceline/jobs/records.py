@@ -15,13 +15,18 @@ class JobFilter(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     targets: tuple[str, ...] | None = None
     state: State | None = None
     lane: str | None = None
+    """NAME/KEY is one lane, NAME/ the lane with no key, and NAME all the lanes."""
     run: str | None = None
     cause: str | None = None
+    message: str | None = None
+    """The API's words in the last reply, as a group of failures gives them."""
+    as_of: float | None = None
+    """Leaves out the jobs created or finished after this time, such as that of a confirmation."""
 
     @property
     def selects(self) -> bool:
         """A state alone does not count: "every waiting job" is still everything."""
-        return replace(self, state=None) != JobFilter()
+        return replace(self, state=None, as_of=None) != JobFilter()
 
     @property
     def covers_arrivals(self) -> bool:
@@ -57,6 +62,21 @@ class Job(Struct, kw_only=True):
     digest: str
     seq: int
     """Rises with each job recorded, and marks a place in a listing."""
+    cancelling: bool = False
+    """It was cancelled during its call, which may still succeed."""
+    order_blocked: bool = False
+    """It waits for an earlier job with its order key."""
+    deadline_at: float | None = None
+
+
+class Found(Struct):
+    """What a search found: jobs with exactly that id, then the rest, newest first."""
+
+    jobs: list[Job]
+    before: int | None = None
+    """Where to go on from, or None if every job has been searched."""
+    searched_to: float | None = None
+    """When the job at which it stopped was created."""
 
 
 class CallRecord(Struct, kw_only=True):

@@ -84,6 +84,8 @@ class Failure(Struct, frozen=True):
     cause: str
     count: int
     example: Job
+    message: str = ""
+    """The API's own words, with "…" in place of each job's values."""
 
 
 class Named(Struct, frozen=True):

@@ -36,6 +36,8 @@ class LaneStatus(Struct, frozen=True, kw_only=True):
     summary: str
     """All of the above in a sentence."""
     activity: list[Activity]
+    trouble: str | None = None
+    """Set if it is not held, yet its latest calls failed or have long been throttled."""
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -57,6 +59,11 @@ class Status(Struct, frozen=True, kw_only=True):
     """Waiting jobs whose target is no longer defined, by target."""
     stranded_schedules: dict[str, str] = {}
     """Schedules whose target is no longer defined, each with its name."""
+    held_lanes: int = 0
+    """How many lanes with work are held, whether or not `lanes` lists them."""
+    paused_lanes: int = 0
+    untaken: bool = False
+    """Jobs are due, and the function has long answered no wake-up."""
 
     @property
     def stalled(self) -> bool:

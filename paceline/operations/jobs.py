@@ -10,17 +10,22 @@ from itertools import chain
 from typing import Annotated, Final
 
 from msgspec import Meta, Raw, Struct
+from msgspec.structs import replace
 
 from paceline.base.access import Role
 from paceline.base.chunking import BATCH, chunks
-from paceline.base.durations import parse_duration
+from paceline.base.durations import format_duration, parse_duration
 from paceline.base.errors import InputError, NotFound
-from paceline.jobs.records import CallRecord, Counts, Job, JobFilter
+from paceline.jobs.lifecycle import State
+from paceline.jobs.records import CallRecord, Counts, Found, Job, JobFilter
 from paceline.jobs.submission import NewJob, Submission, check_name, prepare
+from paceline.operations.lane_names import alone, narrow
+from paceline.operations.lanes import get_status
 from paceline.operations.local_backend import LocalBackend
-from paceline.operations.operation import operation
+from paceline.operations.notices import plural
+from paceline.operations.operation import Backend, operation
 from paceline.store.database import Transaction
-from paceline.store.jobs import control, views
+from paceline.store.jobs import causes, control, search, views
 from paceline.store.jobs.insert import Match, record
 from paceline.store.jobs.paging import END
 from paceline.store.lanes import status
@@ -41,12 +46,17 @@ class Receipt(Struct):
 class JobDetail(Struct):
     job: Job
     calls: list[CallRecord]
+    waiting_for: str | None = None
+    """Why a waiting job has not been called."""
 
 
 class Cause(Struct):
     cause: str
     count: int
     example: Job
+    target: str = ""
+    message: str = ""
+    """The API's own words, with "…" in place of each job's values."""
 
 
 @operation("POST", "/job", Role.SUBMITTER)
@@ -100,7 +110,7 @@ def list_jobs(
 
     A page holds about 4 MB, so it may be shorter than `limit`. Only an empty page marks the end.
     """
-    return backend.db.read(views.list_jobs, backend.narrow(wanted), limit, before)
+    return backend.db.read(views.list_jobs, _ready(backend, wanted), limit, before)
 
 
 def each_job(page_before: Callable[[int | None], list[Job]], before: int | None) -> Iterator[Job]:
@@ -128,7 +138,8 @@ def show_job(
     job = only_job(each_job(partial(list_jobs, backend, wanted, 100), before))
     if job is None:
         raise NotFound(f"there is no job {id!r}")
-    return JobDetail(job, backend.db.read(views.history, job.seq))
+    reason = _waiting_for(backend, job) if job.state is State.WAITING else None
+    return JobDetail(job, backend.db.read(views.history, job.seq), reason)
 
 
 @operation("GET", "/jobs/counts", Role.VIEWER)
@@ -139,16 +150,51 @@ def count_jobs(
     run: str | None = None,
 ) -> Counts:
     """Count jobs by state, pruned ones included."""
-    wanted = backend.narrow(JobFilter(targets=targets, lane=lane, run=run))
+    wanted = narrow(backend, JobFilter(targets=targets, lane=lane, run=run))
     return backend.db.read(status.totals, views.queue_conditions(wanted))
 
 
 @operation("GET", "/jobs/causes", Role.VIEWER)
-def list_causes(backend: LocalBackend, wanted: JobFilter) -> list[Cause]:
-    """Group jobs by the cause of their last failure, commonest first."""
-    found = backend.db.read(views.causes, backend.narrow(wanted))
-    examples = backend.db.read(views.jobs_by_seq, [seq for _, _, seq in found])
-    return [Cause(cause, n, job) for (cause, n, _), job in zip(found, examples, strict=True)]
+def list_causes(
+    backend: LocalBackend,
+    wanted: JobFilter,
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 50,
+    offset: Seq = 0,
+) -> list[Cause]:
+    """Group jobs by target, and by their last failure's cause and message, commonest first."""
+    found = causes.groups(backend.db, narrow(backend, wanted), limit, offset)
+    examples = backend.db.read(views.jobs_by_seq, [group.example for group in found])
+    by_seq = {job.seq: job for job in examples}
+    return [
+        Cause(group.cause or "", group.size, by_seq[group.example], group.target, group.message)
+        for group in found
+        if group.example in by_seq
+    ]
+
+
+def all_causes(page_from: Callable[[int], list[Cause]]) -> list[Cause]:
+    """Follows the pages of `list_causes` to the end. `page_from` takes an offset."""
+    found: list[Cause] = []
+    while page := page_from(len(found)):
+        found += page
+    return found
+
+
+@operation("GET", "/jobs/search", Role.VIEWER)
+def search_jobs(
+    backend: LocalBackend,
+    text: Annotated[str, Meta(max_length=1000)],
+    wanted: JobFilter,
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 100,
+    before: Seq | None = None,
+) -> Found:
+    """Find jobs by any text in their payload, id or key, for under a second at a time.
+
+    To search older jobs, pass the result's `before`.
+    """
+    if not text.strip():
+        raise InputError("give some text to search for")
+    return backend.db.read(search.search, text.strip(), _ready(backend, wanted), limit, before)
 
 
 @operation("POST", "/jobs/cancel", Role.ADMIN)
@@ -157,7 +203,7 @@ def cancel(backend: LocalBackend, wanted: JobFilter, all: bool = False) -> int:
     _require_a_choice(wanted, all, "cancel")
     for job_id in wanted.ids or ():
         check_name("id", job_id)
-    wanted = backend.narrow(wanted)
+    wanted = _ready(backend, wanted)
     # A scoped token leaves no tombstones: ids that it cannot see may be other targets' jobs.
     if wanted.ids and wanted.covers_arrivals and not backend.access.scoped:
         backend.db.write(control.leave_tombstones, wanted.ids, wanted.targets)
@@ -175,9 +221,46 @@ def replay(
     A job that may have run keeps its Idempotency-Key, unless `new_key` is set.
     """
     _require_a_choice(wanted, all, "replay")
-    replayed = control.replay(backend.db, backend.narrow(wanted), new_key)
+    replayed = control.replay(backend.db, _ready(backend, wanted), new_key)
     backend.wake()
     return replayed
+
+
+def describe_cancel(backend: Backend, wanted: JobFilter, count: int) -> str:
+    """Says what came of cancelling `count` jobs: a call in flight cannot be taken back."""
+    running = 0
+    if count and wanted.state in (None, State.RUNNING):
+        found = each_job(
+            partial(list_jobs, backend, replace(wanted, state=State.RUNNING), 1000), None
+        )
+        running = min(count, sum(job.cancelling for job in found))
+    words = [f"Cancelled {plural(count - running, 'job')}."] if running < count or not count else []
+    if running:
+        calls = "its call" if running == 1 else "their calls"
+        words.append(f"Cancelling {plural(running, 'running job')}; {calls} may still succeed.")
+    return " ".join(words)
+
+
+def _waiting_for(backend: LocalBackend, job: Job) -> str:
+    try:
+        found = get_status(backend, job.run, alone(job.lane), job.target, limit=1)
+    except NotFound:  # A scoped token cannot name a lane that has outlived its target.
+        return "its turn"
+    lane = next(iter(found.lanes), None)
+    if job.target in found.unknown_targets:
+        return f"its target {job.target} to be defined again"
+    if job.run in found.interrupted_runs:
+        return f"its run to be continued, with `paceline runs resume {job.run}`"
+    if lane and lane.paused:
+        return "its lane to be resumed"
+    if lane and lane.hold:
+        return f"its lane's hold to end: {lane.hold.reason}"
+    if job.order_blocked:
+        return "an earlier job with its order key"
+    if job.not_before and job.not_before > found.now:
+        wait = format_duration(round(job.not_before - found.now))
+        return f"its {'next try' if job.calls else 'delay to end'}, in {wait}"
+    return f"its turn ({lane.belief})" if lane else "its turn"
 
 
 def prepare_all(backend: LocalBackend, jobs: Sequence[Submission]) -> list[NewJob]:
@@ -195,6 +278,14 @@ def instant(when: When | None) -> float | None:
     elif isinstance(when, str):
         when = float(when) if _SECONDS.fullmatch(when) else parse_duration(when)
     return None if when is None else time.time() + when
+
+
+def _ready(backend: LocalBackend, wanted: JobFilter) -> JobFilter:
+    """Narrows a filter, and stores the messages that it is about to be compared with."""
+    wanted = narrow(backend, wanted)
+    if wanted.message is not None:
+        causes.keep_messages(backend.db, wanted)
+    return wanted
 
 
 def _require_a_choice(wanted: JobFilter, everything: bool, verb: str) -> None:

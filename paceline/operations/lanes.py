@@ -1,6 +1,7 @@
 """Operations on lanes."""
 
-from typing import Annotated
+from time import monotonic, sleep
+from typing import Annotated, Final
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -10,13 +11,17 @@ from paceline.base.durations import format_duration
 from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.status import LaneStatus, Status
-from paceline.jobs.submission import check_name, split_lane
+from paceline.jobs.submission import split_lane
+from paceline.operations.lane_names import narrow, resolve
 from paceline.operations.local_backend import LocalBackend
-from paceline.operations.operation import operation
+from paceline.operations.operation import Backend, operation
 from paceline.pacing import parse_limits
+from paceline.store.health import work_is_untaken
 from paceline.store.lanes import control, status
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules
+
+_ANSWER_WAIT_S: Final = 3.0
 
 
 class TargetStatus(Struct):
@@ -30,9 +35,18 @@ class TargetStatus(Struct):
 
 class LaneChange(Struct):
     lane: str
-    """With no key, it stands for every lane of its quota."""
+    """With no slash, it stands for every lane of its quota."""
     targets: list[str]
     """All that share the quota, and so are affected."""
+
+    def sentence(self, words: str) -> str:
+        shared = f" It is shared by {', '.join(self.targets)}." if len(self.targets) > 1 else ""
+        return f"{self.lane} {words}.{shared}"
+
+
+class Resumed(LaneChange):
+    held_lanes: int = 0
+    """How many of the lanes were held. Each tries again, and may be refused again."""
 
 
 class LimitChange(LaneChange):
@@ -56,17 +70,26 @@ def get_status(
     lane: str | None = None,
     target: str | None = None,
     limit: Annotated[int, Meta(ge=1, le=1000)] = 50,
+    key: str | None = None,
+    offset: Annotated[int, Meta(ge=0, le=10**9)] = 0,
 ) -> Status:
     """Show the counts, and each lane's backlog, pace and limit."""
-    targets = backend.visible_targets
-    if target is not None:
-        targets = (target,) if targets is None or target in targets else ()
-    known = backend.registry.config.targets
+    if key is not None:
+        if lane is not None or target is None:
+            raise InputError("a key needs a target, and takes the place of a lane")
+        lane = f"{target}/{key}"
+    asked = JobFilter(targets=None if target is None else (target,), run=run, lane=lane)
+    wanted, config = narrow(backend, asked), backend.registry.config
+    targets, known = wanted.targets, config.targets
     quotas = None if targets is None else {known[name].quota for name in targets if name in known}
+    overall = {quota: each.overall for quota, each in config.policies.items() if each.overall}
     attended = backend.db.read(ownership.attended_runs)
-    wanted = JobFilter(targets=targets, run=run, lane=lane)
-    found = backend.db.read(status.status, wanted, limit, quotas, attended, _summarize)
-    return _with_stranded(backend, found, wanted)
+    found = backend.db.read(
+        status.status, wanted, limit, offset, quotas, overall, attended, _summarize
+    )
+    served = [name for name, each in backend.targets.items() if not each.group]
+    untaken = bool(found.counts.waiting) and backend.db.read(work_is_untaken, served)
+    return _with_stranded(backend, replace(found, untaken=untaken), wanted)
 
 
 @operation("GET", "/targets", Role.VIEWER)
@@ -88,12 +111,35 @@ def pause(backend: LocalBackend, lane: str) -> LaneChange:
 
 
 @operation("POST", "/lanes/resume", Role.ADMIN)
-def resume(backend: LocalBackend, lane: str) -> LaneChange:
+def resume(backend: LocalBackend, lane: str) -> Resumed:
     """Undo a pause, and have a held lane try again at once."""
     change = _find(backend, lane)
-    backend.db.write(control.set_paused, change.lane, False)
+    held = backend.db.write(control.set_paused, change.lane, False)
     backend.wake()
-    return change
+    return Resumed(change.lane, change.targets, held)
+
+
+def resume_and_watch(backend: Backend, lane: str) -> tuple[Resumed, str]:
+    """Resumes a lane, and returns words to follow its name.
+
+    Whether a hold is over shows only in the API's next answer, so this waits a moment for one.
+    """
+    try:
+        before = {each.name: each for each in get_status(backend, lane=lane).lanes if each.hold}
+    except NotFound:  # A key that has had no job can be resumed, but has no status.
+        before = {}
+    change = resume(backend, lane)
+    if not (change.held_lanes and before):
+        return change, "is resumed"
+    until = monotonic() + _ANSWER_WAIT_S
+    while monotonic() < until:
+        sleep(0.1)
+        now = [each for each in get_status(backend, lane=lane).lanes if each.name in before]
+        if hold := next((each.hold for each in now if each.hold), None):
+            return change, f"is still refused: {hold.reason}"
+        if now and all(each.counts.succeeded > before[each.name].counts.succeeded for each in now):
+            return change, "is resumed, and the API has accepted a call"
+    return change, "is trying again; no call has succeeded yet"
 
 
 @operation("POST", "/lanes/limits", Role.ADMIN)
@@ -137,20 +183,8 @@ def _with_stranded(backend: LocalBackend, found: Status, wanted: JobFilter) -> S
 
 
 def _find(backend: LocalBackend, lane: str) -> LaneChange:
-    name, key = split_lane(lane)
-    check_name("key", key)
-    if lane.endswith("/"):
-        raise InputError(f"the lane {lane!r} has no key after its slash")
-    targets = backend.targets
-    quotas = {target.quota for target in targets.values()}
-    quota = targets[name].quota if name in targets and name not in quotas else name
-    found = f"{quota}/{key}" if key else quota
-    # A lane may have outlived its target, or come from `send --to URL`.
-    if quota not in quotas and (
-        backend.access.scoped or not backend.db.read(control.has_lane, found)
-    ):
-        known = ", ".join(sorted(targets)) or "none"
-        raise NotFound(f"there is no lane, target or quota {lane!r}; the targets are: {known}")
+    found = resolve(backend, lane)
+    quota, targets = split_lane(found)[0], backend.targets
     sharing = [
         target.name for target in backend.registry.config.targets.values() if target.quota == quota
     ]
@@ -162,6 +196,8 @@ def _find(backend: LocalBackend, lane: str) -> LaneChange:
 def _summarize(lane: LaneStatus, retrying: bool) -> str:
     words = ["paused"] if lane.paused else []
     words.append(f"held: {lane.hold.reason}" if lane.hold else lane.belief)
+    if lane.trouble:
+        words.append(lane.trouble)
     if (wait_s := lane.next_call_s) and wait_s >= 0.05:
         words.append(f"next {'try' if retrying else 'call'} in {format_duration(wait_s)}")
     if lane.remaining_s and lane.remaining_s >= 1:

@@ -1,9 +1,62 @@
 """What needs a person's attention, in the words that the CLI and the dashboard share."""
 
 import shlex
+from typing import Literal, NamedTuple
 
 from paceline.base.durations import format_duration
 from paceline.jobs.status import Status
+
+
+class Verdict(NamedTuple):
+    tone: Literal["good", "warn", "bad"]
+    headline: str
+    detail: str
+
+
+def verdict(status: Status, alerts: int) -> Verdict:
+    """Sums up the status in one headline, for the worst thing that it shows."""
+    counts = status.counts
+    left = f"{plural(counts.unfinished, 'job')} to go"
+    busy = [lane for lane in status.lanes if lane.counts.unfinished]
+    moving = [
+        lane.remaining_s for lane in busy if lane.counts.waiting and not (lane.hold or lane.paused)
+    ]
+    finish = ""
+    # A lane that is not listed may be the last to finish.
+    all_listed = sum(lane.counts.unfinished for lane in busy) == counts.unfinished
+    if moving and None not in moving and all_listed:
+        finish = f"done in about {roughly(max(each or 0 for each in moving))}"
+    others = f"{left}. The other lanes will be {finish}." if finish else f"{left}."
+    if status.stalled:
+        return Verdict(
+            "bad", "The dispatcher is not running", f"{left}. Jobs are kept until it is back."
+        )
+    if status.untaken:
+        return Verdict("bad", "The function is not taking jobs", f"{left}.")
+    if count := status.held_lanes:
+        held = [lane.name for lane in busy if lane.hold]
+        which = held[0] if held and count == 1 else plural(count, "lane")
+        return Verdict("bad", f"{which} {'is' if count == 1 else 'are'} on hold", others)
+    if stranded := sum(status.unknown_targets.values()):
+        return Verdict("bad", f"{plural(stranded, 'job')} cannot be delivered", f"{left}.")
+    if stranded := len(status.stranded_schedules):
+        return Verdict("bad", f"{plural(stranded, 'schedule')} cannot run", f"{left}.")
+    if alerts:
+        return Verdict("bad", plural(alerts, "open alert"), f"{left}.")
+    if failing := [lane for lane in busy if lane.trouble]:
+        first = failing[0]
+        which = first.name if len(failing) == 1 else plural(len(failing), "lane")
+        return Verdict(
+            "warn", f"Calls are failing on {which}", f"{left}. {first.name}: {first.trouble}."
+        )
+    if status.paused_lanes:
+        return Verdict("warn", f"{plural(status.paused_lanes, 'lane')} paused", others)
+    if status.interrupted_runs:
+        return Verdict("warn", "A run was interrupted", f"{left}.")
+    dead = f" {plural(counts.dead, 'dead letter')} to look at." if counts.dead else ""
+    if counts.unfinished:
+        return Verdict("good", f"Healthy, {finish}" if finish else "Healthy", f"{left}.{dead}")
+    return Verdict("warn" if dead else "good", "All caught up", f"Nothing is waiting.{dead}")
 
 
 def notices(
@@ -25,6 +78,8 @@ def notices(
             f"Nothing is running to deliver {plural(shared, 'job')}: "
             f"no dispatcher has been seen {since}. {advice}"
         )
+    elif status.untaken:
+        found.append("Jobs are due, and the function is not taking them. Check its logs.")
     found += [
         f"Nothing can deliver {plural(count, 'job')} for {name}: no such target is defined. "
         f"Restore it, or use `paceline cancel --target {shlex.quote(name)}`."
@@ -45,6 +100,10 @@ def notices(
         for reason, count in status.parked.items()
     ]
     return found
+
+
+def roughly(seconds: float) -> str:
+    return format_duration(max(1, round(seconds)) if seconds < 120 else 60 * round(seconds / 60))
 
 
 def plural(count: int, noun: str) -> str:

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from paceline.base.access import Role
 from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.operations.local_backend import LocalBackend
-from paceline.operations.operation import operation
+from paceline.operations.operation import Backend, operation
 from paceline.schedules.config import TIMING_KEYS, Schedule, read_schedule
 from paceline.schedules.owners import API, origin
 from paceline.schedules.records import ScheduleRun, ScheduleView
@@ -153,6 +153,15 @@ def tick_schedule(backend: LocalBackend, name: str) -> ScheduleRun | None:
     firing = backend.db.write(Firer(backend.registry.config).run_if_due, name)
     backend.wake()
     return views.to_run(firing) if firing else None
+
+
+def dependents(backend: Backend, name: str) -> list[str]:
+    """The schedules that depend on this one, and so cannot run once it is removed."""
+    found, after = [], ""
+    while page := list_schedules(backend, after=after):
+        found += [one.name for one in page if name in one.settings.get("depends_on", ())]
+        after = page[-1].name
+    return found
 
 
 def follow_file(backend: LocalBackend, loaded_at: float = 0.0) -> None:

@@ -58,6 +58,9 @@ def test_a_day_on_call(run, service):
     assert '{"price":1.10}' in run("show a")
     [newest] = run("jobs --limit 1 --json")
     assert [job["id"] for job in run(f"jobs --before {newest['seq']} --json")] == ["a"]
+    assert [job["id"] for job in run("jobs --search PRICE --json")] == ["a"]
+    assert "its delay to end" in run("show b")
+    assert "there is no lane" in run("cancel --lane mien", expect=2)
     suggested = run("jobs --causes").splitlines()[-1]
     replayed = run(suggested.replace("paceline", ""))
     assert replayed.startswith("Replayed 1 job.\nNothing is running to deliver 2 jobs")

@@ -19,11 +19,13 @@ def test_a_client_finds_and_mends_failures(client, service):
     [dead] = client.jobs(state="dead", target="mine")
     assert (dead.id, dead.input) == (job.id, {"price": 1.5})
     assert type(client.show(job.id).calls[0].response["score"]) is float
+    assert [found.id for found in client.jobs(search="PRICE")] == [job.id]
+    assert client.status(lane="theirs").counts.dead == 0
     [group] = client.causes()
     for wrong in ({}, {"state": "asleep"}, {"targt": "mine", "all": True}):
         with pytest.raises(paceline.InputError):
             client.replay(**wrong)
-    assert client.replay(cause=group.cause) == 1
+    assert client.replay(cause=group.cause, message=group.message) == 1
 
     client.pause("mine")
     assert len(client.limit("mine", "9/second")) == 1

@@ -76,7 +76,7 @@ def test_a_scoped_token_sees_and_touches_nothing_else(service):
     asked |= {"id": "dead", "payload": {}, "limits": ["1/s"], "settings": {}, "role": "admin"}
     asked |= {"jobs": [{"target": "theirs", "payload": {}}]}
     asked |= {"rows": asked["jobs"], "ids": ["dead"], "digests": ["d"], "content_digest": "d"}
-    asked |= {"source": "in.csv", "shape_digest": "d", "total": 1}
+    asked |= {"text": "dead", "source": "in.csv", "shape_digest": "d", "total": 1}
     answered, refused = set(), set()
     for operation in all_operations():
         given = {k: v for k, v in asked.items() if k in operation.request_type.__struct_fields__}
@@ -84,6 +84,11 @@ def test_a_scoped_token_sees_and_touches_nothing_else(service):
         assert "theirs" not in call(operation.path, token).text, operation.name
         if not given.keys() & NAMES_A_TARGET:
             continue
+        if "lane" in given and given.keys() & {"target", "targets"}:
+            # A lane outside the scope is as unknown as one that does not exist.
+            assert call(operation.path, token, **given).status_code in (400, 403, 404)
+            if operation.name not in NEEDS_MORE:
+                del given["lane"]
         reply = call(operation.path, token, **given)
         if reply.status_code == 200:
             counts = reply.json and reply.json.get("counts", reply.json)

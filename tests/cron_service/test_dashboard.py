@@ -53,19 +53,19 @@ def test_watching_and_steering_a_lane(page, service):
     expect(page.locator("h1")).to_have_text("The dispatcher is not running")
     service.submit("mine", "a")
     page.get_by_text("Limit", exact=True).press("Enter")
-    page.get_by_label("New limit").fill("fast")
+    page.locator(".lane").get_by_label("New limit").fill("fast")
     press(page, "Set limit")
     expect(page.get_by_role("status")).to_contain_text("expected a limit")
 
-    page.get_by_label("New limit").fill("5/minute")
+    page.locator(".lane").get_by_label("New limit").fill("5/minute")
     service.answer("mine", 401)
     service.db.write(dispatch.beat)
     expect(page.locator(".reason")).to_contain_text("credentials")
-    expect(page.get_by_label("New limit")).to_be_focused()
+    expect(page.locator(".lane").get_by_label("New limit")).to_be_focused()
     page.keyboard.press("Enter")
     expect(page.locator(".figures")).to_contain_text("/min")
     press(page, "Pause")
-    expect(page.get_by_role("button", name="Resume")).to_be_focused()
+    expect(page.get_by_role("button", name="Resume", exact=True)).to_be_focused()
     press(page, "Sign out")
     expect(page.get_by_label("Token")).to_be_visible()
 
@@ -92,7 +92,8 @@ def test_a_schedule_from_adding_to_removing(page, service):
     page.goto("/schedules")
     page.get_by_text("Add a schedule").click()
     page.get_by_label("Name").fill("report")
-    page.get_by_label("When").fill("weekday at 4:30 am")
+    page.get_by_label("When, as").fill("weekday at 4:30 am")
+    page.get_by_label("Target").select_option("mine")
     page.get_by_label("Retries").fill("2")
     page.get_by_label("Least gap").fill("30 days")
     page.get_by_label("run first").fill("fetch")
@@ -103,7 +104,7 @@ def test_a_schedule_from_adding_to_removing(page, service):
     press(page, "Run now")
     expect(page.get_by_role("region", name="History")).to_contain_text("running")
     page.get_by_text("Change this schedule").click()
-    page.get_by_label("When").fill("15 7 * * *")
+    page.get_by_label("When, as").fill("15 7 * * *")
     press(page, "Save")
     expect(page.locator(".facts")).to_contain_text("15 7 * * *")
     kept = service.get("/api/schedule", name="report").json["settings"]
@@ -126,4 +127,35 @@ def test_running_and_cancelling_a_groups_task(page, service):
     claiming = worker | {"tasks": ["invoice"], "lane": "invoice"}
     assert service.post("/api/workers/exchange", **claiming).json["claims"]
     press(page, "Cancel")
-    expect(page.get_by_role("status")).to_have_text("Cancelled 1 job.")
+    expect(page.get_by_role("status")).to_have_text(
+        "Cancelling 1 running job; its call may still succeed."
+    )
+
+
+def test_a_double_click_pauses_the_lane_under_the_pointer_once(page, service):
+    for key in ("b", "c"):
+        service.submit("mine", key, key=key)
+    page.goto("/")
+    button = page.locator(".lane", has_text="mine/c").get_by_role("button")
+    button.hover()
+    place = button.bounding_box()
+    service.submit("mine", "a", key="a")
+    expect(page.locator("#live")).to_have_text("Held still")
+    page.mouse.dblclick(place["x"] + 10, place["y"] + 10, delay=200)
+    expect(button).to_have_text("Resume")
+    assert button.bounding_box()["y"] == place["y"]
+    page.mouse.move(0, 0)
+    expect(page.locator(".lane")).to_have_count(3)
+    lanes = service.get("/api/status").json["lanes"]
+    assert [lane["name"] for lane in lanes if lane["paused"]] == ["mine/c"]
+
+
+def test_an_open_form_keeps_its_target_while_the_targets_change(page, service):
+    page.goto("/schedules")
+    page.get_by_text("Add a schedule").press("Enter")
+    page.get_by_label("Target").select_option("theirs")
+    worker = {"group": "billing", "worker": "w1", "slots": 1, "tasks": {"archive": {}}}
+    assert service.post("/api/workers/register", **worker).status_code == 200
+    service.post("/api/schedules", name="other", settings={"every": "day", "target": "mine"})
+    expect(page.get_by_role("link", name="other")).to_be_visible()
+    expect(page.locator("select[name=target]")).to_have_value("theirs")

@@ -38,6 +38,7 @@ from paceline.jobs.runs import RunPlan
 from paceline.jobs.submission import Submission
 from paceline.operations import jobs, lanes, runs, workers
 from paceline.operations.index import all_operations
+from paceline.operations.lane_names import alone
 from paceline.replies import Outcome, Reply
 from paceline.schedules.manifest import Manifest
 from paceline.store.jobs import dispatch
@@ -362,12 +363,15 @@ class History(RuleBasedStateMachine):
         step = next(self.steps)
         for field, values in (("state", State), ("lane", [lane.name for lane in status.lanes])):
             wanted = {field: pick(values, step)}
-            assert jobs.list_jobs(backend, JobFilter(**wanted), 1000) == having(**wanted)
+            asked = {"lane": alone(wanted["lane"])} if field == "lane" else wanted
+            assert jobs.list_jobs(backend, JobFilter(**asked), 1000) == having(**wanted)
 
         half = jobs.list_jobs(backend, JobFilter(), len(everything) // 2)
         assert half + jobs.list_jobs(backend, JobFilter(), 1000, half[-1].seq) == everything
-        causes = Counter(job.cause or "" for job in everything)
-        assert {one.cause: one.count for one in views["list_causes"]} == causes
+        grouped = Counter()
+        for one in views["list_causes"]:
+            grouped[one.target, one.cause] += one.count
+        assert grouped == Counter((job.target, job.cause or "") for job in everything)
 
         [group] = views["list_groups"]
         invoices = states_of(having(target="invoice"))

@@ -2,7 +2,9 @@
 
 import pytest
 
-from paceline.operations import lanes
+from paceline.operations import jobs, lanes
+from paceline.operations.notices import verdict
+from paceline.store.jobs import dispatch
 from paceline.store.schema.jobs import queues
 
 
@@ -30,3 +32,68 @@ def test_a_finish_is_forecast_only_where_it_can_be_known(store):
     store.db.write(lambda tx: tx.execute(queues.update().values(private=True, run="gone")))
     interrupted = only_lane(store)
     assert (interrupted.next_call_s, interrupted.remaining_s) == (None, None)
+
+
+def submit(store, count, key="", **fields):
+    store.submit(*(f"{key}{number}" for number in range(count)), key=key, **fields)
+
+
+@pytest.mark.parametrize("seconds", [1.5, 3.5, 12])
+def test_the_pace_is_what_the_api_got_also_after_a_pause(store, seconds):
+    store.configure('limits = ["10/second"]')
+    submit(store, 400)
+    for _ in range(2):
+        store.drain(until_s=seconds)
+        assert only_lane(store).pace_per_s == pytest.approx(10, rel=0.15)
+        lanes.pause(store.backend, "api")
+        assert only_lane(store).pace_per_s == 0
+        store.now += 16
+        lanes.resume(store.backend, "api")
+
+
+@pytest.mark.parametrize("setting", ["limits", "overall_limits"])
+@pytest.mark.parametrize("cost", [1, 5])
+def test_the_time_left_is_what_the_rest_takes(store, setting, cost):
+    store.configure(f'{setting} = ["10/second"]')
+    submit(store, 200 // cost, cost=cost)
+    store.drain(until_s=3)
+    forecast_s, began = only_lane(store).remaining_s, store.now
+    assert forecast_s == pytest.approx(store.drain()[-1][1] - began, rel=0.2)
+
+
+def test_a_spent_overall_limit_is_named(store):
+    store.configure('overall_limits = ["3/day"]')
+    submit(store, 5, "a")
+    store.drain("api/a", until_s=5)
+    store.now -= 86000  # Draining has skipped to the next call.
+    assert "3 per 1 d for all keys together, which is spent" in only_lane(store).summary
+
+
+def test_a_lasting_throttle_is_told_in_the_apis_words(store):
+    submit(store, 5)
+    store.drain(respond=lambda claim: (429, {}, b'{"errors": "Too much today"}'), until_s=19)
+    lane = only_lane(store)
+    assert "Too much today" in lane.summary
+    assert lane.remaining_s is None
+
+
+def test_one_failing_job_is_not_healthy(store):
+    store.submit("a")
+    store.answer(*store.claim(), 500)
+    store.db.write(dispatch.beat)
+    assert verdict(lanes.get_status(store.backend), 0).headline == "Calls are failing on api"
+    assert "next try" in jobs.show_job(store.backend, "a").waiting_for
+    lanes.pause(store.backend, "api")
+    assert jobs.show_job(store.backend, "a").waiting_for == "its lane to be resumed"
+
+
+def test_lanes_beyond_a_page_are_counted_and_can_be_reached(store):
+    for key in "abc":
+        submit(store, 1, key)
+    lanes.pause(store.backend, "api")
+    page = lanes.get_status(store.backend, limit=1, offset=2)
+    assert ([lane.name for lane in page.lanes], page.lane_count, page.paused_lanes) == (
+        ["api/c"],
+        3,
+        3,
+    )

@@ -43,7 +43,7 @@ from tests.support.store import Store
 V1 = Path(__file__).parent / "released/v1"
 HOUR = 3600
 PER_HOUR = {"hourly": 3, "tuned": 2, "invoice": 2, "shops/a": 4, "shops/b": 4}
-WORDING_AND_ESTIMATES = {"summary", "belief", "when", "remaining_s"}
+WORDING_AND_ESTIMATES = {"summary", "belief", "when", "remaining_s", "pace_per_s"}
 """Computed on each reading, so a later version may improve them."""
 
 

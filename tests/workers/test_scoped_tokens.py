@@ -53,6 +53,7 @@ def their_world(service):
         "lanes": ["invoice"],
         "run": run,
         "payload": 1,
+        "text": "their",
         "jobs": [job],
         "rows": [job],
         "start": 1,

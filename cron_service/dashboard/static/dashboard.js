@@ -1,6 +1,7 @@
 // Keeps the page current, and posts its forms without leaving it.
 
 const REFRESH_MS = 2000;
+const GIVE_UP_MS = 30000;
 const TOAST_MS = 6000;
 const main = document.querySelector("main");
 const live = document.querySelector("#live");
@@ -12,6 +13,7 @@ function morph(old, fresh) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;
   }
+  if (old.matches("details[open]:has(form)")) return; // Someone is filling it in.
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || name === "disabled" || value === old.getAttribute(name)) continue;
@@ -35,26 +37,60 @@ function morph(old, fresh) {
 
 // Not `node.id`, which a form's field named "id" hides.
 function idOf(node) {
-  return node.getAttribute?.("id");
+  return node.getAttribute?.(node.nodeName === "OPTION" ? "value" : "id");
 }
 
-async function refresh() {
-  const response = await fetch(location.href, { headers: { Accept: "text/html" } }).catch(() => null);
+// The control that the mouse rests on. Nothing may move then, or a click would land on another.
+let pointedAt = null;
+document.addEventListener("pointermove", (event) => {
+  const control = event.pointerType === "mouse" && event.target.closest("main :is(a, button, summary)");
+  pointedAt = control || null;
+});
+// Someone who turns to the keyboard has left the mouse where it happened to be.
+for (const name of ["pointerout", "keydown"]) document.addEventListener(name, () => (pointedAt = null));
+
+// Why the page must stay as it is for now, if it must.
+function obstacle() {
+  if (live.ariaPressed !== "true") return "Frozen";
+  if (pointedAt?.isConnected || !getSelection().isCollapsed) return "Held still";
+  return null;
+}
+
+function label(text, failed = false) {
+  live.textContent = text;
+  live.classList.toggle("bad", failed);
+}
+
+let latestRefresh = 0;
+
+// `acted` is the form that was just posted, whose outcome is shown whatever the obstacle.
+async function refresh(acted) {
+  const number = ++latestRefresh;
+  const slow = setTimeout(() => label("Out of date", true), 2 * REFRESH_MS);
+  const options = { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(GIVE_UP_MS) };
+  const response = await fetch(location.href, options).catch(() => null);
+  const text = response?.ok && (await response.text().catch(() => null));
+  clearTimeout(slow);
+  if (number !== latestRefresh) return;
   if (response?.status === 401) location.reload();
-  live.classList.toggle("bad", !response?.ok);
-  live.textContent = response?.ok ? "Live" : "Out of date";
-  if (!response?.ok) return;
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (!text) return label("Out of date", true);
+  label(obstacle() ?? "Live");
+  if (obstacle() && !acted) return;
+  const page = new DOMParser().parseFromString(text, "text/html");
   const focused = document.activeElement;
   document.title = page.title;
-  morph(main, page.querySelector("main"));
+  // With the mouse still on the button, only its own card or row changes.
+  const item = acted?.contains(pointedAt) && acted.closest("article[id], tr[id]");
+  const fresh = item && page.getElementById(item.id);
+  if (fresh) morph(item, fresh);
+  else morph(main, page.querySelector("main"));
   if (focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
 async function keepCurrent() {
-  const wanted = live.ariaPressed === "true" && "live" in main.dataset;
   try {
-    if (wanted && !document.hidden && getSelection().isCollapsed) await refresh();
+    if (obstacle()) label(obstacle());
+    else if (!document.hidden) await refresh();
   } finally {
     setTimeout(keepCurrent, REFRESH_MS);
   }
@@ -68,27 +104,37 @@ function say(text, failed) {
   toastTimer = setTimeout(() => (toast.textContent = ""), failed ? 2 * TOAST_MS : TOAST_MS);
 }
 
-async function post(form, button) {
+async function post(form) {
   const body = new URLSearchParams(new FormData(form));
-  button.disabled = true;
   const answer = await fetch(form.action, { method: "POST", body, headers: { Accept: "application/json" } })
     .then((response) => response.json())
     .catch(() => ({ error: "Paceline did not answer. Check whether that took effect." }));
-  button.disabled = false;
-  button.focus();
   say(answer.error ?? answer.message, "error" in answer);
   if ("error" in answer) return;
   if (form.dataset.then) return location.assign(form.dataset.then);
   form.closest("details")?.removeAttribute("open");
-  await refresh();
+  await refresh(form);
   form.reset();
 }
 
-document.addEventListener("submit", (event) => {
+// The second click of a double click is dropped, since by then Pause may have become Resume.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form.action button")) event.preventDefault();
+});
+
+document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.method !== "post" || "native" in form.dataset) return;
   event.preventDefault();
-  if (!form.dataset.confirm || confirm(form.dataset.confirm)) post(form, form.querySelector("button"));
+  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
+  const button = form.querySelector("button");
+  button.disabled = true;
+  try {
+    await post(form);
+  } finally {
+    button.disabled = false;
+    if (document.activeElement === document.body) button.focus({ preventScroll: true });
+  }
 });
 
 document.addEventListener("keydown", (event) => {
@@ -113,7 +159,8 @@ if (live && "live" in main.dataset) {
   live.hidden = false;
   live.addEventListener("click", () => {
     live.ariaPressed = String(live.ariaPressed !== "true");
-    live.textContent = live.ariaPressed === "true" ? "Live" : "Frozen";
+    if (obstacle()) label(obstacle());
+    else refresh();
   });
   setTimeout(keepCurrent, REFRESH_MS);
 }

@@ -24,7 +24,7 @@ FIRST_CALLS_KEPT: Final = 20
 LAST_CALLS_KEPT: Final = 80
 """Throttles and probes use no attempts, so nothing else bounds a job's history."""
 
-LOG_CALLS: Final = BulkInsert(calls, calls.c.keys())
+LOG_CALLS: Final = BulkInsert(calls, [c.key for c in calls.c if c is not calls.c.message])
 _DROP_CALLS: Final = delete(calls).where(
     calls.c.job == bindparam("seq"), calls.c.number.between(bindparam("first"), bindparam("last"))
 )

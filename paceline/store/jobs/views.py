@@ -6,30 +6,30 @@ from typing import Any, Final
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Row, and_, func, select, text
+from sqlalchemy import ColumnElement, Row, and_, case, func, literal_column, select
 
 from paceline.jobs.lifecycle import READY, State
 from paceline.jobs.records import CallRecord, Job, JobFilter
 from paceline.jobs.submission import split_lane
 from paceline.store.database import Transaction
 from paceline.store.jobs.paging import END, newest_in_queues, that_fit
-from paceline.store.schema.causes import HAS_CAUSE
+from paceline.store.lanes.names import named
 from paceline.store.schema.jobs import calls, jobs, queues
 
 _NULL: Final = Raw(b"null")
-
+LAST_CALL: Final = and_(calls.c.job == jobs.c.seq, calls.c.number == jobs.c.calls)
+MESSAGE: Final = case(
+    (jobs.c.cause.is_(None) | calls.c.job.is_(None), literal_column("''")), else_=calls.c.message
+)
+"""A job's message, in a query joined on LAST_CALL. Null until `causes.keep_messages` stores it."""
 
 SELECT_JOBS: Final = select(
     *jobs.c["seq", "id", "target", "state", "status", "attempts", "payload", "uncertain", "cause"],
     *jobs.c["detail", "priority", "calls", "created_at", "wake_at", "finished_at", "pruned"],
-    jobs.c.digest,
+    *jobs.c["digest", "cancelling", "order_blocked", "deadline_at"],
     *queues.c["lane", "run"],
     *calls.c["body", "truncated"],
-).select_from(
-    jobs.join(queues, queues.c.id == jobs.c.queue_id).outerjoin(
-        calls, and_(calls.c.job == jobs.c.seq, calls.c.number == jobs.c.calls)
-    )
-)
+).select_from(jobs.join(queues, queues.c.id == jobs.c.queue_id).outerjoin(calls, LAST_CALL))
 
 
 def conditions(wanted: JobFilter, by_cause: bool = False) -> list[ColumnElement[bool]]:
@@ -42,6 +42,13 @@ def conditions(wanted: JobFilter, by_cause: bool = False) -> list[ColumnElement[
         found.append((jobs.c.state + "" if wanted.ids else jobs.c.state) == wanted.state.value)
     if wanted.cause is not None:
         found.append(jobs.c.cause == wanted.cause)
+    if wanted.message is not None:
+        last = calls.alias()
+        own = select(last.c.job).where(last.c.job == jobs.c.seq, last.c.number == jobs.c.calls)
+        same = own.where(last.c.message == wanted.message).correlate(jobs).exists()
+        found.append(same if wanted.message else same | ~own.correlate(jobs).exists())
+    if wanted.as_of is not None:
+        found.append(func.coalesce(jobs.c.finished_at, jobs.c.created_at) <= wanted.as_of)
     if in_queues := queue_conditions(wanted):
         # An id or a cause has an index that beats the queue's, which "+ 0" rules out.
         direct = by_cause or wanted.ids or wanted.cause is not None
@@ -55,7 +62,7 @@ def queue_conditions(wanted: JobFilter) -> list[ColumnElement[bool]]:
     if wanted.targets is not None:
         found.append(queues.c.target.in_(wanted.targets))
     if wanted.lane is not None:
-        found.append(queues.c.lane == wanted.lane)
+        found.append(named(queues.c.lane, wanted.lane))
     if wanted.run is not None:
         found.append(queues.c.run == wanted.run)
     return found
@@ -80,7 +87,9 @@ def list_jobs(
         states = [wanted.state] if wanted.state else list(State)
         found = [seq for state in states for seq in newest(replace(wanted, state=state))]
         seqs = sorted(found, reverse=True)[:limit]
-    elif in_queues := queue_conditions(wanted):
+    elif (
+        wanted.as_of is None and wanted.message is None and (in_queues := queue_conditions(wanted))
+    ):
         seqs = newest_in_queues(tx, in_queues, wanted.state, limit, before)
     else:
         seqs = newest(wanted)
@@ -112,22 +121,11 @@ def history(tx: Transaction, seq: int, limit: int = 200) -> list[CallRecord]:
     ]
 
 
-def causes(tx: Transaction, wanted: JobFilter, limit: int = 50) -> list[tuple[str, int, int]]:
-    """The commonest causes among some jobs, each with its count and the seq of an example."""
-    count = func.count().label("count")
-    dead = wanted.state is State.DEAD
-    query = select(jobs.c.cause, count, func.min(jobs.c.seq)).where(*conditions(wanted, dead))
-    if dead:
-        query = query.where(text(HAS_CAUSE))
-    rows = tx.execute(query.group_by(jobs.c.cause).order_by(count.desc()).limit(limit))
-    return [(cause or "", number, example) for cause, number, example in rows]
-
-
 def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
     """Builds a Job. `input` and `response` stay JSON text, so that numbers stay exact."""
     seq, job_id, target, state, status, attempts, payload, uncertain, cause, *rest = row
     detail, priority, called, created_at, wake_at, finished_at, pruned, digest, *rest = rest
-    lane, run, body, cut = rest
+    cancelling, order_blocked, deadline_at, lane, run, body, cut = rest
     return Job(
         id=job_id,
         state=State(state),
@@ -151,6 +149,9 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
         pruned=pruned,
         digest=digest,
         seq=seq,
+        cancelling=cancelling and state == State.RUNNING,
+        order_blocked=order_blocked and state == State.WAITING,
+        deadline_at=deadline_at,
     )
 
 

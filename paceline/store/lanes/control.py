@@ -13,22 +13,29 @@ from paceline.pacing import Limit, Policy
 from paceline.pacing.policy import format_amount
 from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
-from paceline.store.lanes.inheritance import create_lanes
+from paceline.store.lanes.inheritance import INHERITED_LIMITS, INHERITED_PAUSE, create_lanes
 from paceline.store.lanes.lane import Lane, save_lanes
-from paceline.store.lanes.overall import covered
+from paceline.store.lanes.names import named, row_name
 from paceline.store.lanes.override import Override
 from paceline.store.schema.jobs import jobs, lanes, queues
 
 
-def set_paused(tx: Transaction, lane: str, paused: bool) -> None:
-    """Pauses or resumes a lane. Resuming also makes a held lane try again at once."""
+def set_paused(tx: Transaction, lane: str, paused: bool) -> int:
+    """Pauses or resumes lanes, and returns how many of them were held.
+
+    Resuming also makes a held lane try again at once.
+    """
     with UnitOfWork(tx) as work:
         rows = _lock_and_wake(work, lane)
-        tx.execute(update(lanes).where(covered(lanes.c.name, lane)).values(paused=paused))
+        tx.execute(update(lanes).where(named(lanes.c.name, lane)).values(paused=paused))
+        if "/" not in lane:
+            apart = lanes.c.name == lane, lanes.c.keys_paused.is_not(None)
+            tx.execute(update(lanes).where(*apart).values(keys_paused=paused))
         if not paused:
             for state in (states := [Lane(row) for row in rows]):
                 state.pace.resume(tx.now)
             save_lanes(tx, states)
+        return sum(row.held for row in rows)
 
 
 def set_limits(
@@ -45,23 +52,26 @@ def set_limits(
     """
     with UnitOfWork(tx) as work:
         rows = _lock_and_wake(work, lane)
-        named = next(row for row in rows if row.name == lane)
-        configured = configured or Lane(named).configured
+        own = next(row for row in rows if row.name == row_name(lane))
+        configured = configured or Lane(own).configured
         # Keys may have overrides of their own. All are worked out before any lane is updated.
         updates = {}
         for column in {row.limits for row in rows}:
             before = Override.decode(column)
             updates[column] = after = before.changed(limits, replace_all)
-            alike = and_(covered(lanes.c.name, lane), lanes.c.limits == column)
+            alike = and_(named(lanes.c.name, lane), lanes.c.limits == column)
             _check_jobs_fit(tx, alike, before.apply(configured), after.apply(configured))
         encoded = {column: after.encode() for column, after in updates.items()}
         values = [{"lane": row.name, "limits": encoded[row.limits]} for row in rows]
         tx.execute(update(lanes).where(lanes.c.name == bindparam("lane")), values)
-        return updates[named.limits].apply(configured).limits
+        if "/" not in lane and own.keys_paused is not None:
+            inherited = Override.decode(own.keys_limits).changed(limits, replace_all).encode()
+            tx.execute(update(lanes).where(lanes.c.name == lane).values(keys_limits=inherited))
+        return updates[own.limits].apply(configured).limits
 
 
 def has_lane(tx: Transaction, lane: str) -> bool:
-    return bool(tx.execute(select(lanes.c.name).where(covered(lanes.c.name, lane))).first())
+    return bool(tx.execute(select(lanes.c.name).where(named(lanes.c.name, lane))).first())
 
 
 def _check_jobs_fit(
@@ -101,11 +111,15 @@ def _charge(limit: Limit) -> ColumnElement[float]:
 def _lock_and_wake(work: UnitOfWork, name: str) -> Sequence[Row[*tuple[Any, ...]]]:
     """Locks and returns the lanes that `name` covers, and makes their backlogs due at once."""
     tx = work.tx
-    create_lanes(tx, [name])
-    work.lock_lanes([name])  # First, so that no lane is created between here and the update.
-    query = select(lanes).where(covered(lanes.c.name, name)).order_by(lanes.c.name)
+    stored = row_name(name)
+    create_lanes(tx, [stored])
+    work.lock_lanes([stored])  # First, so that no lane is created between here and the update.
+    if stored != name:  # A change to the lane with no key must not reach the keys yet to come.
+        kept = {"keys_paused": INHERITED_PAUSE, "keys_limits": INHERITED_LIMITS}
+        tx.execute(update(lanes).where(lanes.c.name == stored).values(kept))
+    query = select(lanes).where(named(lanes.c.name, name)).order_by(lanes.c.name)
     rows = tx.execute(query.with_for_update()).all()
-    backlog = SELECT_QUEUES.where(covered(queues.c.lane, name), queues.c.waiting > 0)
+    backlog = SELECT_QUEUES.where(named(queues.c.lane, name), queues.c.waiting > 0)
     for queue in work.track(tx.execute(backlog)):
         queue.wake(lifecycle.READY, tx.now)
     return rows

@@ -19,8 +19,13 @@ from paceline.store.schema.jobs import lanes
 _SAVE: Final = BulkUpdate(lanes, ("held", "policy", "pace", "activity", "name"))
 
 
+class Step(Activity):
+    first_at: float = 0.0
+    """When its first call was answered, or 0 if that is not known."""
+
+
 _decode_pace = msgspec.json.Decoder(Pace).decode
-_decode_activity = msgspec.json.Decoder(list[Activity]).decode
+_decode_activity = msgspec.json.Decoder(list[Step]).decode
 _decode_policy = lru_cache(msgspec.json.Decoder(Policy).decode)
 
 
@@ -58,7 +63,7 @@ class Lane:
         step = int(now) // ACTIVITY_STEP_S * ACTIVITY_STEP_S
         if not self.activity or self.activity[-1].at < step:
             recent = [past for past in self.activity if past.at > step - ACTIVITY_SPAN_S]
-            self.activity = [*recent, Activity(step)]
+            self.activity = [*recent, Step(step, first_at=round(now, 2))]
         if seen.reply.outcome is Outcome.SUCCESS:
             self.activity[-1].accepted += 1
         elif is_rejection(seen, verdict):

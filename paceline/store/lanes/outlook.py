@@ -1,25 +1,41 @@
-"""When a lane will next call, and when it will be done."""
+"""How fast a lane is going, when it will next call, and when it will be done."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Final, NamedTuple
 
-from sqlalchemy import ColumnElement, bindparam, select
+import msgspec
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from paceline.jobs.lifecycle import READY
-from paceline.pacing import Cost
+from paceline.jobs.status import ACTIVITY_SPAN_S, ACTIVITY_STEP_S
+from paceline.pacing import Cost, Forecast, Ledger, Policy
 from paceline.store.database import Transaction
-from paceline.store.lanes.lane import Lane
-from paceline.store.schema.jobs import jobs, queues
+from paceline.store.lanes.lane import Lane, Step
+from paceline.store.lanes.overall import covered
+from paceline.store.schema.jobs import jobs, lanes, queues, quotas
+
+_RECENT_S: Final = 30
+_STEADY_S: Final = 10
+_MOST_REJECTED: Final = 0.2
+"""With more throttles per accepted call than this, the limit is still being learned."""
 
 _TIMED: Final = select(jobs.c.wake_at).where(
     jobs.c.queue_id == queues.c.id, jobs.c.wake_at.is_not(None)
 )
 _FIRST: Final = _TIMED.order_by(jobs.c.wake_at).limit(1)
+_sampled = jobs.alias()
+_IN_SAMPLE: Final = _sampled.c.seq.in_(
+    _TIMED.with_only_columns(jobs.c.seq).order_by(jobs.c.wake_at).limit(100).correlate(queues)
+)
 _LINES: Final = select(
     *queues.c["lane", "run", "private", "waiting"],
     _FIRST.scalar_subquery(),
     _FIRST.with_only_columns(jobs.c.calls).scalar_subquery(),
     _TIMED.order_by(jobs.c.wake_at.desc()).limit(1).scalar_subquery(),
+    *(
+        select(func.avg(_sampled.c[name])).where(_IN_SAMPLE).scalar_subquery()
+        for name in ("cost", "tokens")
+    ),
 ).where(queues.c.lane.in_(bindparam("lanes", expanding=True)), queues.c.waiting > 0)
 
 
@@ -32,6 +48,34 @@ class Line(NamedTuple):
     last_at: float = READY
     retrying: bool = False
     """None is ready, and the first is backing off from a fault."""
+    mean_cost: Cost = Cost()
+    """Of the jobs at the head of the line."""
+
+
+class Measured(NamedTuple):
+    per_s: float = 0.0
+    steady: bool = False
+    """It has been measured for long enough to forecast from."""
+
+
+class SharedLimit(NamedTuple):
+    """A quota's `overall_limits`, what has been spent of them, and the backlogs that share them."""
+
+    policy: Policy
+    ledger: Ledger
+    backlogs: list[int]
+
+    def wait_s(self, line: Line, now: float) -> float | None:
+        return _wait_s(self.ledger.forecast(self.policy, [line.mean_cost], 0, now), now)
+
+    def seconds_for(self, line: Line, now: float) -> float | None:
+        """Lanes take turns, so each other lane sends as many jobs as this one, or all it has."""
+        count = sum(min(backlog, line.waiting) for backlog in self.backlogs)
+        return self.ledger.seconds_for(self.policy, count, now, line.mean_cost)
+
+    def describe(self, line: Line, now: float) -> str:
+        spent = ", which is spent" if self.wait_s(line, now) else ""
+        return f"{' and '.join(map(str, self.policy.limits))} for all keys together{spent}"
 
 
 class Outlook(NamedTuple):
@@ -42,17 +86,18 @@ class Outlook(NamedTuple):
 
 def read_lines(
     tx: Transaction,
-    lanes: Collection[str],
+    names: Collection[str],
     where: Sequence[ColumnElement[bool]],
     attended: Collection[str],
 ) -> dict[str, Line]:
     """Reads each lane's line from the queues in `where`. `attended` runs have an owner present."""
     lines: dict[str, Line] = {}
-    rows = tx.execute(_LINES.where(*where), {"lanes": list(lanes)})
-    for lane, run, private, waiting, first_at, calls, last_at in rows:
+    rows = tx.execute(_LINES.where(*where), {"lanes": list(names)})
+    for lane, run, private, waiting, first_at, calls, last_at, units, tokens in rows:
         if private and run not in attended:
             continue
-        own = Line(waiting, first_at or READY, last_at or READY, bool(first_at and calls))
+        cost = Cost() if units is None else Cost(units, tokens)
+        own = Line(waiting, first_at or READY, last_at or READY, bool(first_at and calls), cost)
         if other := lines.get(lane):
             sooner = min(own, other, key=lambda line: line.first_at)
             own = sooner._replace(
@@ -62,19 +107,77 @@ def read_lines(
     return lines
 
 
-def outlook(lane: Lane, line: Line, running: int, pace_per_s: float, now: float) -> Outlook:
+def read_shared_limits(
+    tx: Transaction, wanted: Collection[str], overall: Mapping[str, Policy]
+) -> dict[str, SharedLimit]:
+    """Reads the state of `overall_limits` for those of the wanted quotas that have any."""
+    found = {}
+    for quota in wanted:
+        if (policy := overall.get(quota)) and policy.limits:
+            stored = tx.execute(select(quotas.c.ledger).where(quotas.c.name == quota)).scalar()
+            backlogs = (
+                select(func.sum(queues.c.waiting))
+                .join(lanes, lanes.c.name == queues.c.lane)
+                .where(covered(queues.c.lane, quota), queues.c.waiting > 0)
+                .where(~lanes.c.paused, ~lanes.c.held)
+                .group_by(queues.c.lane)
+            )
+            ledger = msgspec.json.decode(stored or "{}", type=Ledger)
+            found[quota] = SharedLimit(policy, ledger, [int(n) for (n,) in tx.execute(backlogs)])
+    return found
+
+
+def measure(lane: Lane, cost: Cost, now: float) -> Measured:
+    """Measures the pace since the lane last stood idle, over a few of its limit's periods."""
+    limits = lane.policy.limits
+    rate = lane.pace.rate(lane.policy)
+    periods = [each.period_s for each in limits] + [1 / rate if rate else 0]
+    period_s = max(each for each in [0, *periods] if each <= ACTIVITY_SPAN_S)
+    since = now - min(ACTIVITY_SPAN_S, max(_RECENT_S, 3 * period_s))
+    steps: list[Step] = []
+    for step in reversed(lane.activity):
+        idle_s = (steps[-1].first_at or steps[-1].at if steps else now) - step.at - ACTIVITY_STEP_S
+        if step.at < since or idle_s > period_s + (ACTIVITY_STEP_S if steps else _RECENT_S):
+            break
+        steps.append(step)
+    if not steps or lane.paused or lane.pace.hold:
+        return Measured()
+    span_s = max(1.0, now - (steps[-1].first_at or steps[-1].at))
+    accepted = sum(step.accepted for step in steps)
+    # A burst that has used up a limit stands for the limit's whole period.
+    spent = [(each, accepted * each.charge(cost)) for each in limits]
+    least_s = [each.period_s * used / each.amount for each, used in spent if used >= each.amount]
+    settled = sum(step.rejected for step in steps) <= accepted * _MOST_REJECTED
+    return Measured(accepted / max([span_s, *least_s]), settled and span_s >= _STEADY_S)
+
+
+def outlook(
+    lane: Lane, line: Line, running: int, measured: Measured, shared: SharedLimit | None, now: float
+) -> Outlook:
     if lane.paused or not line.waiting:
         return Outlook()
-    forecast = lane.pace.forecast(lane.policy, [Cost()], running, now)
-    next_call_s = 0.0 if forecast.count else forecast.next_at and forecast.next_at - now
+    pace, policy = lane.pace, lane.policy
+    next_call_s = _wait_s(pace.forecast(policy, [line.mean_cost], running, now), now)
+    if shared and (wait_s := shared.wait_s(line, now)):
+        next_call_s = max(next_call_s or 0.0, wait_s)
     if line.first_at > now:
         next_call_s = max(next_call_s or 0.0, line.first_at - now)
-    if lane.pace.hold or line.retrying:  # Nobody can tell how many more tries it will take.
+    if pace.hold or line.retrying:  # Nobody can tell how many more tries it will take.
         return Outlook(next_call_s, None, retrying=True)
-    remaining_s = lane.pace.seconds_for(lane.policy, line.waiting, now)
-    if pace_per_s and (remaining_s is None or not next_call_s):
-        # The limit is not what holds it back, so the pace so far is the better guide.
-        remaining_s = max(remaining_s or 0.0, line.waiting / pace_per_s)
-    if line.last_at > now:
-        remaining_s = max(remaining_s or 0.0, line.last_at - now)
-    return Outlook(next_call_s, remaining_s)
+    told = policy.limits or shared or pace.reported.gauges
+    guessing = pace.learned.throttled_period or pace.learned.estimate or not told
+    if guessing and not measured.steady and line.first_at <= now:
+        return Outlook(next_call_s)
+    estimates = [
+        pace.seconds_for(policy, line.waiting, now, line.mean_cost),
+        shared.seconds_for(line, now) if shared else None,
+        line.last_at - now if line.last_at > now else None,
+    ]
+    if measured.steady and measured.per_s and (guessing or not next_call_s):
+        # No known limit holds it back, so the pace so far is the better guide.
+        estimates.append(line.waiting / measured.per_s)
+    return Outlook(next_call_s, max((s for s in estimates if s is not None), default=None))
+
+
+def _wait_s(forecast: Forecast, now: float) -> float | None:
+    return 0.0 if forecast.count else forecast.next_at and forecast.next_at - now

@@ -1,29 +1,38 @@
 """Reads the status from the queues' counts, so that it is quick however many jobs there are."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import takewhile
 from typing import Final
 
 from msgspec.structs import replace
-from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select
+from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select, true
 
 from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.status import (
     ACTIVITY_SPAN_S,
-    ACTIVITY_STEP_S,
     Activity,
     LaneStatus,
     Status,
 )
 from paceline.jobs.submission import split_lane
+from paceline.pacing import Policy
 from paceline.store.database import Transaction
 from paceline.store.jobs import parked
+from paceline.store.jobs.causes import waiting_failure
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.views import queue_conditions
 from paceline.store.lanes.lane import Lane
-from paceline.store.lanes.outlook import Line, outlook, read_lines
+from paceline.store.lanes.outlook import (
+    Line,
+    SharedLimit,
+    measure,
+    outlook,
+    read_lines,
+    read_shared_limits,
+)
 from paceline.store.schema.jobs import lanes, queues
 
-_RECENT_S: Final = 60
+_LONG_THROTTLE_S: Final = 15
 _MOST_LISTED: Final = 20
 
 
@@ -39,41 +48,53 @@ def status(
     tx: Transaction,
     wanted: JobFilter,
     limit: int,
+    offset: int,
     quotas: Collection[str] | None,
+    overall: Mapping[str, Policy],
     attended: Collection[str],
     summarize: Summarize,
 ) -> Status:
     """Reads the totals, and up to `limit` lanes: troubled ones first, then the busiest.
 
-    `quotas` are those of the wanted targets, and `attended` the runs whose owner is present.
+    `quotas` are those of the wanted targets, `overall` the limits on each quota's lanes together,
+    and `attended` the runs whose owner is present.
     """
     where = queue_conditions(wanted)
     by_lane = select(queues.c.lane, *SUMS).where(*where).group_by(queues.c.lane).subquery()
     backlog = by_lane.c.waiting + by_lane.c.running
-    troubled = (lanes.c.held & (backlog > 0)).desc(), (lanes.c.paused & (backlog > 0)).desc()
+    troubled = lanes.c.held & (backlog > 0), lanes.c.paused & (backlog > 0)
+    lane_counts = (func.count(case((each, 1))).over() for each in (true(), *troubled))
     query = (
-        select(by_lane)
+        select(by_lane, *lane_counts)
         .join(lanes, lanes.c.name == by_lane.c.lane)
-        .order_by(*troubled, backlog.desc(), lanes.c.paused.desc())
+        .order_by(*(each.desc() for each in troubled), backlog.desc(), lanes.c.paused.desc())
         .order_by(by_lane.c.dead.desc(), by_lane.c.lane)
     )
-    top = tx.execute(query.limit(limit)).all()
+    top = tx.execute(query.limit(limit).offset(offset)).all()
     listed = select(lanes).where(lanes.c.name.in_([row.lane for row in top]))
     states = {row.name: Lane(row) for row in tx.execute(listed)}
     lines = read_lines(tx, states, where, attended)
     private_runs = _private_runs(tx, where)
-    lane_count = len(top)
-    if lane_count == limit:
-        names = select(queues.c.lane).where(*where).distinct().subquery()
-        lane_count = tx.execute(select(func.count()).select_from(names)).scalar_one()
+    shared = read_shared_limits(tx, {states[name].quota for name in lines}, overall)
+    lane_count, held_lanes, paused_lanes = top[0][-3:] if top else (0, 0, 0)
     return Status(
         now=tx.now,
         counts=totals(tx, where),
         lanes=[
-            _describe(states[name], Counts(*sums), lines.get(name, Line()), tx.now, summarize)
+            _describe(
+                tx,
+                states[name],
+                Counts(*sums[:-3]),
+                lines.get(name, Line()),
+                shared.get(states[name].quota),
+                where,
+                summarize,
+            )
             for name, *sums in top
         ],
         lane_count=lane_count,
+        held_lanes=held_lanes,
+        paused_lanes=paused_lanes,
         parked={} if where else parked.count_by_reason(tx),
         dispatcher_seen_at=last_beat(tx),
         paused=[] if wanted.run or wanted.lane else _paused_without_jobs(tx, quotas),
@@ -120,34 +141,61 @@ def _paused_without_jobs(tx: Transaction, quotas: Collection[str] | None) -> lis
 
 
 def _describe(
-    lane: Lane, counts: Counts, line: Line, now: float, summarize: Summarize
+    tx: Transaction,
+    lane: Lane,
+    counts: Counts,
+    line: Line,
+    shared: SharedLimit | None,
+    where: Sequence[ColumnElement[bool]],
+    summarize: Summarize,
 ) -> LaneStatus:
-    pace, policy = lane.pace, lane.policy
-    activity = [step for step in lane.activity if step.at > now - ACTIVITY_SPAN_S]
-    pace_per_s = _accepted_per_s(activity, now)
-    hold = pace.hold if counts.unfinished else None
-    next_call_s, remaining_s, retrying = outlook(lane, line, counts.running, pace_per_s, now)
+    now = tx.now
+    hold = lane.pace.hold if counts.unfinished else None
+    measured = measure(lane, line.mean_cost, now)
+    ahead = outlook(lane, line, counts.running, measured, shared, now)
+    belief = lane.describe(now)
+    if shared:
+        belief = "; ".join(
+            [*([] if belief == "no limit seen" else [belief]), shared.describe(line, now)]
+        )
     found = LaneStatus(
         name=lane.name,
         counts=counts,
         paused=lane.paused,
         hold=hold,
-        belief=lane.describe(now),
-        limit_per_s=pace.rate(policy),
-        pace_per_s=pace_per_s,
-        next_call_s=next_call_s,
-        remaining_s=remaining_s,
+        belief=belief,
+        limit_per_s=lane.pace.rate(lane.policy),
+        pace_per_s=measured.per_s,
+        next_call_s=ahead.next_call_s,
+        remaining_s=ahead.remaining_s,
         summary="",
-        activity=activity,
+        activity=[
+            Activity(step.at, step.accepted, step.rejected, step.failed)
+            for step in lane.activity
+            if step.at > now - ACTIVITY_SPAN_S
+        ],
+        trouble=_trouble(tx, lane, line, where)
+        if counts.unfinished and not (hold or lane.paused)
+        else None,
     )
-    return replace(found, summary=summarize(found, retrying))
+    return replace(found, summary=summarize(found, ahead.retrying))
 
 
-def _accepted_per_s(activity: Sequence[Activity], now: float) -> float:
-    recent = [step for step in activity if step.at > now - _RECENT_S]
-    if not recent:
-        return 0.0
-    # A lane that has only just started did so at some point within its first step.
-    idle_s = ACTIVITY_STEP_S / 2 if len(recent) == len(activity) else 0
-    span_s = max(1.0, now - recent[0].at - idle_s)
-    return sum(step.accepted for step in recent) / span_s
+def _trouble(
+    tx: Transaction, lane: Lane, line: Line, where: Sequence[ColumnElement[bool]]
+) -> str | None:
+    """Says so if the lane's latest calls failed, or if it has long had nothing but throttles."""
+    if not lane.activity:
+        return None
+    last = lane.activity[-1]
+    if last.at < tx.now - ACTIVITY_SPAN_S and not (line.retrying or last.rejected):
+        return None
+    refused = list(takewhile(lambda step: not step.accepted, reversed(lane.activity)))
+    if last.failed and (line.retrying or not last.accepted):
+        words = "its latest calls failed"
+    elif len(refused) > 1 and refused[-1].at < tx.now - _LONG_THROTTLE_S:
+        words = "every call is throttled"
+    else:
+        return None
+    reply = waiting_failure(tx, [*where, queues.c.lane == lane.name])
+    return f"{words} ({reply})" if reply else words

@@ -1,6 +1,6 @@
 """Reading a run: its rows' outcomes, its failures, and what keeps it waiting."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, Final
 
@@ -14,7 +14,7 @@ from paceline.jobs.runs import Failure, Named, Run, RunState, Summary
 from paceline.pacing import Cost, Pace, Policy
 from paceline.pacing.shared_hold import AGREEING_LANES
 from paceline.store.database import Transaction
-from paceline.store.jobs import views
+from paceline.store.jobs import causes, views
 from paceline.store.jobs.paging import that_fit
 from paceline.store.lanes.lane import Lane
 from paceline.store.runs.failures import (
@@ -31,6 +31,9 @@ from paceline.store.schema.runs import run_rows, runs
 
 _MOST_CAUSES: Final = 10
 MOST_NAMED: Final = 500
+_STILL_DEAD: Final = (jobs.c.state == State.DEAD.value, ~IS_REPLACED)
+_WHY_HELD: Final = case((jobs.c.cause == UNCERTAIN, jobs.c.detail))
+"""Held jobs share one cause, and their `detail` says what happened to each."""
 
 
 def tally(tx: Transaction, run: Run) -> Counts:
@@ -49,7 +52,6 @@ def summarise(tx: Transaction, run: Run) -> Summary:
         j.state for j in failed if j.is_row and j.retry_status is RetryStatus.REPLACED
     )
     counts = replace(counts, **{state: getattr(counts, state) - n for state, n in replaced.items()})
-    causes = jobs.c.cause, func.count(), func.min(jobs.c.seq)
     uncertain = [job for job in problems if job.uncertain]
     unconfirmed = [job for job in uncertain if job.state != State.SUCCEEDED]
     current = [
@@ -58,9 +60,11 @@ def summarise(tx: Transaction, run: Run) -> Summary:
     return Summary(
         counts=counts,
         replaced=replaced.total(),
-        failures=_failures(tx, of_rows(run, *causes)) if counts.dead else [],
+        failures=_by_message(tx, of_rows(run, jobs.c.seq)) if counts.dead else [],
         callbacks=run.callbacks,
-        callback_failures=_failures(tx, of_callbacks(run, *causes)) if run.callbacks.dead else [],
+        callback_failures=_by_message(tx, of_callbacks(run, jobs.c.seq))
+        if run.callbacks.dead
+        else [],
         uncertain=len(uncertain),
         uncertain_ids=_named(uncertain).ids,
         repeated=_named([job for job in uncertain if job.state == State.SUCCEEDED]),
@@ -190,11 +194,23 @@ def _in_queues(run: Run, *more: Any) -> Any:
     return jobs.c.queue_id.in_(select(queues.c.id).where(*own, *more))
 
 
-def _failures(tx: Transaction, causes: Select[*tuple[Any, ...]]) -> list[Failure]:
-    # Held jobs share one cause, and their `detail` says what happened to each.
-    why_held = case((jobs.c.cause == UNCERTAIN, jobs.c.detail))
-    dead = causes.where(jobs.c.state == State.DEAD.value, ~IS_REPLACED)
-    dead = dead.group_by(jobs.c.cause, why_held)
+def _failures(tx: Transaction, counted: Select[*tuple[Any, ...]]) -> list[Failure]:
+    dead = counted.where(*_STILL_DEAD).group_by(jobs.c.cause, _WHY_HELD)
     found = tx.execute(dead.order_by(func.count().desc()).limit(_MOST_CAUSES)).all()
     examples = views.jobs_by_seq(tx, [row[2] for row in found])
     return [Failure(row[0] or "", row[1], job) for row, job in zip(found, examples, strict=True)]
+
+
+def _by_message(tx: Transaction, seqs: Select[*tuple[Any, ...]]) -> list[Failure]:
+    """The largest groups of dead jobs that share a target, a cause and a message."""
+    dead = seqs.add_columns(*jobs.c["target", "cause"], _WHY_HELD).where(*_STILL_DEAD)
+    kinds = {seq: tuple(kind) for seq, *kind in tx.execute(dead)}
+    groups = defaultdict(list)
+    for seq, _, message in causes.messages(tx, list(kinds)):
+        groups[kinds[seq], message].append(seq)
+    largest = sorted(groups, key=lambda key: (-len(groups[key]), min(groups[key])))[:_MOST_CAUSES]
+    examples = views.jobs_by_seq(tx, [min(groups[key]) for key in largest])
+    return [
+        Failure(job.cause or "", len(groups[key]), job, key[1])
+        for key, job in zip(largest, examples, strict=True)
+    ]

@@ -28,6 +28,10 @@ lanes = Table(
     Column("policy", Text),
     Column("pace", Text),
     Column("activity", Text),
+    # What new keys inherit, once the lane with no key has been paused or limited on its own.
+    # While `keys_paused` is null, they inherit `paused` and `limits`.
+    Column("keys_paused", Boolean),
+    Column("keys_limits", Text),
 )
 
 # What the lanes of a quota have spent together, where it has overall limits.
@@ -160,6 +164,8 @@ calls = Table(
     Column("runner", Text),
     required("truncated", Boolean, "false"),
     Column("body", LargeBinary),
+    # The API's words in `body`. Null until someone groups or filters the job by them.
+    Column("message", Text),
 )
 
 # Messages that need a newer deployment than the one that pulled them.

@@ -1,0 +1,50 @@
+"""Reads a lane's name as users write it, the same way for every operation."""
+
+from msgspec.structs import replace
+
+from paceline.base.errors import NotFound
+from paceline.jobs.records import JobFilter
+from paceline.jobs.submission import check_name, split_lane
+from paceline.operations.local_backend import LocalBackend
+from paceline.store.lanes import control
+
+
+def resolve(backend: LocalBackend, lane: str) -> str:
+    """Puts a target's quota in place of its name. Raises NotFound for an unknown name.
+
+    The key need not have had a job, so that a tenant can be paused or limited in advance.
+    """
+    name, key = split_lane(lane)
+    check_name("key", key)
+    targets = backend.targets
+    quotas = {target.quota for target in targets.values()}
+    quota = targets[name].quota if name in targets and name not in quotas else name
+    found = quota + lane.removeprefix(name)
+    # A lane may have outlived its target, or come from `send --to URL`.
+    if quota not in quotas and (
+        backend.access.scoped or not backend.db.read(control.has_lane, found)
+    ):
+        known = ", ".join(sorted(targets)) or "none"
+        raise NotFound(f"there is no lane, target or quota {lane!r}; the targets are: {known}")
+    return found
+
+
+def narrow(backend: LocalBackend, wanted: JobFilter) -> JobFilter:
+    """Resolves a filter's lane, and limits the filter to the token's scope.
+
+    A lane that is named by a target selects that target's jobs, not all that share its quota.
+    """
+    if wanted.lane is not None:
+        lane = resolve(backend, wanted.lane)
+        name, key = split_lane(wanted.lane)
+        if key and not backend.db.read(control.has_lane, lane):
+            raise NotFound(f"there is no lane {wanted.lane!r}: no job has had the key {key!r}")
+        if lane != wanted.lane:
+            targets = (name,) if wanted.targets is None or name in wanted.targets else ()
+            wanted = replace(wanted, lane=lane, targets=targets)
+    return backend.narrow(wanted)
+
+
+def alone(lane: str) -> str:
+    """The name that means only this stored lane, even if it is the one with no key."""
+    return lane if "/" in lane else f"{lane}/"

@@ -1,0 +1,29 @@
+"""How far a run has got, in the figures that the CLI and the dashboard share."""
+
+from typing import NamedTuple
+
+from paceline.jobs.records import Counts
+from paceline.jobs.runs import Run, RunState
+from paceline.operations import runs
+from paceline.operations.operation import Backend
+
+
+class RunFigures(NamedTuple):
+    state: str
+    """The run's state. One that has no work of its own is "superseded" while a later run delivers
+    its rows, and "partly sent" if some were cancelled or replaced."""
+    counts: Counts
+    """Of its rows, whichever run delivers them."""
+    left: int
+    """Unfinished rows, those not yet recorded included."""
+
+
+def figures(backend: Backend, run: Run) -> RunFigures:
+    counts = run.tally or runs.tally(backend, run.id)
+    left = counts.unfinished + (0 if run.cancelled else run.total - run.recorded)
+    state: str = run.state
+    if run.state is RunState.FINISHED and left:
+        state = "superseded"
+    elif run.state is RunState.FINISHED and counts.cancelled:
+        state = "partly sent"
+    return RunFigures(state, counts, left)

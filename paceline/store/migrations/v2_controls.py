@@ -1,0 +1,10 @@
+"""Adds what schema version 2 keeps for operators."""
+
+from alembic.operations import Operations
+from sqlalchemy import Boolean, Column, Text
+
+
+def upgrade(op: Operations) -> None:
+    op.add_column("calls", Column("message", Text))
+    op.add_column("lanes", Column("keys_paused", Boolean))
+    op.add_column("lanes", Column("keys_limits", Text))
