@@ -28,6 +28,7 @@ class Faults:
     fail_publish: float = 0.0
     fail_ack: float = 0.0
     empty_pull: float = 0.0
+    lose_pull: float = 0.0
     harsh_push: bool = False
     """Push with Pub/Sub's window and backoff, not a laptop's."""
 
@@ -36,7 +37,7 @@ class Faults:
             raise ConfigError(f"seed needs to be a whole number; it is {self.seed!r}")
         if not isinstance(self.harsh_push, bool):
             raise ConfigError(f"harsh_push needs to be true or false; it is {self.harsh_push!r}")
-        for name in ("duplicate", "fail_publish", "fail_ack", "empty_pull"):
+        for name in ("duplicate", "fail_publish", "fail_ack", "empty_pull", "lose_pull"):
             value = getattr(self, name)
             if not isinstance(value, int | float) or not 0 <= value <= 1:
                 raise ConfigError(f"{name} needs to be from 0 to 1; it is {value!r}")
@@ -78,6 +79,7 @@ class FaultInjector:
                 handler = _sometimes_failing(rpc.handler, self._faults.fail_ack, rng)
             case "Pull":
                 handler = _sometimes_empty(rpc.handler, self._faults.empty_pull, rng)
+                handler = _sometimes_lost(handler, self._faults.lose_pull, self._rng("lost"))
             case _:
                 return rpc
         return rpc._replace(handler=handler)
@@ -102,5 +104,15 @@ def _sometimes_failing(handler: Handler, chance: float, rng: random.Random) -> H
 def _sometimes_empty(handler: Handler, chance: float, rng: random.Random) -> Handler:
     def handle(request: Proto, context: grpc.ServicerContext) -> Proto:
         return wire.PullResponse() if rng.random() < chance else handler(request, context)
+
+    return handle
+
+
+def _sometimes_lost(handler: Handler, chance: float, rng: random.Random) -> Handler:
+    def handle(request: Proto, context: grpc.ServicerContext) -> Proto:
+        response = handler(request, context)
+        if rng.random() < chance:
+            raise StatusError(grpc.StatusCode.DEADLINE_EXCEEDED, "injected fault")
+        return response
 
     return handle

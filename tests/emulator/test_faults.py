@@ -6,6 +6,8 @@ import pytest
 from google.api_core.exceptions import ServiceUnavailable
 
 from paceline.base.errors import ConfigError
+from paceline.broker.messages import Message
+from paceline.broker.pubsub import Broker
 from paceline.emulator import Emulator, Faults
 from tests.emulator.support import PubSub, bodies
 
@@ -26,6 +28,17 @@ def test_duplicates_share_an_id_and_follow_the_seed():
     first = copies(seed=1)
     assert set(first) == {1, 2}
     assert first == copies(seed=1) != copies(seed=2)
+
+
+def test_a_lost_pull_strands_its_messages():
+    # With this seed the first pull is lost, and the next is not.
+    with Emulator(faults=Faults(0, lose_pull=0.5)) as emulator:
+        broker = Broker("project", emulator.host)
+        broker.create("topic", ack_deadline_seconds=600)
+        broker.publish("topic", Message(b"stranded"))
+        assert broker.pull("topic", 30) == []
+        broker.publish("topic", Message(b"later"))
+        assert [message.data for _, message in broker.pull("topic", 30)] == [b"later"]
 
 
 def test_delay_holds_back_and_reorders():
