@@ -90,9 +90,10 @@ def _now() -> float:
 
 
 def _given(values: MultiDict[str, str]) -> dict[str, str]:
-    """A blank field is no filter, except for `message`: a reply may have none."""
+    """A blank field is no filter, except in a group of failures, which may lack these."""
+    of_group = ("target", "message") if "message" in values else ()
     given = {name: values[name].strip() for name in _FILTERS if name in values}
-    return {name: value for name, value in given.items() if value or name == "message"}
+    return {name: value for name, value in given.items() if value or name in of_group}
 
 
 def _filter(given: dict[str, str]) -> JobFilter:

@@ -111,7 +111,10 @@ def change_schedule(backend: LocalBackend, name: str, settings: dict[str, Any]) 
     retimed = any(settings.get(key) for key in TIMING_KEYS)
     dropped = (*TIMING_KEYS, "at") if retimed else ()
     kept = {key: value for key, value in current.settings.items() if key not in dropped}
-    backend.db.write(definitions.put, API, _checked(backend, name, kept | settings))
+    changed = _checked(backend, name, kept | settings)
+    if settings.get("timezone") not in (None, changed.zone, current.settings.get("timezone")):
+        raise InputError(f"its expression sets the time zone {changed.zone}; change it there")
+    backend.db.write(definitions.put, API, changed)
     return _changed(backend, name)
 
 

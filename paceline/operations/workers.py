@@ -49,8 +49,18 @@ class Standing(Struct, frozen=True):
 @operation("GET", "/groups", Role.VIEWER)
 def list_groups(backend: LocalBackend) -> list[Group]:
     """List the groups, with their tasks, their workers and what each is running."""
-    only = backend.access.groups if backend.access.scoped else None
-    return backend.db.read(groups.list_groups, backend.registry.refresh().targets, only)
+    targets, access = backend.registry.refresh().targets, backend.access
+    if not access.scoped:
+        return backend.db.read(groups.list_groups, targets, None)
+    visible = backend.targets
+    only = {*access.groups, *(target.group for target in visible.values() if target.group)}
+    found = backend.db.read(groups.list_groups, visible, only)
+    for group in found:
+        if group.name not in access.groups:  # The token has only some of its tasks.
+            for member in group.workers:
+                member.tasks = [name for name in member.tasks if name in visible]
+                member.running = [job for job in member.running if job.target in visible]
+    return found
 
 
 @operation("GET", "/alerts", Role.VIEWER)

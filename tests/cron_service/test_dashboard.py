@@ -112,6 +112,9 @@ def test_a_schedule_from_adding_to_removing(page, service):
     press(page, "Pause")
     expect(page.locator(".heading")).to_contain_text("paused")
     press(page, "Remove")
+    expect(page.locator(".heading")).to_contain_text("removed")
+    expect(page.get_by_role("region", name="History")).to_be_visible()
+    page.goto("/schedules")
     expect(page.get_by_role("link", name="fetch")).to_be_visible()
     expect(page.get_by_role("link", name="report")).to_have_count(0)
 

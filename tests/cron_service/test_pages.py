@@ -98,3 +98,27 @@ def test_a_run_is_finished_only_when_its_rows_are(monkeypatch):
     assert run_figures.figures(None, halted)[::2] == ("interrupted", 96)
     replaced = replace(run, counts=Counts(succeeded=4, cancelled=6))
     assert run_figures.figures(None, replaced)[::2] == ("partly sent", 0)
+
+
+def test_a_zone_that_the_expression_would_override_is_refused(service):
+    settings = {"cron": "CRON_TZ=Asia/Tokyo 0 9 * * *", "target": "mine"}
+    service.post("/api/schedules", name="daily", settings=settings)
+    reply = service.post(
+        "/api/schedules/change", name="daily", settings={"timezone": "Europe/Oslo"}
+    )
+    assert "sets the time zone Asia/Tokyo" in reply.json["error"]
+
+
+def test_a_token_for_one_task_sees_its_group_and_no_other_task(service):
+    worker = {"group": "billing", "worker": "w1", "slots": 1}
+    service.post("/api/workers/register", **worker, tasks={"invoice": {}, "refund": {}})
+    service.submit("refund", "theirs")
+    assert service.post("/api/workers/exchange", **worker, tasks=["refund"], lane="refund").json[
+        "claims"
+    ]
+    token = service.token("viewer", ("invoice",))
+    assert "w1" in service.browser(token).get("/workers").text
+    shown = service.get("/api/groups", token).text
+    assert "invoice" in shown
+    assert "refund" not in shown
+    assert "theirs" not in shown

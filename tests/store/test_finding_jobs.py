@@ -8,8 +8,11 @@ from msgspec import Raw
 from paceline.base.errors import NotFound
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import JobFilter
-from paceline.operations import jobs, lanes
+from paceline.operations import jobs, lanes, runs
 from paceline.store.jobs import paging, search
+from paceline.store.runs.views import summarise
+from paceline.store.scope import Scope
+from tests.support.runs import rows, send
 
 OTHER = '[targets.other]\nurl = "http://127.0.0.1/"\nquota = "shop"'
 
@@ -131,3 +134,18 @@ def test_a_search_goes_on_from_where_it_stopped(store, monkeypatch, budget_s, pa
         assert found.searched_to
     assert seen == ["x7", "x5", "x3", "x1"]
     assert jobs.search_jobs(store.backend, "x", JobFilter()).jobs[0].id == "x"
+
+
+def test_a_runs_summary_has_the_same_groups(store):
+    def respond(claim):
+        value = json.loads(claim.payload)["v"]
+        words = "Unknown plan" if value == "x" else f"{value} is no address"
+        return (200,) if value == "ok" else (422, {}, json.dumps({"error": words}).encode())
+
+    run = send(store, rows("ok", "ada", "ok", "bob", "ok", "x", "ok"))
+    store.drain(respond=respond, scope=Scope(store.scope.targets, run.id))
+    summary = store.db.read(summarise, runs.get_run(store.backend, run.id))
+    groups = jobs.list_causes(store.backend, JobFilter(state=State.DEAD))
+    for found in (summary.failures, groups):
+        sizes = [(group.message, group.count) for group in found]
+        assert sizes == [("… is no address", 2), ("Unknown plan", 1)]

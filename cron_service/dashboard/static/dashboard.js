@@ -111,7 +111,6 @@ async function post(form) {
     .catch(() => ({ error: "Paceline did not answer. Check whether that took effect." }));
   say(answer.error ?? answer.message, "error" in answer);
   if ("error" in answer) return;
-  if (form.dataset.then) return location.assign(form.dataset.then);
   form.closest("details")?.removeAttribute("open");
   await refresh(form);
   form.reset();
