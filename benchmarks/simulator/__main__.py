@@ -5,10 +5,12 @@ from statistics import mean, median
 
 from benchmarks.simulator.cases import HELD_OUT, KINDS, REFERENCE, TUNING, score
 from benchmarks.simulator.flaky import PATTERNS, slowdown
+from benchmarks.simulator.unfriendly import HELD_OUT_SEEDS, SCENARIOS, TUNING_SEEDS
 
 REFERENCE_SEEDS = 10
 HOP_S = 0.2
 GRIDS = {"held-out": HELD_OUT, "tuning": TUNING}
+SEEDS = {"held-out": HELD_OUT_SEEDS, "tuning": TUNING_SEEDS}
 
 
 def main() -> None:
@@ -19,6 +21,7 @@ def main() -> None:
 
     print_limits(options.grid, options.only)
     print_flaky(options.only)
+    print_unfriendly(options.grid, options.only)
 
 
 def print_limits(grid_name: str, only: str) -> None:
@@ -49,6 +52,18 @@ def print_flaky(only: str) -> None:
             ratios = [slowdown(pattern, status, 5000, 0.02, seed) for seed in range(5)]
             cells.append(f"{median(ratios):.1f}, {max(ratios):.1f}")
         print(f"| {pattern} | {' | '.join(cells)} |", flush=True)
+
+
+def print_unfriendly(grid_name: str, only: str) -> None:
+    print(f"\nAPIs drawn at random: median and worst of {len(SEEDS[grid_name])} seeds.\n")
+    print("| Scenario | Time | Harm | The slowest |\n|---|---|---|---|")
+    for name, scenario in SCENARIOS.items():
+        if only not in name:
+            continue
+        outcomes = [scenario(seed) for seed in SEEDS[grid_name]]
+        time = f"{median(o.time for o in outcomes):.2f}, {max(outcomes).time:.2f}"
+        harm = f"{median(o.harm for o in outcomes):g}, {max(o.harm for o in outcomes)}"
+        print(f"| {name} | {time} | {harm} | {max(outcomes).api} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -45,11 +45,12 @@ class SimulatedApi:
     """Times at which the first limiter's limit becomes another."""
     rival_gap_s: float | None = None
     """Another client calls this often."""
+    rival_until: float = math.inf
     _rival_at: float = 0.0
 
     def __call__(self, request: SimulatedRequest) -> Response:
         now = request.now
-        self._catch_up(now)
+        self.catch_up(now)
         charges = self._charges(request.tokens)
         accepted = not any(limiter.wait_s(now, amount) for limiter, amount in charges)
         accepted &= self.concurrency is None or request.busy < self.concurrency
@@ -68,12 +69,12 @@ class SimulatedApi:
         """From first call to last, for a client that knows all and whose calls take no time."""
         twin, now = copy.deepcopy(self), start
         for amount in tokens:
-            twin._catch_up(now)
+            twin.catch_up(now)
             while wait_s := max(
                 (lim.wait_s(now, n) for lim, n in twin._charges(amount)), default=0
             ):
                 now += wait_s + 1e-6
-                twin._catch_up(now)
+                twin.catch_up(now)
             for limiter, charge in twin._charges(amount):
                 limiter.count(now, charge, accepted=True)
         return now - start
@@ -82,11 +83,11 @@ class SimulatedApi:
         charges = [(limiter, 1.0) for limiter in self.limiters]
         return [*charges, (self.tokens, tokens)] if self.tokens else charges
 
-    def _catch_up(self, now: float) -> None:
+    def catch_up(self, now: float) -> None:
         while self.changes and self.changes[0][0] <= now:
             self.limiters[0].limit = self.changes.pop(0)[1]
         self._rival_at = self._rival_at or now + 1e-3
-        while self.rival_gap_s and self._rival_at <= now:
+        while self.rival_gap_s and self._rival_at <= min(now, self.rival_until):
             limiter = self.limiters[0]
             limiter.count(self._rival_at, 1, accepted=not limiter.wait_s(self._rival_at, 1))
             self._rival_at += self.rival_gap_s

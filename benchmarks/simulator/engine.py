@@ -11,7 +11,7 @@ from itertools import count, islice
 
 import msgspec
 
-from benchmarks.simulator.api import Server, SimulatedRequest
+from benchmarks.simulator.api import Response, Server, SimulatedRequest
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import Report, Result
 from paceline.jobs.lifecycle import JobState, Retries, State
@@ -32,6 +32,8 @@ class SimulatedJob:
     cost: Cost = field(default_factory=Cost)
     tokens: float = 1.0
     """What it really uses, of which `cost.tokens` is an estimate."""
+    work: float = 1.0
+    """How many times the usual latency it takes."""
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Trace:
     pace: Pace
     accepted: list[float] = field(default_factory=list)
     rejected: list[float] = field(default_factory=list)
+    timeouts: int = 0
     ended_at: float = 0.0
     dead: list[int] = field(default_factory=list)
     attempts: Counter[int] = field(default_factory=Counter)
@@ -64,6 +67,12 @@ class Simulation:
     """Latency varies by this share either way."""
     hop_s: float = 0.0
     """After an idle second, a wake is up to this late, as when it crosses a broker."""
+    workers: int | None = None
+    """The API works on this many calls at once, and queues the rest."""
+    timeout_s: float = math.inf
+    """A gateway answers 504 after this long. The API still does the work."""
+    lag_s: Callable[[float], float] = lambda _now: 0.0
+    """How late a reply that comes at a given time is noticed, as on a busy machine."""
     start: float = START
     seed: int = 0
     give_up_s: float = math.inf
@@ -78,6 +87,7 @@ class Simulation:
         self._progress = {job.id: JobState(State.WAITING, "", job.id) for job in self.jobs}
         self._waiting = list(self.jobs)
         self._busy_until: list[float] = []
+        self._free_at = [self.start] * (self.workers or 0)
         self._in_flight = 0
         self._now = self._wake_at = self.start
 
@@ -149,12 +159,25 @@ class Simulation:
         work_s = self.latency_s * self._random.uniform(1 - self.jitter, 1 + self.jitter)
         if response.status == 200:
             self.trace.accepted.append(self._now)
+            work_s = self._with_queue_s(work_s * job.work)
             heapq.heappush(self._busy_until, self._now + work_s - 0.001)
         else:
             self.trace.rejected.append(self._now)
             work_s = min(work_s, 0.05)  # A refusal takes a round trip, but no work.
+        if work_s > self.timeout_s:
+            self.trace.timeouts += 1
+            response, work_s = Response(504, {}), self.timeout_s
+        work_s += self.lag_s(self._now + work_s)
         reply = read_reply(*response, now=self._now + work_s)
         self._after(work_s, lambda: self._answer(job, permit, Result(reply, response.status)))
+
+    def _with_queue_s(self, work_s: float) -> float:
+        """Gives a call to the first worker to be free, and returns how long until it is done."""
+        if not self._free_at:
+            return work_s
+        done_at = max(self._now, self._free_at[0]) + work_s
+        heapq.heapreplace(self._free_at, done_at)
+        return done_at - self._now
 
     def _answer(self, job: SimulatedJob, permit: Permit, result: Result) -> None:
         trace, reply = self.trace, result.reply

@@ -97,6 +97,33 @@ class SlidingCounter:
 
 
 @dataclass
+class Lockout:
+    """Refuses every call for `penalty_s` after one that its limiter has no room for."""
+
+    limiter: SimulatedLimiter
+    penalty_s: float
+    locked_until: float = 0.0
+    lockouts: int = 0
+
+    def __post_init__(self) -> None:
+        self.limit, self.period_s = self.limiter.limit, self.limiter.period_s
+
+    def remaining(self, now: float) -> float:
+        return 0.0 if now < self.locked_until else self.limiter.remaining(now)
+
+    def wait_s(self, now: float, amount: float) -> float:
+        return max(self.locked_until - now, self.limiter.wait_s(now, amount))
+
+    def reset_s(self, now: float) -> float:
+        return max(self.locked_until - now, self.limiter.reset_s(now))
+
+    def count(self, now: float, amount: float, *, accepted: bool) -> None:
+        if not accepted and now >= self.locked_until:
+            self.locked_until, self.lockouts = now + self.penalty_s, self.lockouts + 1
+        self.limiter.count(now, amount, accepted=accepted)
+
+
+@dataclass
 class TokenBucket:
     """Holds `limit`, or `depth` if given. nginx's `limit_req` is one of depth `burst + 1`."""
 

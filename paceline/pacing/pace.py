@@ -224,6 +224,8 @@ class Pace(Struct, omit_defaults=True):
             return lane_fault
         if before and self.breaker.failed_at - before.since > LONGEST_503_WINDOW_S:
             self.learned.drop_throttled_period()
+        if seen.status == 504 or not seen.answered:
+            self.ramp.time_out(seen)
         if _passed_the_limiter(seen):
             if reply.outcome is not Outcome.SUCCESS:
                 self.evidence.admitted = max(self.evidence.admitted, seen.permit.serial)

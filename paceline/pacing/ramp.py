@@ -1,7 +1,8 @@
 """Limits a lane's calls in flight, starting low as TCP's slow start does."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from paceline.pacing.congestion import Congestion
 from paceline.pacing.permits import ON_REPLY, Observation
 from paceline.pacing.policy import Policy
 
@@ -18,7 +19,8 @@ class Ramp(Struct, omit_defaults=True):
 
     Calls in flight when an unknown limit is reached are wasted, so the usual growth is only a
     quarter per round of replies. It is faster for a slow API, and fastest if the user has set that
-    API's concurrency, or if a known limit will stop the lane in time (`guarded`).
+    API's concurrency, or if a known limit will stop the lane in time (`guarded`). It never
+    grows past what `Congestion` finds safe.
     """
 
     size: float = 1.0
@@ -26,6 +28,7 @@ class Ramp(Struct, omit_defaults=True):
     """A moving average over accepted calls."""
     last_start_at: float = 0.0
     former_size: float = 1.0
+    congestion: Congestion = field(default_factory=Congestion)
 
     def ceiling(self, policy: Policy) -> int:
         if policy.concurrency is not None:
@@ -37,17 +40,26 @@ class Ramp(Struct, omit_defaults=True):
             return ON_REPLY
         if in_flight + calls <= self.size:
             return 0.0
-        return 0.0 if calls == 1 and now >= self.last_start_at + PATIENCE_S else ON_REPLY
+        patience_s = PATIENCE_S
+        if in_flight + calls > self.congestion.safe_size:
+            patience_s = max(patience_s, self.congestion.suspect_s)
+        return 0.0 if calls == 1 and now >= self.last_start_at + patience_s else ON_REPLY
 
     def accept(self, policy: Policy, seen: Observation, *, guarded: bool) -> None:
         self.latency_s += (seen.latency_s - self.latency_s) * (0.1 if self.latency_s else 1.0)
         slow = self.latency_s > SLOW_S
         invited = guarded or (slow and policy.concurrency is not None)
         growth = 3.0 if invited else min(1.0, max(0.25, self.latency_s))
+        self.size = self.congestion.observe(seen, self.size, growth)
         # A size that the lane has not come near using has not been tested, and earns no more.
-        earned = (1 + growth) * 2 * seen.permit.in_flight + 2
+        earned = min((1 + growth) * 2 * seen.permit.in_flight + 2, self.congestion.safe_size)
         grown = min(self.size + max(growth, 1 / int(self.size)), earned, self.ceiling(policy))
         self.size = max(self.size, round(grown + 4e-4, 3))
+
+    def time_out(self, seen: Observation) -> None:
+        """Records a call that either end gave up on, which may have waited in a queue."""
+        if seen.latency_s > self.congestion.suspect_s and self.latency_s:
+            self.size = self.congestion.observe(seen, self.size, growth=0.0)
 
     def keep_near(self, in_flight: int) -> None:
         """Shrinks slowly while a limit sets the pace, to avoid a burst when that limit lifts."""
@@ -55,6 +67,7 @@ class Ramp(Struct, omit_defaults=True):
 
     def restart(self) -> None:
         self.size, self.former_size = 1.0, self.size
+        self.congestion.cancel_test()
 
     def restore(self) -> None:
         """Undoes a restart that had no cause."""

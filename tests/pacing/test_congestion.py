@@ -1,0 +1,57 @@
+"""The ramp follows latency where load causes it, and only there."""
+
+from dataclasses import replace
+
+import pytest
+
+from benchmarks.simulator.api import SimulatedApi
+from benchmarks.simulator.engine import START, SimulatedJob, Simulation, plain_jobs
+from benchmarks.simulator.unfriendly import few_workers, noisy_client, varied_prompts
+
+
+def behind_a_gateway(jobs, workers, latency_s=0.2, timeout_s=5):
+    return Simulation(
+        SimulatedApi(), jobs, latency_s=latency_s, workers=workers, timeout_s=timeout_s
+    )
+
+
+@pytest.mark.parametrize("workers", [1, 2, 4, 16])
+def test_an_api_with_few_workers_is_kept_busy_and_never_times_out(workers):
+    trace = behind_a_gateway(plain_jobs(150 * workers), workers).run()
+    assert trace.timeouts == 0
+    assert trace.ended_at - START < 1.15 * 30
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_so_is_one_drawn_at_random(seed):
+    outcome = few_workers(seed)
+    assert outcome.harm == 0
+    assert outcome.time < 1.15
+
+
+def test_a_slow_first_reply_is_not_taken_for_the_usual_latency():
+    cold_start = SimulatedJob(0, work=9)
+    assert behind_a_gateway([cold_start, *plain_jobs(600)[1:]], 4, timeout_s=2).run().timeouts == 0
+
+
+def test_calls_to_one_slow_worker_do_not_pile_up_while_the_lane_waits():
+    assert behind_a_gateway(plain_jobs(60), 1, latency_s=3, timeout_s=15).run().timeouts == 0
+
+
+def test_the_ramp_shrinks_when_the_api_slows_down():
+    jobs = [replace(job, work=1 + min(9, max(0, job.id - 300) / 30)) for job in plain_jobs(900)]
+    trace = behind_a_gateway(jobs, 4, latency_s=0.05, timeout_s=4).run()
+    assert trace.timeouts == 0
+    assert trace.ended_at - START < 1.15 * sum(job.work for job in jobs) * 0.05 / 4
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_latency_that_varies_with_the_prompt_does_not_slow_the_lane(seed):
+    outcome = varied_prompts(seed)
+    # Where jobs are in order of length, each rise in latency has to be tested for being a queue.
+    assert outcome.time < (1.05 if "shuffled" in outcome.api else 1.2)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_nor_do_delays_on_this_side(seed):
+    assert noisy_client(seed).time < 1.05
