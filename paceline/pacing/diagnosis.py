@@ -5,6 +5,7 @@ import math
 from msgspec import Struct
 
 from paceline.pacing.estimates import LearnedCap, LearnedWindow
+from paceline.pacing.lockout import SHORTEST_LOCKOUT_S, first_lockout_test_s
 from paceline.pacing.throttled_period import TRANSIT_S, Burst, ThrottledPeriod
 
 SHORTEST_WINDOW_S = 0.9
@@ -40,7 +41,7 @@ def as_window(
         return None  # A window's second burst is as large as its first.
     quiet_s = (reopened_at if throttled.stated else throttled.refused_at) - burst.last_at
     if quiet_s < max(
-        min(0.4, 1.2 / burst.accepted) * period_s, (burst.last_at - burst.opened_at) / 3
+        min(0.39, 1.2 / burst.accepted) * period_s, (burst.last_at - burst.opened_at) / 3
     ):
         return None
     too_short_s = max(0.0, throttled.refused_at - burst.opened_at)
@@ -49,10 +50,15 @@ def as_window(
         throttled.stated or period_s - whole_s < max(0.3, 0.02 * period_s)
     ):
         period_s = whole_s
+    shortest_lockout_s = max(SHORTEST_LOCKOUT_S, 3 * (burst.last_at - burst.opened_at))
     if last_throttle and 0 < last_throttle.burst_size - burst.accepted <= throttled.refusals:
         # The limiter seems to count refusals, so the probes may have kept it closed.
         too_short_s = min(too_short_s, 0.6 * period_s)
-    return LearnedWindow(burst.accepted, period_s, too_short_s, throttled.stated)
+        shortest_lockout_s *= 1 if throttled.stated else 4  # They also make the test dearer.
+    test_s = first_lockout_test_s(period_s) if period_s >= shortest_lockout_s else 0.0
+    return LearnedWindow(
+        burst.accepted, period_s, too_short_s, throttled.stated, lockout_test_s=test_s
+    )
 
 
 def as_cap(

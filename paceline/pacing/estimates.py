@@ -1,6 +1,7 @@
-"""The three kinds of limit that a lane can learn: a window, a steady rate and a concurrency cap.
+"""The kinds of limit that a lane can learn: a window, a steady rate and a concurrency cap.
 
-Each paces the lane through `opens_at`, and now and then tests whether it could go faster.
+Each paces the lane through `opens_at`, and now and then tests whether it could go faster. So does
+the fourth kind, in `lockout.py`.
 """
 
 import math
@@ -8,8 +9,9 @@ import math
 from msgspec import Struct
 
 from paceline.base.durations import format_duration
+from paceline.pacing.lockout import SHORTEST_LOCKOUT_S, LearnedLockout, first_lockout_test_s
 from paceline.pacing.permits import ON_REPLY, Observation
-from paceline.pacing.policy import format_amount
+from paceline.pacing.policy import format_rate
 from paceline.pacing.throttled_period import ROUNDEST_PERIODS_S, SMALL_LIMIT, Burst, ThrottledPeriod
 from paceline.pacing.timeline import Timeline
 
@@ -23,6 +25,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
 
     A cycle is one period's calls. The first call of a cycle may go early, to see whether the period
     is shorter. A stretch is extra calls at a cycle's end, to see whether the limit is higher.
+    The first comes after a pause, so that it also shows whether the period is really a lockout.
     """
 
     limit: int
@@ -39,6 +42,10 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     """Extra calls accepted in this stretch."""
     blips: int = 0
     """Recent throttled periods that were too brief for this window to have caused."""
+    lockout_test_s: float = 0.0
+    """If the period may be a lockout, how long after the burst the next stretch comes to see."""
+    early_stretches: int = 0
+    """Stretches still to come after only a few cycles, since a rival may have caused this limit."""
 
     def __str__(self) -> str:
         return f"{self.limit:,} per {format_duration(self.period_s)}"
@@ -56,6 +63,14 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     def outgrown(self) -> bool:
         """Whether so many extra calls were accepted that the estimate should be dropped."""
         return self.stretched > max(50, 0.75 * self.limit)
+
+    def as_lockout(self) -> LearnedLockout | None:
+        """Returns the lockout that fits, once the API has taken much of a second burst."""
+        burst_size = self.limit - self.stretched
+        if not self.lockout_test_s or self.stretched < max(2, burst_size / 3):
+            return None
+        rate = self.stretched / self.lockout_test_s
+        return LearnedLockout(burst_size, self.period_s, rate, rate)
 
     @property
     def trial_s(self) -> float:
@@ -87,9 +102,24 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     def settle_on(self, limit: int) -> None:
         self.limit, self.stretched = limit, 0
         self.stretch_in = max(CYCLES_PER_STRETCH + self.stated, CALLS_PER_STRETCH // limit)
+        self.lockout_test_s = 0.0
+        if self.early_stretches:
+            self.stretch_in, self.early_stretches = CYCLES_PER_STRETCH, self.early_stretches - 1
+
+    def follow(self, former: "Estimate | None") -> None:
+        """Plans this window's tests by the estimate that it replaces."""
+        if former and self._may_be_contested:
+            self.early_stretches = 2
+        if not isinstance(former, LearnedWindow) or former.period_s < SHORTEST_LOCKOUT_S:
+            return
+        if self.lockout_test_s and (former.stretched or not former.lockout_test_s):
+            # A test that made the period longer may have set off a lockout by coming too soon.
+            self.lockout_test_s = self.period_s / 2 if self.period_s > former.period_s else 0.0
 
     def retest(self) -> None:
         self.stretch_in = self.stretched = self.blips = 0
+        if self.cycles:
+            self.lockout_test_s = 0.0  # Extra calls that pass now mean that the limit has changed.
 
     def lower(self, limit: int) -> None:
         """Follow a cycle that closed early. That may be a misreading, so the next one stretches."""
@@ -108,6 +138,8 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         if age_s < self.period_s:
             self.period_s, self.cycles = self.trial_s, 0
             self.stretch_in -= 1
+            if self._may_be_contested:
+                self.stretch_in = min(self.stretch_in, CYCLES_PER_STRETCH)
         elif burst.accepted >= 0.9 * self.limit - 1:
             self._complete_cycle()
         return True
@@ -120,14 +152,32 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         if self.stretch_in:
             self.too_short_s = max(self.too_short_s, self.trial_s if age_s >= self.trial_s else 0)
         else:
+            wait_s, tested_s = seen.reply.retry_after_s or 0.0, self.lockout_test_s
             self.settle_on(self.limit)
-            if seen.sent_at - burst.last_at < max(1.0 if self.stated else 0.2, self.period_s / 10):
-                history.add(seen.sent_at, 1)  # Some limiters count refusals.
+            overrun_s = age_s + wait_s - self.period_s
+            if 0 < tested_s < self.period_s / 2 and overrun_s > max(1.0, tested_s / 2):
+                # The wait starts anew, so this is a lockout, over a limit with a longer period.
+                self.lockout_test_s, self.stretch_in = self.period_s / 2, 1
+            soon_s = max(1.0 + tested_s if self.stated else 0.2, self.period_s / 10)
+            if seen.sent_at - burst.last_at < soon_s:
+                # Some limiters count refusals.
+                history.add(seen.answered_at if tested_s else seen.sent_at, 1)
         return True
+
+    @property
+    def _may_be_contested(self) -> bool:
+        """Whether this could be what a rival leaves of a larger limit: a few calls in seconds.
+
+        Such a window is stretched sooner once it, or the estimate before it, has proved wrong.
+        """
+        return self.limit <= 3 and self.period_s < 5
 
     def _stretch_at(self, burst: Burst) -> float:
         """When to stretch: a whole second into the cycle, where a rounded-up wait loses nothing."""
         age_s = burst.last_at - burst.opened_at
+        if self.lockout_test_s and not self.stretched:
+            age_s += self.lockout_test_s
+            return burst.opened_at + (math.ceil(age_s - 0.3) if self.stated else age_s)
         costly = self.stated and not self.stretched and age_s % 1 > 0.4
         return burst.opened_at + math.ceil(age_s) if costly and age_s + 1 < self.period_s else 0.0
 
@@ -139,17 +189,24 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
             self.stretch_in -= 1
         else:
             # The cycle ended before its stretch was refused, so the next one stretches throughout.
-            step = max(1, self.stretched)
+            step, self.lockout_test_s = max(1, self.stretched), 0.0
             self.limit, self.stretched = self.limit + step, self.stretched + step
+        if self.cycles == 10 and self.stretch_in:
+            # The first test may have been skipped or spoiled, and a missed lockout costs much.
+            self.lockout_test_s = self.lockout_test_s or first_lockout_test_s(self.period_s)
 
 
 CALLS_PER_RATE_TEST = 45
 """Roughly how many calls pass between refusals once the rate is known."""
 SLACK_S = 0.012
 """At high rates calls may bunch by this much, which saves waking for each one."""
-
-
 CATCH_UP_S = 0.5
+STARVED_S = 0.9
+"""A rate is contested if it rests on a single call and then a stop this long."""
+SLOW_RATE = 0.4
+"""Below this, a wait in whole seconds says enough to tell an empty bucket from a rival."""
+RECOVERY_S = 0.6
+"""The horizon of a contested rate, in seconds. Its pace doubles in about three times as long."""
 
 
 class LearnedRate(Struct, tag="rate", omit_defaults=True):
@@ -173,13 +230,11 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     horizon: float = 4.0
     """The calls after which the pace has risen by a tenth of the rate."""
     next_at: float = 0.0
+    contested: bool = False
+    """The last throttled period looked like a rival client's doing, and the rival may be gone."""
 
     def __str__(self) -> str:
-        for unit, seconds in (("second", 1), ("minute", 60), ("hour", 3600)):
-            amount = self.rate * seconds
-            if amount >= 1 or unit == "hour":
-                break
-        return f"about {format_amount(float(f'{amount:.3g}'))} per {unit}"
+        return f"about {format_rate(self.rate)}"
 
     @property
     def pace(self) -> float:
@@ -188,7 +243,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
 
     @property
     def outgrown(self) -> bool:
-        return self.sent > 60 and self.pace > 5 * self.rate
+        return (self.contested or self.sent > 60) and self.pace > 5 * self.rate
 
     @property
     def shallow(self) -> bool:
@@ -238,7 +293,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     ) -> None:
         """Updates the rate after a throttled period, in which no call passed for `pause_s`."""
         self.marks = [*self.marks[-3:], (throttled.refused_at, accepted)]
-        early = self.rate and self.sent < 0.45 * self.horizon
+        early = self.contested or (self.rate and self.sent < 0.45 * self.horizon)
         estimates = [self._measure(self.marks[0]), self._measure(self.marks[-2]), 0.8 * self.rate]
         # A shallow bucket overflows, and then the measure reads low. But of any last `calls`
         # before the refusal, all except the bucket's depth were refilled as they went.
@@ -249,6 +304,11 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         if self.shallow and not self.rate:
             estimates.append(1 / max(1e-3, pause_s))
         self.falls = max(0, self.falls + (1 if max(estimates) < 0.97 * self.rate else -1))
+        starved = accepted - self.marks[-2][1] <= 1 and pause_s > STARVED_S
+        # Alone, the lane would have had a token again within one interval.
+        rounded_up = throttled.stated and self.rate >= SLOW_RATE
+        explained = len(self.marks) > 2 and throttled.length_s * self.rate < 0.7 and not rounded_up
+        was_contested, self.contested = self.contested, starved and not (explained or self.proven)
         self.rate = max(estimates)
         evidence = accepted - self.marks[0][1]
         self.proven |= evidence >= CALLS_PER_RATE_TEST
@@ -257,6 +317,10 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         self.horizon = max(
             min(CALLS_PER_RATE_TEST, 3 + evidence), 3 * self.rate * latency_s, 5 * lost
         )
+        if self.contested:
+            self.horizon = max(1.0, self.rate * max(RECOVERY_S, 3 * latency_s))
+        elif was_contested:
+            self.horizon *= 2  # The rate has just been tested early, and held.
         self.sent = 0
 
     def _measure(self, mark: tuple[float, int]) -> float:
@@ -315,4 +379,4 @@ class LearnedCap(Struct, tag="cap", omit_defaults=True):
         return True
 
 
-Estimate = LearnedWindow | LearnedRate | LearnedCap
+Estimate = LearnedWindow | LearnedRate | LearnedCap | LearnedLockout

@@ -11,10 +11,13 @@ from msgspec import Struct, field
 
 from paceline.pacing.diagnosis import LastThrottle, as_cap, as_window
 from paceline.pacing.estimates import Estimate, LearnedCap, LearnedRate, LearnedWindow
+from paceline.pacing.lockout import LearnedLockout
 from paceline.pacing.noise import Noise
 from paceline.pacing.permits import ON_REPLY, Observation, Permit, Room
 from paceline.pacing.throttled_period import (
     BRIEF_S,
+    FIRST_GAP_S,
+    TRANSIT_S,
     Burst,
     ThrottledPeriod,
     arrival,
@@ -77,7 +80,7 @@ class Learned(Struct, omit_defaults=True):
         match self.estimate:
             case LearnedWindow() as window:
                 return window.opens_at(calls, in_flight, self.burst, self.history)
-            case LearnedRate() as rate:
+            case LearnedRate() | LearnedLockout() as rate:
                 return rate.opens_at(calls, now)
             case LearnedCap() as cap:
                 return cap.opens_at(calls, in_flight)
@@ -94,7 +97,7 @@ class Learned(Struct, omit_defaults=True):
             # No job was there to probe with, so how long the API stayed closed is unknown.
             self.drop_throttled_period()
             return True
-        if not estimate or idle_s < STALE_S:
+        if not estimate or isinstance(estimate, LearnedLockout) or idle_s < STALE_S:
             return False
         if isinstance(estimate, LearnedWindow):
             if idle_s > 3 * estimate.period_s:
@@ -114,10 +117,14 @@ class Learned(Struct, omit_defaults=True):
             )
         if self.noise.trial:
             self.noise.trial.spend(calls, now)
-        if isinstance(self.estimate, LearnedRate):
+        if isinstance(self.estimate, LearnedRate | LearnedLockout):
             self.estimate.spend(calls, now)
-            if self.estimate.outgrown:
+        if isinstance(self.estimate, LearnedRate) and self.estimate.outgrown:
+            if not self.estimate.contested:
                 self._forget()
+            elif not self.throttled_period:
+                self._forget()
+                self.burst = Burst()
 
     def refund(self, permit: Permit) -> None:
         if self.throttled_period and permit.serial > self.throttled_period.last_serial:
@@ -168,7 +175,7 @@ class Learned(Struct, omit_defaults=True):
             self._test_estimate(seen, latency_s)
         elif seen.permit.serial > throttled.last_serial:
             self._reopen(throttled, seen, latency_s)
-            paced = self._settled or isinstance(self.estimate, LearnedRate | LearnedCap)
+            paced = self._settled or not isinstance(self.estimate, LearnedWindow | None)
             surely_window = self.estimate and throttled.stated and not throttled.may_be_brief
             ramp_anew = not (paced or surely_window or throttled.leaky)
         elif throttled.is_stray(seen) and not self.estimate:
@@ -180,7 +187,10 @@ class Learned(Struct, omit_defaults=True):
         self.burst.accept(
             seen.permit, arrived_at, self.last_throttle.in_flight if self.last_throttle else None
         )
-        period_s = self.estimate.period_s if isinstance(self.estimate, LearnedWindow) else 0.0
+        window = self.estimate if isinstance(self.estimate, LearnedWindow) else None
+        if window and self.prior and self.burst.accepted >= window.limit:
+            window.lockout_test_s = 0.0  # The refusal may be its job's own, and not worth a pause.
+        period_s = window.period_s if window else 0.0
         self.history.forget(min(self.burst.opened_at, arrived_at - period_s))
         self.history.add(arrived_at, 1)
         return ramp_anew
@@ -250,13 +260,16 @@ class Learned(Struct, omit_defaults=True):
     def _test_estimate(self, seen: Observation, latency_s: float) -> None:
         if isinstance(self.estimate, LearnedRate):
             self.estimate.accept(seen, latency_s)
-        elif isinstance(self.estimate, LearnedCap):
+        elif isinstance(self.estimate, LearnedCap | LearnedLockout):
             self.estimate.accept(seen)
         elif isinstance(self.estimate, LearnedWindow):
             if self.estimate.begins_cycle(seen, self.burst):
                 self.burst = Burst()
                 if self.estimate.doubted:
                     self._forget()
+            elif lockout := self.estimate.as_lockout():
+                self.estimate = lockout
+                lockout.spend(self.burst.accepted - lockout.burst_size, seen.answered_at)
             elif self.estimate.outgrown:
                 self._forget()
         elif not self.estimate and seen.sent_at > self.burst.opened_at + MEMORY_S:
@@ -265,6 +278,8 @@ class Learned(Struct, omit_defaults=True):
     def _next_probe(self, throttled: ThrottledPeriod, now: float) -> float:
         if isinstance(self.estimate, LearnedRate):
             return probe_bucket_at(throttled, now, self.estimate.first_gap_s, self.epoch)
+        if isinstance(self.estimate, LearnedLockout):
+            return probe_bucket_at(throttled, now, FIRST_GAP_S, throttled.at + TRANSIT_S)
         if window := self._settled:
             return probe_window_at(throttled, self.burst, now, window.period_s, self.epoch)
         return probe_unknown_at(throttled, self.burst, now)
@@ -276,6 +291,11 @@ class Learned(Struct, omit_defaults=True):
         self.last_throttle = LastThrottle(
             throttled.refused_at, self.accepted, throttled.in_flight, burst.accepted
         )
+        closed_s = probe.sent_at - throttled.at
+        if isinstance(estimate, LearnedLockout):
+            if estimate.explains(closed_s):
+                return
+            self.estimate = estimate = self.last_throttle = last_throttle = None
         proven_rate = isinstance(estimate, LearnedRate) and (
             estimate.proven or throttled.may_be_brief
         )
@@ -284,8 +304,9 @@ class Learned(Struct, omit_defaults=True):
             if proven_rate
             else as_window(burst, throttled, probe.sent_at, last_throttle, latency_s)
         )
-        closed_s = probe.sent_at - throttled.at
-        if (throttled.length_s < BRIEF_S and closed_s < LONGEST_BLIP_S) or throttled.leaky:
+        provoked = isinstance(estimate, LearnedRate) and estimate.contested
+        blip = throttled.length_s < BRIEF_S and closed_s < LONGEST_BLIP_S and not provoked
+        if blip or throttled.leaky:
             brief = not (estimate or window) and closed_s < BRIEF_S
             if self.noise.starts_trial(burst.accepted, at_once=brief or throttled.leaky):
                 self.estimate, self.burst, burst.carried = None, burst, burst.accepted
@@ -293,6 +314,7 @@ class Learned(Struct, omit_defaults=True):
         if self._settled and self._keep_window(self._settled, burst, throttled, probe.sent_at):
             return
         if window:
+            window.follow(estimate)
             self.estimate = window
             return
         if last_throttle is None:

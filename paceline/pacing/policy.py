@@ -139,5 +139,14 @@ def _pair_with_tokens(limits: Sequence[Limit]) -> tuple[Limit, ...]:
     )
 
 
+def format_rate(per_second: float) -> str:
+    """Such as "12.5 per second" or "6 per minute"."""
+    for unit, seconds in (("second", 1), ("minute", 60), ("hour", 3600)):
+        amount = per_second * seconds
+        if amount >= 1 or unit == "hour":
+            break
+    return f"{format_amount(float(f'{amount:.3g}'))} per {unit}"
+
+
 def format_amount(amount: float) -> str:
     return f"{amount:,.2f}".rstrip("0").rstrip(".")

@@ -125,6 +125,9 @@ def probe_unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> fl
     # The time in which a bucket would have reopened, were the burst one second's worth.
     if throttled.length_s <= min(0.3, 1.2 / max(1, burst.accepted)):
         return probe_bucket_at(throttled, now, FIRST_GAP_S, opened_at)
+    if throttled.length_s > max(10.0, 50 * (throttled.at - opened_at)):
+        # A lockout is timed from the refusal, and for a window this is at most 2% late.
+        opened_at, now = throttled.at + TRANSIT_S, now + throttled.length_s / 25
     if burst.accepted >= SMALL_LIMIT:
         return _on_the_second(throttled, now, opened_at)
     ends = (opened_at + s for s in ROUNDEST_PERIODS_S if opened_at + s > now)

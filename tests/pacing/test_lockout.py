@@ -1,0 +1,58 @@
+"""APIs that shut a client out for one call too many."""
+
+import pytest
+
+from benchmarks.simulator.api import SimulatedApi
+from benchmarks.simulator.engine import START, Simulation, plain_jobs
+from benchmarks.simulator.limiters import FixedWindow, Lockout, SlidingWindow
+from benchmarks.simulator.unfriendly import lockout
+from paceline.pacing import Policy
+
+
+def run(lock, jobs, pace=None, **options):
+    simulation = Simulation(SimulatedApi([lock]), plain_jobs(jobs), **options)
+    simulation.trace.pace = pace or simulation.trace.pace
+    return simulation.run()
+
+
+@pytest.mark.parametrize("limiter", [FixedWindow, SlidingWindow])
+@pytest.mark.parametrize("latency_s", [0.02, 0.1, 0.2])
+def test_five_a_second_or_thirty_seconds_shut(limiter, latency_s):
+    lock = Lockout(limiter(5, 1), 30)
+    trace = run(lock, 200, latency_s=latency_s)
+    assert len(trace.accepted) == 200
+    assert trace.duration_s < 150
+    assert lock.lockouts <= 3
+    assert "per second, or a lockout of 30 s" in trace.pace.describe(Policy(), trace.ended_at)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_long_run_stops_paying_penalties(seed):
+    outcome = lockout(seed, windows=300)
+    assert outcome.time < 1.5
+    assert outcome.harm == lockout(seed, windows=150).harm
+
+
+def test_a_later_run_remembers():
+    pace = run(Lockout(SlidingWindow(5, 1), 30), 200).pace
+    lock = Lockout(SlidingWindow(5, 1), 30)
+    assert run(lock, 200, pace, start=START + 86400).duration_s < 1.25 * 40
+    assert lock.lockouts == 0
+
+
+def test_a_limit_that_is_raised_is_found_in_the_end():
+    pace = run(Lockout(SlidingWindow(2, 1), 10), 100).pace
+    trace = run(Lockout(SlidingWindow(20, 1), 10), 6000, pace, start=START + 86400)
+    assert trace.pace.rate(Policy()) > 15
+
+
+def test_a_limit_that_is_lowered_is_followed():
+    pace = run(Lockout(SlidingWindow(10, 1), 30), 400).pace
+    lock = Lockout(SlidingWindow(5, 1), 30)
+    run(lock, 2000, pace, start=START + 86400)
+    assert lock.lockouts <= 4
+
+
+def test_a_long_window_is_not_taken_for_a_lockout():
+    trace = run(FixedWindow(5, 30), 50)
+    assert trace.pace.describe(Policy(), trace.ended_at) == "5 per 30 s, learned from 429s"

@@ -1,0 +1,27 @@
+"""Another client takes the API's whole limit for a while, and then leaves."""
+
+from statistics import mean
+
+import pytest
+
+from benchmarks.simulator.api import SimulatedApi
+from benchmarks.simulator.engine import START, Simulation, plain_jobs
+from benchmarks.simulator.limiters import FixedWindow, SlidingWindow, TokenBucket
+from benchmarks.simulator.unfriendly import passing_rival
+
+
+@pytest.mark.parametrize("limiter", [FixedWindow, SlidingWindow, TokenBucket])
+@pytest.mark.parametrize("dialect", ["silent", "retry-after"])
+@pytest.mark.parametrize("rival_rate", [20, 50, 200, 1000])
+def test_the_lane_recovers_within_seconds(limiter, dialect, rival_rate):
+    api = SimulatedApi([limiter(20, 1)], dialect, rival_gap_s=1 / rival_rate, rival_until=START + 4)
+    api.catch_up(START - 0.9)
+    trace = Simulation(api, plain_jobs(300)).run()
+    assert len(trace.accepted) == 300
+    assert trace.ended_at - START < 35
+
+
+def test_so_it_does_under_limits_drawn_at_random():
+    times = [passing_rival(seed).time for seed in range(20)]
+    assert mean(times) < 1.3
+    assert max(times) < 2
