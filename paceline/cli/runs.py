@@ -12,6 +12,7 @@ from paceline.cli.words import echo, echo_json, echo_table, json_option, local_t
 from paceline.jobs.runs import Run, RunState
 from paceline.operations import runs as operations
 from paceline.operations.operation import Backend
+from paceline.operations.run_figures import figures
 from paceline.sending.command import recall
 
 
@@ -65,10 +66,9 @@ def delete(run: str) -> None:
 
 
 def _row(backend: Backend, run: Run) -> tuple[object, ...]:
-    counts = run.tally or operations.tally(backend, run.id)
-    left = counts.unfinished + (0 if run.cancelled else run.total - run.recorded)
+    state, counts, left = figures(backend, run)
     numbers = [f"{count:,}" for count in (run.total, counts.succeeded, counts.dead, left)]
     for column, callbacks in ((2, run.callbacks.dead), (3, run.callbacks.unfinished)):
         numbers[column] += f" + {plural(callbacks, 'callback')}" if callbacks else ""
     file = Path(run.source).name
-    return run.id, local_time(run.created_at), run.state, *numbers, file, run.target
+    return run.id, local_time(run.created_at), state, *numbers, file, run.target

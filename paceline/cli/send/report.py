@@ -183,7 +183,8 @@ class Reporter:
             if failure.cause == UNCERTAIN:
                 self.say(f"  {failure.count:,} {cause}: {one_line(example.detail or 'no reply')}")
             else:
-                self.say(f"  {failure.count:,} failed: {cause}")
+                words = f": {one_line(failure.message)}" if failure.message else ""
+                self.say(f"  {failure.count:,} failed: {cause}{words}")
             self.say(f"    such as job {example.id}: {reply_of(example)}")
         if others := dead - sum(failure.count for failure in failures):
             self.say(f"  {others:,} failed for other causes")
