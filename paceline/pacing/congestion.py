@@ -79,7 +79,9 @@ class Congestion(Struct, omit_defaults=True):
         self._track_unloaded(latency_s, in_flight)
         # At worst the API is already full, and latency grows in step with the calls in flight.
         factor = HEADROOM * self.suspect_s / latency_s
-        if latency_s < HEADROOM * self.unloaded_s and not self.queued:
+        if self.queued:  # One call that was quick by luck must not let in a flood.
+            factor = min(factor, HEADROOM + 1 / in_flight)
+        elif latency_s < HEADROOM * self.unloaded_s:
             factor = max(factor, 1 + growth)
         current.safe_size = max(current.safe_size, round(factor * in_flight, 1))
         current.fastest_s = min(latency_s, current.fastest_s or latency_s)

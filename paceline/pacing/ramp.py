@@ -41,7 +41,9 @@ class Ramp(Struct, omit_defaults=True):
         if in_flight + calls <= self.size:
             return 0.0
         patience_s = PATIENCE_S
-        if in_flight + calls > self.congestion.safe_size:
+        if self.congestion.queued:
+            patience_s = max(patience_s, 3 * self.latency_s)
+        elif in_flight + calls > self.congestion.safe_size:
             patience_s = max(patience_s, self.congestion.suspect_s)
         return 0.0 if calls == 1 and now >= self.last_start_at + patience_s else ON_REPLY
 
