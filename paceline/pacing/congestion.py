@@ -86,7 +86,9 @@ class Congestion(Struct, omit_defaults=True):
         current.safe_size = max(current.safe_size, round(factor * in_flight, 1))
         current.fastest_s = min(latency_s, current.fastest_s or latency_s)
         current.calls += 1
-        if seen.permit.at < current.began_at or current.calls < ROUND_CALLS:
+        # A test takes more calls, since a queue that it missed would be left to grow.
+        enough = RECENT_CALLS if self.halved_from else ROUND_CALLS
+        if seen.permit.at < current.began_at or current.calls < enough:
             return size
         last, self.last_round, self.round = self.last_round, current, Round(seen.answered_at)
         if last and self.halved_from:

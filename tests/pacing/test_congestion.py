@@ -22,7 +22,7 @@ def test_an_api_with_few_workers_is_kept_busy_and_never_times_out(workers):
     assert trace.ended_at - START < 1.15 * 30
 
 
-@pytest.mark.parametrize("seed", [*range(8), 1012])
+@pytest.mark.parametrize("seed", [*range(8), 1012, 1031])
 def test_so_is_one_drawn_at_random(seed):
     outcome = few_workers(seed)
     assert outcome.harm == 0
