@@ -82,7 +82,9 @@ class Congestion(Struct, omit_defaults=True):
         if self.queued:  # One call that was quick by luck must not let in a flood.
             factor = min(factor, HEADROOM + 1 / in_flight)
         elif latency_s < HEADROOM * self.unloaded_s:
-            factor = max(factor, 1 + growth)
+            # Calls sent together overtake each other, so one vouches only for as many as replied.
+            replies = 1 + current.calls + (self.last_round.calls if self.last_round else 0)
+            factor = max(factor, (1 + growth) * min(1.0, (replies + 2) / in_flight))
         current.safe_size = max(current.safe_size, round(factor * in_flight, 1))
         current.fastest_s = min(latency_s, current.fastest_s or latency_s)
         current.calls += 1
