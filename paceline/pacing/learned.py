@@ -139,7 +139,9 @@ class Learned(Struct, omit_defaults=True):
         if self.throttled_period:
             return "none"
         if isinstance(self.estimate, LearnedWindow):
-            fits = 0 < self.burst.accepted <= self.estimate.limit - permit.in_flight
+            # A window that has held before is real, and its last places are never certain.
+            margin = 2 if self.estimate.cycles else 0
+            fits = 0 < self.burst.accepted <= self.estimate.limit - permit.in_flight - margin
             return "plenty" if fits else "none"
         proven_throttle = self.last_throttle and not self.prior
         return "little" if self.estimate or proven_throttle else "plenty"
