@@ -82,12 +82,15 @@ def get_status(
     wanted, config = narrow(backend, asked), backend.registry.config
     targets, known = wanted.targets, config.targets
     quotas = None if targets is None else {known[name].quota for name in targets if name in known}
-    overall = {quota: each.overall for quota, each in config.policies.items() if each.overall}
+    try:
+        overall = {quota: each.overall for quota, each in config.policies.items() if each.overall}
+        served = [name for name, each in backend.targets.items() if not each.group]
+    except ConfigError:  # A task module that does not import must not stop `status`.
+        overall, served = {}, []
     attended = backend.db.read(ownership.attended_runs)
     found = backend.db.read(
         status.status, wanted, limit, offset, quotas, overall, attended, _summarize
     )
-    served = [name for name, each in backend.targets.items() if not each.group]
     untaken = bool(found.counts.waiting) and backend.db.read(work_is_untaken, served)
     return _with_stranded(backend, replace(found, untaken=untaken), wanted)
 

@@ -61,9 +61,12 @@ def write_application(cloud, api, flow_api):
 
 
 def start_cron(cloud, url):
+    """Calls each entry again whenever its request ends, for as long as the service lives."""
+
     def call(path):
         with suppress(requests.RequestException):
-            requests.get(url + path, headers={"X-Appengine-Cron": "true"}, timeout=120)
+            while requests.get(url + path, headers={"X-Appengine-Cron": "true"}, timeout=120).ok:
+                pass
 
     for entry in yaml.safe_load(cloud.state["cron"])["cron"]:
         threading.Thread(target=call, args=(entry["url"],), daemon=True).start()
