@@ -48,7 +48,7 @@ def flaky(server: Server, status: int, fails: Picker) -> Server:
 
 
 def slowdown(pattern: str, status: int, jobs: int, latency_s: float, seed: int = 0) -> float:
-    """The time until the last job is first called, over that of as many calls to a sound API.
+    """The time until every job has been called, over that of as many calls to a sound API.
 
     What follows is the backoff of the jobs that failed, which says nothing about the lane.
     """
@@ -65,7 +65,9 @@ def slowdown(pattern: str, status: int, jobs: int, latency_s: float, seed: int =
         return server(request)
 
     run(watched, jobs)
-    last = next((n for n, call in enumerate(calls) if call.job == jobs - 1), None)
-    if last is None:
+    # Probes take jobs from the end of the line, so the last job need not be the last one tried.
+    first_calls = {call.job: number for number, call in reversed(list(enumerate(calls)))}
+    if len(first_calls) < jobs:
         return math.inf
+    last = max(first_calls.values())
     return (calls[last].now - calls[0].now) / run(SimulatedApi(), last + 1).duration_s
