@@ -54,8 +54,8 @@ class LaneFacts(NamedTuple):
     alone: bool
     """The line is short, and has no untried job left to compare with."""
     room: Room
-    limit_seen: bool
-    """The lane has been throttled and has reopened before."""
+    limit_explains: bool
+    """A limit that the lane has met before could have kept it shut since its last success."""
     blocked_until: float
     """When the lane last recovered from a broken account."""
 
@@ -156,7 +156,7 @@ class Evidence(Struct, omit_defaults=True):
         suspected = False
         # The lane's limit explains a throttle, unless the API had room then or the last time.
         had_room = strike.repeats or self.admitted >= seen.permit.serial - 1
-        limited = limiter and lane.limit_seen and not had_room
+        limited = limiter and lane.limit_explains and not had_room
         if lane.alone and overtaken and not limited:
             repeated = blamed = True
         elif limiter:

@@ -68,11 +68,20 @@ class Learned(Struct, omit_defaults=True):
     """How many calls went through before the first refusal."""
     cap_failures: int = 0
     prior: Prior | None = None
+    longest_wait_s: float = 0.0
+    """The longest throttled period that has ended in a reopening."""
 
     @property
     def limit_seen(self) -> bool:
         """Whether the lane has been throttled and has reopened before."""
         return bool(self.estimate or self.last_throttle)
+
+    def explains_wait(self, wait_s: float) -> bool:
+        """Whether a limit that was met before could refuse calls for this long.
+
+        The margin is wide, since an earlier wait may have begun late in its window.
+        """
+        return self.limit_seen and wait_s < 10 * self.longest_wait_s
 
     def opens_at(self, calls: int, in_flight: int, now: float) -> float:
         if self.throttled_period:
@@ -294,6 +303,7 @@ class Learned(Struct, omit_defaults=True):
             throttled.refused_at, self.accepted, throttled.in_flight, burst.accepted
         )
         closed_s = probe.sent_at - throttled.at
+        self.longest_wait_s = max(self.longest_wait_s, closed_s)
         if isinstance(estimate, LearnedLockout):
             if estimate.explains(closed_s):
                 return

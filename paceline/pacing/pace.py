@@ -180,7 +180,7 @@ class Pace(Struct, omit_defaults=True):
             held=breaker.hold is not None,
             alone=breaker.alone,
             room=self.learned.room_for(seen.permit),
-            limit_seen=self.learned.limit_seen,
+            limit_explains=self.learned.explains_wait(seen.answered_at - breaker.succeeded_at),
             blocked_until=breaker.blocked_until,
         )
         verdict = self.evidence.judge(seen, lane)

@@ -133,3 +133,23 @@ def test_jobs_that_are_always_throttled_under_a_real_limit_keep_no_bad_job_from_
 
     trace = Simulation(server, plain_jobs(200), seed=seed, give_up_s=400).run()
     assert (len(trace.accepted), sorted(trace.dead)) == (187, list(crashing))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_short_limit_does_not_excuse_a_job_near_the_end_that_is_always_throttled(seed):
+    row, api = 199 - Random(seed).randrange(3, 20), SimulatedApi([SlidingWindow(50, 1)])
+
+    def server(request):
+        return Response(429, {}) if request.job == row else api(request)
+
+    simulation = Simulation(server, plain_jobs(200), seed=seed, give_up_s=70)
+    assert len(simulation.run().accepted) == 199
+    assert simulation._progress[row].blamed == "throttle"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_last_jobs_under_a_long_limit_are_not_blamed_for_waiting(seed):
+    api = SimulatedApi([FixedWindow(15, 900)])
+    simulation = Simulation(api, plain_jobs(33), jitter=0.9, seed=seed)
+    assert len(simulation.run().accepted) == 33
+    assert not any(job.blamed for job in simulation._progress.values())
