@@ -1,10 +1,12 @@
-"""Adds what schema version 2 keeps for operators."""
+"""Adds what schema version 2 keeps for operators and for live calls."""
 
 from alembic.operations import Operations
-from sqlalchemy import Boolean, Column, Text
+from sqlalchemy import Boolean, Column, Double, Text
 
 
 def upgrade(op: Operations) -> None:
     op.add_column("calls", Column("message", Text))
     op.add_column("lanes", Column("keys_paused", Boolean))
     op.add_column("lanes", Column("keys_limits", Text))
+    op.add_column("lanes", Column("live", Text))
+    op.add_column("lanes", Column("live_at", Double))

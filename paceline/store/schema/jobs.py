@@ -32,6 +32,9 @@ lanes = Table(
     # While `keys_paused` is null, they inherit `paused` and `limits`.
     Column("keys_paused", Boolean),
     Column("keys_limits", Text),
+    # The lane's live calls, counted and waiting, and when one last asked for a permit.
+    Column("live", Text),
+    Column("live_at", Double),
 )
 
 # What the lanes of a quota have spent together, where it has overall limits.
