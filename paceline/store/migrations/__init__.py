@@ -25,11 +25,12 @@ def _to_version_2(connection: Connection) -> None:
     from alembic.migration import MigrationContext
     from alembic.operations import Operations
 
-    from paceline.store.migrations import v2_controls, v2_jobs, v2_runs, v2_tokens
+    from paceline.store.migrations import v2_controls, v2_jobs, v2_replicas, v2_runs, v2_tokens
 
     op = Operations(MigrationContext.configure(connection))
     v2_controls.upgrade(op)
     v2_jobs.upgrade(op)
+    v2_replicas.upgrade(op)
     v2_runs.upgrade(op)
     v2_tokens.upgrade(op)
 

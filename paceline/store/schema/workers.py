@@ -1,4 +1,4 @@
-"""Workers, the tasks that they register, and alerts."""
+"""Workers, the tasks that they register, alerts, and the replicas of a service."""
 
 from sqlalchemy import BigInteger, Column, Double, Index, Integer, Table, Text
 
@@ -59,4 +59,16 @@ dead_letter_marks = Table(
     Column("target", Text, primary_key=True),
     required("dead", BigInteger),
     required("grew_at", Double),
+)
+
+# The processes of `paceline serve`. Each keeps its own row fresh, and deletes it when it stops.
+replicas = Table(
+    "replicas",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("state", Text),
+    required("version", Text),
+    required("in_flight", Integer),
+    required("started_at", Double),
+    required("seen_at", Double),
 )
