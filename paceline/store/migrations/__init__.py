@@ -1,6 +1,8 @@
 """Brings a database to the current schema. The first process of a new version does it."""
 
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Final, NamedTuple
 
 from sqlalchemy import Connection, func, insert, inspect, select, update
@@ -21,18 +23,15 @@ class Migration(NamedTuple):
 
 
 def _to_version_2(connection: Connection) -> None:
+    """Runs each `v2_*` module of this folder, in the order of their names."""
     # Alembic is slow to import, and only an upgrade needs it.
     from alembic.migration import MigrationContext
     from alembic.operations import Operations
 
-    from paceline.store.migrations import v2_controls, v2_jobs, v2_replicas, v2_runs, v2_tokens
-
     op = Operations(MigrationContext.configure(connection))
-    v2_controls.upgrade(op)
-    v2_jobs.upgrade(op)
-    v2_replicas.upgrade(op)
-    v2_runs.upgrade(op)
-    v2_tokens.upgrade(op)
+    for module in iter_modules(__path__):
+        if module.name.startswith("v2_"):
+            import_module(f"{__name__}.{module.name}").upgrade(op)
 
 
 MIGRATIONS: Final[Sequence[Migration]] = (Migration(_to_version_2, oldest_reader=1),)

@@ -1,6 +1,15 @@
 """The tables. Times are epoch seconds on the store's clock. A change needs a migration."""
 
-from paceline.store.schema import arrivals, causes, jobs, runs, schedules, tokens, workers
+from paceline.store.schema import (
+    arrivals,
+    causes,
+    jobs,
+    runs,
+    schedules,
+    submitting,
+    tokens,
+    workers,
+)
 from paceline.store.schema.base import metadata, schema_version
 
 __all__ = [
@@ -11,6 +20,7 @@ __all__ = [
     "runs",
     "schedules",
     "schema_version",
+    "submitting",
     "tokens",
     "workers",
 ]

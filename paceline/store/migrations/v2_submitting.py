@@ -1,0 +1,30 @@
+"""Adds the tables of staged jobs, replace keys and erased keys to schema version 2."""
+
+from alembic.operations import Operations
+from sqlalchemy import BigInteger, Column, Double, Identity, Integer, LargeBinary, Text
+
+
+def upgrade(op: Operations) -> None:
+    op.create_table(
+        "staged_jobs",
+        Column("seq", BigInteger().with_variant(Integer, "sqlite"), Identity(), primary_key=True),
+        Column("submitted_at", Double, nullable=False),
+        Column("job", LargeBinary, nullable=False),
+    )
+    op.create_table(
+        "replaceable",
+        Column("job", BigInteger, primary_key=True, autoincrement=False),
+        Column("slot", Text, nullable=False),
+        Column("submitted_at", Double, nullable=False),
+    )
+    op.create_index("replaceable_by_slot", "replaceable", ["slot", "submitted_at", "job"])
+    op.create_table(
+        "erased_keys",
+        Column("hash", Text, primary_key=True),
+        Column("erased_at", Double, nullable=False),
+    )
+    op.create_table(
+        "erased_lanes",
+        Column("hash", Text, primary_key=True),
+        Column("pace", Text, nullable=False),
+    )
