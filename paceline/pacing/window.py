@@ -18,13 +18,16 @@ class Window(Struct, omit_defaults=True):
 
     A call reaches the API at some unknown moment between leaving and being answered. It is booked
     at the latest likely moment, and moved when its reply tells better. The replies of a slow API
-    tell nothing about that moment, so there a fixed margin stands in for them.
+    tell little about that moment, so there a margin stands in for all but the unusually late ones.
     """
 
     period_s: float
     spent: Timeline = field(default_factory=Timeline)
     fastest_s: float | None = None
     """The lowest latency seen, nearly all of which every call spends whatever its transit."""
+    spread_s: float = 0.0
+    """By how much a slow API's replies usually exceed that."""
+    first_reply_at: float = 0.0
 
     @property
     def _longest_transit_s(self) -> float:
@@ -78,11 +81,24 @@ class Window(Struct, omit_defaults=True):
             unavoidable_s = max(0.0, (self.fastest_s or 0.0) - self._margin_s)
             transit_s = min(transit_s, max(self._margin_s, seen.latency_s - unavoidable_s))
             transit_s = min(transit_s, seen.latency_s)
+        elif seen.answered:
+            transit_s += self._note_lateness_s(seen)
+        self.first_reply_at = self.first_reply_at or seen.answered_at
         if seen.reply.outcome is Outcome.SUCCESS:
             # Refusals are left out: a gateway answers them faster than the API can.
             self.fastest_s = min(seen.latency_s, self.fastest_s or seen.latency_s)
         self.refund(seen.permit, booked, wary=wary)
         self.spent.add(seen.sent_at + transit_s, used)
+
+    def _note_lateness_s(self, seen: Observation) -> float:
+        """Returns how much later than the margin a call may have reached a slow API."""
+        excess_s = max(0.0, seen.latency_s - (self.fastest_s or 0.0))
+        most_usual_s = 3 * self.spread_s + self._margin_s
+        self.spread_s += (min(excess_s, most_usual_s) - self.spread_s) / 20
+        late_s = min(excess_s, LONGEST_TRANSIT_S) if excess_s > most_usual_s else 0.0
+        # The first calls all wait for a connection, which no comparison among them can show.
+        connecting = seen.sent_at < self.first_reply_at
+        return max(late_s, self._longest_transit_s - self._margin_s) if connecting else late_s
 
     def _booked_in_s(self, wary: bool) -> float:
         return UNHEARD_S if wary else self._longest_transit_s

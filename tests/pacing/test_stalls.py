@@ -72,3 +72,21 @@ def test_an_api_that_turns_slow_is_waited_for_only_twice():
 def test_before_any_reply_only_the_first_call_is_doubted():
     pace = Pace()
     assert [pace.spend(POLICY, [Cost()], n, NOW + 2 * n)[0].wary for n in range(2)] == [True, False]
+
+
+def test_an_unusually_late_reply_of_a_slow_api_moves_its_call():
+    pace = after([0.5] * 20)
+    answer(pace, pace.spend(POLICY, BURST, 0, NOW), NOW, NOW + 0.8)
+    assert reopens_after(pace) == 0.3 + 5.075
+
+
+def test_a_slow_api_s_usual_spread_costs_nothing():
+    pace = after([0.5, 0.9] * 20)
+    answer(pace, pace.spend(POLICY, BURST, 0, NOW), NOW, NOW + 0.9)
+    assert reopens_after(pace) == 5.075
+
+
+def test_the_first_calls_to_a_slow_api_are_given_time_to_connect():
+    pace = Pace()
+    answer(pace, pace.spend(POLICY, BURST, 0, NOW, wary=False), NOW, NOW + 0.7)
+    assert reopens_after(pace) == 5.25
