@@ -15,6 +15,10 @@ _DECODE_WHOLE_BYTES = 64 * 1024
 _OUTLINE_DEPTH = 4
 _OUTLINE_KEYS = 100
 _BOM = b"\xef\xbb\xbf"
+_PHP_NOTICES = re.compile(
+    rb"(\s*(<br />\s*<b>)?(Warning|Notice|Deprecated)(</b>)?: [^\n]* on line [^\n]*\n)+"
+)
+"""PHP prints these before a script's own output."""
 _OPENING = re.compile(rb"\s*[\[{]")
 _STRING_OR_PUNCTUATION = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{},]', re.DOTALL)
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
@@ -48,6 +52,8 @@ def decode_json(body: bytes) -> Any:
         if len(body) <= _DECODE_WHOLE_BYTES:
             return _decode(body)
         return _outline(memoryview(body.lstrip()), _OUTLINE_DEPTH)
+    if notices := _PHP_NOTICES.match(body, 0, _DECODE_WHOLE_BYTES):
+        body = body[notices.end() :]
     if _OPENING.match(body):
         for text in _completions(body[:MAX_SEARCHED_BYTES].decode(errors="replace")):
             with suppress(*_UNREADABLE):

@@ -30,6 +30,7 @@ class Classification(Struct, frozen=True):
 
 LOOKUPS = ("GET", "HEAD")
 _WRITES = ("POST", "PUT", "PATCH", "DELETE")
+_PHP_CRASH = re.compile(rb"^(<b>)?(PHP )?(Fatal|Parse) error(</b>)?: ", re.MULTILINE)
 _SUCCEEDED = Classification(SUCCESS)
 SENT_TO_SIGN_IN = Classification(error_codes.BAD_CREDENTIALS, "redirected to a sign-in page")
 
@@ -62,6 +63,8 @@ def classify_2xx(
     if headers.get("x-amzn-waf-action") == "challenge":  # A 202 from a firewall, not the API.
         return Classification(error_codes.BAD_CREDENTIALS, "a firewall's challenge")
     looks_up = method in LOOKUPS
+    if document is None and method in _WRITES and _PHP_CRASH.search(body, 0, 8192):
+        return Classification(error_codes.UNSURE_RETRY, "PHP fatal error")  # Sent as a 200.
     failure = find_failure(document, body, sent, shows_record=looks_up or status == 201)
     if status == 207 or not (failure or looks_up):
         if has_failed_part(status, document, body, sent):

@@ -26,6 +26,9 @@ _FORM_ACTION = re.compile(r"""<form\b[^<>]*\baction=["']?([^"'\s<>]+)""", re.IGN
 _HEADING = re.compile(r"<(?:title|h1|h2)\b[^<>]*>([^<]*)", re.IGNORECASE)
 _LINK_OR_TAG = re.compile(r"<a\b.*?</a>|<[^<>]*>", re.IGNORECASE | re.DOTALL)
 _WORDS = re.compile(r"\b(log|sign)[ -]?(in|on)\b|session (has )?expired", re.IGNORECASE)
+_DONE = re.compile(
+    r"\b(saved|thanks|thank you|success|received|submitted|created)\b", re.IGNORECASE
+)
 
 
 def is_sign_in_url(location: str) -> bool:
@@ -51,11 +54,14 @@ def is_page(body: bytes) -> bool:
 
 
 def signs_of_sign_in(page: bytes) -> int:
-    """Counts two signs: that the page has a field for signing in, and that it says so."""
+    """Counts two signs: that the page has a field for signing in, and that it says so.
+
+    A page that says that the work was done loses one, since its form may be part of the layout.
+    """
     html = page[:_MOST_PAGE_BYTES].decode(errors="replace")
     actions = _FORM_ACTION.findall(html)
     has_form = bool(_PASSWORD_FIELD.search(html)) or any(map(is_sign_in_url, actions))
     headings = _HEADING.findall(html)
     if len(html) <= _SHORT_PAGE_CHARS:  # All of it counts, but for links such as a menu's.
         headings.append(_LINK_OR_TAG.sub(" ", html))
-    return has_form + any(map(_WORDS.search, headings))
+    return has_form + any(map(_WORDS.search, headings)) - any(map(_DONE.search, headings))

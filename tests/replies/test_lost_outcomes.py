@@ -102,3 +102,35 @@ def test_only_a_lookup_finds_nothing():
     methods = ["GET", "HEAD", "POST", "PUT", "DELETE"]
     found = [(m, s) for m in methods for s in range(200, 600) if read(s, method=m).not_found]
     assert found == [("GET", 404), ("GET", 410), ("HEAD", 404), ("HEAD", 410)]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"<br />\n<b>Fatal error</b>:  Uncaught Error in <b>a.php</b> on line <b>3</b><br />\n",
+        b"\nParse error: syntax error in /srv/a.php on line 3\n",
+    ],
+)
+def test_a_script_that_crashed_under_a_200_may_have_run(body):
+    reply = read(200, body)
+    assert (reply.outcome, reply.outcome_lost) == ("retry", True)
+    assert read(200, body, method="GET").outcome == "success"
+    assert read(201, {"id": 1, "log": body.decode()}).outcome == "success"
+
+
+@pytest.mark.parametrize(
+    "notice",
+    [
+        b'<br />\n<b>Warning</b>:  Undefined key "a" in <b>a.php</b> on line <b>3</b><br />\n',
+        b"\nDeprecated: f() is old in /srv/a.php on line 3\n" * 2,
+    ],
+)
+def test_a_notice_before_the_json_hides_nothing(notice):
+    assert read(200, notice + b'{"success":false}').outcome == "fail"
+    assert read(200, notice + b'{"success":true}').outcome == "success"
+
+
+def test_a_page_that_says_saved_is_held_although_it_has_a_sign_in_box():
+    page = b"<!doctype html><h1>Saved</h1><aside><form><input type=password></form></aside>"
+    reply = read(200, page, expects_json=True)
+    assert (reply.outcome, reply.outcome_lost, reply.blocked) == ("fail", True, None)
