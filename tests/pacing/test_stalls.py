@@ -88,5 +88,6 @@ def test_a_slow_api_s_usual_spread_costs_nothing():
 
 def test_the_first_calls_to_a_slow_api_are_given_time_to_connect():
     pace = Pace()
-    answer(pace, pace.spend(POLICY, BURST, 0, NOW, wary=False), NOW, NOW + 0.7)
+    permits = pace.spend(POLICY, BURST[:1], 0, NOW) + pace.spend(POLICY, BURST[1:], 1, NOW)
+    answer(pace, permits, NOW, NOW + 0.7)
     assert reopens_after(pace) == 5.25
