@@ -7,12 +7,15 @@ from flask import Request, abort
 
 from paceline.base import logs
 from paceline.broker.messages import Message
+from paceline.calls.credentials import turns
 from paceline.config.settings import Settings
 from paceline.pipeline.function import Function
 from paceline.pipeline.services import Services
+from paceline.store.turns import StoreTurns
 
 logs.configure()
 function = Function(Services(Settings.from_env()))
+turns.share_through(StoreTurns(function.services.db))
 
 
 # As a `cloud_event` function it would never see a message with no data: the framework answers 400.

@@ -12,12 +12,14 @@ import pytest
 
 from benchmarks.api import Api
 from benchmarks.harness import free_port
-from paceline.calls.credentials import refresh_token, renewal
+from paceline.calls.credentials import refresh_token, renewal, turns
 from paceline.calls.credentials.auth import Auth
 from paceline.calls.credentials.oauth import OAuthGrant
 from paceline.calls.credentials.renewal import CredentialError
 from paceline.config.settings import Settings
 from paceline.jobs.claims import UNSTARTED
+from paceline.store.database import Database
+from paceline.store.turns import StoreTurns
 from tests.support.calling import call
 from tests.support.waiting import wait_until
 
@@ -34,27 +36,34 @@ def own_folder(monkeypatch, tmp_path):
 
 @pytest.fixture
 def vault(monkeypatch):
-    """Secret Manager, holding `vault.values`. It numbers a version by the request that adds it."""
+    """Secret Manager, holding `vault.values`. Its `latest` is `vault.lag` versions behind."""
     project = uuid.uuid4().hex
 
     def respond(call):
-        name = call.path.removeprefix(f"/v1/projects/{project}/secrets/")
-        if name.endswith(":destroy"):
-            return 200, {}
-        if name.endswith(":addVersion"):
-            name, data = name.removesuffix(":addVersion"), call.json["payload"]["data"]
-            server.values[name] = base64.b64decode(data).decode()
-            return 200, {"name": f"projects/1/secrets/{name}/versions/{len(server.calls)}"}
-        if (value := server.values.get(name.removesuffix("/versions/latest:access"))) is None:
+        path, _, verb = call.path.removeprefix(f"/v1/projects/{project}/secrets/").partition(":")
+        name, _, number = path.partition("/versions/")
+        if name not in server.values:
             return 404, {"error": {"status": "NOT_FOUND"}}
-        version = f"projects/1/secrets/{name.partition('/')[0]}/versions/{len(server.calls)}"
+        versions = server.versions.setdefault(name, [])
+        if versions[-1:] != [server.values[name]]:
+            versions.append(server.values[name])
+        if verb == "addVersion":
+            server.values[name] = base64.b64decode(call.json["payload"]["data"]).decode()
+            versions.append(server.values[name])
+            return 200, {}
+        number = max(1, len(versions) - server.lag) if number == "latest" else int(number)
+        if number > len(versions) or versions[number - 1] is None:
+            return 404 if number > len(versions) else 400, {}
+        if verb == "destroy":
+            versions[number - 1] = None
+            return 200, {}
         return 200, {
-            "name": version,
-            "payload": {"data": base64.b64encode(value.encode()).decode()},
+            "name": f"projects/1/secrets/{name}/versions/{number}",
+            "payload": {"data": base64.b64encode(versions[number - 1].encode()).decode()},
         }
 
     with Api() as server:
-        server.values, server.respond = {}, respond
+        server.values, server.versions, server.lag, server.respond = {}, {}, 0, respond
         monkeypatch.setenv("PACELINE_SECRET_MANAGER_URL", server.url)
         monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", project)
         yield server
@@ -195,8 +204,65 @@ def test_instances_share_a_single_use_refresh_token_through_secret_manager(
         grant.fetch()
     assert [form["refresh_token"] for form in provider.forms] == [f"refresh-{n}" for n in range(5)]
     assert vault.values == {"paceline-REFRESH_A": "refresh-5"}
-    read = max(number for number, seen in enumerate(vault.calls, 1) if seen.method == "GET")
-    assert vault.calls[-1].path.endswith(f"/paceline-REFRESH_A/versions/{read}:destroy")
+    assert vault.versions["paceline-REFRESH_A"] == [None] * 4 + ["refresh-4", "refresh-5"]
+
+
+@pytest.fixture
+def shared_turns(store, monkeypatch):
+    monkeypatch.setattr(turns, "_shared", shared := StoreTurns(store.db))
+    return shared
+
+
+def test_instances_take_turns_to_spend_a_shared_refresh_token(provider, vault, shared_turns):
+    vault.values["refresh"] = "refresh-0"
+    grants = [instance(provider, "${secret:refresh}") for _ in range(6)]
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(OAuthGrant.fetch, grants))
+    assert [form["refresh_token"] for form in provider.forms] == [f"refresh-{n}" for n in range(6)]
+
+
+def test_a_dead_instances_turn_ends(provider, vault, store, shared_turns, monkeypatch):
+    monkeypatch.setattr(turns, "_WAIT_S", 0)
+    vault.values["refresh"] = "refresh-0"
+    grant = instance(provider, "${secret:refresh}")
+    lapsed = shared_turns.take("refresh", turns.TURN_S)
+    with pytest.raises(CredentialError, match="another instance is still renewing"):
+        grant.fetch()
+    store.now += turns.TURN_S
+    with turns.turn("refresh"):
+        shared_turns.give_back("refresh", lapsed)
+        assert shared_turns.take("refresh", 1) is None
+    grant.fetch()
+    assert len(provider.forms) == 1
+
+
+def test_without_the_store_no_shared_token_is_spent(provider, vault, monkeypatch, tmp_path):
+    monkeypatch.setattr(turns, "_shared", StoreTurns(Database(f"sqlite:///{tmp_path}/no/db")))
+    vault.values["refresh"] = "refresh-0"
+    with pytest.raises(CredentialError, match="has to wait: the store is unavailable"):
+        instance(provider, "${secret:refresh}").fetch()
+    assert not provider.calls
+
+
+@pytest.mark.parametrize(("secret", "lag"), [("paceline-REFRESH", 1), ("refresh", 3)])
+def test_a_stale_latest_version_is_never_spent(provider, vault, secret, lag):
+    vault.values[secret], vault.lag = "refresh-0", lag
+    for _ in range(5):
+        instance(provider, f"${{secret:{secret}}}").fetch()
+    assert [form["refresh_token"] for form in provider.forms] == [f"refresh-{n}" for n in range(5)]
+
+
+@pytest.mark.parametrize(("wanted", "requests"), [(b"me:a+b/c=", 2), (b"me:a%2Bb%2Fc%3D", 3)])
+def test_a_client_secret_is_spelled_as_the_server_reads_it(provider, wanted, requests):
+    def respond(call):
+        known = call.headers["Authorization"] == basic(wanted)
+        return provider.issue(call) if known else (401, {"error": "invalid_client"})
+
+    provider.respond = respond
+    grant = OAuthGrant(Auth(**provider.auth | {"client_secret": "a+b/c="}), "")
+    grant.fetch()
+    grant.fetch()
+    assert len(provider.calls) == requests
 
 
 def test_a_users_own_secret_keeps_its_versions_and_a_cached_token_is_never_spent(provider, vault):
@@ -313,7 +379,8 @@ def test_a_slow_token_lets_no_burst_through(project, api, provider):
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
-        ((400, {"error": "invalid_client", "error_description": "x"}), "400 invalid_client"),
+        ((400, {"error": "invalid_scope", "error_description": "x"}), "400 invalid_scope"),
+        ((400, {"error": "invalid_client"}), 'or try client_auth = "post"'),
         ((401, {"error": "bad client-secret"}), "401 with no token"),
         ((200, b"<html>"), "200 with no token"),
         ((307, b"", {"Location": "/elsewhere"}), "307 with no token"),

@@ -1,8 +1,11 @@
 """OAuth2's client credentials and refresh token grants, on Authlib."""
 
+import base64
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Final
+from urllib.parse import quote
 
 import requests
 from authlib.integrations.requests_client import OAuth2Session
@@ -14,6 +17,11 @@ from paceline.calls.credentials.renewal import FETCH_TIMEOUT_S, CredentialError
 from paceline.calls.secrets import UsedSecrets, mask
 
 _ERROR_CODE: Final = re.compile(r"[a-z_]{1,40}")
+_CLIENT_ERRORS: Final = ("invalid_client", "unauthorized_client")
+
+
+class _ClientRefused(CredentialError):
+    """The token endpoint did not accept the client's id and secret."""
 
 
 class OAuthGrant:
@@ -23,6 +31,7 @@ class OAuthGrant:
         self._auth = auth
         self._key = key
         self._refresh = RefreshToken(auth.refresh_token, key) if auth.refresh_token else None
+        self._percent_encodes = False
 
     def fetch(self) -> tuple[AuthHeaders, float | None]:
         secrets = UsedSecrets(self._key)
@@ -52,16 +61,41 @@ class OAuthGrant:
             f"client_secret_{auth.client_auth or 'basic'}" if secret else "none",
             scope=text(auth.scope) or None,
         ) as session:
+            pair = text(auth.client_id), secret
+            session.register_client_auth_method(("client_secret_basic", partial(self._basic, pair)))
             for moment in ("access_token_response", "refresh_token_response"):
                 session.register_compliance_hook(moment, partial(self._checked, secrets))
             if not self._refresh:
                 options.setdefault("grant_type", "client_credentials")
-                return dict(session.fetch_token(url, **options))
+                return self._ask(partial(session.fetch_token, url, **options), pair)
             with self._refresh.current(secrets) as current:
-                token = dict(session.refresh_token(url, refresh_token=current, **options))
+                refresh = partial(session.refresh_token, url, refresh_token=current, **options)
+                token = self._ask(refresh, pair)
                 if (successor := token["refresh_token"]) and isinstance(successor, str):
                     self._refresh.replace(successor)
         return token
+
+    def _ask(self, request: Callable[[], Any], pair: tuple[str, str]) -> dict[str, Any]:
+        """Tries both spellings of a Basic header, and remembers the one that works.
+
+        OAuth2 says to percent-encode the id and secret in it, but many servers do not decode them.
+        """
+        try:
+            return dict(request())
+        except _ClientRefused:
+            is_basic = pair[1] and self._auth.client_auth != "post"
+            if not is_basic or all(quote(part, safe="") == part for part in pair):
+                raise
+        self._percent_encodes = not self._percent_encodes
+        return dict(request())
+
+    def _basic(
+        self, pair: tuple[str, str], _client: Any, _method: str, url: str, headers: Any, body: Any
+    ) -> tuple[str, Any, Any]:
+        """Replaces Authlib's own, whose spelling depends on its version."""
+        text = ":".join(quote(part, safe="") if self._percent_encodes else part for part in pair)
+        headers["Authorization"] = f"Basic {base64.b64encode(text.encode()).decode()}"
+        return url, headers, body
 
     def _checked(self, secrets: UsedSecrets, reply: requests.Response) -> requests.Response:
         """Raises for a reply with no token, before Authlib can: its errors may quote a secret."""
@@ -78,7 +112,11 @@ class OAuthGrant:
         detail = code if _ERROR_CODE.fullmatch(code) else "with no token"
         if self._refresh and code == "invalid_grant":
             detail += f": {self._refresh.remedy()}"
-        raise CredentialError(f"the token endpoint answers {reply.status_code} {detail}")
+        if code in _CLIENT_ERRORS and self._auth.client_secret and not self._auth.client_auth:
+            detail += ': check client_id and client_secret, or try client_auth = "post"'
+        refused = code in _CLIENT_ERRORS or (reply.status_code == 401 and code != "invalid_grant")
+        kind = _ClientRefused if refused else CredentialError
+        raise kind(f"the token endpoint answers {reply.status_code} {detail}")
 
 
 def _lifetime_s(token: dict[str, Any]) -> float | None:

@@ -5,14 +5,14 @@ import hashlib
 import os
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Final
 
 from paceline.base.errors import ConfigError
 from paceline.base.logs import EventLog
 from paceline.base.state_folder import state_path
-from paceline.calls.credentials import names, secret_manager
+from paceline.calls.credentials import names, secret_manager, turns
 from paceline.calls.credentials.auth import fill
 from paceline.calls.credentials.renewal import CredentialError, SourceDown
 from paceline.calls.secrets import UsedSecrets, stored_as
@@ -38,17 +38,19 @@ class RefreshToken:
 
     @contextmanager
     def current(self, secrets: UsedSecrets) -> Iterator[str]:
-        """Yields the token to spend. A file stays locked, so `replace` it within the block."""
-        if secret := self._secret():
-            # Another process may have spent a cached one, and some providers punish a reuse.
-            self._stored = secret_manager.read(secret)
-            configured, self._file = self._stored.value, None
-        else:
-            configured = fill(self._template, self._key, secrets.resolve)
-            self._file = TokenFile(configured)
-        if configured != self._configured:
-            self._configured = self._saved = self._newest = configured
-        with self._file.locked() if self._file else nullcontext() as saved:
+        """Yields the token to spend. Others wait their turn, so `replace` it within the block."""
+        with ExitStack() as held:
+            if secret := self._secret():
+                # Some providers answer the reuse of a spent token by revoking its successors.
+                held.enter_context(turns.turn(secret))
+                self._stored = secret_manager.newest(secret)
+                configured, self._file, saved = self._stored.value, None, None
+            else:
+                configured = fill(self._template, self._key, secrets.resolve)
+                self._file = TokenFile(configured)
+                saved = held.enter_context(self._file.locked())
+            if configured != self._configured:
+                self._configured = self._saved = self._newest = configured
             if saved and saved != self._saved:  # Another process has renewed it.
                 self._saved = self._newest = saved
             secrets.values += (configured, self._newest)

@@ -1,6 +1,7 @@
 """Google's Secret Manager, by its REST API."""
 
 import base64
+import itertools
 import os
 from contextlib import suppress
 from functools import cache
@@ -54,7 +55,29 @@ def latest(name: str) -> CredentialCache[str]:
 
 def read(name: str) -> Version:
     """Fetches the latest version, bypassing the cache."""
-    response = _request("GET", name, "/versions/latest:access")
+    return _version(name, _request("GET", name, "/versions/latest:access"))
+
+
+def newest(name: str) -> Version:
+    """Like `read`, but sees a version that was added a moment ago.
+
+    `latest` is only eventually consistent, while access by number is strongly so.
+    """
+    found = read(name)
+    if not found.number.isdecimal():
+        return found
+    later = None
+    for number in itertools.count(int(found.number) + 1):
+        response = _request("GET", name, f"/versions/{number}:access")
+        if response.status_code == 404:
+            break
+        later = response
+        if not response.ok and response.status_code != 400:  # A destroyed one may have successors.
+            break
+    return found if later is None else _version(name, later)
+
+
+def _version(name: str, response: "Response") -> Version:
     if response.status_code in _REFUSALS:
         raise CredentialError(_REFUSALS[response.status_code].format(name))
     try:
@@ -69,16 +92,19 @@ def read(name: str) -> Version:
 
 
 def supersede(name: str, spent: Version, value: str) -> None:
-    """Adds a version, and destroys the spent one if the deploy made the secret: each is billed."""
+    """Adds a version. If the deploy made the secret, destroys an old one, since each is billed.
+
+    That is the one before the spent one, which `latest` may go on naming for a while.
+    """
     payload = {"payload": {"data": base64.b64encode(value.encode()).decode()}}
     response = _request("POST", name, ":addVersion", payload)
     if response.status_code == 403:
         raise CredentialError(f"adding a version to {name} needs the role secretVersionManager")
     if not response.ok:
         raise _no_verdict(response, name)
-    if name.startswith(DEPLOYED) and spent.number.isdecimal():
+    if name.startswith(DEPLOYED) and spent.number.isdecimal() and int(spent.number) > 1:
         with suppress(SourceDown):
-            _request("POST", name, f"/versions/{spent.number}:destroy", {})
+            _request("POST", name, f"/versions/{int(spent.number) - 1}:destroy", {})
 
 
 def _no_verdict(response: "Response", name: str) -> SourceDown:
