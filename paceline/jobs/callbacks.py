@@ -12,10 +12,6 @@ from paceline.jobs.records import Job
 from paceline.jobs.rules import TargetRules, Targets
 from paceline.jobs.submission import MISFIT, NewJob, Submission, prepare, refused
 
-_TOO_LARGE: Final = (
-    "the job's payload and reply are over the 5 MB that a callback may carry; "
-    "give its target a template that names only the fields it needs"
-)
 _LARGE: Final = ("input", "response")
 _TOLD: Final = ("id", "target", "key", "state", "status", "attempts", "cause", *_LARGE)
 _outer_level = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
@@ -33,21 +29,40 @@ def callback_for(job: Job, targets: Targets) -> NewJob | None:
         name, Raw(b"null"), f"callback-{job.seq}-{job.finished_at}", origin="generated"
     )
     try:
-        submission.payload = Raw(payloads.encode(_trimmed(told, fields_used(target, targets))))
-        return prepare(submission, target)
+        carried = _trimmed(told, fields_used(target, targets))
+        submission.payload = Raw(
+            _for_workers(carried) if target.group else payloads.encode(carried)
+        )
+        if len(submission.payload) <= payloads.MAX_PAYLOAD_BYTES:
+            return prepare(submission, target)
+        # Decoded whole, a large reply could take all of the dispatcher's memory.
+        checked = payloads.encode(_trimmed(told, _own_fields(target)))
+        return prepare(submission, target, payloads.decode_stored(checked))
     except InputError as error:
-        cause = _TOO_LARGE if len(submission.payload) > payloads.MAX_PAYLOAD_BYTES else MISFIT
         # Kept whole, so that it can be replayed once the template is corrected.
-        submission.payload = Raw(payloads.encode(told))
-        return refused(submission, cause, str(error))
+        whole = _for_workers(told) if target.group else payloads.encode(told)
+        submission.payload = Raw(whole)
+        return refused(submission, MISFIT, str(error))
+
+
+def _for_workers(carried: dict[str, Any]) -> bytes:
+    """Encodes a payload within the usual limit, on which the size of a worker's claim rests."""
+    largest_last = sorted(_LARGE, key=lambda name: len(payloads.encode(carried.get(name))))
+    while len(text := payloads.encode(carried)) > payloads.MAX_PAYLOAD_BYTES:
+        carried = carried | {largest_last.pop(): None, "truncated": True}
+    return text
+
+
+def _own_fields(target: TargetRules, with_cost: bool = True) -> set[str]:
+    settings = target.key, target.order_by, target.cost if with_cost else None
+    return {*target.action.fields, *filter(None, settings)}
 
 
 def fields_used(target: TargetRules, targets: Targets, with_cost: bool = True) -> set[str] | None:
     """The fields that a target and its own callbacks read from its payload. None means all."""
     if target.action.sends_payload:
         return None
-    settings = target.key, target.order_by, target.cost if with_cost else None
-    used = {*target.action.fields, *filter(None, settings)}
+    used = _own_fields(target, with_cost)
     for name in filter(None, (target.on_success, target.on_failure)):
         later = fields_used(targets[name], targets, with_cost)
         for field in {"input"} if later is None else later:

@@ -29,6 +29,11 @@ _encode_sorted = msgspec.json.Encoder(decimal_format="number", order="sorted").e
 def decode(text: bytes | msgspec.Raw) -> Any:
     if len(text) > MAX_PAYLOAD_BYTES:
         raise InputError(f"the payload has {len(text):,} bytes; the most is {MAX_PAYLOAD_BYTES:,}")
+    return decode_stored(text)
+
+
+def decode_stored(text: bytes | msgspec.Raw) -> Any:
+    """As `decode`, with no limit on size: a callback's payload holds another and its reply."""
     text = bytes(text)
     too_deep = f"the payload is nested more than {MAX_NESTING} levels deep"
     try:

@@ -17,6 +17,9 @@ class Services:
         self.settings = settings
         deployed = settings.load_whole_config()
         self.db = Database(settings.store_url())
+        self.db.limits_responses = settings.on_app_engine
+        if settings.on_gcp:  # The deploy counts on one pool for each instance.
+            self.db.lend_connections()
         self.registry = TargetRegistry(deployed, self.db)
         self._broker: Broker | None = None
         self._opening = threading.Lock()

@@ -24,7 +24,7 @@ from sqlalchemy import (
 
 from paceline.base.errors import ConfigError, Unavailable
 from paceline.base.forks import PerProcess, before_fork, no_fork
-from paceline.store import migrations
+from paceline.store import migrations, silence
 from paceline.store.writers import Writers
 
 P = ParamSpec("P")
@@ -63,7 +63,10 @@ Clock = Callable[[], float]
 class Transaction:
     """One transaction, used by one thread."""
 
-    def __init__(self, connection: Connection, clock: Clock | None = None) -> None:
+    def __init__(
+        self, connection: Connection, clock: Clock | None = None, limits_responses: bool = False
+    ) -> None:
+        self.limits_responses = limits_responses
         self._clock = clock
         self._connection = connection
         self._deferred: dict[str, tuple[str, str]] = {}
@@ -121,6 +124,7 @@ class Transaction:
 
 
 Work = Callable[Concatenate[Transaction, P], T]
+_lent: Final[dict[str, PerProcess[Engine]]] = {}
 
 
 class Database:
@@ -128,7 +132,11 @@ class Database:
 
     def __init__(self, url: str, clock: Clock | None = None) -> None:
         """`clock` replaces the database's own, for a test or a simulation."""
-        self._engine = PerProcess(partial(_create_engine, url))
+        self._url = url
+        self._borrows = url in _lent
+        self._engine = _lent.get(url) or PerProcess(partial(_create_engine, url))
+        self.limits_responses = False
+        """Set on App Engine, which sends no response over 32 MB. See `views.jobs_by_seq`."""
         self._clock = clock
         self.is_sqlite = self.engine.dialect.name == "sqlite"
         self._writers = PerProcess(partial(Writers, str(self.engine.url.database), LOCK_TIMEOUT_S))
@@ -158,9 +166,14 @@ class Database:
                     self._shorten_log()
                 return self._transact("BEGIN IMMEDIATE", lambda tx: work(tx, *args, **kwargs))
 
+    def lend_connections(self) -> None:
+        """Has any later Database at this URL, such as a task's Client, use this one's pool."""
+        _lent[self._url] = self._engine
+
     def close(self) -> None:
-        with self._fork_guard():
-            self.engine.dispose()
+        if not self._borrows:
+            with self._fork_guard():
+                self.engine.dispose()
 
     def _shorten_log(self) -> None:
         """Empties SQLite's log if it is long, or if that would give pruned pages back to the disk.
@@ -184,7 +197,8 @@ class Database:
     def _migrate(self) -> None:
         if not self._migrated:
             if not self._transact("BEGIN", lambda tx: migrations.is_current(tx.connection)):
-                self._transact("BEGIN IMMEDIATE", lambda tx: migrations.migrate(tx.connection))
+                with silence.allowed():
+                    self._transact("BEGIN IMMEDIATE", lambda tx: migrations.migrate(tx.connection))
                 if self.is_sqlite:
                     self._let_file_shrink()
             self._migrated = True
@@ -203,7 +217,7 @@ class Database:
             try:
                 with self.engine.begin() as connection:
                     connection.exec_driver_sql(sqlite_begin if self.is_sqlite else _BEGIN_POSTGRES)
-                    result = work(tx := Transaction(connection, self._clock))
+                    result = work(tx := Transaction(connection, self._clock, self.limits_responses))
                     tx.flush()
                     return result
             except exc.TimeoutError:
@@ -272,6 +286,8 @@ def _create_engine(url_text: str) -> Engine:
         with no_fork():
             _closed_inherited.get()
             _sqlite_engines.add(engine)
+    else:
+        event.listen(engine, "do_connect", silence.connect)
     return engine
 
 

@@ -66,7 +66,24 @@ def test_a_callback_that_does_not_fit_is_kept_whole_for_a_replay(store):
     assert "no field 'input.nmae'" in job.detail
 
 
-def test_a_callback_too_large_to_carry_says_so(store):
-    job = callback(store, HOOK)
-    assert job.state is State.DEAD
-    assert "over the 5 MB that a callback may carry" in job.cause
+@pytest.mark.parametrize(
+    "hook",
+    [
+        HOOK,
+        '[targets.hook]\nurl = "http://127.0.0.1/{id}"\nkey = "input.shop"',
+        HOOK + 'body = { input = "{input}", response = "{response}" }',
+    ],
+)
+def test_a_callback_may_be_larger_than_a_submitted_payload(store, hook):
+    job = callback(store, hook, reply=json.dumps({"v": "y" * 3_000_000}).encode())
+    [claim] = store.claim(job.lane)
+    request = store.config.targets["hook"].action.request(claim.payload, claim.key, str)
+    sent = json.loads(request.body)
+    assert (sent["input"], sent["response"]) == (PAYLOAD, {"v": "y" * 3_000_000})
+
+
+def test_a_workers_callback_leaves_out_what_a_claim_cannot_carry(store):
+    job = callback(store, HOOK + 'group = "gpu"')
+    carried = json.loads(bytes(job.input))
+    assert job.state is State.WAITING
+    assert (carried["input"], carried["response"], carried["truncated"]) == (PAYLOAD, None, True)

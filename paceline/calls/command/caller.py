@@ -38,7 +38,7 @@ class CommandCaller:
         secrets = UsedSecrets(claim.key, self._secrets, self._action.timeout)
         used = secrets.values
         try:
-            payload = payloads.decode(claim.payload)
+            payload = payloads.decode_stored(claim.payload)
             invocation = self._action.invocation(payload, claim.key, secrets.resolve)
             if secrets.waited_s > call.may_wait_s:
                 return UNSTARTED

@@ -142,7 +142,8 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
 
     def request(self, payload_text: bytes, key: str, secret: Callable[[str], str]) -> Request:
         """Builds a job's request, without the headers of `auth`. Raises InputError."""
-        payload = payloads.decode(payload_text) if self.fields or self._payload_is_query else None
+        is_read = self.fields or self._payload_is_query
+        payload = payloads.decode_stored(payload_text) if is_read else None
 
         def fill(shape: Shape) -> Any:
             return shape.fill(payload, key, secret, self.blanks == "send")

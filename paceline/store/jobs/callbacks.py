@@ -29,7 +29,7 @@ def create_callbacks(tx: Transaction, rules: JobRules, scope: Scope) -> int:
     owing = UnitOfWork(tx).lock_jobs(text(OWES_CALLBACK), in_scope, limit=_BATCH)
     seqs = _that_fit_in_memory(tx, [job.seq for job in owing])
     by_run: defaultdict[str, list[NewJob]] = defaultdict(list)
-    for job in views.jobs_by_seq(tx, seqs):
+    for job in views.jobs_by_seq(tx, seqs, whole=True):
         if callback := callback_for(job, rules.targets):
             by_run[job.run or ""].append(callback)
     for run, batch in by_run.items():

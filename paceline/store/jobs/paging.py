@@ -1,10 +1,10 @@
 """Chooses the jobs of a page, without reading other queues' jobs or any payload or reply."""
 
-from collections.abc import Sequence
-from itertools import accumulate
-from typing import Final
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, groupby
+from typing import Any, Final
 
-from sqlalchemy import BigInteger, ColumnElement, and_, bindparam, func, select
+from sqlalchemy import BigInteger, ColumnElement, and_, bindparam, case, func, select
 
 from paceline.jobs.lifecycle import State
 from paceline.store.database import Transaction
@@ -14,6 +14,9 @@ END: Final = 2**63 - 1
 """A seq higher than any job's, for the first page."""
 PAGE_BYTES: Final = 4_000_000
 """Escaping can make a stored byte six in JSON, and App Engine sends no response over 32 MB."""
+LONE_JOB_BYTES: Final = 24_000_000
+"""The most of one job that a service on App Engine shows. Its calls add up to PAGE_BYTES."""
+EXCERPT_BYTES: Final = 500
 _GLANCE: Final = 5000
 
 _OLDER: Final = select(jobs.c.seq).where(
@@ -31,6 +34,22 @@ def that_fit(tx: Transaction, seqs: Sequence[int]) -> Sequence[int]:
     sizes = dict(tx.execute(query.where(jobs.c.seq.in_(seqs))).all())
     totals = accumulate(sizes.get(seq, 0) for seq in seqs)
     return seqs[: max(1, sum(total <= PAGE_BYTES for total in totals))]
+
+
+def largest_whole(sizes: Iterable[int | None], budget: int) -> int:
+    """The size up to which values fit a budget together. Larger ones are cut to an excerpt."""
+    total, largest = 0, EXCERPT_BYTES
+    for size, alike in groupby(sorted(filter(None, sizes))):
+        total += sum(alike)
+        if total <= budget:
+            largest = max(largest, size)
+    return largest
+
+
+def cut_above(column: ColumnElement[Any], size: int) -> ColumnElement[Any]:
+    """The column, or its excerpt where it is larger, so that the rest never leaves the store."""
+    excerpt = func.substr(column, 1, EXCERPT_BYTES, type_=column.type)
+    return case((func.length(column) > size, excerpt), else_=column)
 
 
 def newest_in_queues(

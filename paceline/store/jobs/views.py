@@ -1,17 +1,19 @@
 """Reading jobs: by filter, a page at a time, with their replies and history."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, Final
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Row, and_, case, func, literal_column, select
+from sqlalchemy import ColumnElement, Row, Select, and_, case, func, literal_column, or_, select
 
 from paceline.jobs.lifecycle import READY, State
 from paceline.jobs.records import CallRecord, Job, JobFilter
 from paceline.jobs.submission import split_lane
 from paceline.store.database import Transaction
+from paceline.store.jobs import paging
 from paceline.store.jobs.paging import END, newest_in_queues, that_fit
 from paceline.store.lanes.names import named
 from paceline.store.schema.jobs import calls, jobs, queues
@@ -96,16 +98,50 @@ def list_jobs(
     return jobs_by_seq(tx, that_fit(tx, seqs))
 
 
-def jobs_by_seq(tx: Transaction, seqs: Sequence[int]) -> list[Job]:
-    rows = tx.execute(SELECT_JOBS.where(jobs.c.seq.in_(seqs)))
-    found = {job.seq: job for job in map(job_from_row, rows)}
+def jobs_by_seq(tx: Transaction, seqs: Sequence[int], whole: bool = False) -> list[Job]:
+    """Where responses are limited, values that do not fit one are cut, unless `whole` is set."""
+    query = SELECT_JOBS.where(jobs.c.seq.in_(seqs))
+    if whole or not tx.limits_responses:
+        read = list(map(job_from_row, tx.execute(query)))
+    else:
+        budget = paging.LONE_JOB_BYTES if len(seqs) == 1 else paging.PAGE_BYTES
+        read = list(map(job_from_row, _read_within(tx, query, budget)))
+        _cut_to_fit(read, ("input", "response"), paging.LONE_JOB_BYTES)
+    found = {job.seq: job for job in read}
     return [found[seq] for seq in seqs if seq in found]
+
+
+def _read_within(
+    tx: Transaction, query: Select[*tuple[Any, ...]], budget: int
+) -> Sequence[Row[*tuple[Any, ...]]]:
+    """Runs a query, with its largest payloads and replies cut and marked as `truncated`."""
+    large = [each for each in query.selected_columns if each.key in ("payload", "body")]
+    lengths = [func.coalesce(func.length(each), 0) for each in large]
+    sizes = tx.execute(query.with_only_columns(*lengths, maintain_column_froms=True))
+    most = paging.largest_whole(chain.from_iterable(sizes), budget)
+    shown = {each.key: paging.cut_above(each, most) for each in large}
+    shown["truncated"] = or_(calls.c.truncated, *(length > most for length in lengths))
+    columns = (shown.get(each.key, each).label(each.key) for each in query.selected_columns)
+    return tx.execute(query.with_only_columns(*columns, maintain_column_froms=True)).all()
+
+
+def _cut_to_fit(records: Sequence[Job | CallRecord], names: Sequence[str], budget: int) -> None:
+    """Cuts again by the size as JSON, in which a byte of binary data may take six."""
+    values = [(record, name, getattr(record, name)) for record in records for name in names]
+    most = paging.largest_whole((len(value) for _, _, value in values), budget)
+    for record, name, value in values:
+        if len(value) > max(most, 6 * paging.EXCERPT_BYTES + 2):
+            text = bytes(memoryview(value)[: paging.EXCERPT_BYTES])
+            setattr(record, name, _as_json(text))
+            record.truncated = True
 
 
 def history(tx: Transaction, seq: int, limit: int = 200) -> list[CallRecord]:
     """A job's latest calls, oldest first."""
     query = select(calls).where(calls.c.job == seq).order_by(calls.c.number.desc()).limit(limit)
-    return [
+    limited = tx.limits_responses
+    rows = _read_within(tx, query, paging.PAGE_BYTES) if limited else tx.execute(query).all()
+    records = [
         CallRecord(
             number=row.number,
             sent_at=row.sent_at,
@@ -117,8 +153,11 @@ def history(tx: Transaction, seq: int, limit: int = 200) -> list[CallRecord]:
             response=_as_json(row.body),
             truncated=row.truncated,
         )
-        for row in reversed(tx.execute(query).all())
+        for row in reversed(rows)
     ]
+    if limited:
+        _cut_to_fit(records, ("response",), paging.PAGE_BYTES)
+    return records
 
 
 def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
