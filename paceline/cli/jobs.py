@@ -66,6 +66,7 @@ def _filter(
 @click.option("--delay", help="How long to wait first, such as 10m.")
 @click.option("--deadline", help="How long from now to give up.")
 @click.option("--order-key", default="", help="Jobs that share it run one at a time, in order.")
+@click.option("--replace-key", default="", help="Replaces a waiting job that has the same one.")
 @json_option
 def submit(target: str, payload: str, as_json: bool, **options: Any) -> None:
     """Submit one job, and print its id. PAYLOAD is JSON, or - to read standard input."""

@@ -3,36 +3,48 @@
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
-from typing import Any, Final, ParamSpec, Self, TypedDict, TypeVar, Unpack
+from typing import Any, ClassVar, Final, ParamSpec, Self, TypedDict, TypeVar, Unpack, cast
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from paceline.base.errors import ConfigError, IncompleteReply, InputError, JobFailed, Unavailable
+from paceline.base.errors import IncompleteReply, InputError, JobFailed, Unavailable
+from paceline.client.link import DirectLink, Link
 from paceline.client.schedules import Schedules
 from paceline.config.settings import Settings
-from paceline.engine.registry import TargetRegistry
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Job, JobFilter
 from paceline.jobs.status import Status
-from paceline.jobs.submission import Submission
+from paceline.jobs.submission import REPLACED, Submission
 from paceline.operations import jobs, lanes
-from paceline.operations.bulk import submit_all
-from paceline.operations.connect import BrokerFinder, connect
+from paceline.operations.bulk import checked_batches, submit_all
 from paceline.operations.decoding import decode
 from paceline.operations.jobs import Cause, JobDetail, When, instant
 from paceline.operations.operation import Backend, Operation
-from paceline.operations.submitter import Submitter
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _LONGEST_POLL_S: Final = 0.5
 _PAGE: Final = 200
+
+
+class BatchOptions(TypedDict, total=False):
+    key: str | None
+    cost: float
+    priority: int
+    delay: When | None
+    deadline: When | None
+    order_key: str | None
+    connection: Any
+
+
+class SubmitOptions(BatchOptions, total=False):
+    id: str | None
+    replace_key: str | None
 
 
 class Filters(TypedDict, total=False):
@@ -58,61 +70,65 @@ class JobHandle:
     def wait(self, timeout: float | None = None) -> Job:
         """The job once it has finished, however it ended. Raises TimeoutError.
 
-        Keeps waiting while the store or the service is down, since the job outlives that.
+        For a job that was replaced, it is the job that was called in its place. Keeps waiting
+        while the store or the service is down, since the job outlives that.
         """
+        polls = self._polls(timeout)
+        while not isinstance(found := next(polls), Job):
+            time.sleep(found)
+        return found
+
+    def result(self, timeout: float | None = None) -> Any:
+        """The API's whole reply. Raises JobFailed if the job is dead or cancelled."""
+        return reply_of(self.wait(timeout))
+
+    def _polls(self, timeout: float | None) -> Iterator[Job | float]:
+        """Gives the seconds to sleep before the next look, and in the end the finished job."""
         started = time.monotonic()
+        self._client._link.before_wait(self._look, timeout)
         while True:
             try:
                 if (job := self._look()) and job.state.finished:
-                    return job
+                    yield job
                 state = f"is still {job.state}" if job else "is still not in the store"
             except Unavailable as error:
                 state = f"cannot be looked up ({error})"
             waited_s = time.monotonic() - started
             if timeout is not None and waited_s >= timeout:
                 raise TimeoutError(f"job {self.id} {state} after {timeout:g} s")
-            time.sleep(min(_LONGEST_POLL_S, 0.005 + waited_s / 10))
-
-    def result(self, timeout: float | None = None) -> Any:
-        """The API's whole reply. Raises JobFailed if the job is dead or cancelled."""
-        job = self.wait(timeout)
-        if job.state is not State.SUCCEEDED:
-            why = "".join(f": {part}" for part in (job.cause, job.detail) if part)
-            raise JobFailed(f"job {job.id} is {job.state}{why}", job)
-        if job.truncated or job.pruned:
-            why = "was deleted after keep_finished" if job.pruned else "is cut off"
-            raise IncompleteReply(f"job {job.id} succeeded, but its reply {why}", job)
-        return job.response
+            yield min(_LONGEST_POLL_S, 0.005 + waited_s / 10)
 
     def _look(self) -> Job | None:
-        """Reads the job without the history of its calls."""
+        """Reads the job, or its replacement, without the history of its calls."""
         wanted = JobFilter(ids=(self.id,), targets=(self.target,) if self.target else None)
         if self.target:
-            return next(iter(self._client._call(jobs.list_jobs, wanted, 1)), None)
-        return jobs.only_job(self._client._each_job(wanted))
+            job = next(iter(self._client._call(jobs.list_jobs, wanted, 1)), None)
+        else:
+            job = jobs.only_job(self._client._each_job(wanted))
+        if job and job.cause == REPLACED:
+            return self._client._call(jobs.find_replacement, job.id, job.target)
+        return job
 
 
 class Client:
     """Safe across threads and forks. With nothing running, jobs wait for `paceline up`."""
+
+    _sandbox: ClassVar[Link | None] = None
+    """While a test sets this, every client uses it, whenever and however the client was made."""
 
     def __init__(
         self, url: str | None = None, token: str | None = None, *, folder: str | Path | None = None
     ) -> None:
         """`url` and `token` default to PACELINE_URL and PACELINE_TOKEN; `folder` to this one."""
         settings = Settings.from_env(folder=Path(folder) if folder else None)
-        settings = replace(
+        self._settings = replace(
             settings, service_url=url or settings.service_url, token=token or settings.token
         )
-        self._settings = settings
-        self._brokers = BrokerFinder(settings)
-        self._file = settings.config_path
-        self._file_version = _version(self._file)
-        self._use(connect(settings, self._brokers))
+        self._direct = None if self._sandbox else DirectLink(self._settings)
 
     @property
     def backend(self) -> Backend:
-        self._follow_file()
-        return self._backend
+        return self._link.backend
 
     def __enter__(self) -> Self:
         return self
@@ -120,40 +136,29 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def submit(
-        self,
-        target: str,
-        payload: Any,
-        *,
-        id: str | None = None,
-        key: str | None = None,
-        cost: float = 1,
-        priority: int = 0,
-        delay: When | None = None,
-        deadline: When | None = None,
-        order_key: str | None = None,
-    ) -> JobHandle:
-        """Once this returns, the job cannot be lost. The same `id` and payload again is one job."""
-        job = _submission(target, payload, id, key, cost, priority, delay, deadline, order_key)
-        self._follow_file()
-        self._submitter.submit(job)
+    def submit(self, target: str, payload: Any, **options: Unpack[SubmitOptions]) -> JobHandle:
+        """Once this returns, the job cannot be lost. The same `id` and payload again is one job.
+
+        With a `connection`, that holds from when its transaction commits.
+        """
+        job = self._submission(target, payload, options)
+        if (connection := options.get("connection")) is None:
+            self._link.submit(job)
+        else:
+            self._link.stage([job], connection)
         return JobHandle(self, job.id, job.target)
 
     def submit_many(
-        self,
-        target: str,
-        payloads: Iterable[Any],
-        *,
-        key: str | None = None,
-        cost: float = 1,
-        priority: int = 0,
-        delay: When | None = None,
-        deadline: When | None = None,
-        order_key: str | None = None,
+        self, target: str, payloads: Iterable[Any], **options: Unpack[BatchOptions]
     ) -> list[JobHandle]:
         """Far quicker than a loop over `submit`. If one payload is refused, none is submitted."""
-        like = _submission(target, None, None, key, cost, priority, delay, deadline, order_key)
-        return [JobHandle(self, id, target) for id in submit_all(self.backend, like, payloads)]
+        batches = self._batches(target, payloads, options)
+        if (connection := options.get("connection")) is None:
+            submit_all(self.backend, batches)
+        else:
+            for batch in batches:
+                self._link.stage(batch, connection)
+        return [JobHandle(self, job.id, target) for batch in batches for job in batch]
 
     def job(self, id: str, target: str | None = None) -> JobHandle:
         return JobHandle(self, id, target)
@@ -218,7 +223,8 @@ class Client:
         return Schedules(self.backend)
 
     def close(self) -> None:
-        self._backend.close()
+        if self._direct:
+            self._direct.close()
 
     def _found(self, text: str, wanted: JobFilter) -> Iterator[Job]:
         before = None
@@ -228,18 +234,23 @@ class Client:
             if (before := found.before) is None:
                 return
 
-    def _use(self, backend: Backend) -> None:
-        self._backend = backend
-        self._submitter = Submitter(backend, self._brokers)
+    @property
+    def _link(self) -> Link:
+        if self._sandbox:
+            return self._sandbox
+        self._direct = self._direct or DirectLink(self._settings)
+        return self._direct
 
-    def _follow_file(self) -> None:
-        """A program outlives edits of paceline.toml. Like `up`, it keeps the last that loaded."""
-        local = self._backend.local
-        if local and (version := _version(self._file)) != self._file_version:
-            with suppress(ConfigError):
-                registry = TargetRegistry(self._settings.load_config(), local.db)
-                self._use(replace(local, registry=registry))
-            self._file_version = version
+    def _submission(self, target: str, payload: Any, options: SubmitOptions) -> Submission:
+        _refuse_unknown("submit", options, SubmitOptions.__optional_keys__)
+        return _submission(target, payload, options, self._link.now())
+
+    def _batches(
+        self, target: str, payloads: Iterable[Any], options: BatchOptions
+    ) -> list[list[Submission]]:
+        _refuse_unknown("submit_many", options, BatchOptions.__optional_keys__)
+        like = _submission(target, None, cast(SubmitOptions, options), self._link.now())
+        return checked_batches(self.backend, like, payloads)
 
     def _call(self, operation: Operation[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         """Operations keep payloads and replies as written. A program wants dicts and floats."""
@@ -248,12 +259,20 @@ class Client:
         return plain
 
 
-def _version(path: Path) -> tuple[int, int] | None:
-    try:
-        found = path.stat()
-    except OSError:
-        return None
-    return found.st_mtime_ns, found.st_size
+def reply_of(job: Job) -> Any:
+    if job.state is not State.SUCCEEDED:
+        why = "".join(f": {part}" for part in (job.cause, job.detail) if part)
+        raise JobFailed(f"job {job.id} is {job.state}{why}", job)
+    if job.truncated or job.pruned:
+        why = "was deleted after keep_finished" if job.pruned else "is cut off"
+        raise IncompleteReply(f"job {job.id} succeeded, but its reply {why}", job)
+    return job.response
+
+
+def _refuse_unknown(method: str, given: Iterable[str], known: frozenset[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(f"{method}() got an unexpected keyword argument {name!r}")
 
 
 def _filter(ids: Sequence[str], filters: Filters) -> JobFilter:
@@ -266,17 +285,8 @@ def _filter(ids: Sequence[str], filters: Filters) -> JobFilter:
         raise InputError(f"the filter cannot be read: {error}") from None
 
 
-def _submission(
-    target: str,
-    payload: Any,
-    job_id: str | None,
-    key: str | None,
-    cost: float,
-    priority: int,
-    delay: When | None,
-    deadline: When | None,
-    order_key: str | None,
-) -> Submission:
+def _submission(target: str, payload: Any, options: SubmitOptions, now: float) -> Submission:
+    job_id, cost, priority = options.get("id"), options.get("cost", 1), options.get("priority", 0)
     if not isinstance(priority, int) or not isinstance(cost, int | float):
         raise InputError(f"priority and cost need to be numbers; they are {priority!r}, {cost!r}")
     if job_id == "":
@@ -286,10 +296,15 @@ def _submission(
         origin="generated" if job_id is None else "named",
         target=target,
         payload=Raw(payloads.from_python(payload)),
-        key="" if key is None else str(key),
-        order_key="" if order_key is None else str(order_key),
+        key=_text(options.get("key")),
+        order_key=_text(options.get("order_key")),
+        replace_key=_text(options.get("replace_key")),
         cost=float(cost),
         priority=int(priority),
-        run_at=instant(delay),
-        deadline_at=instant(deadline),
+        run_at=instant(options.get("delay"), now),
+        deadline_at=instant(options.get("deadline"), now),
     )
+
+
+def _text(name: object) -> str:
+    return "" if name is None else str(name)

@@ -24,11 +24,11 @@ class Schedules:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    def add(self, name: str, when: Timing | None = None, **settings: Any) -> ScheduleView:
+    def add(self, /, name: str, when: Timing | None = None, **settings: Any) -> ScheduleView:
         """`add("report", every("weekday", at="9am"), target="send-report", payload={...})`"""
         return schedules.add_schedule(self._backend, name, _table(when, settings))
 
-    def change(self, name: str, when: Timing | None = None, **settings: Any) -> ScheduleView:
+    def change(self, /, name: str, when: Timing | None = None, **settings: Any) -> ScheduleView:
         """What is not given stays as it is. None restores a default."""
         return schedules.change_schedule(self._backend, name, _table(when, settings))
 

@@ -5,6 +5,7 @@ import re
 from typing import Any, Final, Literal, NamedTuple
 
 from msgspec import Raw, Struct, json
+from msgspec.structs import replace
 
 from paceline.base.errors import InputError
 from paceline.jobs import payloads
@@ -15,6 +16,7 @@ MAX_NAME_LENGTH: Final = 500
 MAX_PRIORITY: Final = 1_000_000
 LATEST_TIME: Final = 7_258_118_400  # The year 2200. Later means milliseconds were given.
 MISFIT: Final = "the payload does not fit the target"
+REPLACED: Final = "replaced by a newer job"
 _INSTANT: Final = re.compile(r"[0-9-]{10}T[0-9:.]{8,15}(Z|[+-][0-9:]{5,8})")
 _BYTES_PER_TOKEN: Final = 4
 _OUTPUT_BUDGET_FIELDS: Final = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -39,6 +41,7 @@ class Submission(Struct, omit_defaults=True, forbid_unknown_fields=True):
     due: str | None = None
     """A scheduled job's instant, for the `Paceline-Due` header."""
     origin: Origin = "named"
+    replace_key: str = ""
 
 
 class Arrival(NamedTuple):
@@ -68,6 +71,10 @@ class NewJob(Struct, gc=False):
     refusal: tuple[str, str] | None = None
     """Cause and detail, for a job that is recorded straight as a dead letter."""
     arrival: Arrival | None = None
+    submitted_at: float | None = None
+    """Set if it came by way of Pub/Sub or an application's transaction, where it can be delayed."""
+    message_number: int = 0
+    """Its message's id, which orders the messages of one publish, since they share their time."""
 
     @property
     def lane(self) -> str:
@@ -76,6 +83,17 @@ class NewJob(Struct, gc=False):
     @property
     def queue(self) -> tuple[str, str]:
         return self.lane, self.submission.target
+
+    @property
+    def serial_key(self) -> str:
+        """Shared by the jobs of a lane that run one at a time. Blank for most jobs."""
+        return self.order_key or (self.submission.replace_key and f"\n{self.slot}")
+
+    @property
+    def slot(self) -> str:
+        """Shared by the jobs that replace each other."""
+        names = *self.queue, self.order_key, self.submission.replace_key
+        return payloads.short_hash("\n".join(names).encode())
 
 
 def split_lane(lane: str) -> tuple[str, str]:
@@ -94,7 +112,8 @@ def prepare(job: Submission, target: TargetRules, payload: Any = payloads.MISSIN
     )
     if not job.id:
         raise InputError("a job's id cannot be blank")
-    for what, name in (("id", job.id), ("key", key), ("order key", order_key)):
+    names = {"id": job.id, "key": key, "order key": order_key, "replace key": job.replace_key}
+    for what, name in names.items():
         check_name(what, name)
     if abs(job.priority) > MAX_PRIORITY:
         raise InputError(f"priority needs to be within ±{MAX_PRIORITY:,}; it is {job.priority}")
@@ -135,6 +154,14 @@ def refused(job: Submission, cause: str, detail: str) -> NewJob:
     digest = payloads.short_hash(bytes(job.payload))
     quota = kept.target.replace("/", "-") or "(unreadable)"
     return NewJob(kept, digest, quota, printable(job.key), refusal=(cause, printable(detail)))
+
+
+def under_own_id(job: NewJob) -> NewJob:
+    """Makes a dead letter, with a new id, of a job whose id belongs to a different payload."""
+    given = job.submission
+    renamed = replace(given, id=f"{given.id[: MAX_NAME_LENGTH - 30]}~{job.digest}")
+    clash = ("id reused with another payload", f"the id {given.id!r} belongs to an earlier job")
+    return replace(job, submission=renamed, refusal=job.refusal or clash)
 
 
 def check_name(what: str, name: str) -> None:

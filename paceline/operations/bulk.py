@@ -17,27 +17,35 @@ from paceline.operations.operation import Backend
 _BATCH_BYTES: Final = 10_000_000
 
 
-def submit_all(backend: Backend, like: Submission, values: Iterable[Any]) -> list[str]:
-    """Submits a copy of `like` for each payload. All are checked before any is recorded."""
+def checked_batches(
+    backend: Backend, like: Submission, values: Iterable[Any]
+) -> list[list[Submission]]:
+    """Makes a copy of `like` for each payload, and checks all the batches but the first.
+
+    The first is checked as it is submitted, so none is recorded unless all are sound.
+    """
     if isinstance(values, Mapping | str | bytes):  # Each key or letter would become a job.
         raise InputError(f"expected a list of payloads, found one {type(values).__name__}")
     texts = [payloads.from_python(value) for value in values]
     # Ids in order fall on the same few pages of the store's index.
     prefix = secrets.token_hex(12)
-    ids = [f"{prefix}{number:08x}" for number in range(len(texts))]
-    parts = list(spans([len(text) for text in texts], BATCH, _BATCH_BYTES))
+    batches = [
+        [replace(like, id=f"{prefix}{n:08x}", payload=Raw(texts[n])) for n in span]
+        for span in spans([len(text) for text in texts], BATCH, _BATCH_BYTES)
+    ]
+    for batch in batches[1:]:
+        jobs.submit(backend, batch, check_only=True)
+    return batches
 
-    def batch(span: range) -> list[Submission]:
-        return [replace(like, id=ids[n], payload=Raw(texts[n])) for n in span]
 
-    for span in parts[1:]:  # The first is checked as it is recorded.
-        jobs.submit(backend, batch(span), check_only=True)
-    for span in parts:
+def submit_all(backend: Backend, batches: list[list[Submission]]) -> None:
+    submitted = 0
+    for batch in batches:
         try:
-            jobs.submit(backend, batch(span))
+            jobs.submit(backend, batch)
         except Unavailable as error:
             raise Unavailable(
-                f"{error}; of {len(texts):,} payloads, the first {span.start:,} were submitted, "
-                f"and the next {len(span):,} may have been"
+                f"{error}; of {sum(map(len, batches)):,} payloads, the first {submitted:,} were "
+                f"submitted, and the next {len(batch):,} may have been"
             ) from None
-    return ids
+        submitted += len(batch)

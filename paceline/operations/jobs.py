@@ -18,16 +18,17 @@ from paceline.base.durations import format_duration, parse_duration
 from paceline.base.errors import InputError, NotFound
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import CallRecord, Counts, Found, Job, JobFilter
-from paceline.jobs.submission import NewJob, Submission, check_name, prepare
+from paceline.jobs.submission import REPLACED, NewJob, Submission, check_name, prepare
 from paceline.operations.lane_names import alone, narrow
 from paceline.operations.lanes import get_status
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.notices import plural
 from paceline.operations.operation import Backend, operation
 from paceline.store.database import Transaction
-from paceline.store.jobs import causes, control, search, views
-from paceline.store.jobs.insert import Match, record
+from paceline.store.jobs import causes, control, replacing, search, staged, views
+from paceline.store.jobs.insert import Match, compare, look_up, record
 from paceline.store.jobs.paging import END
+from paceline.store.jobs.staged import Staging
 from paceline.store.lanes import status
 
 MAX_JOBS_PER_REQUEST: Final = 10_000
@@ -71,10 +72,12 @@ def submit_job(
     delay: float | str | None = None,
     deadline: float | str | None = None,
     order_key: str = "",
+    replace_key: str = "",
 ) -> Receipt:
     """Submit one job. `delay` and `deadline` are seconds from now, or text such as "10m"."""
-    run_at, deadline_at = instant(delay), instant(deadline)
+    run_at, deadline_at = instant(delay, time.time()), instant(deadline, time.time())
     job = Submission(target, payload, id, key, cost, priority, run_at, deadline_at, order_key)
+    job.replace_key = replace_key
     submit(backend, [job])
     return Receipt(job.id, job.target)
 
@@ -86,17 +89,25 @@ def submit(
     check_only: bool = False,
 ) -> list[str]:
     """Submit jobs, all or none, and return their ids. The same id and payload again is one job."""
-    for job in jobs:
-        if not job.id:
-            job.id, job.origin = uuid.uuid4().hex, "generated"
     prepared = prepare_all(backend, jobs)
     if prepared and not check_only:
+        if any(job.order_key for job in prepared):
+            staged.take_all(backend.db)
         if backend.intake and len(prepared) == 1:
             _refuse_conflicts(prepared, [backend.intake.record(prepared[0])])
         else:
             backend.db.write(_record_or_refuse, prepared)
         backend.wake()
     return [job.id for job in jobs]
+
+
+@operation("POST", "/jobs/staging", Role.SUBMITTER)
+def prepare_staging(
+    backend: LocalBackend,
+    jobs: Annotated[list[Submission], Meta(max_length=MAX_JOBS_PER_REQUEST)],
+) -> Staging:
+    """Check jobs for the library's `connection=`, which then writes them. It submits nothing."""
+    return backend.db.read(_staging_or_refuse, prepare_all(backend, jobs))
 
 
 @operation("GET", "/jobs", Role.VIEWER)
@@ -134,12 +145,18 @@ def show_job(
     backend: LocalBackend, id: str, target: str | None = None, before: Seq | None = None
 ) -> JobDetail:
     """Show a job with every call made for it. `before` reaches a row's earlier versions."""
-    wanted = JobFilter(ids=(id,), targets=(target,) if target else None)
-    job = only_job(each_job(partial(list_jobs, backend, wanted, 100), before))
-    if job is None:
-        raise NotFound(f"there is no job {id!r}")
+    job = _find(backend, id, target, before)
     reason = _waiting_for(backend, job) if job.state is State.WAITING else None
     return JobDetail(job, backend.db.read(views.history, job.seq), reason)
+
+
+@operation("GET", "/job/replacement", Role.VIEWER)
+def find_replacement(backend: LocalBackend, id: str, target: str | None = None) -> Job:
+    """The job that is called in place of one with a replace key, or itself if none replaced it."""
+    job = _find(backend, id, target)
+    if job.cause == REPLACED and (seq := backend.db.read(replacing.replacement, job.seq)):
+        return next(iter(backend.db.read(views.jobs_by_seq, [seq])), job)
+    return job
 
 
 @operation("GET", "/jobs/counts", Role.VIEWER)
@@ -241,6 +258,14 @@ def describe_cancel(backend: Backend, wanted: JobFilter, count: int) -> str:
     return " ".join(words)
 
 
+def _find(backend: LocalBackend, id: str, target: str | None, before: int | None = None) -> Job:
+    wanted = JobFilter(ids=(id,), targets=(target,) if target else None)
+    job = only_job(each_job(partial(list_jobs, backend, wanted, 100), before))
+    if job is None:
+        raise NotFound(f"there is no job {id!r}")
+    return job
+
+
 def _waiting_for(backend: LocalBackend, job: Job) -> str:
     try:
         found = get_status(backend, job.run, alone(job.lane), job.target, limit=1)
@@ -256,7 +281,7 @@ def _waiting_for(backend: LocalBackend, job: Job) -> str:
     if lane and lane.hold:
         return f"its lane's hold to end: {lane.hold.reason}"
     if job.order_blocked:
-        return "an earlier job with its order key"
+        return "an earlier job with its order key or replace key"
     if job.not_before and job.not_before > found.now:
         wait = format_duration(round(job.not_before - found.now))
         return f"its {'next try' if job.calls else 'delay to end'}, in {wait}"
@@ -264,11 +289,14 @@ def _waiting_for(backend: LocalBackend, job: Job) -> str:
 
 
 def prepare_all(backend: LocalBackend, jobs: Sequence[Submission]) -> list[NewJob]:
+    for job in jobs:
+        if not job.id:
+            job.id, job.origin = uuid.uuid4().hex, "generated"
     targets = {name: backend.target(name) for name in {job.target for job in jobs}}
     return [prepare(job, targets[job.target]) for job in jobs]
 
 
-def instant(when: When | None) -> float | None:
+def instant(when: When | None, now: float) -> float | None:
     if isinstance(when, datetime):
         if when.tzinfo is None:
             raise InputError(f"{when} needs a time zone")
@@ -277,11 +305,12 @@ def instant(when: When | None) -> float | None:
         when = when.total_seconds()
     elif isinstance(when, str):
         when = float(when) if _SECONDS.fullmatch(when) else parse_duration(when)
-    return None if when is None else time.time() + when
+    return None if when is None else now + when
 
 
 def _ready(backend: LocalBackend, wanted: JobFilter) -> JobFilter:
-    """Narrows a filter, and stores the messages that it is about to be compared with."""
+    """Narrows a filter, and records the jobs and messages that it is about to be compared with."""
+    staged.take_all(backend.db)
     wanted = narrow(backend, wanted)
     if wanted.message is not None:
         causes.keep_messages(backend.db, wanted)
@@ -298,6 +327,15 @@ def _require_a_choice(wanted: JobFilter, everything: bool, verb: str) -> None:
 def _record_or_refuse(tx: Transaction, prepared: Sequence[NewJob]) -> None:
     for batch in chunks(prepared, BATCH):
         _refuse_conflicts(batch, record(tx, batch))
+
+
+def _staging_or_refuse(tx: Transaction, prepared: Sequence[NewJob]) -> Staging:
+    """Takes no lock, so an id that is reused before the commit makes a dead letter instead."""
+    for batch in chunks([job for job in prepared if job.submission.origin != "generated"], BATCH):
+        known = look_up(tx, [job.submission.id for job in batch])
+        found = [known.get((job.submission.id, job.submission.target)) for job in batch]
+        _refuse_conflicts(batch, list(map(compare, batch, found)))
+    return staged.prepare_rows(tx, prepared)
 
 
 def _refuse_conflicts(batch: Sequence[NewJob], matches: Sequence[Match]) -> None:

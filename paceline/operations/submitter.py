@@ -39,4 +39,4 @@ class Submitter:
         if not (local := self._backend.local) or job.origin != "generated":
             return False
         [prepared] = jobs.prepare_all(local, [job])  # The target may add an order key.
-        return not prepared.order_key
+        return not prepared.serial_key

@@ -3,14 +3,17 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import is_dataclass
 from datetime import timedelta
+from functools import reduce, wraps
 from types import ModuleType
 from typing import Any, Final, Literal, TypedDict, TypeVar, Unpack, overload
 
+import msgspec
 from msgspec import Struct
 
 from paceline.base.errors import ConfigError
-from paceline.calls.python.context import JobContext
+from paceline.calls.python.context import JobContext, PermanentFailure
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MARK: Final = "__paceline_task__"
@@ -55,10 +58,7 @@ def task(function: F, /) -> F: ...
 @overload
 def task(**options: Unpack[TaskOptions]) -> Callable[[F], F]: ...
 def task(function: Any = None, /, **options: Any) -> Any:
-    """Makes a function a target of the same name, and leaves it callable as it was.
-
-    It takes the job's payload, or nothing. What it returns is the job's response.
-    """
+    """Marks a function as a task. Users call `paceline.task`, which also adds `.submit`."""
 
     def mark(function: F) -> F:
         if not callable(function):
@@ -66,7 +66,9 @@ def task(function: Any = None, /, **options: Any) -> Any:
         settings = dict(options)
         name = settings.pop("name", None) or function.__name__
         extras = [settings.pop(key, None) for key in ("schedule", "on_start", "on_finish")]
-        definition = Task(name, function, _takes_payload(name, function), *extras, settings)  # type: ignore[call-arg]
+        takes_payload = _takes_payload(name, function)
+        run = _with_typed_payload(function) if takes_payload else function
+        definition = Task(name, run, takes_payload, *extras, settings)  # type: ignore[call-arg]
         setattr(function, _MARK, definition)
         return function
 
@@ -92,6 +94,32 @@ def find_tasks(sources: Iterable[ModuleType | Callable[..., Any]]) -> list[Task]
 def _members(module: ModuleType) -> list[Any]:
     inside = [m for name, m in list(sys.modules.items()) if name.startswith(f"{module.__name__}.")]
     return [value for one in (module, *inside) if one for value in vars(one).values()]
+
+
+def _with_typed_payload(function: Callable[..., Any]) -> Callable[..., Any]:
+    """If the payload is annotated as a dataclass or a Struct, builds one from the job's JSON."""
+    annotation = next(iter(inspect.signature(function).parameters.values())).annotation
+    if not (isinstance(annotation, str) or _is_record(annotation)):
+        return function
+
+    @wraps(function)
+    def run(payload: Any) -> Any:
+        record = annotation
+        if isinstance(annotation, str):  # Looked up late, since it may be defined further down.
+            module = sys.modules.get(function.__module__)
+            record = reduce(lambda at, name: getattr(at, name, None), annotation.split("."), module)
+        if _is_record(record):
+            try:
+                payload = msgspec.convert(payload, record)
+            except msgspec.ValidationError as error:
+                raise PermanentFailure(f"the payload is no {record.__name__}: {error}") from None
+        return function(payload)
+
+    return run
+
+
+def _is_record(kind: object) -> bool:
+    return isinstance(kind, type) and (is_dataclass(kind) or issubclass(kind, Struct))
 
 
 def _takes_payload(name: str, function: Callable[..., Any]) -> bool:

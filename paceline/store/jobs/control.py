@@ -15,6 +15,7 @@ from paceline.jobs.records import JobFilter
 from paceline.jobs.submission import NewJob, Submission
 from paceline.store.database import Database, Transaction
 from paceline.store.jobs.insert import TOMBSTONE, new_idempotency_key, record
+from paceline.store.jobs.replacing import OUTDATED
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.jobs.views import conditions
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs
@@ -67,7 +68,7 @@ def replay(db: Database, wanted: JobFilter, new_key: bool = False) -> int:
     if wanted.ids and not wanted.state:
         states.append(State.CANCELLED)
     is_job = jobs.c.target != "", jobs.c.digest != TOMBSTONE
-    sendable = (*is_job, ~jobs.c.pruned, ~SUPERSEDED, ~_REUSED_ID)
+    sendable = (*is_job, ~jobs.c.pruned, ~SUPERSEDED, ~OUTDATED, ~_REUSED_ID)
     change = partial(replay_jobs, new_key=new_key)
     return sum(
         _each(db, change, *conditions(part), jobs.c.state == state.value, *sendable)

@@ -11,10 +11,10 @@ from paceline.base.chunking import BATCH
 from paceline.base.group_commit import GroupCommit
 from paceline.jobs import lifecycle, payloads
 from paceline.jobs.lifecycle import State
-from paceline.jobs.submission import NewJob, Submission
+from paceline.jobs.submission import NewJob, Submission, under_own_id
 from paceline.store.bulk import BulkInsert
 from paceline.store.database import Database, Transaction
-from paceline.store.jobs import arrivals
+from paceline.store.jobs import arrivals, erased, replacing
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
@@ -70,6 +70,8 @@ class Match(Enum):
     SAME = auto()
     DIFFERENT = auto()
     """The id is known, with another payload."""
+    ERASED = auto()
+    """Its key was erased after it was submitted."""
 
 
 class Known(NamedTuple):
@@ -97,15 +99,16 @@ class Inserter:
         self._known = look_up(self._tx, self._ids, self._tombstones) if any_known else {}
         self._stale = False
         self._order_groups = {
-            (job.lane, job.order_key): payloads.short_hash(f"{job.lane}\n{job.order_key}".encode())
+            (job.lane, key): payloads.short_hash(f"{job.lane}\n{key}".encode())
             for job in batch
-            if job.order_key
+            if (key := job.serial_key)
         }
         self._live_groups: set[str] = set()
         if self._order_groups:
             wanted = {"groups": list(self._order_groups.values())}
             self._live_groups.update(self._tx.execute(_LIVE_GROUPS, wanted).scalars())
         self._rows: list[tuple[Any, ...]] = []
+        self._replacing: list[NewJob] = []
 
     def known(self, job: NewJob) -> Known | None:
         if self._stale:
@@ -114,17 +117,15 @@ class Inserter:
         return self._known.get((job.submission.id, job.submission.target))
 
     def order_group(self, job: NewJob) -> str | None:
-        """Returns the job's order group, or None if it has no order key."""
-        return self._order_groups[job.lane, job.order_key] if job.order_key else None
+        """Returns the job's order group, or None if it has no order key or replace key."""
+        return self._order_groups[job.lane, key] if (key := job.serial_key) else None
 
     def wait_behind(self, order_group: str) -> None:
         """Notes that the caller is putting a job of this group back in line, ahead of any added."""
         self._live_groups.add(order_group)
 
     def match(self, job: NewJob) -> Match:
-        if (known := self.known(job)) is None:
-            return Match.NEW
-        return Match.SAME if known.digest == job.digest else Match.DIFFERENT
+        return compare(job, self.known(job))
 
     def add(self, job: NewJob) -> None:
         """Adds a job to those that `write` inserts. A known id gets a further revision."""
@@ -147,6 +148,8 @@ class Inserter:
             if order_group:
                 self._live_groups.add(order_group)
         queue.count(state, +1)
+        if given.replace_key and waiting:
+            self._replacing.append(job)
         if job.digest != TOMBSTONE:
             self._known[given.id, given.target] = Known(0, job.digest, revision, state)
         deadline_at = given.deadline_at or (job.lifetime_s and starts_at + job.lifetime_s)
@@ -165,6 +168,10 @@ class Inserter:
         _INSERT(self._tx, self._rows)
         self._stale |= bool(self._rows)
         self._rows.clear()
+        if added := self._replacing:
+            self._replacing = []
+            replacing.enter(self._tx, [(cast(Known, self.known(job)).seq, job) for job in added])
+            replacing.drop_outdated(self._work, {cast(str, self.order_group(job)) for job in added})
 
     def _is_needless(self, job_id: str, target: str) -> bool:
         """Whether a tombstone is there already, or its job has arrived since the caller looked."""
@@ -185,6 +192,12 @@ class Inserter:
         return bool(met) and not is_row
 
 
+def compare(job: NewJob, known: Known | None) -> Match:
+    if known is None:
+        return Match.NEW
+    return Match.SAME if known.digest == job.digest else Match.DIFFERENT
+
+
 def look_up(
     tx: Transaction, ids: Sequence[str], tombstones: dict[tuple[str, str], int] | None = None
 ) -> dict[tuple[str, str], Known]:
@@ -202,6 +215,9 @@ def record(
     tx: Transaction, batch: Sequence[NewJob], run: str = "", private: bool = False
 ) -> list[Match]:
     """Adds the jobs that are NEW, and leaves the rest. Returns what each job was."""
+    if late := erased.too_late(tx, batch):
+        rest = iter(record(tx, [job for n, job in enumerate(batch) if n not in late], run, private))
+        return [Match.ERASED if n in late else next(rest) for n in range(len(batch))]
     matches = []
     with UnitOfWork(tx) as work:
         inserter = Inserter(work, batch, run, private)
@@ -211,6 +227,13 @@ def record(
                 inserter.add(job)
         inserter.write()
     return matches
+
+
+def record_unattended(tx: Transaction, batch: Sequence[NewJob]) -> None:
+    """For jobs whose submitter has gone: one that reuses an id becomes a dead letter."""
+    while batch:
+        matches = zip(batch, record(tx, batch), strict=True)
+        batch = [under_own_id(job) for job, match in matches if match is Match.DIFFERENT]
 
 
 class SharedIntake:

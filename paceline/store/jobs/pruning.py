@@ -13,6 +13,7 @@ from paceline.store.jobs import arrivals
 from paceline.store.jobs.emptying import empty, shrink_file
 from paceline.store.runs.pruning import prune_runs
 from paceline.store.schema.jobs import FORGETTABLE, UNPRUNED, jobs
+from paceline.store.schema.submitting import replaceable
 
 REDELIVERY_HORIZON_S: Final = 70 * 86400
 """A message lives up to 31 days on each of two subscriptions. After that, a generated id cannot
@@ -28,5 +29,6 @@ def prune(tx: Transaction, keep_s: float) -> int:
     locked = ancient.limit(BATCH).with_for_update(skip_locked=True)
     if forgotten := tx.execute(locked).scalars().all():
         tx.execute(delete(jobs).where(jobs.c.seq.in_(forgotten)))
+        tx.execute(delete(replaceable).where(replaceable.c.job.in_(forgotten)))
     touched = emptied + len(forgotten) + arrivals.forget(tx, horizon, BATCH)
     return touched + prune_runs(tx, keep_s) + shrink_file(tx)

@@ -16,8 +16,11 @@ def upgrade(op: Operations) -> None:
         Column("job", BigInteger, primary_key=True, autoincrement=False),
         Column("slot", Text, nullable=False),
         Column("submitted_at", Double, nullable=False),
+        Column("tiebreak", BigInteger, nullable=False),
     )
-    op.create_index("replaceable_by_slot", "replaceable", ["slot", "submitted_at", "job"])
+    op.create_index(
+        "replaceable_by_slot", "replaceable", ["slot", "submitted_at", "tiebreak", "job"]
+    )
     op.create_table(
         "erased_keys",
         Column("hash", Text, primary_key=True),

@@ -22,7 +22,9 @@ replaceable = Table(
     # A hash of the job's lane, target, order key and replace key.
     required("slot", Text),
     required("submitted_at", Double),
-    Index("replaceable_by_slot", "slot", "submitted_at", "job"),
+    # Orders the jobs that were submitted at the same time.
+    required("tiebreak", BigInteger),
+    Index("replaceable_by_slot", "slot", "submitted_at", "tiebreak", "job"),
 )
 
 # When each key was last erased. See `store/erasure.py`.
