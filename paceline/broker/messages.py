@@ -21,6 +21,7 @@ DEAD_LETTER_TIME_ATTRIBUTE: Final = "CloudPubSubDeadLetterSourceTopicPublishTime
 _JOB_ATTRIBUTES: Final = (
     *("id", "target", "key", "order_key"),
     *("cost", "priority", "run_at", "deadline"),
+    "replace_key",
 )
 MAX_ENVELOPE_BYTES: Final = 9_000_000
 UNREADABLE: Final = "unreadable message"
@@ -35,6 +36,12 @@ class Message(Struct, frozen=True):
     @property
     def first_id(self) -> str:
         return self.attributes.get(FIRST_ID_ATTRIBUTE) or self.id
+
+    @property
+    def first_time(self) -> str:
+        """When its publisher published it, before any republishing or forwarding."""
+        stamp = self.attributes.get(FIRST_TIME_ATTRIBUTE)
+        return stamp or self.attributes.get(DEAD_LETTER_TIME_ATTRIBUTE) or self.publish_time
 
     def stamped(self) -> "Message":
         """Ready to republish, which would otherwise give a bare job a second identity."""
@@ -90,6 +97,15 @@ def read(message: Message, rules: JobRules, patient: bool = True) -> Contents:
     The function and the cron service upgrade at different moments, so a `patient` reader
     leaves a newer version or an unknown target for later.
     """
+    contents = _read(message, rules, patient)
+    first_id, published_at = message.first_id, _published_at(message)
+    for job in contents.jobs:
+        job.submitted_at = published_at
+        job.message_number = int(first_id) if first_id.isdecimal() and len(first_id) < 19 else 0
+    return contents
+
+
+def _read(message: Message, rules: JobRules, patient: bool) -> Contents:
     version = message.attributes.get(VERSION_ATTRIBUTE)
     try:
         if version is None:
@@ -152,6 +168,7 @@ def _bare_job(message: Message) -> Submission:
         payload=Raw(message.data),
         key=given.get("key", ""),
         order_key=given.get("order_key", ""),
+        replace_key=given.get("replace_key", ""),
         cost=attribute("cost", float, "a number", 1.0),
         priority=attribute("priority", int, "a whole number", 0),
         run_at=attribute("run_at", _instant, instant, None),
@@ -160,14 +177,21 @@ def _bare_job(message: Message) -> Submission:
 
 
 def _arrival(message: Message, digest: str) -> Arrival | None:
+    if (at := _published_at(message)) is None:
+        return None
     given = message.attributes
-    forwarded_time = given.get(DEAD_LETTER_TIME_ATTRIBUTE)
+    # A replace key counts only where there is one, so that stored fingerprints still match.
+    names = [name for name in _JOB_ATTRIBUTES if name != "replace_key" or name in given]
+    content = payloads.encode([digest, *map(given.get, names)])
+    forwarded = bool(given.get(DEAD_LETTER_TIME_ATTRIBUTE))
+    return Arrival(Arrival.stamp(at) + payloads.short_hash(content), forwarded)
+
+
+def _published_at(message: Message) -> float | None:
     try:
-        at = _instant(given.get(FIRST_TIME_ATTRIBUTE) or forwarded_time or message.publish_time)
+        return _instant(message.first_time)
     except ValueError:
         return None
-    content = payloads.encode([digest, *map(given.get, _JOB_ATTRIBUTES)])
-    return Arrival(Arrival.stamp(at) + payloads.short_hash(content), bool(forwarded_time))
 
 
 def _instant(text: str) -> float:

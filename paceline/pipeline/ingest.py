@@ -7,15 +7,13 @@ stays in the store, and a wake-up is dropped, since its lane comes due again.
 from collections.abc import Sequence
 from random import Random
 
-from msgspec.structs import replace
-
 from paceline.base.chunking import BATCH, chunks
 from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
 from paceline.broker import messages
 from paceline.broker.messages import Message
 from paceline.jobs.claims import Report
-from paceline.jobs.submission import MAX_NAME_LENGTH, NewJob, printable, refused
+from paceline.jobs.submission import NewJob, printable, under_own_id
 from paceline.pipeline.services import Services
 from paceline.store.jobs import parked
 from paceline.store.jobs.complete import record_reports, unrecorded
@@ -70,7 +68,10 @@ class Ingest:
             jobs += contents.jobs
             if contents.needs:
                 needs, reason = map(printable, contents.needs)
-                attributes = dict(message.attributes)
+                attributes = {
+                    **message.attributes,
+                    messages.FIRST_TIME_ATTRIBUTE: message.first_time,
+                }
                 waiting.append(Parked(message.first_id, needs, reason, attributes, message.data))
             for lane, some in contents.reports.items():
                 reports.setdefault(lane, []).extend(some)
@@ -89,18 +90,8 @@ class Ingest:
         clashes = []
         for job, match in zip(batch, matches, strict=True):
             if match is Match.DIFFERENT:
-                clashes.append(_under_own_id(job))
+                clashes.append(under_own_id(job))
             elif match is Match.NEW and job.refusal:
                 log.warning("job.refused", job=job.submission.id, cause=job.refusal[0])
         if clashes:
             self._record(clashes)
-
-
-def _under_own_id(job: NewJob) -> NewJob:
-    """Makes a dead letter, with a new id, of a job whose id belongs to a different payload."""
-    given = job.submission
-    renamed = replace(given, id=f"{given.id[: MAX_NAME_LENGTH - 30]}~{job.digest}")
-    clash = ("id reused with another payload", f"the id {given.id!r} belongs to an earlier job")
-    if job.refusal:
-        return refused(renamed, *job.refusal)
-    return replace(job, submission=renamed, refusal=clash)
