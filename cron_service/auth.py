@@ -29,7 +29,8 @@ class Authenticator(Struct, frozen=True):
         """The backend for the request's `Authorization` header. Raises 401 without a valid one."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and (access := self._access_of(token.strip())):
-            return replace(self.backend, access=access)
+            is_gone = request.environ.get("waitress.client_disconnected", lambda: False)
+            return replace(self.backend, access=access, caller_is_gone=is_gone)
         raise Unauthorized(
             "a valid token is needed, as 'Authorization: Bearer TOKEN'",
             www_authenticate=WWWAuthenticate("Bearer"),

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from flask import Response, g, jsonify, make_response, render_template, request
+from flask import Response, current_app, g, jsonify, make_response, render_template, request
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge, SecurityError
 
 from paceline.base.errors import Forbidden, NotFound, PacelineError, Unavailable
@@ -34,6 +34,8 @@ def _describe(error: Exception) -> tuple[int, str]:
     if isinstance(error, RequestEntityTooLarge):
         return 413, f"the request is too large; the most is {request.max_content_length:,} bytes"
     if isinstance(error, SecurityError):
+        if public_url := current_app.config.get("PUBLIC_URL"):
+            return 400, f"this Paceline answers as {public_url}; have the proxy pass on Host"
         return 400, "a local Paceline answers only as localhost or 127.0.0.1"
     if isinstance(error, HTTPException):
         return error.code or 500, error.description or error.name

@@ -1,4 +1,4 @@
-"""Log events with fields: JSON for Cloud Logging on GCP, plain lines elsewhere.
+"""Log events with fields: JSON on GCP and in `serve`, plain lines elsewhere.
 
 Payloads, replies and secrets are never fields. An exception's text may quote any of them, so only
 its type and its frames are logged.
@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import traceback
+from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 
 _ON_GCP: Final = ("K_SERVICE", "GAE_ENV")
@@ -74,12 +75,14 @@ def _without_text(value: object) -> object:
     return type(value).__name__ if isinstance(value, BaseException) else value
 
 
-class _CloudFormat(logging.Formatter):
+class _JsonFormat(logging.Formatter):
+    """One object on a line, with the field names that Cloud Logging reads."""
+
     def format(self, record: logging.LogRecord) -> str:
         name, fields, trace = _event(record)
-        return json.dumps(
-            fields | {"severity": record.levelname, "message": name + trace}, default=str
-        )
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        own = {"time": time, "severity": record.levelname, "message": name + trace}
+        return json.dumps(own | fields | own, default=str)
 
 
 class _PlainFormat(logging.Formatter):
@@ -93,11 +96,11 @@ def _log_thread_crash(crash: threading.ExceptHookArgs) -> None:
         logging.getLogger(__name__).error("thread.crashed", exc_info=crash.exc_value)
 
 
-def configure() -> None:
+def configure(as_json: bool = False) -> None:
     """Sets up logging in Paceline's own processes. A program that imports it keeps its own."""
     handler = logging.StreamHandler()
     on_gcp = any(name in os.environ for name in _ON_GCP)
-    handler.setFormatter(_CloudFormat() if on_gcp else _PlainFormat())
+    handler.setFormatter(_JsonFormat() if as_json or on_gcp else _PlainFormat())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("paceline").setLevel(logging.INFO)
     threading.excepthook = _log_thread_crash

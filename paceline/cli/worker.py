@@ -14,7 +14,7 @@ from paceline.base.errors import Unavailable
 from paceline.cli.backend import open_backend
 from paceline.cli.words import echo, echo_json, json_option, plural
 from paceline.jobs.membership import GRACE_S, MAX_SLOTS, SLOTS, Group
-from paceline.operations.workers import list_alerts, list_groups, remove_group
+from paceline.operations.workers import list_alerts, list_groups, list_replicas, remove_group
 
 
 @click.command()
@@ -38,7 +38,7 @@ def worker(group: str, slots: int, grace: float, modules: tuple[str, ...]) -> No
     """Run a group's tasks until Ctrl-C or SIGTERM.
 
     MODULES, such as myapp.tasks, are imported from the current folder. The service is the one at
-    PACELINE_URL, or else the `paceline up` of this folder.
+    PACELINE_URL, or else the `paceline up` or `paceline serve` of this folder.
     """
     from paceline.workers.worker import Worker  # Spares `workers` importing Pub/Sub's client.
 
@@ -76,21 +76,28 @@ def _exit_now(code: int) -> NoReturn:
     help="Stop the schedules of a group that has no live worker, and free its tasks' names.",
 )
 def workers(as_json: bool, remove: str | None) -> None:
-    """Show groups, their workers, what each is running, and open alerts."""
+    """Show groups, their workers, what each is running, open alerts, and replicas of `serve`."""
     backend = open_backend()
     if remove is not None:
         remove_group(backend, remove)
         echo(f"Removed the group {remove}. Its jobs are kept.")
         return
-    groups, alerts = list_groups(backend), list_alerts(backend)
+    groups, alerts, replicas = list_groups(backend), list_alerts(backend), list_replicas(backend)
     if as_json:
-        echo_json({"groups": groups, "alerts": alerts})
+        echo_json({"groups": groups, "alerts": alerts, "replicas": replicas})
         return
     now = time.time()
     paragraphs = [_describe(group, now) for group in groups]
     paragraphs = paragraphs or [
         "No groups yet. Start one with: paceline worker --group NAME MODULE"
     ]
+    if replicas:
+        lines = (
+            f"  {one.name}: {one.state}, seen {_ago(one.seen_at, now)}, "
+            f"{plural(one.in_flight, 'call')} in flight, Paceline {one.version}"
+            for one in replicas
+        )
+        paragraphs.append("\n".join(["Replicas", *lines]))
     if alerts:
         lines = (f"  {_ago(alert.since, now)}: {alert.text}" for alert in alerts)
         paragraphs.append("\n".join(["Alerts", *lines]))

@@ -8,6 +8,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from random import Random
 from typing import Final
@@ -18,19 +19,23 @@ from paceline.base.logs import EventLog
 from paceline.base.timings import EXPIRY_GRACE_S, LONGEST_GAP_S, MAINTENANCE_EVERY_S
 from paceline.config.file import Config
 from paceline.store.database import Database
-from paceline.store.jobs import dispatch, leases
+from paceline.store.jobs import dispatch, leases, staged
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.dispatch import DueLane, DueLanes
 from paceline.store.jobs.pruning import prune
+from paceline.store.jobs.watch import StoreWatch
 from paceline.store.scope import Scope
 
 RETRY_S: Final = 0.5
 _LEAST_SLEEP_S: Final = 0.002
 _MORE_TO_DO_S: Final = 0.1
 _PRUNE_EVERY_S: Final = 5.0
+_WATCH_EVERY_S: Final = 0.03
+_WATCH_TIME_SHARE: Final = 0.1
+"""Thousands of lanes that are due, and have nobody to run them, make each look slow."""
 
 log = EventLog(__name__)
-_due_lanes_for = lru_cache(maxsize=4)(DueLanes)
+_due_lanes_for = lru_cache(maxsize=32)(DueLanes)
 
 
 class StoreUptime:
@@ -71,9 +76,18 @@ class MaintenanceLoop:
     """
 
     def __init__(
-        self, name: str, db: Database, tasks: Sequence[MaintenanceTask], cpu_share: float = 1.0
+        self,
+        name: str,
+        db: Database,
+        tasks: Sequence[MaintenanceTask],
+        cpu_share: float = 1.0,
+        watch: bool = True,
     ) -> None:
-        """However often it is woken, the loop rests enough to use only `cpu_share` of a core."""
+        """However often it is woken, the loop rests enough to use only `cpu_share` of a core.
+
+        With `watch`, work that another process commits wakes it too.
+        """
+        self._watch = StoreWatch(db) if watch else None
         self._name = name
         self._db = db
         self._tasks = tasks
@@ -91,7 +105,7 @@ class MaintenanceLoop:
             sleep_s = min(self._run_tasks(), until - time.monotonic())
             rest_s = min(sleep_s, self._rest_per_cpu_s * (time.thread_time() - cpu_before_s))
             self._stopped.wait(rest_s)
-            self._woken.wait(sleep_s - rest_s)
+            self._sleep(until=time.monotonic() + sleep_s - rest_s)
             self._woken.clear()
 
     def wake(self) -> None:
@@ -109,6 +123,20 @@ class MaintenanceLoop:
             (log.warning if expected else log.bug)(f"{self._name}.failed", error=description)
         self.failures += 1
         self.last_failure = description
+
+    def _sleep(self, until: float) -> None:
+        """Returns sooner if the loop is woken, or if the store has new work."""
+        gap_s = _WATCH_EVERY_S
+        with suppress(Unavailable):  # The next pass reports it.
+            while self._watch and self.store_is_up.is_set() and time.monotonic() + gap_s < until:
+                if self._woken.wait(gap_s):
+                    return
+                asked_at = time.monotonic()
+                if self._watch.has_news():
+                    return
+                took_s = time.monotonic() - asked_at
+                gap_s = max(_WATCH_EVERY_S, min(took_s / _WATCH_TIME_SHARE, 2 * gap_s))
+        self._woken.wait(until - time.monotonic())
 
     def _run_tasks(self) -> float:
         """Returns the seconds until the next pass."""
@@ -136,7 +164,10 @@ class MaintenanceLoop:
 
 
 class DueJobs:
-    """The task that wakes due lanes, expires leases and deadlines, and creates callbacks."""
+    """The task that wakes due lanes, expires leases and deadlines, and records jobs that are owed.
+
+    Those are callbacks, and the jobs that applications have staged in their own transactions.
+    """
 
     def __init__(
         self,
@@ -144,8 +175,13 @@ class DueJobs:
         serving: Callable[[], tuple[Config, Scope]],
         notify: Callable[[list[DueLane]], None],
         lead_s: float = 0.0,
+        reachable: Callable[[], Scope | None] = lambda: None,
     ) -> None:
-        """Each lane in the scope goes to `notify`, `lead_s` before it is due."""
+        """Each lane in the scope goes to `notify`, `lead_s` before it is due.
+
+        Where `reachable` gives a part of the scope, the other lanes are left to other loops.
+        """
+        self._reachable = reachable
         self._db = db
         self._serving = serving
         self._notify = notify
@@ -155,7 +191,7 @@ class DueJobs:
 
     def __call__(self, uptime: StoreUptime) -> float:
         config, scope = self._serving()
-        db, statements = self._db, _due_lanes_for(scope)
+        db, statements = self._db, _due_lanes_for(scope, self._reachable())
         if config is not self._last_config:
             db.write(statements.reconsider)
             self._last_config = config
@@ -174,6 +210,8 @@ class DueJobs:
             changed += db.write(dispatch.expire_overdue)
         if due.callback_owed:
             changed += db.write(create_callbacks, config, scope)
+        if due.any_staged:
+            changed += db.write(staged.take)
         return 0.0 if changed else wake_in_s
 
 

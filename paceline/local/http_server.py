@@ -1,14 +1,16 @@
-"""The HTTP server of a local part: waitress, with three things that it lacks.
+"""The HTTP server of `serve` and of a local part: waitress, with three things that it lacks.
 
 It finishes its requests before it stops, drops idle connections to make room for new ones, and
 lets the application answer a request that is too large without reading its body.
 """
 
 import logging
+import select
 import socket
 import threading
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, Final
 
 from flask import Flask
@@ -58,17 +60,19 @@ class HttpServer(TcpWSGIServer):
     active_channels: Any
     _map: dict[int, object]
 
-    def __init__(self, app: Flask, bound: socket.socket) -> None:
+    def __init__(self, app: Flask, bound: socket.socket, long_polls: int = 0) -> None:
+        """`long_polls` is how many requests may be waiting at once, each of which has a thread."""
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # Bursts are expected.
         settings = Adjustments(
-            threads=_THREADS,
+            threads=_THREADS + long_polls,
+            channel_request_lookahead=1 if long_polls else 0,  # Notices a client that has gone.
             connection_limit=min(_MOST_CONNECTIONS, open_files.most_connections()),
             asyncore_use_poll=True,
             ident="paceline",
         )
         if most_bytes := app.config["MAX_CONTENT_LENGTH"]:
             settings.max_request_body_size = most_bytes + 1
-        self._draining = False
+        self._draining = self._refusing = False
         address = bound.family, bound.type, bound.proto, bound.getsockname()
         super().__init__(app, _sock=bound, adj=settings, sockinfo=address, bind_socket=False)
         threading.Thread(target=self.run, daemon=True).start()
@@ -80,6 +84,11 @@ class HttpServer(TcpWSGIServer):
         """
         self._draining = True
         self.pull_trigger()
+
+    def refuse(self) -> None:
+        """Drains, and stops listening, so that a proxy turns to another server at once."""
+        self._refusing = True
+        self.drain()
 
     def finish(self, wait_s: float, endless: Collection[str] = ()) -> None:
         """Drains, and waits for the requests in flight, except those for the `endless` paths."""
@@ -93,6 +102,9 @@ class HttpServer(TcpWSGIServer):
 
     def readable(self) -> bool:
         """Called before each pass of the loop, to ask whether to accept a connection."""
+        if self._refusing:
+            self._refusing = False
+            self._stop_listening()
         now, connections = time.time(), self.active_channels.values()
         if self._draining:
             for connection in connections:
@@ -104,3 +116,15 @@ class HttpServer(TcpWSGIServer):
                 if not connection.requests and connection.last_activity < now - _QUIET_S:
                     connection.will_close = True
         return super().readable()
+
+    def _stop_listening(self) -> None:
+        """First accepts the connections that wait, since their requests may have been sent."""
+        listener: Any = self.socket
+        waiting = select.poll()
+        waiting.register(listener, select.POLLIN)
+        for _ in range(self.adj.backlog):
+            if not waiting.poll(0):
+                break
+            self.handle_accept()
+        with suppress(OSError):  # Only Linux can. Elsewhere it listens until the process ends.
+            listener.shutdown(socket.SHUT_RD)

@@ -73,14 +73,14 @@ class Part:
             self.process.stdout.close()
 
 
-def bind(port: int) -> socket.socket:
-    """Reserves a port on loopback. The part starts listening when it is ready."""
-    bound = socket.socket()
+def bind(port: int, host: str = "127.0.0.1") -> socket.socket:
+    """Reserves a port. Its server starts listening when it is ready."""
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     if port:
         bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     try:
-        bound.bind(("127.0.0.1", port))
+        bound.bind((host, port))
     except OSError as error:
         bound.close()
-        raise ConfigError(f"cannot use port {port}: {error.strerror}") from None
+        raise ConfigError(f"cannot use port {port} of {host}: {error.strerror}") from None
     return bound

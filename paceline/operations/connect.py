@@ -47,7 +47,7 @@ class BrokerFinder:
     def _address(self) -> _Address | None:
         settings = self._settings
         if up := running.find(settings.folder):
-            return _Address(up.project, up.emulator_host)
+            return _Address(up.project, up.emulator_host) if up.emulator_host else None
         if settings.emulator_host:
             return _Address(settings.project or LOCAL_PROJECT, settings.emulator_host)
         # A project alone proves nothing: many laptops have one set for other reasons.

@@ -1,4 +1,4 @@
-"""How commands find the `paceline up` that is running in their folder."""
+"""How commands find the `paceline up` or `paceline serve` that is running in their folder."""
 
 import json
 from collections.abc import Iterator
@@ -14,8 +14,9 @@ _FILE: Final = ".paceline/up.json"
 
 class Running(NamedTuple):
     url: str
-    emulator_host: str
-    project: str
+    emulator_host: str = ""
+    """Blank for `serve`, which has no broker."""
+    project: str = ""
 
 
 def find(folder: Path) -> Running | None:
@@ -33,7 +34,8 @@ def sole_owner(folder: Path) -> Iterator[IO[str]]:
     if (file := locks.acquire(folder / _FILE)) is None:
         other = find(folder)
         where = f", at {other.url}" if other else ""
-        raise ConfigError(f"paceline up is already running in this folder{where}")
+        command = "serve" if other and not other.emulator_host else "up"
+        raise ConfigError(f"paceline {command} is already running in this folder{where}")
     with file:
         file.truncate(0)
         yield file

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from paceline.base.access import Role
-from paceline.base.errors import ConfigError, Forbidden, InputError
+from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.base.names import NAME, not_a_name
 from paceline.config.file import Config
 from paceline.engine.registry import register
@@ -27,10 +27,13 @@ from paceline.store.database import Transaction
 from paceline.store.jobs import leases
 from paceline.store.jobs.claim import claim
 from paceline.store.scope import Scope
-from paceline.store.workers import groups, registry
+from paceline.store.workers import groups, registry, replicas
+from paceline.store.workers.replicas import Replica
 
 Slots = Annotated[int, Meta(ge=0, le=MAX_SLOTS)]
 Tasks = Annotated[tuple[str, ...], Meta(max_length=MAX_TASKS)]
+LONGEST_WAIT_S: Final = 10.0
+"""Well within the idle timeouts of proxies and load balancers."""
 _RNG: Final = Random()
 
 
@@ -44,6 +47,8 @@ class Standing(Struct, frozen=True):
     emulator_host: str | None
     lacking: list[str] = []
     """On registering: the group's targets in the service's file that this worker does not have."""
+    long_poll: bool = False
+    """The service has no broker, so wake-ups come from `wait_for_work`."""
 
 
 @operation("GET", "/groups", Role.VIEWER)
@@ -61,6 +66,12 @@ def list_groups(backend: LocalBackend) -> list[Group]:
                 member.tasks = [name for name in member.tasks if name in visible]
                 member.running = [job for job in member.running if job.target in visible]
     return found
+
+
+@operation("GET", "/replicas", Role.VIEWER)
+def list_replicas(backend: LocalBackend) -> list[Replica]:
+    """List the live replicas of `paceline serve`, oldest first."""
+    return [] if backend.access.scoped else backend.db.read(replicas.live)
 
 
 @operation("GET", "/alerts", Role.VIEWER)
@@ -106,8 +117,27 @@ def heartbeat(backend: LocalBackend, group: str, worker: str, full: bool = False
     """Show that a worker is alive. One that was taken for lost gets 404, and registers again."""
     _admit(backend, group, worker)
     live, due = backend.db.write(registry.heartbeat, group, worker, full)
+    if backend.waiting_workers:
+        return Standing(live, due, None, None, long_poll=True)
     project, emulator = map(os.environ.get, ("GOOGLE_CLOUD_PROJECT", "PUBSUB_EMULATOR_HOST"))
     return Standing(live, due, project or None, emulator or None)
+
+
+@operation("POST", "/workers/wait", Role.SUBMITTER)
+def wait_for_work(
+    backend: LocalBackend,
+    group: str,
+    worker: str,
+    tasks: Tasks,
+    seconds: Annotated[float, Meta(ge=0, le=LONGEST_WAIT_S)] = LONGEST_WAIT_S,
+) -> list[str]:
+    """Wait until jobs of `tasks` are due, and name their lanes. Only `paceline serve` has this."""
+    _, scope = _scope(backend, group, worker, tasks)
+    if backend.waiting_workers is None:
+        raise NotFound("this service sends its wake-ups over Pub/Sub")
+    return backend.waiting_workers.wait(
+        scope.targets, seconds, backend.wake, backend.caller_is_gone
+    )
 
 
 @operation("POST", "/workers/claim", Role.SUBMITTER)
@@ -129,6 +159,7 @@ def claim_jobs(
         raise InputError("a claim may name each lane only once")
     if sum(len(each.reports) for each in requests) > 2 * MAX_SLOTS:
         raise InputError(f"a claim may carry at most {2 * MAX_SLOTS:,} reports")
+    slots = 0 if backend.paused else slots
 
     def vet_and_claim(tx: Transaction) -> list[ClaimResponse]:
         clean = [
@@ -144,6 +175,8 @@ def claim_jobs(
     responses = backend.db.write(vet_and_claim)
     if invite and any(response.wait_s == 0 for response in responses):
         backend.wake()
+    if backend.paused:  # So that the worker does not keep asking.
+        return [replace(response, wait_s=None) for response in responses]
     return responses
 
 

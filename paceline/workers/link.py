@@ -1,4 +1,4 @@
-"""Connects a worker to its service: PACELINE_URL, or else the `paceline up` of its folder."""
+"""Connects a worker to its service: PACELINE_URL, or else the `up` or `serve` of its folder."""
 
 import threading
 from contextlib import closing, suppress
@@ -77,7 +77,7 @@ class LocalLink:
     def _find(self) -> HttpBackend:
         if (up := running.find(self._settings.folder)) is None:
             raise Unavailable(
-                f"`paceline up` is not running in {self._settings.folder}; start it, "
+                f"`paceline up` is not running in {self._settings.folder}; start it or `serve`, "
                 "or set PACELINE_URL and PACELINE_TOKEN for a deployment"
             )
         self._backend = backend = HttpBackend(up.url, self._token.get(), self._timeout_s)

@@ -13,7 +13,6 @@ from paceline.config.settings import LOCAL_PROJECT, Settings
 from paceline.operations.workers import Standing
 from paceline.pipeline.wake_ups import how_to_create, is_missing
 
-_PULL_S: Final = 10.0
 _MOST_MESSAGES: Final = 100
 
 
@@ -26,10 +25,6 @@ class GroupSubscription:
         self._name = topology.wake_up_topic(group)
         self._address: tuple[str, str | None] | None = None
         self._broker: Broker | None = None
-
-    @property
-    def is_found(self) -> bool:
-        return self._address is not None
 
     def follow(self, standing: Standing) -> None:
         """Points it at the service's Pub/Sub. A local emulator moves when `up` is restarted."""
@@ -44,7 +39,7 @@ class GroupSubscription:
             self._broker = Broker(project, emulator)
             self._address = project, emulator
 
-    def pull(self, wait_s: float = _PULL_S) -> list[str]:
+    def pull(self, wait_s: float) -> list[str]:
         """Returns the lanes to run. Raises ConfigError if it is missing or forbidden."""
         broker, address = self._broker, self._address
         if broker is None or address is None:

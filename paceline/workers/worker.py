@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Final, Self
 
@@ -23,8 +24,8 @@ from paceline.jobs.membership import GRACE_S, MAX_SLOTS, SLOTS
 from paceline.operations import workers
 from paceline.workers.claim_client import ClaimClient
 from paceline.workers.link import links
-from paceline.workers.subscription import GroupSubscription
 from paceline.workers.task_registry import Source, load_tasks
+from paceline.workers.wake_ups import WakeUps
 
 _GOODBYE_S: Final = 1.5
 _RETRY_S: Final = 0.5
@@ -70,7 +71,10 @@ class Worker:
         )
         # It hands nothing back over Pub/Sub, since a message could not prove who sent it.
         self._runner = Runner(targets, self._claim_client, lambda _: None, slots, self.name)
-        self._subscription = GroupSubscription(settings, group)
+        long_poll = partial(
+            workers.wait_for_work, self._service, group, self.name, tuple(self.tasks)
+        )
+        self._wake_ups = WakeUps(settings, group, long_poll)
         self._registered = False
         self._reporting = threading.Lock()
         self._stopping = threading.Event()
@@ -91,7 +95,7 @@ class Worker:
         lanes = []
         try:
             self._beat()
-            lanes = self._subscription.pull(wait_s=0.5)
+            lanes = self._wake_ups.pull(wait_s=0.5)
         except Unavailable:
             pass  # The loops say so.
         except BaseException:
@@ -145,7 +149,7 @@ class Worker:
                 return 0.0
             standing = self._report()
         self._claim_client.has_peers = standing.live_workers > 1
-        self._subscription.follow(standing)
+        self._wake_ups.follow(standing)
         if standing.due_lanes is None:
             return WORKER_HEARTBEAT_S
         # Even when full, or one lane's backlog would take every slot that comes free.
@@ -173,9 +177,9 @@ class Worker:
                 workers.leave_group(self._service, self.group, self.name)
 
     def _listen(self) -> float:
-        if self._is_full or not self._subscription.is_found:
+        if self._is_full or not self._wake_ups.is_found:
             return _DEFER_S / 2
-        lanes = self._subscription.pull()
+        lanes = self._wake_ups.pull(workers.LONGEST_WAIT_S)
         # The pull may have begun while there was still room.
         if lanes and (self._is_full or self._stopping.is_set()):
             self._claim_client.pass_on(lanes[:MAX_LANES])

@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi import checks
 
-from cron_service.app import MAX_REQUEST_BYTES
+from cron_service.site import MAX_REQUEST_BYTES
 from paceline.operations.index import all_operations
 from paceline.store.database import Transaction
 from paceline.store.jobs import dispatch

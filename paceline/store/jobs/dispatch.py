@@ -1,5 +1,6 @@
 """The maintenance loop's statements: find the lanes that are due, and end overdue waits."""
 
+from collections.abc import Collection
 from typing import Final, NamedTuple
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from paceline.base.timings import WAKE_UP_PATIENCE_S
 from paceline.jobs import lifecycle
 from paceline.store.database import Transaction
 from paceline.store.jobs.leases import RUNNING
+from paceline.store.jobs.staged import ANY_STAGED
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import HAS_DEADLINE, OWES_CALLBACK, heartbeats, jobs, queues
 from paceline.store.scope import Scope
@@ -25,6 +27,7 @@ class NextDue(Struct, frozen=True):
     lease_ends_at: float | None
     deadline_at: float | None
     callback_owed: bool
+    any_staged: bool
 
 
 class DueLane(NamedTuple):
@@ -35,9 +38,10 @@ class DueLane(NamedTuple):
 class DueLanes:
     """Finds the due lanes of one scope. Its statements are built once."""
 
-    def __init__(self, scope: Scope) -> None:
-        in_scope = scope.condition()
-        due = select(queues.c.id).where(in_scope, queues.c.due_at <= bindparam("horizon"))
+    def __init__(self, scope: Scope, reachable: Scope | None = None) -> None:
+        """`reachable` is the part of the scope whose lanes are released. By default, all of it."""
+        in_scope, in_reach = scope.condition(), (reachable or scope).condition()
+        due = select(queues.c.id).where(in_reach, queues.c.due_at <= bindparam("horizon"))
         due = due.order_by(queues.c.due_at).limit(BATCH).with_for_update(skip_locked=True)
         self._release = (
             update(queues)
@@ -48,7 +52,7 @@ class DueLanes:
         later = select(queues.c.id).where(in_scope, queues.c.due_at > bindparam("later"))
         later = later.with_for_update(skip_locked=True)
         self._hasten = update(queues).where(queues.c.id.in_(later)).values(due_at=bindparam("now"))
-        next_wake_up = select(queues.c.due_at).where(queues.c.due_at.is_not(None), in_scope)
+        next_wake_up = select(queues.c.due_at).where(queues.c.due_at.is_not(None), in_reach)
         # `+ 0` keeps SQLite to the small index of jobs that owe a callback.
         owed = select(jobs.c.seq).where(text(OWES_CALLBACK), jobs.c.queue_id + 0 == queues.c.id)
         self._next_due = select(
@@ -56,6 +60,7 @@ class DueLanes:
             select(func.min(jobs.c.lease_until)).where(RUNNING).scalar_subquery(),
             select(func.min(jobs.c.deadline_at)).where(text(HAS_DEADLINE)).scalar_subquery(),
             owed.where(in_scope).exists(),
+            ANY_STAGED,
         )
 
     def next_due(self, tx: Transaction) -> NextDue:
@@ -73,6 +78,17 @@ class DueLanes:
         horizon = tx.now + lead_s
         times = {"horizon": horizon, "again_at": horizon + WAKE_UP_PATIENCE_S}
         return [DueLane(*row) for row in tx.execute(self._release, times)]
+
+
+def put_back(tx: Transaction, released: Collection[DueLane]) -> None:
+    """Makes released lanes due again at once, since their wake-ups reached nobody."""
+    theirs = select(queues.c.id).where(
+        queues.c.lane.in_({each.lane for each in released}),
+        queues.c.target.in_({each.target for each in released}),
+        queues.c.due_at > tx.now,
+    )
+    unlocked = theirs.with_for_update(skip_locked=True)
+    tx.execute(update(queues).where(queues.c.id.in_(unlocked)).values(due_at=tx.now))
 
 
 def expire_overdue(tx: Transaction) -> int:

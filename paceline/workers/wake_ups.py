@@ -1,0 +1,41 @@
+"""Gets a worker's wake-ups in the way that its service sends them."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from paceline.config.settings import Settings
+from paceline.operations.workers import Standing
+
+if TYPE_CHECKING:
+    from paceline.workers.subscription import GroupSubscription
+
+
+class WakeUps:
+    """Threads share it without a lock. A `follow` during a `pull` applies from the next one."""
+
+    def __init__(
+        self, settings: Settings, group: str, long_poll: Callable[[float], list[str]]
+    ) -> None:
+        self._settings = settings
+        self._group = group
+        self._long_poll = long_poll
+        self._subscription: GroupSubscription | None = None
+        self._pull: Callable[[float], list[str]] | None = None
+
+    @property
+    def is_found(self) -> bool:
+        return self._pull is not None
+
+    def follow(self, standing: Standing) -> None:
+        if standing.long_poll:
+            self._pull = self._long_poll
+            return
+        from paceline.workers.subscription import GroupSubscription  # Pub/Sub is slow to import.
+
+        self._subscription = self._subscription or GroupSubscription(self._settings, self._group)
+        self._subscription.follow(standing)
+        self._pull = self._subscription.pull
+
+    def pull(self, wait_s: float) -> list[str]:
+        """Returns the lanes to run, as soon as there are some."""
+        return self._pull(wait_s) if self._pull else []
