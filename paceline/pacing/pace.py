@@ -13,9 +13,11 @@ from msgspec.structs import replace
 
 from paceline.base.durations import format_duration
 from paceline.pacing.blame import Blame, Evidence, LaneFacts, Verdict, may_be_limiter
-from paceline.pacing.estimates import LearnedCap, LearnedRate, LearnedWindow
 from paceline.pacing.hold import PROOF, Breaker, Hold
-from paceline.pacing.learned import Learned
+from paceline.pacing.learning.cap import LearnedCap
+from paceline.pacing.learning.learned import Learned
+from paceline.pacing.learning.rate import LearnedRate
+from paceline.pacing.learning.window import LearnedWindow
 from paceline.pacing.ledger import Ledger
 from paceline.pacing.permits import Backlog, Demand, Forecast, Observation, Permit, forecast_queue
 from paceline.pacing.policy import ONE_CALL, Cost, Policy

@@ -112,6 +112,16 @@ class ThrottledPeriod(Struct, omit_defaults=True):
         return not self.probe_at
 
 
+class LastThrottle(Struct, array_like=True):
+    """What is kept of a throttled period, to compare with the next."""
+
+    refused_at: float
+    accepted: int
+    """All the calls that the API had accepted by then."""
+    in_flight: int
+    burst_size: int
+
+
 FIRST_GAP_S, LONGEST_GAP_S = 0.1, 900.0
 COMMON_PERIODS_S = (4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 86400)
 ROUNDEST_PERIODS_S = (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600)

@@ -1,23 +1,31 @@
-"""The kinds of limit that a lane can learn: a window, a steady rate and a concurrency cap.
-
-Each paces the lane through `opens_at`, and now and then tests whether it could go faster. So does
-the fourth kind, in `lockout.py`.
-"""
+"""Paces an API that takes a number of calls per period, and refuses the rest until it is over."""
 
 import math
 
 from msgspec import Struct
 
 from paceline.base.durations import format_duration
-from paceline.pacing.lockout import SHORTEST_LOCKOUT_S, LearnedLockout, first_lockout_test_s
+from paceline.pacing.learning.lockout import (
+    SHORTEST_LOCKOUT_S,
+    LearnedLockout,
+    first_lockout_test_s,
+)
+from paceline.pacing.learning.throttled_period import (
+    ROUNDEST_PERIODS_S,
+    SMALL_LIMIT,
+    TRANSIT_S,
+    Burst,
+    LastThrottle,
+    ThrottledPeriod,
+)
 from paceline.pacing.permits import ON_REPLY, Observation
-from paceline.pacing.policy import format_rate
-from paceline.pacing.throttled_period import ROUNDEST_PERIODS_S, SMALL_LIMIT, Burst, ThrottledPeriod
 from paceline.pacing.timeline import Timeline
 
 CYCLES_PER_STRETCH, CALLS_PER_STRETCH = 3, 40
 """A higher limit is looked for once both have passed. Each look may cost a refusal."""
 PRECISION = 0.04
+SHORTEST_WINDOW_S = 0.9
+"""Anything shorter is as well served by a rate."""
 
 
 class LearnedWindow(Struct, tag="window", omit_defaults=True):
@@ -106,7 +114,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         if self.early_stretches:
             self.stretch_in, self.early_stretches = CYCLES_PER_STRETCH, self.early_stretches - 1
 
-    def follow(self, former: "Estimate | None") -> None:
+    def follow(self, former: object) -> None:
         """Plans this window's tests by the estimate that it replaces."""
         if former and self._may_be_contested:
             self.early_stretches = 2
@@ -196,187 +204,40 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
             self.lockout_test_s = self.lockout_test_s or first_lockout_test_s(self.period_s)
 
 
-CALLS_PER_RATE_TEST = 45
-"""Roughly how many calls pass between refusals once the rate is known."""
-SLACK_S = 0.012
-"""At high rates calls may bunch by this much, which saves waking for each one."""
-CATCH_UP_S = 0.5
-STARVED_S = 0.9
-"""A rate is contested if it rests on a single call and then a stop this long."""
-SLOW_RATE = 0.4
-"""Below this, a wait in whole seconds says enough to tell an empty bucket from a rival."""
-RECOVERY_S = 0.6
-"""The horizon of a contested rate, in seconds. Its pace doubles in about three times as long."""
+def as_window(
+    burst: Burst,
+    throttled: ThrottledPeriod,
+    reopened_at: float,
+    last_throttle: LastThrottle | None,
+    latency_s: float,
+) -> LearnedWindow | None:
+    """Returns the window that fits, if a short burst was followed by a long throttled period.
 
-
-class LearnedRate(Struct, tag="rate", omit_defaults=True):
-    """An API with a token bucket. Calls go evenly: just under the rate, then faster until refused.
-
-    A bucket is empty at each refusal, so the calls accepted between two refusals measure its rate.
-    It also keeps what is not used, so going too slowly for a while costs nothing.
+    A token bucket would have reopened sooner, as soon as it had one token.
     """
-
-    rate: float
-    depth: int
-    """The estimated size of the bucket, in calls."""
-    marks: list[tuple[float, int]]
-    """The latest throttled periods: when, and how many calls had been accepted by then."""
-    proven: bool = False
-    """The rate has been measured over enough calls to be believed."""
-    falls: int = 0
-    """Measurements that lowered the rate, less those since that did not."""
-    sent: int = 0
-    """Calls since the last throttled period."""
-    horizon: float = 4.0
-    """The calls after which the pace has risen by a tenth of the rate."""
-    next_at: float = 0.0
-    contested: bool = False
-    """The last throttled period looked like a rival client's doing, and the rival may be gone."""
-
-    def __str__(self) -> str:
-        return f"about {format_rate(self.rate)}"
-
-    @property
-    def pace(self) -> float:
-        """Calls per second at present."""
-        return self._pace(self.sent)
-
-    @property
-    def outgrown(self) -> bool:
-        return (self.contested or self.sent > 60) and self.pace > 5 * self.rate
-
-    @property
-    def shallow(self) -> bool:
-        return self.depth <= 2
-
-    @property
-    def collapsed(self) -> bool:
-        """Slowing down has not made refusals rarer, so speed is not their cause."""
-        return self.falls >= 5
-
-    @property
-    def first_gap_s(self) -> float:
-        """How long after a refusal to probe. A shallow bucket refuses calls only just too soon."""
-        return max(0.005, (0.2 if self.shallow else 0.6) / self.rate)
-
-    def opens_at(self, calls: int, now: float) -> float:
-        if calls == 1:
-            return self.next_at - self.slack_s
-        return self._resumes_at(now) + (calls - 1) / self.pace - self.slack_s
-
-    def spend(self, calls: int, now: float) -> None:
-        interval_s, resumes_at = 1 / self.pace, self._resumes_at(now)
-        if resumes_at < self.next_at + max(interval_s, 0.05):
-            # Only calls that press against the pace are evidence that it could be higher.
-            self.sent += calls
-        self.next_at = resumes_at + calls * interval_s
-
-    def _resumes_at(self, now: float) -> float:
-        """When the next call counts as sent.
-
-        A slow store makes every claim late. The bucket has refilled meanwhile, so the missed
-        calls are made up for, as far as half of it holds them.
-        """
-        if not self.sent or self.shallow or now < self.next_at + 0.5 / self.pace:
-            return max(self.next_at, now)
-        return max(self.next_at, now - min(CATCH_UP_S, (self.depth / 2 - 1) / self.pace))
-
-    def accept(self, seen: Observation, usual_latency_s: float) -> None:
-        """Delays the next call after a late one, since a shallow bucket refuses close pairs."""
-        if self.shallow:
-            interval_s = 1 / self.pace
-            late_s = min(interval_s / 2, max(0.0, seen.latency_s - 1.2 * usual_latency_s))
-            self.next_at = max(self.next_at, seen.sent_at + late_s + interval_s)
-
-    def remeasure(
-        self, throttled: ThrottledPeriod, accepted: int, pause_s: float, latency_s: float
-    ) -> None:
-        """Updates the rate after a throttled period, in which no call passed for `pause_s`."""
-        self.marks = [*self.marks[-3:], (throttled.refused_at, accepted)]
-        early = self.contested or (self.rate and self.sent < 0.45 * self.horizon)
-        estimates = [self._measure(self.marks[0]), self._measure(self.marks[-2]), 0.8 * self.rate]
-        # A shallow bucket overflows, and then the measure reads low. But of any last `calls`
-        # before the refusal, all except the bucket's depth were refilled as they went.
-        for calls in (2 * self.depth, 4 * self.depth, 16 * self.depth):
-            if calls <= self.sent and not early:
-                refilled = 1 - (self.depth - 1) / calls
-                estimates.append(refilled * self._pace(self.sent - calls // 2))
-        if self.shallow and not self.rate:
-            estimates.append(1 / max(1e-3, pause_s))
-        self.falls = max(0, self.falls + (1 if max(estimates) < 0.97 * self.rate else -1))
-        starved = accepted - self.marks[-2][1] <= 1 and pause_s > STARVED_S
-        # Alone, the lane would have had a token again within one interval.
-        rounded_up = throttled.stated and self.rate >= SLOW_RATE
-        explained = len(self.marks) > 2 and throttled.length_s * self.rate < 0.7 and not rounded_up
-        was_contested, self.contested = self.contested, starved and not (explained or self.proven)
-        self.rate = max(estimates)
-        evidence = accepted - self.marks[0][1]
-        self.proven |= evidence >= CALLS_PER_RATE_TEST
-        # Test less often where replies are slow, or a pause wastes more than the bucket holds.
-        lost = self.rate * pause_s - self.depth if throttled.stated else 0.0
-        self.horizon = max(
-            min(CALLS_PER_RATE_TEST, 3 + evidence), 3 * self.rate * latency_s, 5 * lost
-        )
-        if self.contested:
-            self.horizon = max(1.0, self.rate * max(RECOVERY_S, 3 * latency_s))
-        elif was_contested:
-            self.horizon *= 2  # The rate has just been tested early, and held.
-        self.sent = 0
-
-    def _measure(self, mark: tuple[float, int]) -> float:
-        closed_at, accepted = self.marks[-1]
-        return max(0.5, accepted - mark[1]) / max(1e-3, closed_at - mark[0])
-
-    def _pace(self, sent: int) -> float:
-        return self.rate * (0.96 + 0.1 * (sent / self.horizon) ** 2)
-
-    @property
-    def slack_s(self) -> float:
-        return SLACK_S if self.rate * SLACK_S > 1 and self.depth > 2 * self.rate * SLACK_S else 0.0
-
-
-CALLS_PER_CAP_TEST = 50
-
-
-class LearnedCap(Struct, tag="cap", omit_defaults=True):
-    """An API that limits the calls in flight. Now and then one call more is tried."""
-
-    cap: int
-    test_in: int = CALLS_PER_CAP_TEST
-    """Accepted calls until the next try."""
-    passed: int = 0
-    """Calls accepted above the cap in this try."""
-    sound: int = 0
-    """Calls accepted since the cap was last lowered. If it fails after few, it is no cap."""
-    failed_at: float = 0.0
-
-    def __str__(self) -> str:
-        return f"{self.cap} at a time"
-
-    def opens_at(self, calls: int, in_flight: int) -> float:
-        return 0.0 if calls + in_flight <= self.cap + (not self.test_in) else ON_REPLY
-
-    def accept(self, seen: Observation) -> None:
-        self.sound += 1
-        if self.test_in:
-            self.test_in -= 1
-        elif seen.permit.in_flight > self.cap:
-            # The API sees fewer in flight than we do, as some replies are in transit. Need several.
-            self.passed += 1
-            if self.passed >= max(4, self.cap):
-                self.cap, self.passed = self.cap + 1, 0
-
-    def explains(self, seen: Observation) -> bool:
-        """Records a refusal. Returns whether it only says that the cap is one too high."""
-        if seen.sent_at <= self.failed_at:
-            return True
-        if self.test_in or seen.permit.in_flight < self.cap:
-            if self.cap == 1 or self.sound < 5 * self.cap:
-                return False
-            self.cap, self.sound = self.cap - 1, 0
-        self.test_in, self.passed = max(CALLS_PER_CAP_TEST, 5 * self.cap), 0
-        self.failed_at = seen.answered_at
-        return True
-
-
-Estimate = LearnedWindow | LearnedRate | LearnedCap | LearnedLockout
+    period_s = reopened_at - burst.opened_at
+    too_short = period_s <= max(SHORTEST_WINDOW_S, 2 * latency_s)
+    if burst.accepted < 2 or too_short or not (throttled.length_s or throttled.stated):
+        return None
+    if throttled.may_be_brief and last_throttle and burst.accepted < last_throttle.burst_size / 2:
+        return None  # A window's second burst is as large as its first.
+    quiet_s = (reopened_at if throttled.stated else throttled.refused_at) - burst.last_at
+    if quiet_s < max(
+        min(0.39, 1.2 / burst.accepted) * period_s, (burst.last_at - burst.opened_at) / 3
+    ):
+        return None
+    too_short_s = max(0.0, throttled.refused_at - burst.opened_at)
+    whole_s = math.floor(period_s + TRANSIT_S)
+    if whole_s > too_short_s and (
+        throttled.stated or period_s - whole_s < max(0.3, 0.02 * period_s)
+    ):
+        period_s = whole_s
+    shortest_lockout_s = max(SHORTEST_LOCKOUT_S, 3 * (burst.last_at - burst.opened_at))
+    if last_throttle and 0 < last_throttle.burst_size - burst.accepted <= throttled.refusals:
+        # The limiter seems to count refusals, so the probes may have kept it closed.
+        too_short_s = min(too_short_s, 0.6 * period_s)
+        shortest_lockout_s *= 1 if throttled.stated else 4  # They also make the test dearer.
+    test_s = first_lockout_test_s(period_s) if period_s >= shortest_lockout_s else 0.0
+    return LearnedWindow(
+        burst.accepted, period_s, too_short_s, throttled.stated, lockout_test_s=test_s
+    )

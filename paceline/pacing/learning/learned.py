@@ -1,31 +1,30 @@
-"""Learns a limit from throttles that no reported quota explains.
-
-A throttle stops the lane until a probe is accepted. The burst before and the length of the stop
-give an estimate of the limit (`diagnosis.py`, `estimates.py`), which then paces the lane. In this
-module and those, a refusal is a throttle or a 503.
-"""
+"""`Learned`, which stops a throttled lane, picks an estimate of its limit and paces it by that."""
 
 from copy import deepcopy
 
 from msgspec import Struct, field
 
-from paceline.pacing.diagnosis import LastThrottle, as_cap, as_window
-from paceline.pacing.estimates import Estimate, LearnedCap, LearnedRate, LearnedWindow
-from paceline.pacing.lockout import LearnedLockout
-from paceline.pacing.noise import Noise
-from paceline.pacing.permits import ON_REPLY, Observation, Permit, Room
-from paceline.pacing.throttled_period import (
+from paceline.pacing.learning.cap import LearnedCap, as_cap
+from paceline.pacing.learning.lockout import LearnedLockout
+from paceline.pacing.learning.noise import Noise
+from paceline.pacing.learning.rate import LearnedRate
+from paceline.pacing.learning.throttled_period import (
     BRIEF_S,
     FIRST_GAP_S,
     TRANSIT_S,
     Burst,
+    LastThrottle,
     ThrottledPeriod,
     arrival,
     probe_bucket_at,
     probe_unknown_at,
     probe_window_at,
 )
+from paceline.pacing.learning.window import LearnedWindow, as_window
+from paceline.pacing.permits import ON_REPLY, Observation, Permit, Room
 from paceline.pacing.timeline import Timeline
+
+Estimate = LearnedWindow | LearnedRate | LearnedCap | LearnedLockout
 
 STREAK = 3
 """Refusals in a row that show a limiter, where one might be an accident."""
