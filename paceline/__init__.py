@@ -16,26 +16,55 @@ from paceline.base.errors import (
 
 if TYPE_CHECKING:
     from paceline.calls.python.context import JobContext, PermanentFailure, Throttled, current_job
-    from paceline.calls.python.definition import task
+    from paceline.client.async_client import AsyncClient, AsyncJobHandle
     from paceline.client.client import Client, JobHandle
-    from paceline.replies import read_reply
+    from paceline.client.tasks import TaskFunction, task
+    from paceline.jobs.lifecycle import State
+    from paceline.jobs.records import CallRecord, Counts, Job
+    from paceline.jobs.status import LaneStatus, Status
+    from paceline.operations.jobs import Cause, JobDetail
+    from paceline.pacing import Hold
+    from paceline.replies import Outcome, Quota, Reply, read_reply
     from paceline.scheduler.scheduler import Scheduler
-    from paceline.schedules import every, next_runs
+    from paceline.schedules import Every, every, next_runs
+    from paceline.schedules.firings import FiringState
+    from paceline.schedules.records import ScheduleRun, ScheduleView
     from paceline.workers.worker import Worker
 
+    __version__: str
+
 __all__ = [
+    "AsyncClient",
+    "AsyncJobHandle",
+    "CallRecord",
+    "Cause",
     "Client",
     "ConfigError",
+    "Counts",
+    "Every",
+    "FiringState",
     "Forbidden",
+    "Hold",
     "IncompleteReply",
     "InputError",
+    "Job",
     "JobContext",
+    "JobDetail",
     "JobFailed",
     "JobHandle",
+    "LaneStatus",
     "NotFound",
+    "Outcome",
     "PacelineError",
     "PermanentFailure",
+    "Quota",
+    "Reply",
+    "ScheduleRun",
+    "ScheduleView",
     "Scheduler",
+    "State",
+    "Status",
+    "TaskFunction",
     "Throttled",
     "Unavailable",
     "Worker",
@@ -49,16 +78,30 @@ __all__ = [
 # Imported on first use, so that the CLI and the function load only what they need.
 _HOMES = {
     "calls.python.context": ("PermanentFailure", "Throttled", "JobContext", "current_job"),
-    "calls.python.definition": ("task",),
+    "client.async_client": ("AsyncClient", "AsyncJobHandle"),
+    "client.tasks": ("TaskFunction", "task"),
+    "jobs.lifecycle": ("State",),
+    "jobs.records": ("CallRecord", "Counts", "Job"),
+    "jobs.status": ("LaneStatus", "Status"),
+    "operations.jobs": ("Cause", "JobDetail"),
+    "pacing": ("Hold",),
+    "schedules.records": ("ScheduleRun", "ScheduleView"),
+    "schedules.firings": ("FiringState",),
     "client.client": ("Client", "JobHandle"),
-    "replies": ("read_reply",),
-    "schedules": ("every", "next_runs"),
+    "replies": ("Outcome", "Quota", "Reply", "read_reply"),
+    "schedules": ("Every", "every", "next_runs"),
     "scheduler.scheduler": ("Scheduler",),
     "workers.worker": ("Worker",),
 }
 
 
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__, "__version__"})
+
+
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("paceline")
     for module, names in _HOMES.items():
         if name in names:
             return globals().setdefault(name, getattr(import_module(f"paceline.{module}"), name))
