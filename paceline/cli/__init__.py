@@ -14,6 +14,7 @@ COMMANDS: Final = {
     "send": ("send.command", "Send each record of a file to an API."),
     "init": ("init", "Write a commented paceline.toml."),
     "up": ("up", "Run the whole pipeline on this machine."),
+    "serve": ("serve", "Run the engine, REST API and dashboard as a server."),
     "status": ("lanes", "Show each lane's backlog, pace and limit."),
     "jobs": ("jobs", "List jobs."),
     "show": ("jobs", "Show a job with every call made for it."),
