@@ -68,6 +68,10 @@ class Ledger(Struct, omit_defaults=True):
                 room = math.floor(min(room, left / least + 1e-6))
         return max(0, room)
 
+    def left(self, limit: Limit, now: float) -> float:
+        """How much of a limit could be spent now."""
+        return max(0.0, limit.amount - self._window(limit).used(now))
+
     def forecast(
         self, policy: Policy, costs: Sequence[Cost], in_flight: int, now: float
     ) -> Forecast:
