@@ -20,7 +20,11 @@ from paceline.store.schema import metadata
 
 THEIRS = ("billing", "invoice", "their-", "confidential")
 NOT_THEIRS = ("tokens", "schedule_file")
-OTHER_MEANINGS = {"register_worker": {"tasks": {"invoice": {}}}, "estimate": {"jobs": 5}}
+OTHER_MEANINGS = {
+    "take_permits": {"renew": ["permit"], "reports": [{"token": "permit"}]},
+    "register_worker": {"tasks": {"invoice": {}}},
+    "estimate": {"jobs": 5},
+}
 
 
 def their_world(service):
