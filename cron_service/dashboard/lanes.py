@@ -21,7 +21,7 @@ def overview() -> str:
     offset = max(0, request.args.get("offset", 0, type=int))
     status = lanes.get_status(backend(), None, lane, target, _PAGE, offset=offset)
     one = len(status.lanes) == 1 and lane
-    busy = [each for each in status.lanes if one or each.counts.unfinished or each.paused]
+    busy = [each for each in status.lanes if one or each.busy or each.paused]
     # Backlogs change all the time, so cards in their order would keep changing places.
     busy.sort(key=lambda each: (not each.hold, each.name))
     whole = lanes.get_status(backend(), None, lane, target, _PAGE) if offset else status

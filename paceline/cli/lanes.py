@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from paceline.cli.backend import open_backend
 from paceline.cli.words import describe_counts, echo, echo_json, json_option, one_line, plural
 from paceline.config.settings import Settings
+from paceline.jobs.records import Counts
 from paceline.jobs.status import LaneStatus, Status
 from paceline.operations import lanes, running
 from paceline.operations.lanes import LaneChange, get_status
@@ -41,14 +42,14 @@ def status(
     if as_json:
         echo_json(found)
         return
-    echo(describe_counts(found.counts) if found.lanes else "No jobs yet.")
+    echo(describe_counts(found.counts) if found.counts != Counts() else "No jobs yet.")
     echo_notices(found)
     if found.paused:
         echo(f"Paused: {', '.join(found.paused)}")
-    busy = sum(bool(each.counts.unfinished or each.paused) for each in found.lanes)
+    busy = sum(each.busy or each.paused for each in found.lanes)
     shown = found.lanes if everything else found.lanes[: max(_FEW, min(busy, _MOST_BUSY))]
     for each in shown:
-        echo(f"\n{each.name}: {describe_counts(each.counts)}\n  {_describe(each)}")
+        echo(f"\n{each.name}: {_describe_work(each)}\n  {_describe(each)}")
     if more := found.lane_count - len(shown):
         echo(f"\n…and {plural(more, 'more lane')}. See --all, --target and --lane.")
     if found.counts.dead:
@@ -71,9 +72,16 @@ def echo_notices(found: Status, err: bool = False) -> None:
         echo(one_line(notice), err=err)
 
 
+def _describe_work(lane: LaneStatus) -> str:
+    if not lane.live:
+        return describe_counts(lane.counts)
+    live = f"live calls: {lane.live.summary}"
+    return live if lane.counts == Counts() else f"{describe_counts(lane.counts)}; {live}"
+
+
 def _describe(lane: LaneStatus) -> str:
     pace = f"; delivering {lane.pace_per_s:,.1f} a second" if lane.pace_per_s >= 0.05 else ""
-    return one_line(lane.summary) + (pace if lane.counts.unfinished else "")
+    return one_line(lane.summary) + (pace if lane.busy else "")
 
 
 @click.command()

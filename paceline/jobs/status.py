@@ -10,6 +10,7 @@ from paceline.pacing import Hold
 
 ACTIVITY_STEP_S: Final = 5
 ACTIVITY_SPAN_S: Final = 300
+LIVE_ACTIVE_S: Final = 60
 
 
 class Activity(Struct, array_like=True):
@@ -19,6 +20,28 @@ class Activity(Struct, array_like=True):
     accepted: int = 0
     rejected: int = 0
     failed: int = 0
+
+
+class LiveCounts(Struct):
+    """How a lane's live calls have ended. Each try of a throttled call counts."""
+
+    accepted: int = 0
+    rejected: int = 0
+    failed: int = 0
+
+
+class LiveStatus(LiveCounts):
+    in_flight: int = 0
+    waiting: int = 0
+    active: bool = False
+    """A live call has been made in the last minute."""
+
+    @property
+    def summary(self) -> str:
+        """Such as "120 accepted, 2 rejected, 3 in flight"."""
+        names = "rejected", "failed", "in_flight", "waiting"
+        more = (f"{n:,} {name.replace('_', ' ')}" for name in names if (n := getattr(self, name)))
+        return ", ".join((f"{self.accepted:,} accepted", *more))
 
 
 class LaneStatus(Struct, frozen=True, kw_only=True):
@@ -38,6 +61,12 @@ class LaneStatus(Struct, frozen=True, kw_only=True):
     activity: list[Activity]
     trouble: str | None = None
     """Set if it is not held, yet its latest calls failed or have long been throttled."""
+    live: LiveStatus | None = None
+    """Set if the lane has had live calls."""
+
+    @property
+    def busy(self) -> bool:
+        return bool(self.counts.unfinished or (self.live and self.live.active))
 
 
 class Status(Struct, frozen=True, kw_only=True):

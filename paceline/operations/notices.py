@@ -34,7 +34,7 @@ def verdict(status: Status, alerts: int) -> Verdict:
     if status.untaken:
         return Verdict("bad", "The function is not taking jobs", f"{left}.")
     if count := status.held_lanes:
-        held = [lane.name for lane in busy if lane.hold]
+        held = [lane.name for lane in status.lanes if lane.hold]
         which = held[0] if held and count == 1 else plural(count, "lane")
         return Verdict("bad", f"{which} {'is' if count == 1 else 'are'} on hold", others)
     if stranded := sum(status.unknown_targets.values()):

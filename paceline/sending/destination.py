@@ -21,6 +21,7 @@ _OPTIONS: Final = {
     "headers": "--header",
     "method": "--method",
     "limits": "--limit",
+    "quota": "--quota",
     "concurrency": "--concurrency",
     "success_statuses": "--success-status",
 }
@@ -43,6 +44,8 @@ def with_overrides(settings: Settings, options: Options) -> Settings:
         raise InputError(
             "--to needs a target's name, or a URL that starts with https:// or http://"
         )
+    if options.quota is not None and not options.is_url:
+        raise InputError("--quota goes with --to URL; a target has its `quota` in paceline.toml")
     if not options.overrides_target:
         return settings
     if settings.service_url:
@@ -68,6 +71,8 @@ def with_overrides(settings: Settings, options: Options) -> Settings:
         "success_statuses": list(options.success_statuses),
     }
     overrides = {name: value for name, value in given.items() if value}
+    if options.quota is not None:
+        overrides |= _joining(settings.load_config(), options.quota, options)
     if options.replace_limits:
         overrides.setdefault("limits", [])
     settings = replace(settings, overrides={target_name(options): overrides})
@@ -92,6 +97,25 @@ def split_header(text: str) -> tuple[str, str]:
     if not colon:
         raise InputError("--header needs the form 'Name: value'; one has no colon")
     return name.strip(), value.strip()
+
+
+def _joining(config: Config, name: str, options: Options) -> dict[str, Any]:
+    """The settings with which a URL shares a quota, and keeps to what is configured for it.
+
+    `name` may also be a target's, which stands for its quota.
+    """
+    known = config.targets
+    quota = known[name].quota if name in known and name not in config.policies else name
+    sharing = [target for target in known.values() if target.quota == quota]
+    limits = [] if options.replace_limits else [text for t in sharing for text in t.limits]
+    concurrency = min((t.concurrency for t in sharing if t.concurrency), default=None)
+    given = {
+        "limits": list(_merged(limits, options.limits)),
+        "overall_limits": [text for target in sharing for text in target.overall_limits],
+        "concurrency": options.concurrency or concurrency,
+        "reserve": max((target.reserve for target in sharing), default=0),
+    }
+    return {"quota": quota} | {setting: value for setting, value in given.items() if value}
 
 
 def _merged(configured: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:

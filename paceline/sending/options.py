@@ -14,6 +14,7 @@ class Options(Reading):
     method: str | None = None
     limits: tuple[str, ...] = ()
     replace_limits: bool = False
+    quota: str | None = None
     concurrency: int | None = None
     blanks: str | None = None
     if_uncertain: str | None = None

@@ -57,6 +57,11 @@ class JobContext:
         """The same, for a task that is `async`."""
 
     @property
+    def permit_token(self) -> str:
+        """Names the attempt's permit, which it gives back if it makes live calls on its lane."""
+        return self._call.claim.token
+
+    @property
     def stopped(self) -> bool:
         """The job is cancelled, overdue or with another runner, so the task should give up."""
         shared = self._stopped_for_children

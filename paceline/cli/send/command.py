@@ -60,6 +60,7 @@ def delivery_options(command: F) -> F:
 @_option("method", "M", "Default: POST.")
 @_option("limit", "RATE", "Such as 100/minute or 50/4s.", "limits", multiple=True)
 @_option("replace-limits", None, "Drop the target's limits that --limit does not name.")
+@_option("quota", "NAME", "With --to URL: share this quota with its jobs and live calls.")
 @_option("concurrency", "N", "The most calls in flight.", type=_NUMBER)
 @_option("id", "FIELD", "The field that identifies a record.", "id_field")
 @_option("key", "FIELD", "Give each of its values its own lane.", "key_field")

@@ -13,10 +13,11 @@ from paceline.pacing import Blame, Observation, Pace, Policy, Verdict
 from paceline.replies import Outcome
 from paceline.store.bulk import BulkUpdate
 from paceline.store.database import Transaction
+from paceline.store.lanes.live_line import LiveLine
 from paceline.store.lanes.override import Override
 from paceline.store.schema.jobs import lanes
 
-_SAVE: Final = BulkUpdate(lanes, ("held", "policy", "pace", "activity", "name"))
+_SAVE: Final = BulkUpdate(lanes, ("held", "policy", "pace", "activity", "live", "live_at", "name"))
 
 
 class Step(Activity):
@@ -26,6 +27,7 @@ class Step(Activity):
 
 _decode_pace = msgspec.json.Decoder(Pace).decode
 _decode_activity = msgspec.json.Decoder(list[Step]).decode
+_decode_live = msgspec.json.Decoder(LiveLine).decode
 _decode_policy = lru_cache(msgspec.json.Decoder(Policy).decode)
 
 
@@ -48,6 +50,8 @@ class Lane:
         self.configured = policy or _decode_policy(row.policy or "{}")
         self.policy = Override.decode(row.limits).apply(self.configured)
         self.limits_overridden = row.limits is not None
+        self.live = _decode_live(row.live) if row.live else None
+        self.live_at: float | None = row.live_at
 
     def describe(self, now: float) -> str:
         """What is believed about the limit, telling an operator's limits from configured ones."""
@@ -59,22 +63,28 @@ class Lane:
         beliefs = self.pace.describe(self.policy, now).split("; ")
         return "; ".join(by_operator.get(belief, belief) for belief in beliefs)
 
-    def note(self, seen: Observation, verdict: Verdict, now: float) -> None:
+    def step(self, now: float) -> Step:
+        """The step of activity in which a call that is answered now counts."""
         step = int(now) // ACTIVITY_STEP_S * ACTIVITY_STEP_S
         if not self.activity or self.activity[-1].at < step:
             recent = [past for past in self.activity if past.at > step - ACTIVITY_SPAN_S]
             self.activity = [*recent, Step(step, first_at=round(now, 2))]
+        return self.activity[-1]
+
+    def note(self, seen: Observation, verdict: Verdict, now: float) -> None:
+        step = self.step(now)
         if seen.reply.outcome is Outcome.SUCCESS:
-            self.activity[-1].accepted += 1
+            step.accepted += 1
         elif is_rejection(seen, verdict):
-            self.activity[-1].rejected += 1
+            step.rejected += 1
         else:
-            self.activity[-1].failed += 1
+            step.failed += 1
 
 
 def save_lanes(tx: Transaction, some: Iterable[Lane]) -> None:
     rows = []
     for lane in some:
         state = map(as_json, (lane.configured, lane.pace, lane.activity))
-        rows.append((lane.pace.hold is not None, *state, lane.name))
+        live = lane.live and as_json(lane.live), lane.live_at
+        rows.append((lane.pace.hold is not None, *state, *live, lane.name))
     _SAVE(tx, rows)

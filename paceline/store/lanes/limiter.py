@@ -58,7 +58,7 @@ class _PermitRow(NamedTuple):
     lane: str
     token: str
     jobs: int
-    """How many jobs the call carries."""
+    """How many jobs the call carries. 0 for a live call."""
     expires_at: float
     permit: str
 
@@ -161,9 +161,24 @@ class LaneLimiter:
         self.shared: dict[SharedKind, SharedHold] = {}
 
     def in_flight(self, running_jobs: int) -> int:
-        """A running job with no permit is a call too: its lease expired, and was restored."""
+        """A running job with no permit is a call too: its lease expired, and was restored.
+
+        Or it is a task that gave its permit back to make live calls, and is not counted twice.
+        """
         carried = sum(row.jobs for row in self.permits.values())
-        return len(self.permits) + max(0, running_jobs - carried)
+        live = sum(not row.jobs for row in self.permits.values())
+        return len(self.permits) + max(0, running_jobs - carried - live)
+
+    @property
+    def unexpired(self) -> int:
+        """The calls in flight for a live caller, who cannot count on anyone to expire leases."""
+        return sum(not row.jobs or row.expires_at >= self._tx.now for row in self.permits.values())
+
+    @property
+    def ledgers(self) -> list[tuple[Ledger, Policy]]:
+        """Each ledger that the lane's calls are charged to, with its limits."""
+        overall = [(self._overall, self.overall_policy)] if self._overall else []
+        return [(self.lane.pace.ledger, self.lane.policy), *overall]
 
     def room(self, in_flight: int) -> int:
         """An upper bound on the calls that could start now."""
@@ -174,7 +189,34 @@ class LaneLimiter:
         return min(room, int(self._shared_opens_at <= now)) if self._shared_holds else room
 
     def forecast(self, costs: Sequence[Cost], in_flight: int, rng: Random) -> Forecast:
-        """How many of these calls may start now, and when the next could."""
+        """How many of these jobs may start now, and when the next could.
+
+        They get the room that waiting live calls leave, and otherwise one turn in a few.
+        """
+        if (live := self.lane.live) is None or not costs:
+            return self.admits(costs, in_flight, rng)
+        now = self._tx.now
+        live.forget_silent(now)
+        ahead = [place.cost for place in live.waiting(now)]
+        forecast = self._behind(ahead, costs, in_flight, rng)
+        if not forecast.count and len(ahead) > live.before_job:
+            forecast = self._behind(ahead[: live.before_job], costs[:1], in_flight, rng)
+        if forecast.count < len(costs):
+            live.job, live.job_asks_at = costs[forecast.count], forecast.next_at or now
+        else:
+            live.job = None
+        return forecast
+
+    def _behind(
+        self, ahead: list[Cost], costs: Sequence[Cost], in_flight: int, rng: Random
+    ) -> Forecast:
+        both = self.admits([*ahead, *costs], in_flight, rng)
+        if both.count < len(ahead):
+            return Forecast(0, both.next_at)
+        return replace(both, count=both.count - len(ahead))
+
+    def admits(self, costs: Sequence[Cost], in_flight: int, rng: Random) -> Forecast:
+        """How many of these calls the limits let start now, and when the next could."""
         now, pace, holds = self._tx.now, self.lane.pace, self._shared_holds
         pace.shared_hold = holds[0].shown if holds else None
         forecast = pace.forecast(self.lane.policy, costs, in_flight, now)
@@ -188,9 +230,11 @@ class LaneLimiter:
             return Forecast(int(opens_at == now), opens_at + rng.uniform(0, holds[0].spread_s(now)))
         return forecast
 
-    def acquire(self, costs: Sequence[Cost], in_flight: int) -> list[str]:
+    def acquire(self, costs: Sequence[Cost], in_flight: int, jobs: int = 1) -> list[str]:
         """Spends a permit on each call that `forecast` allowed, and returns their tokens."""
         now, pace, overall = self._tx.now, self.lane.pace, self._overall
+        if jobs and self.lane.live:
+            self.lane.live.turns = 0
         for hold in self._shared_holds:
             hold.spend(now, lane_failed=pace.has_failed)
         granted = pace.spend(self.lane.policy, costs, in_flight, now, not overall or overall.wary)
@@ -198,7 +242,7 @@ class LaneLimiter:
             overall.book(self.overall_policy, granted)
         prefix = secrets.token_hex(8)
         rows = [
-            _PermitRow(self.name, f"{prefix}{index:x}", 1, now + LEASE_S, as_json(permit))
+            _PermitRow(self.name, f"{prefix}{index:x}", jobs, now + LEASE_S, as_json(permit))
             for index, permit in enumerate(granted)
         ]
         self._limiter.added += rows
@@ -209,18 +253,26 @@ class LaneLimiter:
         result, pace = report.result, self.lane.pace
         if result.blameless and result != UNSTARTED:
             self.expire(report.token)
-        elif (permit := self._take(report.token)) is None:
+        elif report.token not in self.permits:
             # It has expired, but a refusal still says how long the lane has to wait.
             if result.reply.retry_after_s and result.reply.outcome is not Outcome.SUCCESS:
                 until = min(report.answered_at, self._tx.now) + result.reply.retry_after_s
                 pace.paused_until = max(pace.paused_until, until)
         elif result.blameless:
-            pace.refund(self.lane.policy, permit)
+            self.refund(report.token, live=False)
+        else:
+            return self.take(report.token)
+        return None
+
+    def is_live(self, token: str) -> bool:
+        return token in self.permits and not self.permits[token].jobs
+
+    def refund(self, token: str, *, live: bool) -> None:
+        """Takes back a live call's permit, or a job's, whose call was never started."""
+        if self.is_live(token) == live and (permit := self.take(token)):
+            self.lane.pace.refund(self.lane.policy, permit)
             if overall := self._overall:
                 overall.refund(self.overall_policy, permit)
-        else:
-            return permit
-        return None
 
     def observe(self, seen: Observation) -> Verdict:
         """Learns from a call, and returns whose fault it was if it failed."""
@@ -239,7 +291,7 @@ class LaneLimiter:
 
     def expire(self, token: str) -> Permit | None:
         """Gives up on hearing of a call. It may have been made, so its cost stays spent."""
-        if permit := self._take(token):
+        if permit := self.take(token):
             self.lane.pace.abandon(self.lane.policy, permit, self._tx.now)
             if overall := self._overall:
                 overall.abandon(self.overall_policy, permit, self._tx.now)
@@ -252,7 +304,14 @@ class LaneLimiter:
             if (orphans or not row.jobs) and row.expires_at < self._tx.now:
                 self.expire(row.token)
 
-    def _take(self, token: str) -> Permit | None:
+    def expire_live(self, kept: Collection[str]) -> None:
+        """Expires the overdue permits of live calls, except those that are being renewed."""
+        for row in list(self.permits.values()):
+            if not row.jobs and row.expires_at < self._tx.now and row.token not in kept:
+                self.expire(row.token)
+
+    def take(self, token: str) -> Permit | None:
+        """Ends a permit, and returns it if it was still in flight."""
         if (row := self.permits.pop(token, None)) is None:
             return None
         self._limiter.dropped.append(token)

@@ -2,16 +2,30 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import takewhile
-from typing import Final
+from typing import Any, Final
 
-from msgspec.structs import replace
-from sqlalchemy import BigInteger, ColumnElement, and_, case, func, select, true
+from msgspec.structs import astuple, replace
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Select,
+    and_,
+    case,
+    false,
+    func,
+    literal,
+    or_,
+    select,
+    true,
+)
 
 from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.status import (
     ACTIVITY_SPAN_S,
+    LIVE_ACTIVE_S,
     Activity,
     LaneStatus,
+    LiveStatus,
     Status,
 )
 from paceline.jobs.submission import split_lane
@@ -22,6 +36,7 @@ from paceline.store.jobs.causes import waiting_failure
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.views import queue_conditions
 from paceline.store.lanes.lane import Lane
+from paceline.store.lanes.names import named
 from paceline.store.lanes.outlook import (
     Line,
     SharedLimit,
@@ -30,7 +45,8 @@ from paceline.store.lanes.outlook import (
     read_lines,
     read_shared_limits,
 )
-from paceline.store.schema.jobs import lanes, queues
+from paceline.store.lanes.overall import covered
+from paceline.store.schema.jobs import lanes, permits, queues
 
 _LONG_THROTTLE_S: Final = 15
 _MOST_LISTED: Final = 20
@@ -60,15 +76,17 @@ def status(
     and `attended` the runs whose owner is present.
     """
     where = queue_conditions(wanted)
-    by_lane = select(queues.c.lane, *SUMS).where(*where).group_by(queues.c.lane).subquery()
+    with_jobs = select(queues.c.lane, *SUMS).where(*where).group_by(queues.c.lane)
+    by_lane = with_jobs.union_all(_only_live(wanted, quotas, where)).subquery()
     backlog = by_lane.c.waiting + by_lane.c.running
-    troubled = lanes.c.held & (backlog > 0), lanes.c.paused & (backlog > 0)
+    busy = (backlog > 0) | (func.coalesce(lanes.c.live_at, 0) > tx.now - LIVE_ACTIVE_S)
+    troubled = lanes.c.held & busy, lanes.c.paused & busy
     lane_counts = (func.count(case((each, 1))).over() for each in (true(), *troubled))
     query = (
         select(by_lane, *lane_counts)
         .join(lanes, lanes.c.name == by_lane.c.lane)
-        .order_by(*(each.desc() for each in troubled), backlog.desc(), lanes.c.paused.desc())
-        .order_by(by_lane.c.dead.desc(), by_lane.c.lane)
+        .order_by(*(each.desc() for each in troubled), backlog.desc(), busy.desc())
+        .order_by(lanes.c.paused.desc(), by_lane.c.dead.desc(), by_lane.c.lane)
     )
     top = tx.execute(query.limit(limit).offset(offset)).all()
     listed = select(lanes).where(lanes.c.name.in_([row.lane for row in top]))
@@ -127,6 +145,32 @@ def waiting_by_target(tx: Transaction, wanted: JobFilter) -> dict[str, int]:
     return {target: int(count) for target, count in tx.execute(query.group_by(queues.c.target))}
 
 
+def _only_live(
+    wanted: JobFilter, quotas: Collection[str] | None, where: Sequence[ColumnElement[bool]]
+) -> Select[*tuple[Any, ...]]:
+    """The wanted lanes that have had live calls and no job, each with counts of 0."""
+    has_jobs = select(queues.c.id).where(queues.c.lane == lanes.c.name, *where).exists()
+    query = select(lanes.c.name, *(literal(0) for _ in SUMS))
+    query = query.where(lanes.c.live_at.is_not(None), ~has_jobs)
+    if wanted.run is not None:
+        return query.where(false())
+    if quotas is not None:
+        query = query.where(or_(false(), *(covered(lanes.c.name, quota) for quota in quotas)))
+    return query if wanted.lane is None else query.where(named(lanes.c.name, wanted.lane))
+
+
+def _live(tx: Transaction, lane: Lane) -> LiveStatus | None:
+    if not (lane.live and lane.live_at):
+        return None
+    if lane.live_at <= tx.now - LIVE_ACTIVE_S:
+        return LiveStatus(*astuple(lane.live.counts))
+    flying = permits.c.lane == lane.name, permits.c.jobs == 0, permits.c.expires_at >= tx.now
+    in_flight = tx.execute(select(func.count()).where(*flying)).scalar_one()
+    waiting = len(lane.live.waiting(tx.now))
+    accepted, rejected, failed = astuple(lane.live.counts)
+    return LiveStatus(accepted, rejected, failed, in_flight, waiting, active=True)
+
+
 def _private_runs(tx: Transaction, where: Sequence[ColumnElement[bool]]) -> dict[str, int]:
     backlog = queues.c.waiting + queues.c.running
     query = select(queues.c.run, func.sum(backlog)).where(*where, queues.c.private, backlog > 0)
@@ -150,7 +194,8 @@ def _describe(
     summarize: Summarize,
 ) -> LaneStatus:
     now = tx.now
-    hold = lane.pace.hold if counts.unfinished else None
+    live = _live(tx, lane)
+    hold = lane.pace.hold if counts.unfinished or (live and live.active) else None
     measured = measure(lane, line.mean_cost, now)
     ahead = outlook(lane, line, counts.running, measured, shared, now)
     belief = lane.describe(now)
@@ -177,6 +222,7 @@ def _describe(
         trouble=_trouble(tx, lane, line, where)
         if counts.unfinished and not (hold or lane.paused)
         else None,
+        live=live,
     )
     return replace(found, summary=summarize(found, ahead.retrying))
 

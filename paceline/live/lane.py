@@ -1,0 +1,347 @@
+"""One process's side of a lane: its waiting calls, its permits, and what it has yet to report.
+
+It does no I/O and reads no clock. `hub.py` tells it what happens, and sends its requests.
+
+Three things keep the store out of a call's way. A reply is reported with the next request for a
+permit, if that comes soon. Calls that wait together share one request. And a process that calls
+in quick succession takes a few spare permits, which it gives back if they are not used at once.
+"""
+
+import math
+from collections import deque
+from itertools import islice
+from typing import Final, NamedTuple
+
+from msgspec.structs import replace
+
+from paceline.base.errors import InputError
+from paceline.base.timings import RENEW_EVERY_S
+from paceline.engine.in_flight import ClockOffset
+from paceline.jobs.permits import (
+    MOST_REPORTED,
+    MOST_WANTED,
+    LiveReport,
+    PermitRequest,
+    PermitResponse,
+    Share,
+    Unpermitted,
+    Want,
+)
+from paceline.live.offline import OfflinePace
+from paceline.live.ticket import NoPermit, Ticket
+from paceline.pacing import Blame, Cost, Verdict
+from paceline.replies import Outcome, Reply
+
+LINGER_S: Final = 0.02
+"""How long a report waits for a request that it can travel with."""
+SPARE_S: Final = 0.05
+"""How long a spare permit may be used."""
+HELD_WAIT_S: Final = 0.5
+"""A call at a held lane waits this long to be its probe, so that a false alarm fails nothing."""
+SILENCE_S: Final = 5.0
+"""A store that has not answered for this long is taken to be down."""
+_FIRST_SILENCE_S: Final = 15.0
+"""The first request may have to create or upgrade the store."""
+_ASK_WITHIN_S: Final = 2.0
+"""However short its `max_wait`, a call waits this long for the store's first answer."""
+_RETRY_STORE_S: Final = 1.0
+_QUICK_CALLS: Final = 64
+"""After this many calls within a second, with no throttle, spares are worth taking."""
+_MOST_SPARES: Final = 16
+_LONGEST_BACKOFF_S: Final = 60.0
+
+
+class Ending(NamedTuple):
+    """How a call ended. With no reply, its outcome is unknown."""
+
+    reply: Reply | None = None
+    status: int | None = None
+    sent_at: float = 0.0
+    answered_at: float = 0.0
+
+
+class _Asked(NamedTuple):
+    at: float
+    request: PermitRequest
+    tickets: list[Ticket]
+
+
+class LiveLane:
+    def __init__(self, quota: str, key: str, caller: str, share: Share, now: float) -> None:
+        """`share` is the pace to keep if the store is down from the start."""
+        self.name = f"{quota}/{key}" if key else quota
+        self._blank = PermitRequest(quota=quota, key=key, caller=caller)
+        self._waiting: dict[Ticket, None] = {}
+        self._flying: set[Ticket] = set()
+        self._spares: deque[tuple[str, Cost]] = deque()
+        self._reports: list[LiveReport] = []
+        self._unused: list[str] = []
+        self._throttled: dict[str, Ticket] = {}
+        self._unpermitted: dict[int, Unpermitted] = {}
+        """By the second in which they started."""
+        self._started: deque[float] = deque(maxlen=_QUICK_CALLS)
+        self._asked: _Asked | None = None
+        self._answer = PermitResponse(0.0, share=share)
+        self._answered_at = self._renewed_at = now
+        self._ask_at = math.inf
+        self._offset = ClockOffset()
+        self._offline: OfflinePace | None = None
+        self._leaving = False
+        self.wake_at = math.inf
+        """When `step` is next needed, if nothing happens before."""
+
+    @property
+    def is_offline(self) -> bool:
+        return self._offline is not None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the store has heard all that it should, and nothing is under way."""
+        return self.wake_at == math.inf and not (self._waiting or self._flying or self._asked)
+
+    def join(self, ticket: Ticket, now: float) -> None:
+        if ticket.previous:
+            ticket.previous.previous = None
+        self._waiting[ticket] = None
+        if len(self._waiting) <= MOST_WANTED and not self._use_spare(ticket, now):
+            self._ask_by(max(now, ticket.ready_at))
+
+    def withdraw(self, ticket: Ticket, now: float) -> None:
+        """Takes back a call that was never started, even if it has just got its permit."""
+        if ticket in self._flying:
+            self._flying.remove(ticket)
+            self._unused += filter(None, [ticket.token])
+        elif ticket not in self._waiting:
+            return
+        self._waiting.pop(ticket, None)
+        self._ask_by(now)
+
+    def end(self, ticket: Ticket, ending: Ending, now: float) -> None:
+        if ticket not in self._flying:
+            return
+        self._flying.remove(ticket)
+        reply = ending.reply
+        if reply and self._offline:
+            self._offline.observe(reply, now)
+        if reply and reply.outcome is Outcome.THROTTLED:
+            self._started.clear()
+            self._return_spares()
+            ticket.next_try_at = now + (reply.retry_after_s or 0.0)
+            if ticket.token and not self._offline:
+                self._throttled[ticket.token] = ticket
+        if ticket.token:
+            times = ending.sent_at + self._offset.low, ending.answered_at + self._offset.high
+            times = times if reply else (0.0, 0.0)
+            self._reports.append(
+                LiveReport(ticket.token, reply, ending.status, *times, ticket.strikes)
+            )
+        elif reply:
+            counts = self._unpermitted.setdefault(math.ceil(now), Unpermitted())
+            counts.accepted += reply.outcome is Outcome.SUCCESS
+            counts.rejected += reply.outcome is Outcome.THROTTLED
+            counts.failed += reply.outcome in (Outcome.RETRY, Outcome.FAIL)
+        plain = reply and reply.outcome is Outcome.SUCCESS
+        pressing = self._waiting or self._answer.contended or self._leaving or not plain
+        self._ask_by(now if pressing else now + LINGER_S)
+
+    def leave(self, now: float) -> None:
+        """The process is exiting, so calls that are still open will never be reported."""
+        self._leaving = True
+        for ticket in list(self._flying):
+            self.end(ticket, Ending(), now)
+        self._return_spares()
+        self._ask_at = now
+
+    def step(self, now: float) -> PermitRequest | None:
+        """Does what is due. Returns a request to send, whose outcome must be passed back."""
+        silence_s = SILENCE_S if self._answer.now else _FIRST_SILENCE_S
+        if self._asked and now >= self._asked.at + silence_s:
+            self._go_offline()
+        if self._spares and now >= self._answered_at + SPARE_S:
+            self._return_spares()
+            self._ask_by(now)
+        wake_at = self._serve_offline(self._offline, now) if self._offline else math.inf
+        if self._waiting:
+            wake_at = min(wake_at, self._refuse_overdue(now))
+        if self._flying and not self._offline:
+            self._ask_by(self._renewed_at + RENEW_EVERY_S)
+        request = None
+        if self._asked is None and now >= self._ask_at:
+            request = self._ask(now)
+        if self._asked is None:
+            wake_at = min(wake_at, self._ask_at)
+        elif not self._offline:
+            wake_at = min(wake_at, self._asked.at + silence_s)
+        self.wake_at = min(wake_at, self._answered_at + SPARE_S) if self._spares else wake_at
+        return request
+
+    def answered(self, response: PermitResponse, now: float) -> None:
+        assert self._asked
+        asked, self._asked, self._offline = self._asked, None, None
+        self._answer, self._answered_at = response, now
+        self._offset = self._offset.narrowed(response.now, asked.at, now)
+        for report in asked.request.reports:
+            if throttled := self._throttled.pop(report.token, None):
+                _apply_verdict(throttled, response.verdicts.get(report.token, Verdict()), now)
+        for ticket, token in zip(asked.tickets, response.tokens, strict=False):
+            if ticket in self._waiting:
+                self._start(ticket, token, now)
+            else:
+                self._unused.append(token)
+        self._spares += [
+            (token, asked.tickets[-1].cost) for token in response.tokens[len(asked.tickets) :]
+        ]
+        if self._throttled:
+            self._return_spares()
+        rest = asked.tickets[len(response.tokens) :]
+        if rest and response.impossible:
+            self._refuse(rest.pop(0), InputError(f"the call was not made: {response.impossible}"))
+        for ticket in rest:
+            ticket.turned_away = True
+            if now + response.least_wait_s > self._deadline(ticket):
+                self._refuse(ticket, self._no_permit(now))
+        # The store keeps places for `rest`, so it has to hear if any of them has gone.
+        gone = any(ticket not in self._waiting for ticket in rest)
+        if gone or self._unused or self._unpermitted or len(self._reports) >= MOST_REPORTED:
+            self._ask_by(now)
+        if self._waiting:
+            first_at = min(ticket.ready_at for ticket in self._waiting)
+            self._ask_by(now + response.ask_in_s if rest else max(now, first_at))
+
+    def unanswered(self, now: float) -> None:
+        """The store is down. What the request held is kept for the next one."""
+        assert self._asked
+        asked, self._asked = self._asked, None
+        self._reports[:0] = asked.request.reports
+        self._unused += asked.request.unused
+        for some in asked.request.unpermitted:
+            self._unpermitted.setdefault(round(asked.at - some.age_s), some)
+        self._go_offline()
+        self._ask_at = math.inf if self._leaving else now + _RETRY_STORE_S
+
+    def failed(self, error: Exception) -> None:
+        """The request was refused, as for a wrong token. Asking again would not help."""
+        self._asked, self._offline = None, None
+        self._throttled.clear()
+        for ticket in list(self._waiting):
+            self._refuse(ticket, error)
+
+    def _ask_by(self, at: float) -> None:
+        if not self._offline or self._ask_at == math.inf:
+            self._ask_at = min(self._ask_at, at)
+
+    def _ready(self, now: float) -> list[Ticket]:
+        """The front of the line, less the throttled calls that are not to be tried again yet."""
+        unheard = set(self._throttled.values())
+        ready = (t for t in self._waiting if t.ready_at <= now and t.previous not in unheard)
+        return list(islice(ready, MOST_WANTED))
+
+    def _ask(self, now: float) -> PermitRequest:
+        tickets = [] if self._offline else self._ready(now)
+        self._return_spares()
+        renewing = now >= self._renewed_at + RENEW_EVERY_S
+        if renewing or not self._flying:
+            self._renewed_at = now
+        seconds = [second for second in self._unpermitted if second <= now or self._leaving]
+        quick = len(self._started) == _QUICK_CALLS and self._started[0] > now - 1
+        lately = sum(at > now - SPARE_S / 2 for at in self._started) if quick else 0
+        request = replace(
+            self._blank,
+            wants=tuple(Want(t.cost.units, t.cost.tokens, now - t.since) for t in tickets),
+            spares=min(lately, _MOST_SPARES),
+            reports=tuple(self._reports[:MOST_REPORTED]),
+            unused=tuple(self._unused),
+            renew=tuple(t.token for t in self._flying if t.token) if renewing else (),
+            tasks=tuple({t.job.permit_token for t in tickets if t.job}),
+            unpermitted=tuple(
+                replace(self._unpermitted.pop(second), age_s=max(0.0, now - second))
+                for second in seconds[:MOST_REPORTED]
+            ),
+            leaving=self._leaving,
+        )
+        del self._reports[:MOST_REPORTED], self._unused[:]
+        self._asked, self._ask_at = _Asked(now, request, tickets), math.inf
+        return request
+
+    def _start(self, ticket: Ticket, token: str, now: float) -> None:
+        del self._waiting[ticket]
+        ticket.token = token
+        if ticket.previous:
+            ticket.strikes = ticket.previous.strikes
+        self._flying.add(ticket)
+        self._started.append(now)
+        ticket.resolve()
+
+    def _use_spare(self, ticket: Ticket, now: float) -> bool:
+        if not self._spares or now >= self._answered_at + SPARE_S or ticket.previous or ticket.job:
+            return False
+        token, cost = self._spares[0]
+        if ticket.cost.units != cost.units or ticket.cost.tokens > cost.tokens:
+            return False
+        self._spares.popleft()
+        self._start(ticket, token, now)
+        return True
+
+    def _return_spares(self) -> None:
+        self._unused += (token for token, _ in self._spares)
+        self._spares.clear()
+
+    def _deadline(self, ticket: Ticket) -> float:
+        if ticket.job and ticket.job.stopped:
+            return 0.0
+        if self._answer.stopped and ticket.turned_away:
+            return min(ticket.deadline, ticket.since + HELD_WAIT_S)
+        return ticket.deadline
+
+    def _refuse_overdue(self, now: float) -> float:
+        """Refuses the calls that have waited long enough. Returns when to look again."""
+        look_at = now + 1.0  # A task can be stopped at any time.
+        for place, ticket in enumerate(list(self._waiting)):
+            ticket.turned_away |= place >= MOST_WANTED and bool(self._answer.ask_in_s)
+            deadline = self._deadline(ticket)
+            if not ticket.turned_away:
+                deadline = max(deadline, ticket.since + _ASK_WITHIN_S)
+            if now >= deadline or ticket.ready_at > max(now, ticket.deadline):
+                self._refuse(ticket, self._no_permit(now, ticket.ready_at - now))
+                self._ask_by(now)
+            else:
+                look_at = min(look_at, deadline)
+        return look_at
+
+    def _no_permit(self, now: float, least_s: float = 0.0) -> NoPermit:
+        stated_s = self._answered_at + self._answer.retry_after_s - now
+        return NoPermit(self.name, max(stated_s, least_s, LINGER_S), self._answer.stopped)
+
+    def _refuse(self, ticket: Ticket, error: Exception) -> None:
+        if ticket in self._waiting:
+            del self._waiting[ticket]
+            ticket.resolve(error)
+
+    def _go_offline(self) -> None:
+        self._offline = self._offline or OfflinePace(self._answer.share, self._answered_at)
+        self._throttled.clear()
+
+    def _serve_offline(self, pace: OfflinePace, now: float) -> float:
+        """Starts the calls that this process's share allows. Returns when the next could start."""
+        for ticket in [each for each in self._waiting if each.ready_at <= now]:
+            ticket.turned_away = True
+            if (opens_at := pace.opens_at(ticket.cost, len(self._flying))) <= now:
+                pace.spend(ticket.cost, now)
+                counts = self._unpermitted.setdefault(math.ceil(now), Unpermitted())
+                counts.calls += 1
+                counts.units += ticket.cost.units
+                counts.tokens += ticket.cost.tokens
+                self._start(ticket, "", now)
+            elif self._deadline(ticket) < opens_at < math.inf:
+                self._refuse(ticket, self._no_permit(now, opens_at - now))
+            else:
+                return opens_at
+        return min((ticket.ready_at for ticket in self._waiting), default=math.inf)
+
+
+def _apply_verdict(ticket: Ticket, verdict: Verdict, now: float) -> None:
+    """A call that the API throttles while others pass backs off alone, as such a job would."""
+    ticket.strikes = ticket.strikes if verdict.strikes is None else verdict.strikes
+    if verdict.blame is Blame.JOB:
+        backoff_s = min(_LONGEST_BACKOFF_S, 2.0 ** min(verdict.repeats, 10) / 2)
+        ticket.next_try_at = max(ticket.next_try_at, now + backoff_s)

@@ -1,0 +1,1 @@
+"""Put on the PYTHONPATH of the program that `paceline run` starts."""

@@ -1,0 +1,226 @@
+"""Processes' lanes against the real store, on a clock that the test moves."""
+
+import math
+
+import pytest
+from msgspec.structs import replace
+
+from paceline.base.timings import LEASE_S
+from paceline.jobs.permits import PermitRequest, Share, Want
+from paceline.live.lane import HELD_WAIT_S, LINGER_S, SILENCE_S, Ending, LiveLane
+from paceline.live.ticket import NoPermit, Ticket
+from paceline.operations.lanes import get_status
+from paceline.operations.permits import take_permits
+from paceline.pacing import Cost
+from paceline.replies import read_reply
+
+
+class Process:
+    """Plays the hub for one process."""
+
+    def __init__(self, store, name="one"):
+        self.store, self.down, self.requests = store, False, 0
+        self.lane = LiveLane("api", "", name, Share(1.0), store.now)
+
+    def step(self):
+        store = self.store
+        while request := self.lane.step(store.now):
+            self.requests += 1
+            if self.down:
+                self.lane.unanswered(store.now)
+            else:
+                self.lane.answered(take_permits(store.backend, request), store.now)
+
+    def join(self, max_wait_s=math.inf):
+        ticket = Ticket(Cost(), self.store.now, self.store.now + max_wait_s)
+        self.lane.join(ticket, self.store.now)
+        self.step()
+        return ticket
+
+    def wait(self, max_wait_s=math.inf):
+        ticket = self.join(max_wait_s)
+        while not ticket.granted.done():
+            self.store.now = max(self.store.now, self.lane.wake_at) + 1e-4
+            self.step()
+        ticket.granted.result()
+        return ticket
+
+    def end(self, ticket, status=200, headers=None, took_s=0.001):
+        self.store.now += took_s
+        now = self.store.now
+        reply = read_reply(status, headers or {}, b"", now)
+        self.lane.end(ticket, Ending(reply, status, now - took_s, now), now)
+        self.step()
+
+    def call(self, *reply, **options):
+        """Returns when the call started."""
+        ticket, started_at = self.wait(), self.store.now
+        self.end(ticket, *reply, **options)
+        return started_at
+
+    def rest(self, seconds=1.1):
+        self.store.now += seconds
+        self.step()
+
+
+def live(store):
+    return get_status(store.backend).lanes[0].live
+
+
+def busiest(times, span_s):
+    return max(sum(start <= at < start + span_s for at in times) for start in times)
+
+
+def test_a_call_costs_one_request_and_quick_ones_share_theirs(store):
+    process = Process(store)
+    for _ in range(50):
+        process.call()
+    assert process.requests == 50
+    for _ in range(400):
+        process.call()
+    assert process.requests < 150
+    process.rest()
+    assert (live(store).accepted, live(store).in_flight) == (450, 0)
+
+
+def test_spares_that_go_unused_are_not_spent(store):
+    store.configure('limits = ["150/hour"]')
+    process = Process(store)
+    for _ in range(100):
+        process.call()
+    process.rest()
+    assert max(process.call() for _ in range(50)) < store.now < 1_800_000_010
+    with pytest.raises(NoPermit):
+        process.wait(max_wait_s=60)
+
+
+def test_live_calls_go_first_and_the_backlog_keeps_a_fifth(store):
+    store.configure('limits = ["1/second"]')
+    store.submit(*map(str, range(40)))
+    store.answer(*store.claim())
+    process, order = Process(store), ""
+    ticket = process.join()
+    while len(order) < 15:
+        store.now += 0.25
+        for claim in store.claim():  # The runner always asks first.
+            store.answer(claim)
+            order += "j"
+        process.step()
+        if ticket.granted.done():
+            process.end(ticket)
+            order, ticket = order + "L", process.join()
+    assert order == "LLLLj" * 3
+
+
+def test_processes_are_served_in_the_order_that_they_came(store):
+    store.configure("concurrency = 1")
+    first, second, third = (Process(store, name) for name in "zyx")
+    flying = first.wait()
+    earlier = second.join()
+    store.now += 0.01
+    later = third.join()
+    first.end(flying)
+    first.rest(LINGER_S + 0.001)
+    third.rest(0.2)
+    second.step()
+    assert (earlier.granted.done(), later.granted.done()) == (True, False)
+
+
+def test_a_killed_process_loses_its_permit_and_its_place(store):
+    store.configure("concurrency = 1")
+    killed, started_at = Process(store, "killed"), store.now
+    killed.wait()
+    killed.join()
+    assert LEASE_S <= Process(store).call() - started_at < LEASE_S + 1
+
+
+def test_a_long_call_keeps_its_slot(store):
+    store.configure("concurrency = 1")
+    slow, other = Process(store, "slow"), Process(store)
+    slow.wait()
+    waiting = other.join()
+    for _ in range(15):
+        slow.rest(2)
+        other.step()
+    assert not waiting.granted.done()
+
+
+def test_an_outage_fails_calls_fast_until_one_of_them_finds_it_over(store):
+    process, refused = Process(store), 0
+    for _ in range(30):
+        asked_at = store.now
+        try:
+            process.call(502, took_s=0.5)
+        except NoPermit as error:
+            assert "HTTP 502" in error.stopped
+            assert store.now - asked_at < HELD_WAIT_S + 0.01
+            refused, retry_after_s = refused + 1, error.retry_after_s
+    assert refused > 10
+    assert get_status(store.backend).held_lanes == 1
+    process.rest(retry_after_s + 0.01)
+    process.call()
+    process.rest()
+    assert get_status(store.backend).held_lanes == 0
+
+
+@pytest.mark.parametrize("status", [400, 401, 403])
+def test_a_callers_refusals_neither_begin_a_hold_nor_end_one(store, status):
+    process = Process(store)
+    for _ in range(45):
+        process.call(status)
+    assert get_status(store.backend).held_lanes == 0
+    store.submit("job")
+    store.answer(*store.claim(), 401)
+    process.call(status)
+    assert get_status(store.backend).held_lanes == 1
+
+
+def test_a_task_trades_its_permit_for_those_of_its_calls(store):
+    store.configure('concurrency = 1\nlimits = ["1/hour"]')
+    store.submit("task", "next")
+    [claim] = store.claim()
+    request = PermitRequest(quota="api", caller="task", wants=(Want(),))
+    assert not take_permits(store.backend, request).tokens
+    assert take_permits(store.backend, replace(request, tasks=(claim.token,))).tokens
+    store.answer(claim)
+    assert store.job("task").state == "succeeded"
+
+
+def test_while_the_store_is_down_each_process_keeps_to_its_share(store):
+    store.configure('limits = ["20/minute"]')
+    one, other = Process(store), Process(store, "other")
+    times = [process.call() for process in (other, one, other, one)]
+    one.rest()
+    one.down, began_at = True, store.now
+    alone = [one.call() for _ in range(25)]
+    assert sum(at < began_at + 60 for at in alone) == 8
+    assert busiest([*times[1::2], *alone], 60) <= 10
+    one.down = False
+    one.rest(2)
+    assert live(store).accepted == 28
+    again = [one.call() for _ in range(20)]
+    assert busiest(alone + again, 60) <= 20
+
+
+def test_while_the_store_is_down_the_reported_pace_and_throttles_are_kept(store):
+    process = Process(store)
+    quota = {"RateLimit-Policy": '"a";q=120;w=60', "RateLimit": '"a";r=100;t=60'}
+    process.call(200, quota)
+    process.rest()
+    process.down = True
+    times = [process.call() for _ in range(3)]
+    assert times[2] - times[0] == pytest.approx(1, abs=0.01)
+    assert -process.call(429, {"Retry-After": "40"}) + process.call() >= 40
+
+
+def test_a_store_that_hangs_is_taken_to_be_down(store):
+    process = Process(store)
+    process.call()
+    process.rest()
+    ticket = Ticket(Cost(), store.now, math.inf)
+    process.lane.join(ticket, store.now)
+    assert process.lane.step(store.now)
+    while not ticket.granted.done():
+        process.lane.step(now := process.lane.wake_at)
+    assert ticket.granted.result() is None
+    assert now - store.now == pytest.approx(SILENCE_S)
