@@ -17,6 +17,8 @@ from paceline.calls.python.definition import Task
 from paceline.config.targets import Target, read_target, task_target
 from paceline.jobs.alerts import AlertSettings
 from paceline.jobs.lifecycle import Retries
+from paceline.jobs.payloads import loose_name
+from paceline.jobs.steps import MAX_STEPS
 from paceline.pacing import Policy, parse_limits
 from paceline.pacing.policy import QuotaPolicy
 from paceline.pacing.shared_hold import SharedKind
@@ -96,6 +98,15 @@ class Config(Struct, frozen=True, dict=True):
         return {quota: _merge(targets, self.limited_by_run) for quota, targets in sharing.items()}
 
 
+def later_steps(target: Target, targets: Mapping[str, Target]) -> list[Target]:
+    """Every target that `then` can take a job of this one to."""
+    found = [target]
+    for each in found:
+        names = [step.name for step in found]
+        found += [targets[name] for name in each.steps if name not in names]
+    return found[1:]
+
+
 def read_document(path: Path) -> dict[str, Any]:
     """No file is the same as an empty one."""
     try:
@@ -149,18 +160,37 @@ def task_schedules(tasks: Iterable[Task], timezone: str) -> dict[str, Schedule]:
 
 
 def check_callbacks(
-    target: Target, targets: Mapping[str, Target], before: tuple[str, ...] = ()
+    target: Target, targets: Mapping[str, Target], before: tuple[str, ...] = (), steps: int = 1
 ) -> None:
+    """Checks the targets that a job can go on to. `steps` counts the job's steps up to this one."""
     path = (*before, target.name)
-    for key, name in (("on_success", target.on_success), ("on_failure", target.on_failure)):
+    callbacks = ("on_success", target.on_success), ("on_failure", target.on_failure)
+    for key, name in (*callbacks, *(("then", name) for name in target.steps)):
         if name is None:
             continue
-        where = f"targets.{target.name}.{key}"
+        where, is_step = f"targets.{target.name}.{key}", key == "then"
         if name not in targets:
             raise ConfigError(f"{where}: expected one of {', '.join(targets)}, found {name!r}")
         if name in path:
-            raise ConfigError(f"{where}: callbacks go in a circle: {' → '.join((*path, name))}")
-        check_callbacks(targets[name], targets, path)
+            what = "steps" if is_step else "callbacks"
+            raise ConfigError(f"{where}: {what} go in a circle: {' → '.join((*path, name))}")
+        if is_step and steps == MAX_STEPS:
+            raise ConfigError(f"{where}: a job takes at most {MAX_STEPS} steps, and this is more")
+        if is_step and targets[name].group != target.group:
+            raise ConfigError(f"{where}: a job's steps need the same `group`, and {name} differs")
+        if is_step:
+            _check_step(targets[name])
+        check_callbacks(targets[name], targets, path, steps + 1 if is_step else 1)
+
+
+def _check_step(step: Target) -> None:
+    settings = filter(None, (step.key, step.cost))
+    for name in {*step.action.fields, *settings} - {"key"}:
+        if loose_name(name.partition(".")[0]) not in ("input", "response"):
+            raise ConfigError(
+                f"targets.{step.name}: a step sees `input` and `response`, so in place of "
+                f"{name} write input.{name} or response.{name}"
+            )
 
 
 def _merge(targets: list[Target], limited_by_run: frozenset[str]) -> QuotaPolicy:

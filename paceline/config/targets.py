@@ -59,6 +59,7 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
     )
     on_success: Text | None = None
     on_failure: Text | None = None
+    then: Text | None = None
 
     def __post_init__(self) -> None:
         for key, name in (("quota", self.quota), ("group", self.group)):
@@ -81,6 +82,13 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def retries(self) -> Retries:
         return Retries(self.attempts, self.retry_gap, self.if_uncertain == "repeat")
+
+    @cached_property
+    def steps(self) -> tuple[str, ...]:
+        """The targets that may take a job next."""
+        rules = self.action.rules if isinstance(self.action, HttpAction) else ()
+        names = (self.then, *(rule.then for rule in rules))
+        return tuple(dict.fromkeys(name for name in names if isinstance(name, str) and name))
 
     @property
     def awaits_worker(self) -> bool:

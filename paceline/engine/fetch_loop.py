@@ -192,6 +192,8 @@ class FetchLoop:
             runner.offset = runner.offset.narrowed(responses[0].now, asked_at, time.monotonic())
             for name, response in zip(names, responses, strict=True):
                 self._apply(name, response, asked_at)
+            for name in (name for response in responses for name in response.woken):
+                self._lanes.setdefault(name, _Lane()).ask_at = 0.0
 
     def _apply(self, name: str, response: ClaimResponse, asked_at: float) -> None:
         runner, lane = self._runner, self._lanes[name]

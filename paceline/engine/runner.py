@@ -16,6 +16,7 @@ from paceline.calls.action import Caller
 from paceline.config.targets import Target
 from paceline.engine.fetch_loop import FetchLoop
 from paceline.engine.in_flight import ClockOffset, InFlightCall
+from paceline.engine.steps import caller_of
 from paceline.engine.thread_pool import ThreadPool
 from paceline.jobs.claims import UNSTARTED, JobSource, Report, Result
 from paceline.replies import Outcome, Reply
@@ -156,5 +157,5 @@ class Runner:
 
     def _caller(self, target: str) -> Caller:
         if target not in self._callers:
-            self._callers.setdefault(target, self.targets[target].action.caller())
+            self._callers.setdefault(target, caller_of(self.targets[target], self.targets))
         return self._callers[target]

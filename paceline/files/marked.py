@@ -22,7 +22,7 @@ TEXT: Final = "text"
 INPUT: Final = "input"
 """Holds a whole record. With a dot, it goes before an input column that has an added one's name."""
 OUTCOME: Final = ("id", "state", "status", "attempts")
-IF_SET: Final = ("cause", "detail", "truncated", "uncertain", "pruned")
+IF_SET: Final = ("cause", "detail", "truncated", "uncertain", "pruned", "accepted")
 RESULTS: Final = (*OUTCOME, INPUT, "response", *IF_SET)
 _ALL_RESULTS: Final = "*"
 _MARK_NAME: Final = re.compile(rf"{MARK}:", re.IGNORECASE)

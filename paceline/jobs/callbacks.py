@@ -59,11 +59,11 @@ def _own_fields(target: TargetRules, with_cost: bool = True) -> set[str]:
 
 
 def fields_used(target: TargetRules, targets: Targets, with_cost: bool = True) -> set[str] | None:
-    """The fields that a target and its own callbacks read from its payload. None means all."""
+    """The fields that a target, its steps and its callbacks read from its payload. None is all."""
     if target.action.sends_payload:
         return None
     used = _own_fields(target, with_cost)
-    for name in filter(None, (target.on_success, target.on_failure)):
+    for name in filter(None, (target.on_success, target.on_failure, *target.steps)):
         later = fields_used(targets[name], targets, with_cost)
         for field in {"input"} if later is None else later:
             head, _, rest = field.partition(".")

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import Final, Protocol
 
-from msgspec import Struct
+from msgspec import Raw, Struct, json
 
+from paceline.jobs.steps import Sequel, Step
 from paceline.replies.reply import Outcome, Reply
 
 MAX_LANES: Final = 200
 """The most lanes that one claim serves, which bounds how long it holds their locks."""
+
+_members = json.Decoder(dict[str, Raw]).decode
 
 
 class Claim(Struct, frozen=True, gc=False):
@@ -23,6 +26,17 @@ class Claim(Struct, frozen=True, gc=False):
     idempotency_key: str
     attempt: int
     due: str | None = None
+    step: Step | None = None
+    """Set after a job's first call has succeeded. `target` and `payload` are then the step's."""
+
+    @property
+    def is_later_step(self) -> bool:
+        return bool(self.step and self.step.target)
+
+    @property
+    def input(self) -> bytes:
+        """The job's own payload."""
+        return bytes(_members(self.payload)["input"]) if self.is_later_step else self.payload
 
 
 class Result(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -35,6 +49,7 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """The call may have taken effect, but no answer says so."""
     blameless: bool = False
     """The fault was on Paceline's side, so it says nothing about the job or the lane."""
+    sequel: Sequel | None = None
 
 
 INTERRUPTED: Final = Result(
@@ -78,6 +93,8 @@ class ClaimResponse(Struct, frozen=True):
     """When to ask again, if no reply comes first. None when nothing waits."""
     stop: tuple[int, ...] = ()
     """In answer to a worker's renewal: the jobs whose calls should stop."""
+    woken: tuple[str, ...] = ()
+    """The lanes on which the reports have put work, such as a job's next step."""
 
 
 Lease = tuple[int, str]

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from paceline.base.timings import LEASE_S
 from paceline.jobs.claims import Report, Result
+from paceline.jobs.steps import Step, read_step
 from paceline.pacing import Blame, Observation, Permit, Strikes, Verdict
 from paceline.pacing.blame import failure_kind
 from paceline.replies.reply import Outcome, Reply
@@ -28,6 +29,8 @@ VERDICT_S: Final = 5.0
 UNCERTAIN: Final = "may have run; held for you to decide"
 NEVER_FITS: Final = "its cost can never fit the limit"
 DEADLINE_PASSED: Final = "deadline passed"
+
+_POLL_AGAIN_S: Final = 1.0
 
 _decode_strikes = Decoder(Strikes).decode
 
@@ -83,6 +86,14 @@ class JobState(Struct, frozen=True, gc=False):
     """The job's record of failures, as JSON. None if it has never failed."""
     blamed: str | None = None
     """The kind of failure that was last found to be the job's own fault."""
+    step: str | None = None
+    """Its `Step`, as JSON. None while it is at its own target's request."""
+    accepted: bool = False
+    """The API took some of its work with a 202, and gave no way to confirm how that ended."""
+
+    @property
+    def polling(self) -> bool:
+        return self.step is not None and read_step(self.step).poll is not None
 
 
 def backoff_s(failures: int, rng: Random) -> float:
@@ -146,6 +157,34 @@ def settle(
     return _back_off(job, gap_s, reply, own_fault, now)
 
 
+def carry_on(job: JobState, result: Result, fresh_key: str, now: float) -> JobState:
+    """Ends a poll, or a call whose reply continues the job. Neither can fail its request."""
+    step, sequel, number = read_step(job.step), result.sequel, job.calls + 1
+    attempts = job.attempts + (step.poll is None)
+    job = replace(job, token=None, calls=number, attempts=attempts, status=result.status)
+    if sequel is None:  # The poll was never made, or was given up.
+        return _wait(job, now + _POLL_AGAIN_S, now)
+    job = replace(job, cause=None, strikes=None, blamed=None, faults=0)
+    if sequel.poll:
+        # An operation that has ended is a better reply than its 202, should its result be refused.
+        ended = step.poll and step.poll.kind != sequel.poll.kind
+        stands = number if ended else step.accepted_by or number
+        then = step.then if sequel.then is None else sequel.then
+        step = replace(step, poll=sequel.poll, accepted_by=stands, then=then)
+        wake_at = now + sequel.wait_s if sequel.wait_s else READY
+        return _wait(replace(job, step=step.stored()), wake_at, now)
+    job = _stop_polling(job)
+    if sequel.failure:
+        return _finish(job, State.DEAD, now, sequel.failure)
+    job = replace(job, accepted=job.accepted or sequel.unconfirmed is not None)
+    if (handover := sequel.handover) is None:
+        return _finish(job, State.SUCCEEDED, now, None, sequel.unconfirmed)
+    step = Step(handover.target, handover.cost, after=number)
+    return _wait(
+        replace(job, step=step.stored(), idempotency_key=fresh_key, attempts=0), READY, now
+    )
+
+
 def observation(
     job: JobState, target: str, permit: Permit, report: Report, retries: Retries, now: float
 ) -> Observation:
@@ -172,6 +211,8 @@ def expire_lease(job: JobState, retries: Retries, now: float, rng: Random) -> Jo
     Its token stays, so that a late report can still spare it a repeat.
     """
     cause = "the process that ran it stopped"
+    if job.polling and job.expiries + 1 < MAX_EXPIRIES:  # A lost poll has changed nothing.
+        return _wait(replace(job, calls=job.calls + 1, expiries=job.expiries + 1), READY, now)
     job = replace(job, calls=job.calls + 1, expiries=job.expiries + 1, uncertain=True, cause=cause)
     if not retries.repeat_uncertain:
         return _finish(job, State.DEAD, now, UNCERTAIN, cause)
@@ -185,7 +226,9 @@ def undo_expiry(job: JobState) -> JobState:
     """Takes back an expiry whose runner was heard from before any other call began."""
     # Any earlier call may have been lost too, so only a first call is cleared of doubt.
     earlier = job.calls - 1
-    return replace(job, calls=earlier, expiries=job.expiries - 1, uncertain=earlier > 0, cause=None)
+    step = read_step(job.step)
+    uncertain = job.uncertain if step.poll else earlier > (step.after or 0)
+    return replace(job, calls=earlier, expiries=job.expiries - 1, uncertain=uncertain, cause=None)
 
 
 def restore_lease(job: JobState, now: float) -> JobState:
@@ -202,6 +245,8 @@ def check_startable(
     """Returns the dead letter that a waiting job becomes instead of starting, or None."""
     if (job.deadline_at or now) < now:
         return miss_deadline(job, now)
+    if job.polling:
+        return None
     # Whoever ended its lease may not have known the target, or a `send`'s settings for it.
     if job.token and not retries.repeat_uncertain:
         return discard(job, UNCERTAIN, job.cause, now)
@@ -243,6 +288,8 @@ def replay(job: JobState, fresh_key: str, ordered: bool, now: float) -> JobState
         calls=job.calls,
         uncertain=job.uncertain,
         callback_due=None if job.callback_due is None else True,
+        step=job.step,
+        accepted=job.accepted,
     )
 
 
@@ -269,6 +316,11 @@ def _back_off(job: JobState, gap_s: float, reply: Reply, to_back: bool, now: flo
     return _wait(replace(job, queued_at=wake_at) if to_back else job, wake_at, now)
 
 
+def _stop_polling(job: JobState) -> JobState:
+    step = replace(read_step(job.step), poll=None, accepted_by=None, then=None)
+    return replace(job, step=step.stored())
+
+
 def _wait(job: JobState, wake_at: float, now: float) -> JobState:
     if job.cancelling:
         return _finish(job, State.CANCELLED, now, None)
@@ -278,6 +330,10 @@ def _wait(job: JobState, wake_at: float, now: float) -> JobState:
 def _finish(
     job: JobState, state: State, now: float, cause: str | None, detail: str | None = None
 ) -> JobState:
+    if state is State.DEAD and job.polling and not read_step(job.step).then:
+        # The API has the work, so whatever ends the polls is no failure of the job.
+        job = replace(_stop_polling(job), accepted=True)
+        state, cause, detail = State.SUCCEEDED, None, f"polling ended: {cause}"
     if job.cancelling and state is State.DEAD:
         state = State.CANCELLED
     return replace(

@@ -67,6 +67,10 @@ class Job(Struct, kw_only=True):
     order_blocked: bool = False
     """It waits for an earlier job with its order key."""
     deadline_at: float | None = None
+    accepted: bool = False
+    """The API took the work with a 202, and gave no way to confirm how it ended."""
+    step: str | None = None
+    """The target of the step that it has reached, if that is not its first."""
 
 
 class Found(Struct):

@@ -119,6 +119,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     """Failed jobs that a later job with the same order key has passed."""
     cut_off: Named
     """Jobs that succeeded, with a reply that is not whole."""
+    accepted: int = 0
+    """Jobs that succeeded with a 202 whose work could not be confirmed."""
     retryable: int
     pruned: int
     """Cancelled jobs whose payloads are gone."""

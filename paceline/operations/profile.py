@@ -1,7 +1,7 @@
 """What `send` needs to know about a target, in a form that a service can tell it."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Final
 
 import msgspec
@@ -12,6 +12,7 @@ from paceline.calls.conversions import NUMBER_KINDS, Step
 from paceline.calls.http.action import HttpAction
 from paceline.calls.secrets import MASK
 from paceline.calls.templates import Field, Shape
+from paceline.config.file import later_steps
 from paceline.config.targets import Target
 from paceline.jobs import payloads
 from paceline.jobs.callbacks import fields_used
@@ -40,7 +41,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     """The fields whose cells may be rewritten as plain numbers, each with its conversion."""
     patches: bool = False
     is_lookup: bool = False
-    """A GET with no callback. It is sent only for its reply, which goes stale."""
+    """A GET with no callback or further step. It is sent only for its reply, which goes stale."""
 
 
 def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
@@ -48,22 +49,34 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
     http = action if isinstance(action, HttpAction) else None
     method = http.method.upper() if http else None
     shape = msgspec.to_builtins([getattr(action, name, None) for name in _SHAPE])
+    steps = later_steps(target, targets)
+    shape += [msgspec.to_builtins([getattr(s.action, n, None) for n in _SHAPE]) for s in steps]
+    requests = [s.action for s in (target, *steps) if isinstance(s.action, HttpAction)]
     settings = filter(None, (target.key, target.order_by, target.cost))
     used = fields_used(target, targets, with_cost=False)  # A new cost makes no new request.
     address = Shape([http.url, http.query] if http and method in _ADDRESSING else []).parts()
     return Profile(
         name=target.name,
         key_field=target.key,
-        omits_blanks=bool(http and http.omits_blanks),
+        omits_blanks=any(each.omits_blanks for each in requests),
         refuses_blanks=bool(http and http.refuses_blanks),
         shape_digest=payloads.digest(shape),
-        fields=action.fields | dict.fromkeys(settings, True),
+        fields=_read_by_steps(steps) | action.fields | dict.fromkeys(settings, True),
         used_fields=None if used is None else tuple(sorted(used)),
         record_fields=tuple(part for part in address if isinstance(part, Field)),
         number_fields=_number_fields(http) if http and not http.sends_payload else {},
         patches=method == "PATCH",
-        is_lookup=method in ("GET", "HEAD") and not (target.on_success or target.on_failure),
+        is_lookup=method in ("GET", "HEAD")
+        and not (target.on_success or target.on_failure or steps),
     )
+
+
+def _read_by_steps(steps: Sequence[Target]) -> dict[str, bool]:
+    """The fields of a row that later steps name, and whether each is required."""
+    fields = [pair for step in steps for pair in step.action.fields.items()]
+    fields += [(name, True) for step in steps for name in (step.key, step.cost) if name]
+    # A name that is used both ways sorts with True last.
+    return {n.removeprefix("input."): need for n, need in sorted(fields) if n.startswith("input.")}
 
 
 def _number_fields(action: HttpAction) -> dict[str, Step]:

@@ -217,6 +217,8 @@ def confirm_held(backend: LocalBackend, target: str) -> int:
     found = backend.target(target)
     if not (isinstance(found.action, HttpAction) and (statuses := found.action.success_statuses)):
         return 0
+    if found.steps:  # Its rows would succeed with steps still to take.
+        return 0
     return sum(iter(lambda: backend.db.write(failures.confirm_held, found.name, statuses), 0))
 
 

@@ -26,6 +26,7 @@ class Classification(Struct, frozen=True):
     """An error code, or a few words of ours."""
     wait_s: float | None = None
     """A wait given by something other than a header."""
+    then: str | None = None
 
 
 LOOKUPS = ("GET", "HEAD")

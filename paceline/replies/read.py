@@ -84,13 +84,23 @@ def read_reply(
 
     outcome = result.meaning.outcome
     if outcome is Outcome.SUCCESS:
-        if not quotas and retry_after_s is None and tokens_used is None:
+        if not quotas and retry_after_s is None and tokens_used is None and result.then is None:
             return _PLAIN_SUCCESS
         if status == 202:
             retry_after_s = None  # It says when to poll for the result.
     elif outcome is not Outcome.THROTTLED and not asks_to_wait:
         retry_after_s = None
     return _build_reply(method, status, result, quotas, retry_after_s, tokens_used)
+
+
+def read_retry_after(headers: Mapping[str, str], now: float, rules: Sequence[Rule]) -> float | None:
+    """The wait that a reply's headers ask for, whatever its status."""
+    picked = pick_headers(headers, rules)
+    clock = ApiClock(now, picked.named.get("date"))
+    wait_s = picked.retry_after_s(clock)
+    return (
+        None if wait_s is None or _repeats_a_reset(wait_s, read_quotas(picked, clock)) else wait_s
+    )
 
 
 def _apply_rules(
@@ -102,8 +112,10 @@ def _apply_rules(
     body: bytes,
 ) -> Classification:
     for number, rule in enumerate(rules, start=1):
-        if rule.matches(status, headers, document, body):
-            outcome = Outcome(rule.outcome or Outcome.FAIL)
+        if rule.matches(status, headers, document, body) and rule.overrules(
+            status, built_in.meaning
+        ):
+            outcome = Outcome(rule.outcome or (Outcome.FAIL if rule.hold else Outcome.SUCCESS))
             # "A 302 means success" is not meant for the 302 of an expired session.
             if built_in is SENT_TO_SIGN_IN and outcome is Outcome.SUCCESS and not rule.header:
                 continue
@@ -111,7 +123,8 @@ def _apply_rules(
             unsure = built_in.meaning.unsure and outcome is Outcome.RETRY
             meaning = Meaning(outcome, cast(Blocked | None, rule.hold), unsure)
             wait_s = rule.wait_s if built_in.wait_s is None else built_in.wait_s
-            return Classification(meaning, f"rule {number}", wait_s)
+            then = None if rule.then is None else str(rule.then or "")
+            return Classification(meaning, f"rule {number}", wait_s, then)
     return built_in
 
 
@@ -155,6 +168,7 @@ def _build_reply(
         outcome_lost=result.meaning.unsure and method in ("POST", "PATCH"),
         tokens_used=tokens_used,
         cause=cause,
+        then=result.then,
     )
 
 

@@ -61,3 +61,5 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     tokens_used: float | None = None
     cause: str = ""
     """A few words on why it is not a success. Alike for alike failures, and free of job data."""
+    then: str | None = None
+    """The step that a rule names. Empty if it says that none follows."""

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from paceline.replies.body import MAX_SEARCHED_BYTES, dig
+from paceline.replies.error_codes import FAIL, Meaning
 from paceline.replies.reply import Blocked, Outcome
 from paceline.replies.times import TimeFormat
 
@@ -35,6 +36,8 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     wait_s: float | None = None
     """The wait, when the reply states none."""
     hold: str | None = None
+    then: str | bool | None = None
+    """The target that takes the job next, or false if none does."""
 
     means: str | None = None
     format: str | None = None
@@ -68,6 +71,17 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
             return self.text.lower() in body[:MAX_SEARCHED_BYTES].decode(errors="replace").lower()
         return True
 
+    def overrules(self, status: int, found: Meaning) -> bool:
+        """Whether it decides a reply that it matches, and that otherwise means `found`.
+
+        A bare `then` chooses among successes. It makes one of an error only by naming that error.
+        """
+        if self.then is None or self.outcome or found.outcome is Outcome.SUCCESS:
+            return True
+        if self.status is not None and status >= 300:
+            return True
+        return found == FAIL and bool(self._given("equals", "text"))
+
     def _accepts(self, value: Any) -> bool:
         if self.equals is None:
             return bool(value)
@@ -98,8 +112,12 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     def _check_judgement(self) -> None:
         if stray := self._given("format", "quota"):
             raise ValueError(f"{stray[0]} needs means beside it; the rule has none")
-        if not self._given("outcome", "hold"):
-            raise ValueError("a rule needs one of outcome, hold or means; it has none")
+        if not self._given("outcome", "hold", "then"):
+            raise ValueError("a rule needs one of outcome, hold, then or means; it has none")
+        if self.then is True:
+            raise ValueError("then needs to be a target's name, or false; it is true")
+        if self.then is not None and (self.hold or self.outcome not in (None, Outcome.SUCCESS)):
+            raise ValueError("then needs outcome to be success or left out, and no hold")
         if self.hold is not None and self.outcome not in (None, Outcome.FAIL):
             raise ValueError(f"hold needs outcome to be fail or left out; it is {self.outcome}")
         if self.wait_s is None:
@@ -113,7 +131,8 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_d
     def _check_explanation(self) -> None:
         if self.header is None:
             raise ValueError("means needs the header that it explains; the rule has none")
-        if stray := self._given("status", "field", "equals", "text", "outcome", "wait_s", "hold"):
+        judging = "status", "field", "equals", "text", "outcome", "wait_s", "hold", "then"
+        if stray := self._given(*judging):
             raise ValueError(f"means goes only with header, format and quota; found {stray[0]}")
         if self.format is not None and self.means not in ("reset", "window", "retry-after"):
             raise ValueError(

@@ -87,7 +87,7 @@ def test_headers_with_unknown_names():
     ("rule", "message"),
     [
         ({"outcome": "fail"}, "needs one of status, header, field or text; it has none"),
-        ({"status": 400}, "needs one of outcome, hold or means; it has none"),
+        ({"status": 400}, "needs one of outcome, hold, then or means; it has none"),
         ({"status": 42, "outcome": "fail"}, "100 to 599, or a list of those; it is 42"),
         ({"status": [], "outcome": "fail"}, "100 to 599"),
         ({"status": 400, "outcome": "later"}, "success, throttled, retry, fail; it is 'later'"),

@@ -22,6 +22,7 @@ from paceline.jobs import payloads
 from paceline.pacing.shared_hold import SharedKind
 from paceline.replies import Rule
 from paceline.replies.expect import Expectation
+from paceline.replies.polling import PollSettings
 
 _METHODS: Final = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 HEADER_NAME: Final = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
@@ -55,6 +56,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         tuple[Annotated[int, Meta(ge=300, le=599)], ...],
         Meta(description="a list of statuses from 300 to 599"),
     ] = ()
+    poll: bool | PollSettings = True
 
     def __post_init__(self) -> None:
         if self.method.upper() not in _METHODS:
@@ -140,10 +142,15 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
             raise InputError("\n".join(problems)) from None
         return request.body if self._body else None
 
-    def request(self, payload_text: bytes, key: str, secret: Callable[[str], str]) -> Request:
-        """Builds a job's request, without the headers of `auth`. Raises InputError."""
-        is_read = self.fields or self._payload_is_query
-        payload = payloads.decode_stored(payload_text) if is_read else None
+    def request(
+        self, payload_text: bytes, key: str, secret: Callable[[str], str], whole: bytes = b""
+    ) -> Request:
+        """Builds a job's request, without the headers of `auth`. Raises InputError.
+
+        `whole` is what to send in place of the payload where there is no template.
+        """
+        payload = payloads.decode_stored(payload_text) if self.fields else None
+        whole = whole or payload_text
 
         def fill(shape: Shape) -> Any:
             return shape.fill(payload, key, secret, self.blanks == "send")
@@ -152,9 +159,9 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         for part in self._query.parts() if self._query else ():
             if isinstance(part, Field):
                 check_parameter(part, payload, key)
-        query = payload if self._payload_is_query else self._query and fill(self._query)
-        if self._payload_is_query and isinstance(payload, dict):
-            for name in self._url.parameters.intersection(payload):
+        query = self._query and fill(self._query)
+        if self._payload_is_query and isinstance(query := payloads.decode_stored(whole), dict):
+            for name in self._url.parameters.intersection(query):
                 raise InputError(f"the field {name!r} would replace a parameter of the URL")
         if query:
             url += ("&" if "?" in url else "?") + _urlencoded(query)
@@ -168,7 +175,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         elif self._body:
             body = payloads.encode(fill(self._body))
         elif self.sends_payload and not self._payload_is_query:
-            body = payload_text
+            body = whole
         headers = {} if body is None else {"Content-Type": kind}
         for name, parts in self._headers.items():
             headers[name] = "".join(p if isinstance(p, str) else secret(p.name) for p in parts)

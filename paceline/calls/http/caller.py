@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Mapping
 from typing import Final
 
 from msgspec.structs import replace
@@ -12,12 +13,13 @@ from paceline.base.errors import InputError
 from paceline.calls.action import Call, not_sent
 from paceline.calls.credentials.auth_headers import authorizer
 from paceline.calls.credentials.renewal import CredentialError
+from paceline.calls.http import sequels
 from paceline.calls.http.action import HttpAction, Request
 from paceline.calls.http.connections import NotConnected, route_to
+from paceline.calls.http.sequels import Exchange
 from paceline.calls.secrets import UsedSecrets, mask, mask_reply
 from paceline.jobs.claims import UNSTARTED, Result
 from paceline.replies import Outcome, Reply, Rule, read_reply
-from paceline.replies.expect import check_expectations
 
 CONNECT_TIMEOUT_S: Final = 10.0
 _DEFAULT_HEADERS: Final = {
@@ -43,6 +45,7 @@ class HttpCaller:
         self._rules = action.rules
         if action.success_statuses:  # Short for one more rule.
             self._rules += (Rule(status=action.success_statuses, outcome="success"),)
+        self._sequels = sequels.SequelReader(action)
         self._is_lookup = action.method.upper() in ("GET", "HEAD")
         self._expects_json = _expects_json(action, self._is_lookup, self._has_secrets)
 
@@ -50,22 +53,33 @@ class HttpCaller:
         claim = call.claim
         secrets = UsedSecrets(claim.key, self._action.written_secrets, self._action.timeout)
         try:
-            request = self._action.request(claim.payload, claim.key, secrets.resolve)
+            whole = claim.input if self._action.sends_payload else b""
+            request = self._action.request(claim.payload, claim.key, secrets.resolve, whole)
+            own_secrets = secrets.values[:]
+            if claim.step:
+                request = sequels.request_for(claim.step, request, own_secrets)
             if self._authorize:
                 request.headers.update(self._authorize(secrets))
             if self._has_secrets:
                 _check_headers(request.headers)
         except (CredentialError, InputError) as error:
-            return not_sent(error)
+            return self._sequels.after(Exchange(claim, not_sent(error)))
         if call.stopped or secrets.waited_s > call.may_wait_s:
             return UNSTARTED  # The job goes back in line for a fresh permit.
         headers = {**_DEFAULT_HEADERS, "Idempotency-Key": claim.idempotency_key, **request.headers}
+        if claim.step and claim.step.poll:  # An API may refuse a key that comes with another URL.
+            del headers["Idempotency-Key"]
         if claim.due:
             headers["Paceline-Due"] = claim.due
-        result = self._send(request, headers, secrets.values)
-        return _judge_credentials(result, secrets) if secrets.issued else result
+        result, replied = self._send(request, headers)
+        if secrets.issued:
+            result = _judge_credentials(result, secrets)
+        exchange = Exchange(claim, result, request, replied, own_secrets, secrets.values)
+        result = self._sequels.after(exchange)
+        return _masked(result, secrets.values) if secrets.values else result
 
-    def _send(self, request: Request, headers: dict[str, str], used: list[str]) -> Result:
+    def _send(self, request: Request, headers: dict[str, str]) -> tuple[Result, Mapping[str, str]]:
+        """Returns the result, with the reply's headers."""
         try:
             if not (url := _URL.match(request.url)):
                 raise ValueError
@@ -82,11 +96,10 @@ class HttpCaller:
                 preload_content=False,
             )
         except (NotConnected, failures.HTTPError, OSError, ValueError) as error:
-            return _unanswered(error)
-        return self._read(response, request, used)
+            return _unanswered(error), {}
+        return self._read(response, request), response.headers
 
-    def _read(self, response: BaseHTTPResponse, request: Request, used: list[str]) -> Result:
-        """Reads and judges the reply, then masks it. Masking first could change the verdict."""
+    def _read(self, response: BaseHTTPResponse, request: Request) -> Result:
         action = self._action
         most_bytes = action.max_reply_mb * 1_000_000
         body, cut = _read_body(response, most_bytes)
@@ -108,13 +121,24 @@ class HttpCaller:
                 reply = replace(reply, outcome=Outcome.FAIL, cause=cause)
             else:
                 reply = replace(reply, outcome=Outcome.RETRY, cause="the reply was cut off")
-        if action.expect:
-            reply = check_expectations(reply, body, action.expect)
-        if used:
-            body = mask_reply(body, used, cut=cut)
-            if reply.cause:
-                reply = replace(reply, cause=mask(reply.cause.encode(), used).decode())
         return Result(reply, response.status, body, cut, outcome_lost=reply.outcome_lost)
+
+
+def _masked(result: Result, used: list[str]) -> Result:
+    """Masks secrets, once the reply has been judged. Masking first could change the verdict."""
+
+    def masked(text: str) -> str:
+        return text and mask(text.encode(), used).decode()
+
+    reply, sequel = result.reply, result.sequel
+    if reply.cause:
+        reply = replace(reply, cause=masked(reply.cause))
+    if sequel and sequel.failure:
+        sequel = replace(sequel, failure=masked(sequel.failure))
+    if sequel and sequel.unconfirmed:
+        sequel = replace(sequel, unconfirmed=masked(sequel.unconfirmed))
+    body = mask_reply(result.body, used, cut=result.truncated)
+    return replace(result, reply=reply, sequel=sequel, body=body)
 
 
 def _expects_json(action: HttpAction, is_lookup: bool, has_secrets: bool) -> bool:

@@ -157,6 +157,11 @@ class Reporter:
         self._name(summary.unconfirmed, "had an uncertain call, and may have run without success")
         self._name(summary.overtaken, "failed before later rows with the same order key were sent")
         self._name(summary.cut_off, "succeeded with a reply that was cut off")
+        if summary.accepted:
+            self.say(
+                f"{plural(summary.accepted, 'job')} accepted with a 202, and not confirmed: "
+                "the API may yet fail that work. The results flag each as accepted."
+            )
         self._advise(run, summary, stop)
         self._write_files(self._spool or run, run)
         excused = 0 if run.cancelled else summary.replaced

@@ -9,14 +9,17 @@ from collections.abc import Sequence
 from random import Random
 from typing import Final
 
+from msgspec.structs import replace
+
 from paceline.base.timings import MAX_PERMIT_WAIT_S, WAKE_UP_PATIENCE_S
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import Claim, ClaimRequest, ClaimResponse
 from paceline.jobs.rules import JobRules
+from paceline.jobs.steps import read_step
 from paceline.pacing import Cost
 from paceline.store import bulk
 from paceline.store.database import Transaction
-from paceline.store.jobs import line
+from paceline.store.jobs import line, steps
 from paceline.store.jobs.complete import complete
 from paceline.store.jobs.line import ReadyJob
 from paceline.store.jobs.unit_of_work import Queue, UnitOfWork, earliest
@@ -43,8 +46,9 @@ def claim(
     Lanes with no work for the scope's targets are left alone.
     """
     with UnitOfWork(tx) as work:
-        limiter, active = open_limiter(work, [each.lane for each in requests], rules, scope.targets)
         reports = {request.lane: request.reports for request in requests}
+        woken = steps.lock_lanes(work, reports)
+        limiter, active = open_limiter(work, reports, rules, scope.targets)
         complete(work, limiter, reports, rules, rng, scope.targets)
         claimers = [
             _Claimer(work, limiter.lanes[request.lane], active[request.lane], request, scope)
@@ -61,7 +65,16 @@ def claim(
             )
             spare_bytes -= sum(len(each.payload) for each in response.claims)
         limiter.save()
-        return [responses.get(request.lane) or ClaimResponse(tx.now) for request in requests]
+        answers = [responses.get(request.lane) or ClaimResponse(tx.now) for request in requests]
+        if woken:
+            answers[-1] = replace(answers[-1], woken=tuple(woken))
+        return answers
+
+
+def _cost(ready: ReadyJob) -> Cost:
+    """A poll is one plain call, whatever its request weighed."""
+    step = read_step(ready.job.progress.step)
+    return Cost() if step.poll else step.cost or Cost(ready.units, ready.tokens)
 
 
 def _share_slots(claimers: Sequence["_Claimer"], slots: int) -> None:
@@ -120,7 +133,7 @@ class _Claimer:
             probes = line.witnesses(self._work.tx, self._limiter.lane.pace, self.queues, wanted)
             front = list({each.job.seq: each for each in probes + front}.values())[:wanted]
         ready = [each for each in front if self._may_start(each, rules)]
-        costs = [Cost(each.units, each.tokens) for each in ready]
+        costs = list(map(_cost, ready))
         forecast = self._limiter.forecast(costs, self._in_flight, rng)
         count = 0
         while count < min(forecast.count, self.slots) and spare_bytes > 0:
@@ -142,12 +155,17 @@ class _Claimer:
     def _may_start(self, ready: ReadyJob, rules: JobRules) -> bool:
         """Ends a job that is past its deadline, out of attempts or held as uncertain."""
         job, now = ready.job.progress, self._now
+        if job.step and (step := read_step(job.step).target) and step not in rules.targets:
+            cause = f"its next step, {step}, is unknown here"
+            self._work.move(ready.job, lifecycle.discard(job, cause, None, now))
+            return False
         if job.deadline_at or job.token or job.attempts:
-            retries, outage_at = rules.retries(ready.target), self._limiter.lane.pace.outage_at(now)
+            retries = steps.retries_of(rules, ready.target, job)
+            outage_at = self._limiter.lane.pace.outage_at(now)
             if ended := lifecycle.check_startable(job, retries, now, outage_at):
                 self._work.move(ready.job, ended)
                 return False
-            if job.attempts >= retries.attempts:
+            if job.attempts >= retries.attempts and not job.polling:
                 self._work.move(ready.job, lifecycle.refund_attempt(job, retries))
         return True
 
@@ -158,7 +176,8 @@ class _Claimer:
             job = lifecycle.start(each.job.progress, token, runner, self._now)
             self._work.move(each.job, job)
             call = each.payload(self._work.tx), job.idempotency_key, job.attempts + 1, each.due
-            claims.append(Claim(each.job.seq, token, each.id, each.target, key, *call))
+            claim = Claim(each.job.seq, token, each.id, each.target, key, *call)
+            claims.append(steps.at_step(self._work.tx, claim, job.step) if job.step else claim)
         return claims
 
     def _respond(

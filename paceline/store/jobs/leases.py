@@ -14,6 +14,7 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.rules import JobRules
 from paceline.store.database import Transaction
 from paceline.store.jobs.complete import LOG_CALLS, undo_expiry
+from paceline.store.jobs.steps import retries_of
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes import limiter
 from paceline.store.schema.jobs import jobs
@@ -80,7 +81,8 @@ def _expire(tx: Transaction, rules: JobRules, rng: Random, condition: Any) -> in
         log = []
         for job in expired:
             before, queue = job.progress, work.queue(job.queue_id)
-            after = lifecycle.expire_lease(before, rules.retries(queue.target), tx.now, rng)
+            retries = retries_of(rules, queue.target, before)
+            after = lifecycle.expire_lease(before, retries, tx.now, rng)
             work.move(job, after)
             permit = limits.lanes[queue.lane].expire(before.token or "")
             times = permit.at if permit else tx.now, tx.now

@@ -32,6 +32,12 @@ class Queue(Struct):
     dead: int
     cancelled: int
     rejected_calls: int
+    step: str | None = None
+
+    @property
+    def paced_as(self) -> str:
+        """A target whose limits are those of this queue's lane."""
+        return self.step or self.target
 
     def count(self, state: str, change: int) -> None:
         setattr(self, state, getattr(self, state) + change)
@@ -169,6 +175,14 @@ class UnitOfWork:
         stored = self._moved[job.seq][0] if job.seq in self._moved else job.progress
         job.progress = after
         self._moved[job.seq] = stored, job
+
+    def transfer(self, job: StoredJob, home: Queue) -> None:
+        """Counts a job in another queue. The caller writes its `queue_id`."""
+        self.queue(job.queue_id).count(job.progress.state, -1)
+        home.count(job.progress.state, +1)
+        if job.progress.wake_at is not None:
+            home.wake(job.progress.wake_at, self.tx.now)
+        job.queue_id = home.id
 
     def forget(self, seq: int) -> None:
         for job in self.lock_jobs(jobs.c.seq == seq, limit=1):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, Final
 
-import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Row, Select, and_, case, func, literal_column, or_, select
 
 from paceline.jobs.lifecycle import READY, State
 from paceline.jobs.records import CallRecord, Job, JobFilter
+from paceline.jobs.steps import as_json, read_step
 from paceline.jobs.submission import split_lane
 from paceline.store.database import Transaction
 from paceline.store.jobs import paging
@@ -18,7 +18,6 @@ from paceline.store.jobs.paging import END, newest_in_queues, that_fit
 from paceline.store.lanes.names import named
 from paceline.store.schema.jobs import calls, jobs, queues
 
-_NULL: Final = Raw(b"null")
 LAST_CALL: Final = and_(calls.c.job == jobs.c.seq, calls.c.number == jobs.c.calls)
 MESSAGE: Final = case(
     (jobs.c.cause.is_(None) | calls.c.job.is_(None), literal_column("''")), else_=calls.c.message
@@ -28,7 +27,7 @@ MESSAGE: Final = case(
 SELECT_JOBS: Final = select(
     *jobs.c["seq", "id", "target", "state", "status", "attempts", "payload", "uncertain", "cause"],
     *jobs.c["detail", "priority", "calls", "created_at", "wake_at", "finished_at", "pruned"],
-    *jobs.c["digest", "cancelling", "order_blocked", "deadline_at"],
+    *jobs.c["digest", "cancelling", "order_blocked", "deadline_at", "accepted", "step"],
     *queues.c["lane", "run"],
     *calls.c["body", "truncated"],
 ).select_from(jobs.join(queues, queues.c.id == jobs.c.queue_id).outerjoin(calls, LAST_CALL))
@@ -164,7 +163,7 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
     """Builds a Job. `input` and `response` stay JSON text, so that numbers stay exact."""
     seq, job_id, target, state, status, attempts, payload, uncertain, cause, *rest = row
     detail, priority, called, created_at, wake_at, finished_at, pruned, digest, *rest = rest
-    cancelling, order_blocked, deadline_at, lane, run, body, cut = rest
+    cancelling, order_blocked, deadline_at, accepted, step, lane, run, body, cut = rest
     return Job(
         id=job_id,
         state=State(state),
@@ -191,14 +190,10 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
         cancelling=cancelling and state == State.RUNNING,
         order_blocked=order_blocked and state == State.WAITING,
         deadline_at=deadline_at,
+        accepted=accepted,
+        step=read_step(step).target,
     )
 
 
 def _as_json(data: bytes | None) -> Raw:
-    if not data:
-        return _NULL
-    decoded = data.decode(errors="backslashreplace")
-    try:
-        return Raw(msgspec.json.format(decoded, indent=-1))
-    except (msgspec.DecodeError, RecursionError):
-        return Raw(msgspec.json.encode(decoded))
+    return Raw(as_json(data))

@@ -1,12 +1,17 @@
 """Takes the tables of jobs from schema version 1 to 2."""
 
 from alembic.operations import Operations
-from sqlalchemy import Column, Double, Integer, Text
+from sqlalchemy import Boolean, Column, Double, Integer, Text
+
+from paceline.store.schema.base import required
 
 
 def upgrade(op: Operations) -> None:
     op.add_column("jobs", Column("strikes", Text))
     op.add_column("jobs", Column("blamed", Text))
+    op.add_column("jobs", Column("step", Text))
+    op.add_column("jobs", required("accepted", Boolean, "false"))
+    op.add_column("queues", Column("step", Text))
     op.create_table(
         "permits",
         Column("token", Text, primary_key=True),

@@ -31,6 +31,7 @@ class Stored(NamedTuple):
     cancelling: bool
     pruned: bool
     order_group: str | None
+    step: str | None
     fingerprint: str | None
     run_number: int | None
     run_shape: str | None
@@ -39,7 +40,7 @@ class Stored(NamedTuple):
 
     @property
     def may_have_run(self) -> bool:
-        return self.uncertain or self.state in (State.SUCCEEDED, State.RUNNING)
+        return self.uncertain or bool(self.step) or self.state in (State.SUCCEEDED, State.RUNNING)
 
 
 class Earlier(Struct, gc=False):
@@ -59,6 +60,7 @@ _STORED: Final = (
         *jobs.c[
             "seq", "digest", "state", "cause", "uncertain", "cancelling", "pruned", "order_group"
         ],
+        jobs.c.step,
         row_versions.c.fingerprint,
         *runs.c["number", "shape_digest", "cancelled", "rounded"],
     )

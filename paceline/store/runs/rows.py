@@ -105,11 +105,8 @@ def adopt(work: UnitOfWork, found: Sequence[StoredJob], run_id: str, private: bo
     for job in found:
         origin = origins[job.seq]
         home = homes[origin.lane, origin.target]
-        origin.count(job.progress.state, -1)
-        home.count(job.progress.state, +1)
-        if job.progress.wake_at is not None:
-            home.wake(job.progress.wake_at, work.tx.now)
-        job.queue_id = home.id
+        home.step = home.step or origin.step
+        work.transfer(job, home)
     _MOVE(work.tx, [(job.queue_id, job.seq) for job in found])
 
 
@@ -176,7 +173,8 @@ class _Recording:
                 job.order_group is not None
                 and job.order_group == self._inserter.order_group(row.job)
             )
-            if same_group and in_order and earlier.replaced and job.state == State.WAITING:
+            unsent = job.state == State.WAITING and job.step is None
+            if same_group and in_order and earlier.replaced and unsent:
                 self._corrected[job.seq] = row
                 self._keep(row, job)
             else:

@@ -32,6 +32,7 @@ from paceline.store.schema.runs import run_rows, runs
 _MOST_CAUSES: Final = 10
 MOST_NAMED: Final = 500
 _STILL_DEAD: Final = (jobs.c.state == State.DEAD.value, ~IS_REPLACED)
+_ACCEPTED: Final = (jobs.c.accepted, jobs.c.state + "" == State.SUCCEEDED.value)
 _WHY_HELD: Final = case((jobs.c.cause == UNCERTAIN, jobs.c.detail))
 """Held jobs share one cause, and their `detail` says what happened to each."""
 
@@ -74,6 +75,7 @@ def summarise(tx: Transaction, run: Run) -> Summary:
         ),
         overtaken=_named([job for job in current if RetryStatus.OVERTAKEN in job.obstacles]),
         cut_off=_cut_off(tx, run),
+        accepted=tx.execute(of_rows(run, func.count()).where(*_ACCEPTED)).scalar_one(),
         retryable=retry_statuses[RetryStatus.RETRIED],
         pruned=retry_statuses[RetryStatus.PRUNED],
     )

@@ -77,6 +77,8 @@ queues = Table(
     required("dead", BigInteger, 0),
     required("cancelled", BigInteger, 0),
     required("rejected_calls", BigInteger, 0),
+    # Where its jobs came to this lane by `then`: a target whose limits are this lane's.
+    Column("step", Text),
     Index("queues_by_lane", "lane", "target", "run", unique=True),
     Index("queues_by_run", "run"),
     partial_index("queues_due", "due_at", where="due_at IS NOT NULL"),
@@ -137,6 +139,8 @@ jobs = Table(
     Column("payload", LargeBinary),
     Column("strikes", Text),
     Column("blamed", Text),
+    Column("step", Text),
+    required("accepted", Boolean, "false"),
     Index("jobs_by_id", "id", "target", "revision", unique=True),
     Index("jobs_by_state", "state", "seq"),
     Index("jobs_by_queue", "queue_id", "state", "seq"),

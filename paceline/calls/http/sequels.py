@@ -1,0 +1,105 @@
+"""What an HTTP reply leads to beyond its outcome: a poll, or the step that a rule names."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from paceline.calls.http import links
+from paceline.calls.http.action import HttpAction, Request
+from paceline.jobs.claims import UNSTARTED, Claim, Result
+from paceline.jobs.steps import Sequel, Step
+from paceline.replies import Outcome, Reply, polling
+from paceline.replies.expect import check_expectations
+from paceline.replies.paths import exact_json
+from paceline.replies.polling import Poll, Polled, PollSettings
+from paceline.replies.read import read_retry_after
+from paceline.replies.sources import Answer
+
+
+class Exchange(Struct, gc=False):
+    """One call, before secrets are masked. It has no request if none could be made."""
+
+    claim: Claim
+    result: Result
+    request: Request | None = None
+    headers: Mapping[str, str] = {}
+    own_secrets: Sequence[str] = ()
+    """Those in the target's own request, as opposed to its `auth`."""
+    secrets: Sequence[str] = ()
+
+    def answer(self) -> Answer | None:
+        if self.request is None or self.result.status is None:
+            return None
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        return Answer(self.request.url, self.result.status, headers, exact_json(self.result.body))
+
+    def storable(self, path: str) -> str:
+        return links.without_secrets(path, self.own_secrets, self.secrets)
+
+
+def request_for(step: Step, request: Request, own_secrets: Sequence[str]) -> Request:
+    """The request that a job makes at `step`, given its target's own."""
+    if step.poll:
+        return links.as_get(links.to_link(request, step.poll.path, own_secrets))
+    return request
+
+
+class SequelReader:
+    """Reads one target's replies. It keeps no state between calls."""
+
+    def __init__(self, action: HttpAction) -> None:
+        self._action = action
+        self._polls = action.poll if isinstance(action.poll, PollSettings) else PollSettings()
+
+    def after(self, exchange: Exchange) -> Result:
+        """The call's result, with its sequel if it has one."""
+        result, step = exchange.result, exchange.claim.step
+        if result is UNSTARTED:
+            return result
+        if step and step.poll:
+            return replace(result, sequel=self._after_poll(exchange, step, step.poll))
+        if result.reply.outcome is not Outcome.SUCCESS:
+            return result
+        sequel = self._after_202(exchange) if result.status == 202 else None
+        if self._action.expect and not (sequel and sequel.poll):
+            reply = check_expectations(result.reply, result.body, self._action.expect)
+            if reply.outcome is not Outcome.SUCCESS:
+                return replace(result, reply=reply)
+        if result.reply.then is not None:
+            sequel = replace(sequel or Sequel(), then=result.reply.then)
+        return replace(result, sequel=sequel) if sequel else result
+
+    def _after_202(self, exchange: Exchange) -> Sequel:
+        answer, now = exchange.answer(), time.time()
+        if self._action.poll is False or answer is None:
+            return Sequel(unconfirmed="polling is turned off")
+        wait_s = read_retry_after(exchange.headers, now, self._action.rules)
+        polled = polling.start(self._polls, answer, self._action.method.upper(), wait_s, now)
+        return _again(exchange, polled) or Sequel(unconfirmed=polled.why)
+
+    def _after_poll(self, exchange: Exchange, step: Step, poll: Poll) -> Sequel:
+        result, now = exchange.result, time.time()
+        reply, answer = result.reply, None if result.truncated else exchange.answer()
+        if result.blameless:  # Its token had expired, and the next poll has a new one.
+            reply = Reply(Outcome.RETRY)
+        wait_s = read_retry_after(exchange.headers, now, self._action.rules)
+        polled = polling.advance(self._polls, poll, answer, reply, wait_s, now)
+        if again := _again(exchange, polled):
+            return replace(again, then=step.then)
+        if polled.state == "failed":
+            return Sequel(failure=polled.why)
+        if polled.state == "done" and reply.outcome is Outcome.SUCCESS:
+            reply = check_expectations(reply, result.body, self._action.expect)
+            then = step.then if reply.then is None else reply.then
+            return Sequel(then=then, failure=None if reply is result.reply else reply.cause)
+        why = polled.why if polled.state == "unconfirmed" else None
+        return Sequel(then=step.then, unconfirmed=why, keeps_reply=True)
+
+
+def _again(exchange: Exchange, polled: Polled) -> Sequel | None:
+    if (poll := polled.poll) is None:
+        return None
+    result = poll.result and exchange.storable(poll.result)
+    return Sequel(replace(poll, path=exchange.storable(poll.path), result=result), polled.wait_s)

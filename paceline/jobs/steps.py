@@ -1,0 +1,81 @@
+"""How a reply continues a job: with another poll, or with the next step.
+
+A runner decides what comes next, and puts that in the call's result. The store saves it in the
+transaction that records the call, so no crash can come between the two.
+"""
+
+from typing import Final
+
+from msgspec import DecodeError, Struct, json
+
+from paceline.pacing import Cost
+from paceline.replies.polling import Poll
+
+MAX_STEPS: Final = 20
+
+
+class Step(Struct, frozen=True, omit_defaults=True):
+    """Where a job stands, once that is anywhere but at its own target's request."""
+
+    target: str | None = None
+    """The target whose request comes next, if `then` has named one."""
+    cost: Cost | None = None
+    after: int | None = None
+    """The number of the call whose reply this step sees as `response`."""
+    poll: Poll | None = None
+    """The step's request was accepted, and its next call is this poll."""
+    accepted_by: int | None = None
+    """The number of the call whose reply stands if the polls bring no better one."""
+    then: str | None = None
+    """The step that follows once the polls end."""
+
+    def stored(self) -> str | None:
+        return None if self == FIRST else json.encode(self).decode()
+
+
+FIRST: Final = Step()
+_decode = json.Decoder(Step).decode
+
+
+def read_step(stored: str | None) -> Step:
+    return _decode(stored) if stored else FIRST
+
+
+class Handover(Struct, frozen=True):
+    """The next step of a job, and the lane on which it waits."""
+
+    target: str
+    lane: str
+    cost: Cost
+
+
+class Sequel(Struct, frozen=True, omit_defaults=True):
+    """What a call leads to, where its reply alone does not say."""
+
+    poll: Poll | None = None
+    wait_s: float = 0.0
+    then: str | None = None
+    """The step that a rule has chosen. Empty if a rule has said that none follows."""
+    handover: Handover | None = None
+    unconfirmed: str | None = None
+    """Why there is no telling how the work that the API accepted has ended."""
+    keeps_reply: bool = False
+    """The last poll brought nothing, so the reply before the polls stands."""
+    failure: str | None = None
+    """Why the job is dead, although its call went well."""
+
+
+def step_payload(payload: bytes, response: bytes) -> bytes:
+    """What a later step's templates see."""
+    return b'{"input":%b,"response":%b}' % (payload, as_json(response))
+
+
+def as_json(body: bytes | None) -> bytes:
+    """A reply as JSON on one line: its own value if it has one, else its text."""
+    if not body:
+        return b"null"
+    text = body.decode(errors="backslashreplace")
+    try:
+        return json.format(text, indent=-1).encode()
+    except (DecodeError, RecursionError):
+        return json.encode(text)

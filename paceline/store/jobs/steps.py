@@ -1,0 +1,102 @@
+"""Saves what a reply leads to, and gives a later step the reply before it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from msgspec.structs import replace
+from sqlalchemy import bindparam, select
+
+from paceline.jobs import lifecycle
+from paceline.jobs.claims import Claim, Report, Result
+from paceline.jobs.lifecycle import JobState, Retries
+from paceline.jobs.rules import JobRules
+from paceline.jobs.steps import Handover, Sequel, read_step, step_payload
+from paceline.jobs.submission import printable, split_lane
+from paceline.store.bulk import BulkUpdate
+from paceline.store.database import Transaction
+from paceline.store.jobs.insert import new_idempotency_key, open_queues
+from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork
+from paceline.store.schema.jobs import calls, jobs
+
+_MOVE: Final = BulkUpdate(jobs, ("queue_id", "seq"))
+_REPLY: Final = select(*calls.c["body", "status", "truncated"]).where(
+    calls.c.job == bindparam("seq"), calls.c.number == bindparam("number")
+)
+
+
+def lock_lanes(work: UnitOfWork, reports: Mapping[str, Sequence[Report]]) -> set[str]:
+    """Returns the lanes on which these reports put work.
+
+    Any are locked here together with the reports' own, so that all locks are taken in one order.
+    """
+    sequels = [r.result.sequel for some in reports.values() for r in some if r.result.sequel]
+    lanes = {sequel.handover.lane for sequel in sequels if sequel.handover}
+    if lanes - reports.keys():
+        work.lock_lanes(lanes | reports.keys())
+    return lanes
+
+
+def retries_of(rules: JobRules, target: str, job: JobState) -> Retries:
+    """Each step has its own attempts. Holding uncertain calls binds all of a target's steps."""
+    own = rules.retries(target)
+    if not (step := read_step(job.step).target):
+        return own
+    later = rules.retries(step)
+    return later if own.repeat_uncertain else replace(later, repeat_uncertain=False)
+
+
+def at_step(tx: Transaction, claim: Claim, stored: str) -> Claim:
+    """Turns the claim of a job into that of the step which it has reached."""
+    step = read_step(stored)
+    if step.target is None:
+        return replace(claim, step=step)
+    body = tx.execute(_REPLY, {"seq": claim.job, "number": step.after}).scalar() or b""
+    return replace(claim, step=step, target=step.target, payload=step_payload(claim.payload, body))
+
+
+class Sequels:
+    """Collects the jobs that replies continue, within the transaction that records the replies."""
+
+    def __init__(self, work: UnitOfWork, rules: JobRules) -> None:
+        self._work = work
+        self._rules = rules
+        self._moves: list[tuple[StoredJob, Queue, Handover]] = []
+
+    def add(self, job: StoredJob, before: JobState, result: Result) -> Result:
+        """Moves a job on. Returns the result to log."""
+        work, queue = self._work, self._work.queue(job.queue_id)
+        if sequel := result.sequel:
+            if sequel.handover and not self._may_hand_over(queue.target, sequel.handover):
+                sequel = Sequel(failure=f"its next step, {sequel.handover.target}, is unknown here")
+            failure, why = sequel.failure, sequel.unconfirmed
+            sequel = replace(
+                sequel, failure=failure and printable(failure), unconfirmed=why and printable(why)
+            )
+            result = replace(result, sequel=sequel)
+            earlier = {"seq": job.seq, "number": read_step(before.step).accepted_by}
+            if sequel.keeps_reply and (kept := work.tx.execute(_REPLY, earlier).first()):
+                result = replace(result, body=kept[0] or b"", status=kept[1], truncated=kept[2])
+            if sequel.handover and sequel.handover.lane != queue.lane:
+                self._moves.append((job, queue, sequel.handover))
+        work.move(job, lifecycle.carry_on(before, result, new_idempotency_key(), work.tx.now))
+        return result
+
+    def save(self) -> None:
+        """Moves jobs to the lanes of their next steps. Each keeps its target and its run."""
+        work = self._work
+        for run, private in {(queue.run, queue.private) for _, queue, _ in self._moves}:
+            moves = [move for move in self._moves if move[1].run == run]
+            homes, _ = open_queues(work, {(to.lane, q.target) for _, q, to in moves}, run, private)
+            for job, queue, to in moves:
+                home = homes[to.lane, queue.target]
+                home.step = to.target
+                work.transfer(job, home)
+        _MOVE(work.tx, [(job.queue_id, job.seq) for job, _, _ in self._moves])
+
+    def _may_hand_over(self, target: str, handover: Handover) -> bool:
+        """A worker's report may move a job only to a lane of the worker's own group."""
+        own, later = map(self._rules.targets.get, (target, handover.target))
+        if own is None or own.group is None:
+            return True
+        quota = split_lane(handover.lane)[0]
+        return later is not None and (later.group, later.quota) == (own.group, quota)
