@@ -23,6 +23,8 @@ class Access(Struct, frozen=True):
     targets: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
     """If this or `targets` is set, the holder may use only those targets and those groups' own."""
+    key: str = ""
+    """If set, the holder may see and use only the jobs and lanes of this key."""
 
     @property
     def scoped(self) -> bool:

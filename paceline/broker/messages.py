@@ -11,7 +11,7 @@ from paceline.base.errors import InputError, UnknownTarget
 from paceline.jobs import payloads
 from paceline.jobs.claims import Report
 from paceline.jobs.rules import JobRules
-from paceline.jobs.submission import MISFIT, Arrival, NewJob, Submission, prepare, refused
+from paceline.jobs.submission import Arrival, NewJob, Submission, misfit, prepare, refused
 
 VERSION: Final = "1"
 VERSION_ATTRIBUTE: Final = "paceline"
@@ -140,13 +140,14 @@ def _read(message: Message, rules: JobRules, patient: bool) -> Contents:
             else:
                 contents.jobs.append(refused(job, "unknown target", str(error)))
         except InputError as error:
-            contents.jobs.append(refused(job, MISFIT, str(error)))
+            contents.jobs.append(misfit(job, target, error))
     return contents
 
 
 def unreadable(message: Message, detail: str) -> NewJob:
     job_id = message.attributes.get("id") or message.first_id
-    return refused(Submission("", Raw(message.data), job_id), UNREADABLE, detail)
+    job = Submission("", Raw(message.data), job_id, message.attributes.get("key", ""))
+    return refused(job, UNREADABLE, detail)
 
 
 def _bare_job(message: Message) -> Submission:

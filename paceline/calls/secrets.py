@@ -6,14 +6,14 @@ import math
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any, Final, TypeVar
 from urllib.parse import quote, quote_plus
 
 import msgspec
 
-from paceline.calls.credentials import names, secret_manager
+from paceline.calls.credentials import by_key, names, secret_manager
 from paceline.calls.credentials.renewal import Credential, CredentialCache, CredentialError
 
 T = TypeVar("T")
@@ -56,9 +56,10 @@ class UsedSecrets:
 
     def resolve(self, name: str) -> str:
         """Returns a secret's value. `{key}` in its name selects one tenant's, with no fallback."""
+        owner = self.key if "{key}" in name else ""
         name = names.for_key(name, self.key)
         if secret := stored_as(name):
-            value = self.take(secret_manager.latest(secret))
+            value = self.take(secret_manager.latest(secret, owner))
         elif not (value := os.environ.get(name, "").strip()):
             raise CredentialError(f"the environment variable {name} is not set")
         self.values.append(value)
@@ -74,6 +75,12 @@ class UsedSecrets:
         now = time.monotonic()
         may_help = [issued.reject(now) for issued in self.issued]
         return bool(may_help) and all(may_help)
+
+
+def forget(is_erased: Callable[[str], bool]) -> None:
+    """Drops the credentials that this process holds for the keys that pass `is_erased`."""
+    by_key.forget(is_erased)
+    _spellings.cache_clear()
 
 
 def stored_as(name: str) -> str | None:

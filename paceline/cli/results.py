@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from paceline.base.errors import NotFound
 from paceline.cli.backend import open_backend
 from paceline.cli.words import echo
+from paceline.jobs.erasure import ERASED_ROW
 from paceline.jobs.records import Job
 from paceline.jobs.runs import Run, RunState
 from paceline.operations import runs
@@ -79,7 +80,12 @@ def lines_of(backend: Backend, run: Run | None, spool: Spool | None = None) -> I
             start += len(page)
 
     if spool is None:
-        return jobs()
+        return filter(_is_kept, jobs())
     inputs = (row.job.submission.payload for batch in spool.batches() for row in batch)
     pairs = zip(jobs(), inputs, strict=False)
-    return in_input_order((replace(job, input=given) for job, given in pairs), spool.unsent)
+    lines = in_input_order((replace(job, input=given) for job, given in pairs), spool.unsent)
+    return filter(_is_kept, lines)
+
+
+def _is_kept(line: Line) -> bool:
+    return not (isinstance(line, Job) and line.seq == ERASED_ROW.seq)

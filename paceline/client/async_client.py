@@ -132,6 +132,7 @@ class AsyncClient(_Wrapper[Client]):
     causes = _threaded(Client.causes)
     replay = _threaded(Client.replay)
     cancel = _threaded(Client.cancel)
+    erase = _threaded(Client.erase)
     pause = _threaded(Client.pause)
     resume = _threaded(Client.resume)
     limit = _threaded(Client.limit)

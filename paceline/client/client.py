@@ -15,11 +15,12 @@ from paceline.client.link import DirectLink, Link
 from paceline.client.schedules import Schedules
 from paceline.config.settings import Settings
 from paceline.jobs import payloads
+from paceline.jobs.erasure import Erased
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Job, JobFilter
 from paceline.jobs.status import Status
 from paceline.jobs.submission import REPLACED, Submission
-from paceline.operations import jobs, lanes
+from paceline.operations import jobs, keys, lanes
 from paceline.operations.bulk import checked_batches, submit_all
 from paceline.operations.decoding import decode
 from paceline.operations.jobs import Cause, JobDetail, When, instant
@@ -187,6 +188,10 @@ class Client:
     def cancel(self, *ids: str, all: bool = False, **filters: Unpack[Filters]) -> int:
         """Cancels unfinished jobs, and returns how many."""
         return jobs.cancel(self.backend, _filter(ids, filters), all)
+
+    def erase(self, *, key: str) -> Erased:
+        """Erases all that is kept of a key, jobs on their way included. Later jobs are accepted."""
+        return keys.erase_key(self.backend, _text(key))
 
     def pause(self, lane: str) -> None:
         """A target's or quota's name covers all its keys; "name/key" is one lane."""

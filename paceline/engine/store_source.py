@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from random import Random
 
+from paceline.engine.erasures import ErasureWatch
 from paceline.jobs.claims import ClaimRequest, ClaimResponse, Lease
 from paceline.jobs.rules import JobRules
 from paceline.store.database import Database, Transaction
@@ -27,13 +28,16 @@ class StoreSource:
         self._on_claim = on_claim
         self._on_reported = on_reported
         self._rng = Random()
+        self._erasures = ErasureWatch()
 
     def claim(
         self, runner: str, requests: Sequence[ClaimRequest], slots: int
     ) -> list[ClaimResponse]:
         def work(tx: Transaction) -> list[ClaimResponse]:
             self._on_claim(tx)
-            return claim.claim(tx, runner, requests, slots, *self.serving, self._rng)
+            responses = claim.claim(tx, runner, requests, slots, *self.serving, self._rng)
+            self._erasures.look(tx)
+            return responses
 
         responses = self._db.write(work)
         if any(request.reports for request in requests):

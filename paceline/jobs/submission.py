@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from typing import Any, Final, Literal, NamedTuple
 
 from msgspec import Raw, Struct, json
@@ -145,7 +146,21 @@ def prepare_or_refuse(
     try:
         return prepare(job, target, payload)
     except InputError as error:
-        return refused(job, MISFIT, str(error))
+        return misfit(job, target, error)
+
+
+def misfit(job: Submission, target: TargetRules, error: InputError) -> NewJob:
+    """A dead letter for a job that failed `prepare`. It keeps its key, so that it can be erased."""
+    with suppress(InputError):
+        job = replace(job, key=key_of(job.key, target, payloads.decode(job.payload)))
+    return refused(job, MISFIT, str(error))
+
+
+def key_of(given: str, target: TargetRules | None, payload: Any) -> str:
+    """The key that a job was given, or else the one in its payload. Blank if it has neither."""
+    with suppress(InputError):
+        return given or (payloads.text_field(payload, target.key) if target and target.key else "")
+    return ""
 
 
 def refused(job: Submission, cause: str, detail: str) -> NewJob:

@@ -166,6 +166,25 @@ class Database:
                     self._shorten_log()
                 return self._transact("BEGIN IMMEDIATE", lambda tx: work(tx, *args, **kwargs))
 
+    def scrub(self) -> None:
+        """Rewrites SQLite's file and empties its log, so that no deleted bytes are left in either.
+
+        Writers wait meanwhile. PostgreSQL's autovacuum frees deleted rows by itself.
+        """
+        if not self.is_sqlite:
+            return
+        with self._fork_guard(), self._writers.get().turn(), self.engine.connect() as connection:
+            try:
+                connection.exec_driver_sql("VACUUM")
+                busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
+                problem = "a long read is using its log" if busy else None
+            except exc.DBAPIError as error:
+                problem = str(error.orig)
+        if problem:
+            raise Unavailable(
+                f"the store's file may still hold deleted bytes ({problem}); try again"
+            )
+
     def lend_connections(self) -> None:
         """Has any later Database at this URL, such as a task's Client, use this one's pool."""
         _lent[self._url] = self._engine

@@ -42,11 +42,18 @@ def access_of(tx: Transaction, token: str) -> Access | None:
     return msgspec.json.decode(granted, type=Access) if granted else None
 
 
-def list_tokens(tx: Transaction) -> list[Token]:
-    return [
+def list_tokens(tx: Transaction, key: str | None = None) -> list[Token]:
+    """All the tokens, or those that are limited to `key`."""
+    query = select(tokens).order_by(tokens.c.name)
+    if key is not None:
+        query = query.where(
+            tokens.c.access.contains(msgspec.json.encode(key).decode(), autoescape=True)
+        )
+    found = [
         Token(row.name, msgspec.json.decode(row.access, type=Access), row.created_at)
-        for row in tx.execute(select(tokens).order_by(tokens.c.name))
+        for row in tx.execute(query)
     ]
+    return [token for token in found if key in (None, token.access.key)]
 
 
 def revoke(tx: Transaction, name: str) -> None:

@@ -24,6 +24,12 @@ class StoreTurns:
         self._db.write(lambda tx: tx.execute(delete(heartbeats).where(*own)))
 
 
+def delete_ended(tx: Transaction) -> None:
+    """Deletes the turns that were never given back."""
+    ended = heartbeats.c.name.startswith(_PREFIX), heartbeats.c.at <= tx.now
+    tx.execute(delete(heartbeats).where(*ended))
+
+
 def _take(tx: Transaction, name: str, for_s: float) -> float | None:
     tx.insert_missing(heartbeats, [{"name": name, "at": 0.0}])
     free = update(heartbeats).where(heartbeats.c.name == name, heartbeats.c.at <= tx.now)

@@ -308,6 +308,7 @@ def schema(tx):
     return found | {"version": tx.execute(select(schema_version)).all()}
 
 
+@pytest.mark.filterwarnings("ignore:Skipped unsupported reflection")  # Their SQL is compared.
 def test_a_migrated_schema_equals_a_new_one(old, database_url, request, tmp_path):
     if database_url.startswith("sqlite"):
         new = Store(f"sqlite:///{tmp_path}/new.db")

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Final
 
-from paceline.base.errors import ConfigError
+from paceline.base.errors import ConfigError, InputError
 from paceline.base.logs import EventLog
 from paceline.base.state_folder import state_path
 from paceline.calls.credentials import names, secret_manager, turns
@@ -94,6 +94,17 @@ class RefreshToken:
         return None
 
 
+def delete_saved(template: str, key: str) -> None:
+    """Deletes this machine's file with a key's newest refresh token, if there is one."""
+
+    def from_environment(name: str) -> str:
+        return os.environ[names.for_key(name, key)].strip()
+
+    if "{key}" in template:
+        with suppress(KeyError, InputError):  # The key has no such variable.
+            TokenFile(fill(template, key, from_environment)).delete()
+
+
 class TokenFile:
     """The newest token that descends from a configured one.
 
@@ -131,6 +142,10 @@ class TokenFile:
             raise CredentialError(f"cannot write its file: {error.strerror}") from None
         except ConfigError as error:
             raise CredentialError(str(error)) from None
+
+    def delete(self) -> None:
+        with suppress(OSError, ConfigError), self.locked():
+            self._path().unlink(missing_ok=True)
 
     def _path(self) -> Path:
         folder = state_path(Path(os.environ.get("PACELINE_FOLDER", ".")), "refresh-tokens")

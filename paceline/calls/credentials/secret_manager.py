@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
+from paceline.calls.credentials import by_key
 from paceline.calls.credentials.renewal import (
     FETCH_TIMEOUT_S,
     CredentialCache,
@@ -29,8 +30,6 @@ _REFUSALS: Final = {
     404: "Secret Manager has no secret {}",
 }
 
-_secrets: dict[str, CredentialCache[str]] = {}
-
 
 class Version(NamedTuple):
     value: str
@@ -44,13 +43,13 @@ def backs_environment() -> bool:
     return on_gcp and bool(env.get(STAND_IN) or not env.get("PUBSUB_EMULATOR_HOST"))
 
 
-def latest(name: str) -> CredentialCache[str]:
-    """Returns the process's cache of a secret's latest version."""
-    if (url := _url(name)) not in _secrets:
-        _secrets.setdefault(
-            url, CredentialCache(lambda: (read(name).value, CACHE_S), outlives_outages=True)
-        )
-    return _secrets[url]
+def latest(name: str, key: str = "") -> CredentialCache[str]:
+    """Returns the process's cache of a secret's latest version. `key` is the secret's owner."""
+    return by_key.cached(
+        key,
+        _url(name),
+        lambda: CredentialCache(lambda: (read(name).value, CACHE_S), outlives_outages=True),
+    )
 
 
 def read(name: str) -> Version:

@@ -1,24 +1,34 @@
-"""Keeps out the jobs that were on their way to the store when their key was erased."""
+"""When keys were erased, which keeps out the jobs that were on their way to the store just then."""
 
 from collections.abc import Sequence
 from typing import Final
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, delete, insert, select, text
 
 from paceline.jobs.payloads import short_hash
 from paceline.jobs.submission import NewJob
 from paceline.store.database import Transaction
 from paceline.store.schema.submitting import erased_keys
 
-_ERASED: Final = select(erased_keys).where(
-    erased_keys.c.hash.in_(bindparam("hashes", expanding=True))
+# FOR SHARE takes a lock on the table that `lock` waits for, even where no row matches.
+_ERASED: Final = (
+    select(erased_keys)
+    .where(erased_keys.c.hash.in_(bindparam("hashes", expanding=True)))
+    .with_for_update(read=True)
 )
+_SINCE: Final = select(erased_keys).where(erased_keys.c.erased_at > bindparam("since"))
+_LOCK: Final = text(f"LOCK TABLE {erased_keys.name} IN EXCLUSIVE MODE")
+
+
+def hash_of(name: str) -> str:
+    """What is kept in place of an erased key, or of its lane's name."""
+    return short_hash(name.encode())
 
 
 def too_late(tx: Transaction, batch: Sequence[NewJob]) -> set[int]:
     """The positions of the jobs that were submitted before their key was last erased."""
     travelled = {
-        position: (short_hash(job.key.encode()), job.submitted_at)
+        position: (hash_of(job.key), job.submitted_at)
         for position, job in enumerate(batch)
         if job.key and job.submitted_at
     }
@@ -27,3 +37,20 @@ def too_late(tx: Transaction, batch: Sequence[NewJob]) -> set[int]:
     hashes = list({key for key, _ in travelled.values()})
     erased_at = dict(tx.execute(_ERASED, {"hashes": hashes}).all())
     return {position for position, (key, at) in travelled.items() if at <= erased_at.get(key, 0)}
+
+
+def lock(tx: Transaction) -> None:
+    """Waits for the jobs that have passed `too_late` to be recorded, and holds up any others."""
+    if tx.on_postgres:
+        tx.execute(_LOCK)
+
+
+def note(tx: Transaction, key: str) -> None:
+    tx.tick()
+    tx.execute(delete(erased_keys).where(erased_keys.c.hash == hash_of(key)))
+    tx.execute(insert(erased_keys).values(hash=hash_of(key), erased_at=tx.now))
+
+
+def since(tx: Transaction, time: float) -> dict[str, float]:
+    """When each key that was erased after `time` was erased, by its hash."""
+    return dict(tx.execute(_SINCE, {"since": time}).all())

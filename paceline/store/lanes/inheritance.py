@@ -1,18 +1,27 @@
-"""A new key's lane starts with what an operator has set for its whole quota."""
+"""A new key's lane starts with what an operator has set for its whole quota.
+
+If the key was erased, the lane also starts with the quota that it had spent.
+"""
 
 from collections.abc import Sequence
 from typing import Final
 
-from sqlalchemy import case, func, select
+from msgspec import json
+from sqlalchemy import case, delete, func, select
 
 from paceline.jobs.submission import split_lane
+from paceline.pacing import Pace
 from paceline.store.database import Transaction
+from paceline.store.jobs.erased import hash_of
 from paceline.store.schema.jobs import lanes
+from paceline.store.schema.submitting import erased_lanes
 
 INHERITED_PAUSE: Final = func.coalesce(lanes.c.keys_paused, lanes.c.paused)
 INHERITED_LIMITS: Final = case(
     (lanes.c.keys_paused.is_(None), lanes.c.limits), else_=lanes.c.keys_limits
 )
+_SPENT: Final = ("ledger", "reported", "learned", "paused_until", "serial")
+"""The parts of a lane's pace that say how much of its quota is left."""
 
 
 def create_lanes(tx: Transaction, names: Sequence[str]) -> None:
@@ -23,4 +32,28 @@ def create_lanes(tx: Transaction, names: Sequence[str]) -> None:
     rows = tx.execute(query.where(lanes.c.name.in_(set(quota_of.values()))))
     settings = {name: {"paused": paused, "limits": limits} for name, paused, limits in rows}
     unset = {"paused": False, "limits": None}
-    tx.insert_missing(lanes, [{"name": n, **settings.get(quota_of[n], unset)} for n in names])
+    spent = _take_spent_quota(tx, [name for name in names if name != quota_of[name]])
+    tx.insert_missing(
+        lanes,
+        [{"name": n, "pace": spent.get(n), **settings.get(quota_of[n], unset)} for n in names],
+    )
+
+
+def keep_spent_quota(tx: Transaction, names: Sequence[str]) -> None:
+    """For locked lanes that are about to be erased. It keeps numbers, and none of their words."""
+    for name, stored in tx.execute(
+        select(*lanes.c["name", "pace"]).where(lanes.c.name.in_(names))
+    ).all():
+        pace = json.decode(stored or "{}", type=Pace)
+        kept = Pace(**{field: getattr(pace, field) for field in _SPENT})
+        tx.execute(delete(erased_lanes).where(erased_lanes.c.hash == hash_of(name)))
+        tx.insert_missing(
+            erased_lanes, [{"hash": hash_of(name), "pace": json.encode(kept).decode()}]
+        )
+
+
+def _take_spent_quota(tx: Transaction, names: Sequence[str]) -> dict[str, str]:
+    if not (by_hash := {hash_of(name): name for name in names}):
+        return {}
+    taken = delete(erased_lanes).where(erased_lanes.c.hash.in_(by_hash)).returning(*erased_lanes.c)
+    return {by_hash[row.hash]: row.pace for row in tx.execute(taken)}

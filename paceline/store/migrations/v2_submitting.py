@@ -1,7 +1,10 @@
-"""Adds the tables of staged jobs, replace keys and erased keys to schema version 2."""
+"""Adds what staged jobs, replace keys and erasure need to schema version 2."""
 
 from alembic.operations import Operations
-from sqlalchemy import BigInteger, Column, Double, Identity, Integer, LargeBinary, Text
+from sqlalchemy import BigInteger, Column, Double, Identity, Integer, LargeBinary, Text, column
+
+from paceline.store.schema.base import required
+from paceline.store.schema.keys import KeyOf
 
 
 def upgrade(op: Operations) -> None:
@@ -31,3 +34,7 @@ def upgrade(op: Operations) -> None:
         Column("hash", Text, primary_key=True),
         Column("pace", Text, nullable=False),
     )
+    op.create_index("erased_keys_by_time", "erased_keys", ["erased_at"])
+    op.create_index("lanes_by_key", "lanes", [KeyOf(column("name"))])
+    op.create_index("queues_by_key", "queues", [KeyOf(column("lane"))])
+    op.add_column("runs", required("erased", BigInteger, 0))

@@ -109,6 +109,8 @@ def _continues(tx: Transaction, plan: RunPlan, same: Run, retrying: bool) -> boo
         return same.again and same.shape_digest == plan.shape_digest
     if retrying and _lost_payloads(tx, same):
         return False
+    if tx.execute(select(runs.c.erased).where(runs.c.id == same.id)).scalar():
+        return False  # Only a new run can send the erased rows again.
     # A later run may have replaced rows that this file now changes back.
     later = select(runs.c.id).where(runs.c.target == plan.target, runs.c.number > same.number)
     if not same.counts.cancelled:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import Exists, Select, and_, case, func, select, text
 
 from paceline.base.chunking import BATCH
+from paceline.jobs.erasure import ERASED_ROW
 from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.records import Counts, Job
 from paceline.jobs.runs import Failure, Named, Run, RunState, Summary
@@ -84,10 +85,8 @@ def summarise(tx: Transaction, run: Run) -> Summary:
 def row_jobs(tx: Transaction, run: Run, start: int) -> list[tuple[int, bool]]:
     """For a page of rows, each job's seq, and whether this run has yet to deliver it."""
     left = and_(jobs.c.finished_at.is_(None), ~jobs.c.cancelling, _in_queues(run))
-    page = run_rows.c.position.between(start, start + 10 * BATCH - 1)
-    return [
-        (row[0], bool(row[1])) for row in tx.execute(of_rows(run, jobs.c.seq, left).where(page))
-    ]
+    rows = _page(tx, run, start, 10 * BATCH, jobs.c.seq, left)
+    return [(row[0], bool(row[1])) if row else (ERASED_ROW.seq, False) for row in rows]
 
 
 def failures_since(tx: Transaction, run: Run, since: float) -> list[Failure]:
@@ -149,13 +148,19 @@ def blocked_by(tx: Transaction, run: Run) -> list[Run]:
 
 def results_page(tx: Transaction, run: Run, start: int) -> list[Job]:
     """The jobs of the rows from position `start`, in input order. Long replies shorten a page."""
-    query = (
-        select(jobs.c.seq)
-        .join(run_rows, run_rows.c.job == jobs.c.seq)
-        .where(run_rows.c.run == run.id, run_rows.c.position.between(start, start + BATCH - 1))
-        .order_by(run_rows.c.position)
-    )
-    return views.jobs_by_seq(tx, that_fit(tx, tx.execute(query).scalars().all()))
+    seqs = [row[0] if row else ERASED_ROW.seq for row in _page(tx, run, start, BATCH, jobs.c.seq)]
+    seqs = list(that_fit(tx, seqs))
+    found = {job.seq: job for job in views.jobs_by_seq(tx, seqs)}
+    return [found.get(seq, ERASED_ROW) for seq in seqs]
+
+
+def _page(tx: Transaction, run: Run, start: int, size: int, *columns: Any) -> list[Any]:
+    """Some columns of each row's job, from position `start`. An erased row gives None."""
+    end = min(start + size, run.recorded)
+    query = of_rows(run, run_rows.c.position, *columns)
+    rows = tx.execute(query.where(run_rows.c.position.between(start, end - 1)))
+    found = {row[0]: row[1:] for row in rows}
+    return [found.get(position) for position in range(start, end)]
 
 
 def other_shapes(tx: Transaction, target: str, shape: str, content: str) -> bool:

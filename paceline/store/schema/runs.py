@@ -37,6 +37,8 @@ runs = Table(
     required("pruned", BigInteger, 0),
     # Pruning looks at the run `keep_finished` after this time. Null once it is pruned.
     Column("active_at", Double, server_default="0"),
+    # How many of its rows were erased with their key. Their positions are left as gaps.
+    required("erased", BigInteger, 0),
     Index("runs_by_target", "target", "number", unique=True),
 )
 

@@ -27,12 +27,13 @@ replaceable = Table(
     Index("replaceable_by_slot", "slot", "submitted_at", "tiebreak", "job"),
 )
 
-# When each key was last erased. See `store/erasure.py`.
+# When each key was last erased. See `store/erasure/`.
 erased_keys = Table(
     "erased_keys",
     metadata,
     Column("hash", Text, primary_key=True),
     required("erased_at", Double),
+    Index("erased_keys_by_time", "erased_at"),
 )
 
 # The quota that an erased key's lane had spent, until the key comes back.
