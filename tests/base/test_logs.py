@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from datetime import datetime
 
 import pytest
 
@@ -36,6 +37,7 @@ def logged(**env):
 def test_on_gcp_each_event_is_one_line_of_json(platform):
     text = logged(**{platform: "standard"})
     held, *crashes = map(json.loads, text.splitlines())
+    assert datetime.fromisoformat(held.pop("time")).tzinfo
     assert held == {"severity": "WARNING", "message": "lane.held", "lane": "a\nb"}
     assert [crash["severity"] for crash in crashes] == ["ERROR"] * 3
     for crash in crashes:
