@@ -16,6 +16,7 @@ from paceline.jobs.rules import TargetRules, Targets
 from paceline.jobs.submission import NewJob, Submission, prepare
 from paceline.schedules.cron import looks_like_cron
 from paceline.schedules.rules import ON_DEMAND, Calendar, Own, OwnTiming, Rule, Untimed, check_zone
+from paceline.schedules.spread import offset_s, spread_out
 from paceline.schedules.when import Every, When, joined, read_rule, to_rule
 
 DIALECTS: Final = ("cron", "every", "year_first")
@@ -44,6 +45,7 @@ class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     year_first: Text | None = None
     on_demand: Flag = False
     timezone: Text
+    spread: Annotated[bool | str, Meta(description='true, or a length such as "10m"')] = False
 
     target: Text
     group: Text | None = None
@@ -72,6 +74,11 @@ class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def rule(self) -> Rule:
+        rule = self._written_rule
+        return rule if self.spread is False else spread_out(rule, self.name, self.spread)
+
+    @property
+    def _written_rule(self) -> Rule:
         for key in DIALECTS:
             if (text := getattr(self, key)) is not None:
                 return read_rule(key, joined(text), joined(self.at), self.timezone, self.is_window)
@@ -82,14 +89,18 @@ class Schedule(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def zone(self) -> str:
         """The time zone that applies. A `CRON_TZ=` prefix wins over `timezone`."""
-        rule = self.rule
+        rule = self._written_rule
         return rule.zone if isinstance(rule, Calendar) else self.timezone
 
     def explain(self) -> str:
         if self.is_window:
             gap = format_duration(self.gap or 0)
             return f"Within {self.year_first} ({self.zone}), again {gap} after each success"
-        return self.rule.explain()
+        rule = self._written_rule
+        if self.spread is False:
+            return rule.explain()
+        later = format_duration(offset_s(rule, self.name, self.spread))
+        return f"{rule.explain()}, spread to {later} later"
 
     def require_a_run(self, now: float) -> None:
         if not self.on_demand and self.rule.next_after(now) is None:
@@ -184,6 +195,10 @@ def read_schedule(
         key = "timezone"
         check_zone(schedule.timezone)
         key = timings[0] if timings else "timing"
+        _ = schedule.zone
+        key = "spread"
+        if schedule.is_window and schedule.spread is not False:
+            raise ConfigError("a window cannot be spread")
         _ = schedule.rule
     except ConfigError as error:
         raise Invalid(f"{where}.{key}", error) from None

@@ -44,6 +44,8 @@ def lines(schedules: Iterable[Schedule], launch: Launch, now: float) -> list[str
         try:
             if schedule.is_window:
                 raise ConfigError("it repeats within a window")
+            if schedule.spread:
+                raise ConfigError("it is spread over its period")
             times = time_fields(schedule.rule, now)
             command = _command(schedule, launch)
         except ConfigError as error:

@@ -97,6 +97,20 @@ class Interval(Struct, frozen=True):
         return f"Every {' '.join(f'{count} {unit}' for count, unit in parts if count)}"
 
 
+class Delayed(Struct, frozen=True):
+    """Each instant of a calendar, a fixed time later."""
+
+    calendar: Calendar
+    seconds: int
+
+    def next_after(self, after: float, previous: float | None = None) -> int | None:
+        instant = self.calendar.next_after(after - self.seconds)
+        return None if instant is None else instant + self.seconds
+
+    def explain(self) -> str:
+        return self.calendar.explain()
+
+
 class Own(Struct, frozen=True):
     """The rule of a user's timing object, whose answers it checks."""
 
@@ -134,7 +148,7 @@ class Untimed(Struct, frozen=True):
         return self.explanation
 
 
-Rule = Calendar | Interval | Own | Untimed
+Rule = Calendar | Delayed | Interval | Own | Untimed
 
 AT_BOOT: Final = Untimed("When the host starts, from its crontab")
 ON_DEMAND: Final = Untimed("On demand")

@@ -178,7 +178,7 @@ def _adjust(work: ScheduleUnitOfWork, name: str, owner: str, row: Any, removed: 
 
 
 def _timing(schedule: Schedule) -> tuple[object, ...]:
-    keys = (*TIMING_KEYS, "at", "timezone", "own", "is_window", "enabled")
+    keys = (*TIMING_KEYS, "at", "timezone", "spread", "own", "is_window", "enabled")
     return tuple(getattr(schedule, key) for key in keys)
 
 

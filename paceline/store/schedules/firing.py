@@ -16,7 +16,7 @@ from paceline.jobs.submission import NewJob, prepare_or_refuse
 from paceline.schedules.config import Schedule, ScheduleRules
 from paceline.schedules.firings import Firing, Reason
 from paceline.schedules.planner import Planner
-from paceline.schedules.rules import Calendar
+from paceline.schedules.rules import Calendar, Delayed
 from paceline.store.database import Transaction
 from paceline.store.jobs.control import replay_jobs
 from paceline.store.jobs.insert import record
@@ -93,7 +93,7 @@ class Firer:
         if not planner.live:
             return None
         known = standing.firings
-        if not isinstance(rule, Calendar):
+        if not isinstance(rule, Calendar | Delayed):
             planner.run_now()
         elif due := rule.next_after(max(tx.now - _CRON_MINUTE_S, standing.last_due or 0)):
             standing.next_at = min(due, standing.next_at or due)
