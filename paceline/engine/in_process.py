@@ -44,8 +44,8 @@ class InProcessEngine:
         `config` must return the same object for as long as nothing changes. `tasks` come first in
         each pass, so the jobs that they create start in the same pass.
 
-        With `workers` it is a service: it hands them the other targets' lanes, and watches the
-        store for what other processes commit.
+        With `workers` it is a service: it hands them the other targets' lanes. A service watches
+        the store for what other processes commit, and so does any engine that may get staged jobs.
         """
         self._db = db
         self._workers = workers
@@ -56,9 +56,8 @@ class InProcessEngine:
         self._served = Config(), Scope(frozenset())
         due_jobs = DueJobs(db, self._serving, self._hand_out, reachable=self._reachable)
         cpu_share = _SERVICE_CPU_SHARE if workers else _LOOP_CPU_SHARE
-        self._loop = MaintenanceLoop(
-            "maintenance", db, [*tasks, due_jobs], cpu_share, watch=workers is not None
-        )
+        watch = workers is not None or not (db.is_sqlite or run)
+        self._loop = MaintenanceLoop("maintenance", db, [*tasks, due_jobs], cpu_share, watch)
         self._thread = threading.Thread(target=self._loop.run, name="maintenance", daemon=True)
         self._source = StoreSource(db, *self._served, on_reported=self._on_reported)
         self._runner = Runner({}, self._source, self._on_hand_back)
