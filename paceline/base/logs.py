@@ -1,7 +1,8 @@
 """Log events with fields: JSON on GCP and in `serve`, plain lines elsewhere.
 
 Payloads, replies and secrets are never fields. An exception's text may quote any of them, so only
-its type and its frames are logged.
+its type and its frames are logged. The exception of a user's own task is the one that goes to the
+program's handlers whole, and Paceline's handlers still leave out its text.
 """
 
 import copy
@@ -11,6 +12,7 @@ import os
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Final, NamedTuple
 
@@ -96,11 +98,40 @@ def _log_thread_crash(crash: threading.ExceptHookArgs) -> None:
         logging.getLogger(__name__).error("thread.crashed", exc_info=crash.exc_value)
 
 
+def _formatter(as_json: bool = False) -> logging.Formatter:
+    on_gcp = any(name in os.environ for name in _ON_GCP)
+    return _JsonFormat() if as_json or on_gcp else _PlainFormat()
+
+
+class _Fallback(logging.Handler):
+    """Prints a record that no other handler gets, in place of Python's own last resort."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        logger: logging.Logger | None = logging.getLogger(record.name)
+        while logger:
+            if any(handler is not self for handler in logger.handlers):
+                return
+            logger = logger.parent if logger.propagate else None
+        with suppress(OSError, ValueError):  # Standard error may be closed.
+            print(_formatter().format(record), file=sys.stderr, flush=True)
+
+
+logging.getLogger("paceline").addHandler(_Fallback())
+tasks: Final = logging.getLogger("paceline.tasks")
+"""For the exceptions of users' tasks and their hooks."""
+
+
+def show_events_by_default() -> None:
+    """For a process that runs a user's program. Logging that it has set up stays as it is."""
+    own = logging.getLogger("paceline")
+    if not (logging.root.handlers or own.level or len(own.handlers) > 1):
+        own.setLevel(logging.INFO)
+
+
 def configure(as_json: bool = False) -> None:
     """Sets up logging in Paceline's own processes. A program that imports it keeps its own."""
     handler = logging.StreamHandler()
-    on_gcp = any(name in os.environ for name in _ON_GCP)
-    handler.setFormatter(_JsonFormat() if as_json or on_gcp else _PlainFormat())
+    handler.setFormatter(_formatter(as_json))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("paceline").setLevel(logging.INFO)
     threading.excepthook = _log_thread_crash

@@ -42,8 +42,8 @@ def worker(group: str, slots: int, grace: float, modules: tuple[str, ...]) -> No
     """
     from paceline.workers.worker import Worker  # Spares `workers` importing Pub/Sub's client.
 
-    logs.configure()
     member = Worker(group, *modules, slots=slots)
+    logs.show_events_by_default()
     with suppress(KeyboardInterrupt):
         member.start()
         echo(f"Worker {member.name} of {group} runs: {', '.join(member.tasks)}")

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from msgspec.structs import replace
 
+from paceline.base import django_connections
 from paceline.base.errors import ConfigError, NotFound, Unavailable
 from paceline.base.forks import reset_in_child
 from paceline.base.names import NAME, not_a_name
@@ -109,7 +110,8 @@ class Scheduler:
             for task in setup:  # Once now, so that `schedules` is complete when this returns.
                 task()
             ticker = Ticker(db, lambda: program.config, early=False)
-            tasks: list[MaintenanceTask] = [*setup, ticker, pruning(db, self._file)]
+            recycle = Periodic(1.0, django_connections.recycle)  # A timing object may query.
+            tasks: list[MaintenanceTask] = [*setup, recycle, ticker, pruning(db, self._file)]
             engine = InProcessEngine(db, lambda: program.config, program.can_run, tasks)
             self._running = engine, ticker
             self._stopping.clear()

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Any, Final, NamedTuple
 
 from msgspec import Meta, Struct, field
@@ -11,7 +12,7 @@ from paceline.base.errors import ConfigError
 from paceline.base.tables import Duration, Flag, Invalid, Seconds, Text, TextTable
 from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller
 from paceline.calls.command.arguments import Arguments, fill_text
-from paceline.calls.templates import Part, Shape, fields_in, parse
+from paceline.calls.templates import Part, Secret, Shape, fields_in, parse
 
 Words = Annotated[
     tuple[str, ...], Meta(min_length=1, description='a list such as ["ls", "-l", "{folder}"]')
@@ -47,6 +48,12 @@ class CommandAction(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def fields(self) -> dict[str, bool]:
         return fields_in(Shape([self.command, self.env]).parts())
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The names of the secrets that it refers to."""
+        parts = chain(self._command.parts(), *self._env.values())
+        return tuple(dict.fromkeys(part.name for part in parts if isinstance(part, Secret)))
 
     @property
     def sends_payload(self) -> bool:

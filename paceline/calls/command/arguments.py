@@ -28,6 +28,9 @@ class Arguments:
         for position in _code_positions(words):
             self._words[position] = tuple(map(_as_code, self._words[position]))
 
+    def parts(self) -> list[Part]:
+        return [part for word in self._words for part in word]
+
     def fill(self, payload: Any, key: str, secret: Callable[[str], str]) -> list[str]:
         filled = []
         for position, word in enumerate(self._words):

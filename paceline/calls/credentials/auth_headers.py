@@ -5,10 +5,11 @@ import os
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 
+from paceline.base import django_connections
 from paceline.base.errors import ConfigError
 from paceline.base.logs import EventLog
 from paceline.base.modules import import_user_module
@@ -77,10 +78,9 @@ class _Tokens:
         return CredentialCache(OAuthGrant(self._auth, key).fetch)
 
 
-def _ask_hook(hook: str, key: str) -> tuple[AuthHeaders, float | None]:
-    """Calls the user's "module:function", and returns its headers and their lifetime."""
+def find_hook(hook: str, folder: Path) -> Callable[[str], object]:
+    """Imports the user's "module:function"."""
     module, _, name = hook.partition(":")
-    folder = Path(os.environ.get("PACELINE_FOLDER", ".")).resolve()
     try:
         function = getattr(import_user_module(module, folder), name, None)
     except ConfigError as error:
@@ -89,11 +89,19 @@ def _ask_hook(hook: str, key: str) -> tuple[AuthHeaders, float | None]:
         raise CredentialError(problem if error.__cause__ else str(error)) from None
     if not callable(function):
         raise CredentialError(f"{module} has no function {name}")
+    return cast("Callable[[str], object]", function)
+
+
+def _ask_hook(hook: str, key: str) -> tuple[AuthHeaders, float | None]:
+    """Returns the hook's headers and their lifetime. It runs on a thread that then ends."""
+    function = find_hook(hook, Path(os.environ.get("PACELINE_FOLDER", ".")).resolve())
     try:
         answer = function(key)
     except (Exception, SystemExit) as error:
         log.bug("hook.crashed", hook=hook, key=key)
         raise CredentialError(f"the hook {hook} raised {type(error).__name__}") from None
+    finally:
+        django_connections.recycle(every=True)
     return _read_answer(hook, answer)
 
 

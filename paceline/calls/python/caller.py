@@ -9,13 +9,16 @@ from collections.abc import Awaitable
 from concurrent.futures import wait
 from typing import Any, Final
 
+from msgspec.structs import replace
+
+from paceline.base import django_connections, logs
 from paceline.base.errors import InputError
 from paceline.base.forks import PerProcess
-from paceline.base.logs import EventLog
 from paceline.calls import secrets
 from paceline.calls.action import MAX_REPLY_BYTES, Call
 from paceline.calls.python.context import CURRENT, JobContext, PermanentFailure, Throttled
 from paceline.calls.python.definition import Task
+from paceline.calls.python.lost_outcomes import outcome_is_lost
 from paceline.calls.secrets import secret_values
 from paceline.jobs import payloads
 from paceline.jobs.claims import Result
@@ -24,8 +27,6 @@ from paceline.replies import MAX_WAIT_S, Outcome, Reply
 
 _SUCCESS: Final = Reply(Outcome.SUCCESS)
 _POLL_S: Final = 0.1
-
-log = EventLog(__name__)
 
 
 class PythonCaller:
@@ -39,10 +40,10 @@ class PythonCaller:
         job = JobContext(call, json.loads(call.claim.payload))
         entered = CURRENT.set(job)
         try:
-            with job.resources:
+            with django_connections.recycled(), job.resources:
                 body = self._run(job)
         except BaseException as error:  # Even sys.exit() must end only this attempt.
-            return self._result(_reply_for(error), _traceback(error))
+            return self._failure(job, error)
         finally:
             CURRENT.reset(entered)
         return self._result(_SUCCESS, body)
@@ -66,11 +67,25 @@ class PythonCaller:
                 _completed(self._task.on_finish(job, error), job)
         except Exception as failure:
             # The task's work is done by now, and a broken hook is no reason to do it again.
-            log.warning("hook.failed", target=job.target, job=job.id, error=type(failure).__name__)
+            _log_exception("The on_finish hook of %s failed for job %r", job, failure)
+
+    def _failure(self, job: JobContext, error: BaseException) -> Result:
+        result = self._result(_reply_for(error), _traceback(error))
+        if isinstance(error, Throttled):
+            return result
+        if not (job.stopped and isinstance(error, asyncio.CancelledError)):
+            _log_exception("The task %s failed for job %r", job, error)
+        lost = outcome_is_lost(error)
+        return replace(result, answered=not lost, outcome_lost=lost)
 
     def _result(self, reply: Reply, body: bytes) -> Result:
         body = body and secrets.mask_reply(body, self._secrets)
         return Result(reply, body=body[:MAX_REPLY_BYTES], truncated=len(body) > MAX_REPLY_BYTES)
+
+
+def _log_exception(message: str, job: JobContext, error: BaseException) -> None:
+    fields = {"target": job.target, "job": job.id, "key": job.key, "attempt": job.attempt}
+    logs.tasks.error(message, job.target, job.id, exc_info=error, extra={"paceline": fields})
 
 
 def _reply_for(error: BaseException) -> Reply:
@@ -125,7 +140,7 @@ def _completed(returned: Any, job: JobContext) -> Any:
     async def guarded(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
         running.append(asyncio.current_task())
         try:
-            async with job.async_resources:
+            async with django_connections.recycled_async(), job.async_resources:
                 return await awaitable, None
         except BaseException as error:  # SystemExit would otherwise stop the loop.
             return None, error

@@ -37,6 +37,7 @@ class Sender:
         _check_options(options)
         self._options = options
         logs.configure()
+        logs.tasks.disabled = True  # The report lists the failures.
         self._settings = with_overrides(Settings.from_env(), options)
         self._backend = connect(self._settings)
         self._profile = runs.describe_target(self._backend, target_name(options))
