@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from paceline.jobs.lifecycle import State
     from paceline.jobs.records import CallRecord, Counts, Job
     from paceline.jobs.status import LaneStatus, Status
+    from paceline.live.httpx_transport import AsyncHttpxTransport, HttpxTransport
+    from paceline.live.permit import permit
+    from paceline.live.requests_adapter import RequestsAdapter
+    from paceline.live.ticket import NoPermit
     from paceline.operations.jobs import Cause, JobDetail
     from paceline.pacing import Hold
     from paceline.replies import Outcome, Quota, Reply, read_reply
@@ -35,6 +39,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AsyncClient",
+    "AsyncHttpxTransport",
     "AsyncJobHandle",
     "CallRecord",
     "Cause",
@@ -45,6 +50,7 @@ __all__ = [
     "FiringState",
     "Forbidden",
     "Hold",
+    "HttpxTransport",
     "IncompleteReply",
     "InputError",
     "Job",
@@ -53,12 +59,14 @@ __all__ = [
     "JobFailed",
     "JobHandle",
     "LaneStatus",
+    "NoPermit",
     "NotFound",
     "Outcome",
     "PacelineError",
     "PermanentFailure",
     "Quota",
     "Reply",
+    "RequestsAdapter",
     "ScheduleRun",
     "ScheduleView",
     "Scheduler",
@@ -71,6 +79,7 @@ __all__ = [
     "current_job",
     "every",
     "next_runs",
+    "permit",
     "read_reply",
     "task",
 ]
@@ -83,6 +92,10 @@ _HOMES = {
     "jobs.lifecycle": ("State",),
     "jobs.records": ("CallRecord", "Counts", "Job"),
     "jobs.status": ("LaneStatus", "Status"),
+    "live.httpx_transport": ("AsyncHttpxTransport", "HttpxTransport"),
+    "live.permit": ("permit",),
+    "live.requests_adapter": ("RequestsAdapter",),
+    "live.ticket": ("NoPermit",),
     "operations.jobs": ("Cause", "JobDetail"),
     "pacing": ("Hold",),
     "schedules.records": ("ScheduleRun", "ScheduleView"),

@@ -12,6 +12,7 @@ from paceline.base.errors import PacelineError, Unavailable
 COMMANDS: Final = {
     "demo": ("demo", "Watch a burst of jobs pass through a rate-limited API."),
     "send": ("send.command", "Send each record of a file to an API."),
+    "run": ("run", "Run a Python program, and pace its calls to some hosts."),
     "init": ("init", "Write a commented paceline.toml."),
     "up": ("up", "Run the whole pipeline on this machine."),
     "serve": ("serve", "Run the engine, REST API and dashboard as a server."),

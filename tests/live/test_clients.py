@@ -1,0 +1,263 @@
+"""The adapters and `permit`, against a real store and API."""
+
+import asyncio
+import gc
+import gzip
+import io
+import json
+import threading
+
+import httpx
+import httpx2
+import pytest
+import requests
+from urllib3 import Retry
+
+import paceline
+from paceline.operations import lanes
+
+BRIEFLY = {"Retry-After": "0.05"}
+
+
+def session(**options):
+    made = requests.Session()
+    made.mount("http://", paceline.RequestsAdapter("api", **options))
+    return made
+
+
+def post_with_requests(url, body, **options):
+    return session(**options).post(url, data=body)
+
+
+def posting_with(library):
+    def post(url, body, **options):
+        with library.Client(transport=paceline.HttpxTransport("api", **options)) as client:
+            return client.post(url, content=body)
+
+    return post
+
+
+def posting_async_with(library):
+    async def post(url, body, **options):
+        async def chunks():
+            for chunk in body:
+                yield chunk
+
+        transport = paceline.AsyncHttpxTransport("api", **options)
+        async with library.AsyncClient(transport=transport) as client:
+            return await client.post(url, content=body if isinstance(body, bytes) else chunks())
+
+    return lambda *arguments, **options: asyncio.run(post(*arguments, **options))
+
+
+CLIENTS = {
+    "requests": post_with_requests,
+    "httpx": posting_with(httpx),
+    "httpx2": posting_with(httpx2),
+    "async httpx": posting_async_with(httpx),
+    "async httpx2": posting_async_with(httpx2),
+}
+each_client = pytest.mark.parametrize("post", CLIENTS.values(), ids=CLIENTS)
+
+
+def answer_in_turn(api, *answers):
+    left = list(answers)
+    api.respond = lambda call: left.pop(0) if len(left) > 1 else left[0]
+
+
+@each_client
+def test_a_throttled_call_is_sent_again_and_nothing_of_it_is_stored(folder, api, post):
+    answer_in_turn(api, (429, {"error": "slow-secret"}, BRIEFLY), (200, {"id": "reply-secret"}))
+    reply = post(f"{api.url}/path-secret", b"body-secret")
+    assert (reply.status_code, reply.json()) == (200, {"id": "reply-secret"})
+    assert [call.body for call in api.calls] == [b"body-secret"] * 2
+    assert api.calls[1].at - api.calls[0].at >= 0.05
+    folder.lane(accepted=1, rejected=1, in_flight=0)
+    assert not any(b"-secret" in file.read_bytes() for file in folder.path.glob(".paceline/*"))
+
+
+@each_client
+def test_past_max_wait_the_caller_gets_a_true_retry_after(folder, api, post):
+    answer_in_turn(api, (429, {}, {"Retry-After": "3000"}))
+    for _ in range(2):
+        reply = post(api.url, b"x", max_wait=100)
+        assert reply.status_code == 429
+        assert 2900 < int(reply.headers["Retry-After"]) <= 3001
+        assert "max_wait" in reply.json()["error"]["message"]
+    assert len(api.calls) == 1
+
+
+@each_client
+def test_a_body_that_can_be_read_only_once_is_not_sent_twice(folder, api, post):
+    def respond(call):
+        while call.handler.rfile.readline() != b"0\r\n":
+            pass
+        call.handler.rfile.readline()
+        return 429, {"said": "the API"}, BRIEFLY
+
+    api.respond = respond
+    assert post(api.url, iter([b"a", b"b"])).json() == {"said": "the API"}
+    assert len(api.calls) == 1
+
+
+@each_client
+def test_other_failures_arrive_untouched_and_refusals_hold_nobody(folder, api, post):
+    statuses = [500, 401, 401, 401, 403, 400, 404, 200]
+    answer_in_turn(api, *((status, {"n": status}, {"X-Own": "1"}) for status in statuses))
+    for status in statuses:
+        reply = post(api.url, b"x")
+        assert reply.status_code == reply.json()["n"] == status
+        assert reply.headers["X-Own"] == "1"
+    assert folder.lane(accepted=1, failed=7).hold is None
+
+
+def test_a_file_is_rewound(folder, api):
+    answer_in_turn(api, *[(429, {}, BRIEFLY), (200, {})] * 2)
+    assert session().post(api.url, data=io.BytesIO(b"whole")).ok
+    with httpx.Client(transport=paceline.HttpxTransport("api")) as client:
+        assert client.post(api.url, files={"f": io.BytesIO(b"whole")}).is_success
+    assert [b"whole" in call.body for call in api.calls] == [True] * 4
+
+
+def test_urllib3_does_not_repeat_a_throttle_behind_the_lane(folder, api):
+    answer_in_turn(api, (429, {}, {"Retry-After": "0"}), (200, {}))
+    assert session(max_retries=Retry(5, status_forcelist=[429])).get(api.url).ok
+    folder.lane(accepted=1, rejected=1)
+
+
+def test_a_small_reply_that_was_read_first_can_still_be_streamed_raw(folder, api):
+    packed = gzip.compress(b'{"a": 1}')
+    headers = {"Content-Encoding": "gzip", "Content-Type": "application/json", "Set-Cookie": "a=b"}
+    answer_in_turn(api, (200, packed, headers))
+    paced = session()
+    assert paced.get(api.url, stream=True).raw.read() == packed
+    assert paced.get(api.url, stream=True).json() == {"a": 1}
+    assert paced.cookies["a"] == "b"
+
+
+def test_a_paused_lane_fails_fast(folder, api):
+    folder.configure("")
+    folder.perform(lanes.pause, "api")
+    reply = session().get(api.url)
+    assert (reply.status_code, api.calls) == (503, [])
+    assert "paused" in reply.text
+    with pytest.raises(paceline.NoPermit, match="paused"), paceline.permit("api"):
+        pass
+
+
+def stream_events(api, go_on):
+    """The first event comes at once, and the one with the usage only after `go_on`."""
+
+    def respond(call):
+        out = call.handler.wfile
+        out.write(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n")
+        out.write(b"Transfer-Encoding: chunked\r\nConnection: close\r\n\r\n")
+        for event in ({"usage": None}, {"usage": {"total_tokens": 900}}):
+            line = f"data: {json.dumps(event)}\n\n".encode()
+            out.write(b"%x\r\n%s\r\n" % (len(line), line))
+            go_on.wait(60)
+        out.write(b"0\r\n\r\n")
+
+    api.respond = respond
+
+
+def open_with_requests(url):
+    reply = session().get(url, stream=True)
+    return reply, reply.iter_content(None)
+
+
+def open_with_httpx(url):
+    client = httpx2.Client(transport=paceline.HttpxTransport("api"), timeout=60)
+    reply = client.send(client.build_request("GET", url), stream=True)
+    return reply, reply.iter_bytes()
+
+
+def has_permit(cost=1, max_wait=0):
+    try:
+        with paceline.permit("api", cost=cost, max_wait=max_wait):
+            return True
+    except paceline.NoPermit:
+        return False
+
+
+@pytest.mark.parametrize("open_stream", [open_with_requests, open_with_httpx])
+@pytest.mark.parametrize("ending", ["read", "closed", "dropped"])
+def test_a_stream_passes_unbuffered_and_keeps_its_slot(folder, api, open_stream, ending):
+    folder.configure('concurrency = 1\nlimits = ["1000 tokens/hour"]')
+    stream_events(api, go_on := threading.Event())
+    reply, chunks = open_stream(api.url)
+    assert b"null" in next(chunks)
+    assert not has_permit()
+    if ending == "read":
+        go_on.set()
+        assert b"900" in b"".join(chunks)
+    elif ending == "closed":
+        reply.close()
+    else:
+        del reply, chunks
+        gc.collect()
+    folder.lane(accepted=1, in_flight=0)
+    go_on.set()
+    assert has_permit(cost=200, max_wait=60) == (ending != "read")
+
+
+def test_cancelling_leaks_no_permit(folder, api):
+    folder.configure("concurrency = 1")
+    go_on = threading.Event()
+    api.respond = lambda call: go_on.wait(60) and (200, {})
+
+    async def cancel_two():
+        transport = paceline.AsyncHttpxTransport("api")
+        async with httpx.AsyncClient(transport=transport, timeout=60) as client:
+            calls = [asyncio.create_task(client.get(api.url)) for _ in range(2)]
+            await asyncio.to_thread(folder.lane, in_flight=1, waiting=1)
+            for call in calls:
+                call.cancel()
+            await asyncio.wait(calls)
+        async with paceline.permit("api") as permit:
+            permit.report(200, {}, b"")
+
+    asyncio.run(cancel_two())
+    go_on.set()
+    folder.lane(accepted=1, in_flight=0, waiting=0)
+
+
+def test_a_permit_is_entered_again_after_a_throttle(folder):
+    replies, permit = [(429, BRIEFLY, b""), (200, {}, b"")], paceline.permit("crm", key="acme")
+    while replies:
+        with permit:
+            permit.report(*replies.pop(0))
+        assert permit.throttled == bool(replies)
+    assert folder.lane(accepted=1, rejected=1).name == "crm/acme"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"quota": "a/b"}, "quota"),
+        ({"key": "a\nb"}, "key"),
+        ({"cost": float("nan")}, "cost"),
+        ({"max_wait": -1}, "max_wait"),
+        ({"cost": 11}, "can never fit"),
+    ],
+)
+def test_bad_arguments_are_named(folder, options, words):
+    folder.configure('limits = ["10/minute"]')
+    with pytest.raises(paceline.InputError, match=words):
+        paceline.permit(**{"quota": "api", **options}).__enter__()
+
+
+def test_a_service_shares_its_lanes_within_a_tokens_scope(folder, any_service, api, monkeypatch):
+    answer_in_turn(api, (429, {}, BRIEFLY), (200, {}))
+    with any_service.listening() as url:
+        monkeypatch.setenv("PACELINE_URL", url)
+        monkeypatch.setenv("PACELINE_TOKEN", any_service.token("submitter", ("mine",)))
+        with httpx.Client(transport=paceline.HttpxTransport("mine")) as client:
+            assert client.get(api.url).is_success
+        for quota in ("theirs", "unknown"):
+            with pytest.raises(paceline.Forbidden), paceline.permit(quota):
+                pass
+        assert folder.lane(accepted=1, rejected=1).name == "mine"
+    assert "Live calls: 1 accepted, 1 rejected" in any_service.browser().get("/").text
+    outsider = any_service.token("viewer", ("theirs",))
+    assert any_service.get("/api/status", outsider).json["lanes"] == []
