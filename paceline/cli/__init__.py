@@ -16,6 +16,7 @@ COMMANDS: Final = {
     "init": ("init", "Write a commented paceline.toml."),
     "up": ("up", "Run the whole pipeline on this machine."),
     "serve": ("serve", "Run the engine, REST API and dashboard as a server."),
+    "check": ("check", "Check the configuration, tasks, secrets and store."),
     "status": ("lanes", "Show each lane's backlog, pace and limit."),
     "jobs": ("jobs", "List jobs."),
     "show": ("jobs", "Show a job with every call made for it."),

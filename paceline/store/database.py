@@ -166,6 +166,11 @@ class Database:
                     self._shorten_log()
                 return self._transact("BEGIN IMMEDIATE", lambda tx: work(tx, *args, **kwargs))
 
+    def is_current(self) -> bool:
+        """Whether the store has this release's tables. Asking creates and migrates nothing."""
+        with self._fork_guard():
+            return self._transact("BEGIN", lambda tx: migrations.is_current(tx.connection))
+
     def scrub(self) -> None:
         """Rewrites SQLite's file and empties its log, so that no deleted bytes are left in either.
 
@@ -215,7 +220,7 @@ class Database:
 
     def _migrate(self) -> None:
         if not self._migrated:
-            if not self._transact("BEGIN", lambda tx: migrations.is_current(tx.connection)):
+            if not self.is_current():
                 with silence.allowed():
                     self._transact("BEGIN IMMEDIATE", lambda tx: migrations.migrate(tx.connection))
                 if self.is_sqlite:
