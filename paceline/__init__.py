@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from paceline.client.async_client import AsyncClient, AsyncJobHandle
     from paceline.client.client import Client, JobHandle
     from paceline.client.tasks import TaskFunction, task
+    from paceline.jobs.erasure import Erased
     from paceline.jobs.lifecycle import State
     from paceline.jobs.records import CallRecord, Counts, Job
     from paceline.jobs.status import LaneStatus, Status
@@ -46,6 +47,7 @@ __all__ = [
     "Client",
     "ConfigError",
     "Counts",
+    "Erased",
     "Every",
     "FiringState",
     "Forbidden",
@@ -89,6 +91,7 @@ _HOMES = {
     "calls.python.context": ("PermanentFailure", "Throttled", "JobContext", "current_job"),
     "client.async_client": ("AsyncClient", "AsyncJobHandle"),
     "client.tasks": ("TaskFunction", "task"),
+    "jobs.erasure": ("Erased",),
     "jobs.lifecycle": ("State",),
     "jobs.records": ("CallRecord", "Counts", "Job"),
     "jobs.status": ("LaneStatus", "Status"),

@@ -24,6 +24,7 @@ COMMANDS: Final = {
     "results": ("results", "Write a run's results, in input order."),
     "replay": ("jobs", "Put dead jobs back in line."),
     "cancel": ("jobs", "Cancel jobs."),
+    "erase": ("erase", "Erase all that is kept of one key."),
     "pause": ("lanes", "Stop a lane's calls, keeping its jobs."),
     "resume": ("lanes", "Resume a paused or held lane."),
     "limit": ("lanes", "Change a lane's limit while it runs."),

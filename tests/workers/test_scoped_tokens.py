@@ -54,6 +54,7 @@ def their_world(service):
         "ids": ["their-dead", "their-running", "their-waiting"],
         "targets": ["invoice"],
         "lane": "invoice",
+        "key": "",
         "lanes": ["invoice"],
         "quota": "invoice",
         "caller": "ours",

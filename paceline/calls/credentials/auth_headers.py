@@ -13,6 +13,7 @@ from paceline.base import django_connections
 from paceline.base.errors import ConfigError
 from paceline.base.logs import EventLog
 from paceline.base.modules import import_user_module
+from paceline.calls.credentials import by_key
 from paceline.calls.credentials.auth import Auth, fill
 from paceline.calls.credentials.renewal import CredentialCache, CredentialError
 from paceline.calls.http.action import HEADER_NAME
@@ -57,16 +58,14 @@ def _basic(auth: Auth, secrets: UsedSecrets) -> dict[str, str]:
 
 
 class _Tokens:
-    """One cache of tokens per key. Threads share it, and `setdefault` settles a race to add one."""
+    """One cache of tokens per key."""
 
     def __init__(self, auth: Auth) -> None:
         self._auth = auth
-        self._by_key: dict[str, CredentialCache[AuthHeaders]] = {}
 
     def __call__(self, secrets: UsedSecrets) -> dict[str, str]:
         key = secrets.key if self._auth.hook or self._auth.uses_key else ""
-        source = self._by_key.get(key) or self._by_key.setdefault(key, self._source(key))
-        granted = secrets.take(source)
+        granted = secrets.take(by_key.cached(key, self, partial(self._source, key)))
         secrets.values += granted.secrets
         return granted.headers
 
