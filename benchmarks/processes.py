@@ -30,8 +30,17 @@ def run_measured(command: Sequence[str], folder: Path) -> Usage:
 
 def largest_peak_mb(pid: int) -> float:
     """`ru_maxrss` would count in the peak of whoever started the process."""
+    return max(_peaks_mb(pid), default=0.0)
+
+
+def total_peak_mb(pid: int) -> float:
+    """At least what they all ever took at once, which is what an instance's limit counts."""
+    return sum(_peaks_mb(pid))
+
+
+def _peaks_mb(pid: int) -> Iterator[float]:
     lines = (line for status in _read(pid, "status") for line in status.splitlines())
-    return max((int(line.split()[1]) / 1024 for line in lines if "VmHWM" in line), default=0.0)
+    return (int(line.split()[1]) / 1024 for line in lines if "VmHWM" in line)
 
 
 def cpu_s(pid: int) -> float:
