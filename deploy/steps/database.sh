@@ -3,7 +3,9 @@
 # to an empty one by leaving out an option.
 
 pool_size=4 # As in paceline/store/database.py.
-spare_connections=6 # For the schema check, the superuser's reserve and Cloud SQL's own agents.
+# Five are the superuser's reserve and Cloud SQL's own agents. One more pool serves the schema check,
+# and after it an instance that Cloud Run may briefly run above its maximum.
+spare_connections=$((5 + pool_size))
 
 plan_database() {
     database_url=''

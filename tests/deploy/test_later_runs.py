@@ -90,7 +90,7 @@ def test_a_project_with_services_and_a_database_of_its_own_keeps_them(cloud):
         ({"versions": ["paceline/v1"]}, [], "will not be overwritten"),
         ({"versions": ["third-party-service/v1"]}, ["--demo-api"], "will not be overwritten"),
         ({}, ["--env", "UNSET"], "set UNSET in the environment, or store paceline-UNSET"),
-        ({}, ["--max-instances", "2"], "needs 30 connections, and the database allows 25"),
+        ({}, ["--max-instances", "2"], "needs 33 connections, and the database allows 25"),
         ({}, ["--db-tier", "db-g1-small"], "the database is a db-f1-micro"),
         ({}, ["--existing-database"], "needs PACELINE_DATABASE_URL"),
         ({}, ["--region", "europe-west1"], "not in --region europe-west1"),
