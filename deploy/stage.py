@@ -1,6 +1,7 @@
 """Lays out the folders that are uploaded, and lists what the config needs, for deploy.sh."""
 
 import argparse
+import hashlib
 import json
 import os
 import re
@@ -14,9 +15,10 @@ from deploy import demo_target, needs, user_files
 from deploy.errors import refuse
 
 ROOT: Final = Path(__file__).resolve().parents[1]
+_UPLOAD_FILE: Final = "paceline-upload.txt"  # As in paceline/pipeline/task_outlines.py.
 _OUR_NAMES: Final = {
     *("paceline", "paceline.py", "cron_service", "main", "main.py"),
-    *("app.yaml", "paceline.toml", "requirements.txt", "Dockerfile", "Procfile"),
+    *("app.yaml", "paceline.toml", "requirements.txt", "Dockerfile", "Procfile", _UPLOAD_FILE),
 }
 
 Upload = Mapping[str, Path | str]
@@ -38,6 +40,8 @@ def main() -> None:
             ROOT / "requirements.txt", (config.parent if config else ROOT) / "requirements.txt"
         ),
     }
+    if document.get("tasks"):
+        shared = {**shared, _UPLOAD_FILE: _hash(shared)}
     uploads: dict[str, Upload] = {
         "schema-check": {**shared, "main.py": ROOT / "deploy/uploads/schema_check.py"},
         "function": {**shared, "main.py": ROOT / "functions/main.py"},
@@ -86,6 +90,14 @@ def _user_code(config: Path | None, document: needs.Document, include: list[str]
     if taken := _OUR_NAMES & {name.partition("/")[0] for name in files}:
         refuse(f"the upload has its own {', '.join(sorted(taken))}; give yours another name")
     return files
+
+
+def _hash(upload: Upload) -> str:
+    digest = hashlib.sha256()
+    for name, content in sorted(upload.items()):
+        data = content.read_bytes() if isinstance(content, Path) else content.encode()
+        digest.update(os.fsencode(f"{name}\0{len(data)}\0") + data)
+    return digest.hexdigest()
 
 
 def _app_yaml(options: argparse.Namespace) -> str:

@@ -1,6 +1,7 @@
 """A function that migrates the store as it starts, so that it deploys only if that worked.
 
-The real function must start while the store is down, so it cannot do this itself.
+The real function must start while the store is down, so it cannot do this itself. It also
+stores the outline of the user's tasks, for the cron service.
 """
 
 import functions_framework
@@ -8,12 +9,14 @@ from flask import Request
 
 from paceline.base import logs
 from paceline.config.settings import Settings
+from paceline.pipeline import task_outlines
 from paceline.pipeline.services import Services
 
 logs.configure()
-db = Services(Settings.from_env()).db
-db.read(lambda tx: tx.now)  # The first use migrates.
-db.close()
+services = Services(Settings.from_env())
+services.db.read(lambda tx: tx.now)  # The first use migrates.
+task_outlines.save(services.settings, services.db, services.registry.deployed)
+services.db.close()
 
 
 @functions_framework.http

@@ -111,13 +111,15 @@ class Settings(Struct, frozen=True, kw_only=True):
                 _Deferred(lambda: whole().schedules),
             )
 
-    def load_whole_config(self) -> Config:
+    def load_whole_config(self, tasks: Sequence[Task] | None = None) -> Config:
+        """`tasks` stand in for those of the file's modules, which are then not imported."""
         if self.ignores_file:
             config = parse_config({"targets": self.overrides}, self.folder)
             return config.with_run_limits(self.overrides)
         document = read_document(self.config_path)
         try:
-            tasks = self._import_tasks(read_table(Document, document, "").tasks)
+            if tasks is None:
+                tasks = self._import_tasks(read_table(Document, document, "").tasks)
             config = parse_config(document, self.folder, tasks)
         except ConfigError as error:
             kind = _TasksNotLoaded if isinstance(error, _TasksNotLoaded) else ConfigError

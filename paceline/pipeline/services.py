@@ -6,6 +6,7 @@ from paceline.broker.pubsub import Broker
 from paceline.config.file import Config
 from paceline.config.settings import Settings
 from paceline.engine.registry import TargetRegistry
+from paceline.pipeline import task_outlines
 from paceline.store.database import Database
 from paceline.store.scope import Scope
 
@@ -15,12 +16,12 @@ class Services:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        deployed = settings.load_whole_config()
         self.db = Database(settings.store_url())
         self.db.limits_responses = settings.on_app_engine
         if settings.on_gcp:  # The deploy counts on one pool for each instance.
             self.db.lend_connections()
-        self.registry = TargetRegistry(deployed, self.db)
+        outlined = task_outlines.load(settings, self.db) if settings.on_app_engine else None
+        self.registry = TargetRegistry(settings.load_whole_config(outlined), self.db)
         self._broker: Broker | None = None
         self._opening = threading.Lock()
 

@@ -6,16 +6,21 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, suppress
 
 import yaml
 
 from benchmarks.api import Api
+from benchmarks.front_end import FrontEnd
 from benchmarks.harness import free_port, is_listening
+from benchmarks.processes import total_peak_mb
 from paceline.broker.pubsub import Broker
 from paceline.emulator import Emulator
 from tests.deploy.cloud import PROJECT
 from tests.support.waiting import wait_until
+
+MEMORY_MB = {"F1": 384, "1Gi": 1024}
 
 
 class Runtime(ExitStack):
@@ -29,7 +34,9 @@ class Runtime(ExitStack):
         self._secret_manager.respond = self._access_secret
         self.emulator_host = self._emulator.host
         self.broker = Broker(PROJECT, self.emulator_host)
-        self.ports, self.urls = {}, {}
+        self.ports, self.urls, self.front_ends = {}, {}, {}
+        self._out_of_memory = []
+        self.callback(self._check_memory)
         for name in ("paceline", "paceline-function", "third-party-service"):
             self.new_address(name)
         cloud.env["PUBSUB_EMULATOR_HOST"] = self.emulator_host
@@ -37,7 +44,8 @@ class Runtime(ExitStack):
     def new_address(self, name):
         """For the service's next version, which starts while the last still runs."""
         self.ports[name] = free_port()
-        self.urls[name] = f"http://127.0.0.1:{self.ports[name]}"
+        self.front_ends[name] = self.enter_context(FrontEnd(self.ports[name]))
+        self.urls[name] = self.front_ends[name].url
 
     def send_scripts_here(self, *names):
         self._cloud.set(urls=self._cloud.state["urls"] | {name: self.urls[name] for name in names})
@@ -59,14 +67,36 @@ class Runtime(ExitStack):
             env[variable] = self._cloud.secret(secret)
         env |= {"K_SERVICE": name, "FUNCTION_TARGET": flags["function"]}
         command = "functions-framework --host 127.0.0.1"
-        return self._start(name, flags["base-image"], command, env, flags["service-account"])
+        process = self._start(name, flags["base-image"], command, env, flags["service-account"])
+        return self._limit(name, process, int(flags["concurrency"]), flags["memory"])
 
     def start_service(self, name):
         app = yaml.safe_load((self.uploads / name / "app.yaml").read_text())
         env = {**app["env_variables"], "GAE_ENV": "standard", "GOOGLE_CLOUD_PROJECT": PROJECT}
         command = app["entrypoint"].replace(" :$PORT", " 127.0.0.1:$PORT")
         assert command != app["entrypoint"]
-        return self._start(name, app["runtime"], command, env, app.get("service_account"))
+        process = self._start(name, app["runtime"], command, env, app.get("service_account"))
+        concurrency = app.get("automatic_scaling", {}).get("max_concurrent_requests", 10)
+        return self._limit(name, process, concurrency, app.get("instance_class", "F1"))
+
+    def _limit(self, name, process, concurrency, size):
+        """Like GCP, ends an instance that takes more memory than its size has."""
+
+        def watch():
+            while not stopped.wait(0.2):
+                if process.poll() is None and (mb := total_peak_mb(process.pid)) > MEMORY_MB[size]:
+                    self._out_of_memory.append(f"{name} took {mb:.0f} MB")
+                    kill(process)
+
+        if name in self.front_ends:
+            self.front_ends[name].concurrency = concurrency
+        stopped = threading.Event()
+        self.callback(stopped.set)
+        threading.Thread(target=watch, daemon=True).start()
+        return process
+
+    def _check_memory(self):
+        assert not self._out_of_memory
 
     def _start(self, name, runtime, command, env, account):
         """Returns once it listens or has ended. Its output so far is `process.output()`."""

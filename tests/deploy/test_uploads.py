@@ -28,6 +28,9 @@ headers = {{ Authorization = "Bearer ${{API_TOKEN}}" }}
 [targets.flow]
 url = "{flow_url}/flow/old"
 
+[targets.large]
+url = "{url}/large"
+
 [targets.report]
 command = ["sh", "bin/report.sh", "{{day}}"]
 """
@@ -36,9 +39,11 @@ import os
 import iniconfig  # In the user's requirements, and not in Paceline's.
 import paceline
 
+GREETING = os.environ["GREETING"]  # The cron service is not given it.
+
 @paceline.task
 def greet(payload):
-    return f"{os.environ['GREETING']}, {payload['name']}"
+    return f"{GREETING}, {payload['name']}"
 """
 
 
@@ -109,6 +114,33 @@ def upgrade_while_jobs_flow(cloud, gcp, deploys, old, api):
     return len(published)
 
 
+def survive_429s(gcp, api):
+    """Returns how many jobs there were. Each is called once, whatever Cloud Run refuses."""
+    cloud_run = gcp.front_ends["paceline-function"]
+    before, count = len(api.calls), 0
+    # With no time to queue, whatever is beyond the function's concurrency is refused.
+    cloud_run.queue_s, usual_s = 0, cloud_run.queue_s
+    while not cloud_run.refused:
+        assert count < 5000
+        burst = (b'{"burst": %d}' % n for n in range(count, count + 200))
+        gcp.broker.publish(topology.JOBS, *(Message(n, {"target": "create-user"}) for n in burst))
+        count += 200
+        wait_until(lambda n=count: cloud_run.refused or len(api.calls) >= before + n, timeout=120)
+    cloud_run.queue_s = usual_s
+    wait_until(lambda: len(api.calls) >= before + count, timeout=120)
+    assert sorted(call.json["burst"] for call in api.calls[before:]) == list(range(count))
+    return count
+
+
+def read_a_job_over_32_mb(gcp, client, api):
+    api.respond = lambda call: (200, b"x" * 33_000_000)
+    large = client.submit("large", {}).wait(120)
+    assert (large.state, large.truncated) == ("succeeded", True)
+    assert [job.id for job in client.jobs(target="large")] == [large.id]
+    assert client.show(large.id).calls[-1].truncated
+    assert not gcp.front_ends["paceline"].oversized
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_the_uploads_deliver_jobs_through_an_upgrade_and_for_a_laptop_with_only_a_token(
@@ -174,6 +206,10 @@ def test_the_uploads_deliver_jobs_through_an_upgrade_and_for_a_laptop_with_only_
             gcp.broker.publish(topology.DEAD_LETTERS, Message(data, {"target": "create-user"}))
         wait_until(lambda: count_finished(project) == (flowed + 54, 1))
         assert api.calls[-1].json == {"n": 50}
+
+        burst = survive_429s(gcp, api)
+        wait_until(lambda: count_finished(project) == (flowed + 54 + burst, 1), timeout=120)
+        read_a_job_over_32_mb(gcp, client, api)
 
         waiting = client.submit("create-user", {}, delay=3600)
         assert "unfinished jobs: 1" in cloud.run("teardown", "--yes", expect=2)
