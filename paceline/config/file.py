@@ -90,6 +90,20 @@ class Config(Struct, frozen=True, dict=True):
         return action.shared if isinstance(action, HttpAction) else {}
 
     @cached_property
+    def batching(self) -> dict[str, HttpAction]:
+        actions = ((name, target.action) for name, target in self.targets.items())
+        return {name: one for name, one in actions if isinstance(one, HttpAction) and one.batch}
+
+    @cached_property
+    def batch_sizes(self) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        for name, target in self.targets.items() if self.batching else ():
+            for step in (target, *later_steps(target, self.targets)):
+                if action := self.batching.get(step.name):
+                    sizes[name] = max(sizes.get(name, 0), action.caps.jobs)
+        return sizes
+
+    @cached_property
     def policies(self) -> dict[str, QuotaPolicy]:
         """By quota. What one target says about a shared quota binds them all."""
         sharing: dict[str, list[Target]] = {}

@@ -22,6 +22,7 @@ from paceline.base.timings import MAX_CALL_S
 from paceline.calls.action import MAX_REPLY_BYTES, Action
 from paceline.calls.command.action import CommandAction
 from paceline.calls.http.action import HttpAction
+from paceline.calls.http.batch import BatchSettings
 from paceline.calls.python.action import PythonAction, WorkersAction
 from paceline.calls.python.definition import Task
 from paceline.jobs.lifecycle import Retries
@@ -135,6 +136,8 @@ def _read(
         own.setdefault("timeout", GROUP_TIMEOUT_S)
     if table.get("group") and kind is HttpAction:
         own.setdefault("max_reply_mb", GROUP_REPLY_MB)
+    if isinstance(own.get("batch"), dict):  # Read apart, so that an error names its key.
+        given["batch"] = read_table(BatchSettings, own.pop("batch"), f"{where}.batch")
     action = read_table(kind, own, where, **given)
     settings = {"quota": name} | {key: value for key, value in table.items() if key in _COMMON}
     return read_table(Target, settings, where, name=name, action=action)

@@ -149,8 +149,8 @@ class FetchLoop:
         if lane and lane.flights.pop(id(flight.call), None):
             lane.reports.append(report)
             self.in_flight -= 1
-            self.payload_bytes -= len(flight.call.claim.payload)
-            self._runner.note_reply(len(report.result.body))
+            self.payload_bytes -= flight.call.claim.size
+            self._runner.note_reply(report.result.size)
             # Other instances keep calling until the store hears of a refusal.
             self._urgent |= report.result.reply.outcome is Outcome.THROTTLED
         else:  # It was given up, and has been reported as that.
@@ -210,7 +210,7 @@ class FetchLoop:
             flight.call.stopped = target is None  # It was removed during the claim.
             lane.flights[id(flight.call)] = flight
             self.in_flight += 1
-            self.payload_bytes += len(claim.payload)
+            self.payload_bytes += claim.size
             self._leases.add(flight.call)
             runner.pool.start(partial(self._execute, flight))
         wait_s = math.inf if response.wait_s is None else response.wait_s
@@ -243,4 +243,4 @@ class FetchLoop:
 
 
 def _without_body(report: Report) -> Report:
-    return replace(report, result=replace(report.result, body=b""))
+    return replace(report, result=replace(report.result, body=b"", items=()))

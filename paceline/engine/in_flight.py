@@ -58,4 +58,5 @@ class InFlightCall(NamedTuple):
     def report(self, result: Result, sent_at: float, answered_at: float) -> Report:
         claim = self.call.claim
         times = sent_at + self.offset.low, answered_at + self.offset.high
-        return Report(claim.job, claim.token, result, *times)
+        members = tuple(each.job for each in claim.members) if claim.members else ()
+        return Report(claim.job, claim.token, result, *times, members)

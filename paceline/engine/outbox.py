@@ -36,7 +36,7 @@ class Outbox:
 
     def send_unless_saved(self, lane: str, report: Report) -> None:
         """Sends an outcome until that works, unless the store takes it first."""
-        if (size := len(report.result.body)) <= _LARGEST_BYTES:
+        if (size := report.result.size) <= _LARGEST_BYTES:
             sender = self._large if size > _LARGE_BYTES else self._small
             sender.add(lane, [report], key=id(report))
 

@@ -22,7 +22,12 @@ def caller_of(target: Target, targets: Mapping[str, Target]) -> Caller:
         return call_once
 
     def call_and_hand_over(call: Call) -> Result:
-        result = call_once(call)
+        result, claim = call_once(call), call.claim
+        if not result.items:
+            return hand_over(claim, result)
+        return replace(result, items=tuple(map(hand_over, claim.members or (claim,), result.items)))
+
+    def hand_over(claim: Claim, result: Result) -> Result:
         sequel = result.sequel or Sequel()
         if result.reply.outcome is not Outcome.SUCCESS and not sequel.keeps_reply:
             return result
@@ -31,7 +36,7 @@ def caller_of(target: Target, targets: Mapping[str, Target]) -> Caller:
         if name and name not in targets:
             sequel = Sequel(failure=f"its next step, {name}, is unknown here")
         elif name and not (sequel.poll or sequel.failure):
-            handover = _handover(call.claim, result, targets[name])
+            handover = _handover(claim, result, targets[name])
             failure = None if handover else f"its next step, {name}, has no {targets[name].key}"
             sequel = replace(sequel, handover=handover, failure=failure)
         return replace(result, sequel=sequel)

@@ -28,6 +28,12 @@ class Claim(Struct, frozen=True, gc=False):
     due: str | None = None
     step: Step | None = None
     """Set after a job's first call has succeeded. `target` and `payload` are then the step's."""
+    members: tuple["Claim", ...] = ()
+    """The jobs of a batch. The claim then has the first one's names, and no payload of its own."""
+
+    @property
+    def size(self) -> int:
+        return sum(each.size for each in self.members) if self.members else len(self.payload)
 
     @property
     def is_later_step(self) -> bool:
@@ -50,6 +56,14 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     blameless: bool = False
     """The fault was on Paceline's side, so it says nothing about the job or the lane."""
     sequel: Sequel | None = None
+    items: tuple["Result", ...] = ()
+    """One for each job of a batch, unless the call failed as a whole."""
+    misfit: bool = False
+    """The reply does not fit the target's settings, so the lane has to stop."""
+
+    @property
+    def size(self) -> int:
+        return sum(len(each.body) for each in self.items) if self.items else len(self.body)
 
 
 INTERRUPTED: Final = Result(
@@ -67,7 +81,7 @@ UNSTARTED: Final = Result(
 )
 
 
-class Report(Struct, frozen=True, gc=False):
+class Report(Struct, frozen=True, omit_defaults=True, gc=False):
     """Times are on the store's clock, rounded outwards."""
 
     job: int
@@ -75,6 +89,12 @@ class Report(Struct, frozen=True, gc=False):
     result: Result
     sent_at: float
     answered_at: float
+    members: tuple[int, ...] = ()
+    """The jobs of a batch, in the order of the result's items."""
+
+    @property
+    def jobs(self) -> tuple[int, ...]:
+        return self.members or (self.job,)
 
 
 class ClaimRequest(Struct, frozen=True, omit_defaults=True):

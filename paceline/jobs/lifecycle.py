@@ -90,6 +90,8 @@ class JobState(Struct, frozen=True, gc=False):
     """Its `Step`, as JSON. None while it is at its own target's request."""
     accepted: bool = False
     """The API took some of its work with a 202, and gave no way to confirm how that ended."""
+    batch: str | None = None
+    """The `Batch` of its latest call, as JSON. While it waits, the one that it is bound to."""
 
     @property
     def polling(self) -> bool:
@@ -100,7 +102,7 @@ def backoff_s(failures: int, rng: Random) -> float:
     return min(MAX_BACKOFF_S, 2.0 ** min(failures - 1, 20)) * rng.uniform(0.5, 1.0)
 
 
-def start(job: JobState, token: str, runner: str, now: float) -> JobState:
+def start(job: JobState, token: str, runner: str, now: float, batch: str | None = None) -> JobState:
     return replace(
         job,
         state=State.RUNNING,
@@ -108,6 +110,7 @@ def start(job: JobState, token: str, runner: str, now: float) -> JobState:
         token=token,
         lease_until=now + LEASE_S,
         runner=runner,
+        batch=batch,
     )
 
 
@@ -183,6 +186,13 @@ def carry_on(job: JobState, result: Result, fresh_key: str, now: float) -> JobSt
     return _wait(
         replace(job, step=step.stored(), idempotency_key=fresh_key, attempts=0), READY, now
     )
+
+
+def start_over(job: JobState, result: Result, now: float) -> JobState:
+    """Ends the call of a batch that is halved. Its failures may all have been another job's."""
+    job = replace(job, token=None, calls=job.calls + 1, status=result.status)
+    job = replace(job, cause=result.reply.cause, uncertain=job.uncertain or result.outcome_lost)
+    return _wait(replace(job, attempts=0, faults=0, strikes=None, blamed=None), READY, now)
 
 
 def observation(
@@ -290,6 +300,7 @@ def replay(job: JobState, fresh_key: str, ordered: bool, now: float) -> JobState
         callback_due=None if job.callback_due is None else True,
         step=job.step,
         accepted=job.accepted,
+        batch=job.batch if job.uncertain else None,
     )
 
 

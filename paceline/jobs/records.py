@@ -71,6 +71,9 @@ class Job(Struct, kw_only=True):
     """The API took the work with a 202, and gave no way to confirm how it ended."""
     step: str | None = None
     """The target of the step that it has reached, if that is not its first."""
+    batch: str | None = None
+    """The `Idempotency-Key` of its batch, which the jobs of one call share."""
+    batch_size: int | None = None
 
 
 class Found(Struct):

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from paceline.jobs.batches import Caps, Item
+from paceline.jobs.claims import Claim
 from paceline.jobs.lifecycle import Retries
 from paceline.pacing.policy import QuotaPolicy
 from paceline.pacing.shared_hold import SharedKind
@@ -48,12 +50,30 @@ class TargetRules(Protocol):
 Targets = Mapping[str, TargetRules]
 
 
+class Batching(Protocol):
+    """How a target puts several jobs into one call."""
+
+    @property
+    def caps(self) -> Caps: ...
+
+    def weigh(self, job: Claim) -> Item:
+        """What a job adds to a batch. Never raises."""
+
+
 class JobRules(Protocol):
     """Answers for any target, since a process may record calls of targets that it does not know."""
 
     @property
     def targets(self) -> Targets:
         """Those that this process knows, by name."""
+
+    @property
+    def batching(self) -> Mapping[str, Batching]:
+        """By name, the targets that send batches."""
+
+    @property
+    def batch_sizes(self) -> Mapping[str, int]:
+        """By target, the largest batch that its jobs may be in, at any step."""
 
     def target(self, name: str | None) -> TargetRules:
         """The default target if there is no name. Raises UnknownTarget."""

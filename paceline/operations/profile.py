@@ -49,6 +49,8 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
     http = action if isinstance(action, HttpAction) else None
     method = http.method.upper() if http else None
     shape = msgspec.to_builtins([getattr(action, name, None) for name in _SHAPE])
+    if http and http.batch:
+        shape += msgspec.to_builtins([http.batch.envelope, http.batch.action_line])
     steps = later_steps(target, targets)
     shape += [msgspec.to_builtins([getattr(s.action, n, None) for n in _SHAPE]) for s in steps]
     requests = [s.action for s in (target, *steps) if isinstance(s.action, HttpAction)]

@@ -93,7 +93,10 @@ def estimate(
         f"{quota}/{key}" if key else quota,
         backend.registry.config.policies[quota].per_key,
     )
-    return backend.db.read(views.seconds_for, lane, policy, jobs, Cost(units, tokens))
+    cost = Cost(units, tokens)
+    if batching := backend.registry.config.batching.get(backend.target(target).name):
+        jobs, cost = batching.caps.within(policy.limits).calls_for(jobs, cost)
+    return backend.db.read(views.seconds_for, lane, policy, jobs, cost)
 
 
 @operation("GET", "/runs/other-shapes", Role.SUBMITTER)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from paceline.base.errors import InputError
 from paceline.calls.action import MAX_REPLY_BYTES
-from paceline.jobs.claims import Report
+from paceline.jobs.claims import Report, Result
 from paceline.jobs.submission import printable
 from paceline.replies import MAX_WAIT_S, Quota, Reply
 
@@ -22,16 +22,22 @@ def vetted(report: Report, now: float) -> Report:
     if not (math.isfinite(report.sent_at) and math.isfinite(report.answered_at)):
         raise InputError("a report's times need to be finite")
     sent_at = min(max(report.sent_at, now - _OLDEST_CALL_S), now)
-    result = report.result
-    result = replace(
+    items = len(report.result.items)
+    if len(set(report.jobs)) < len(report.jobs) or items not in (0, len(report.jobs)):
+        raise InputError("a batch's report needs one result for each of its jobs")
+    answered_at = min(max(report.answered_at, sent_at), now)
+    result = _vetted_result(report.result)
+    return replace(report, result=result, sent_at=sent_at, answered_at=answered_at)
+
+
+def _vetted_result(result: Result) -> Result:
+    return replace(
         result,
         reply=_vetted_reply(result.reply),
         status=result.status if 100 <= (result.status or 0) <= 999 else None,
         body=result.body[:MAX_REPLY_BYTES],
         truncated=result.truncated or len(result.body) > MAX_REPLY_BYTES,
-    )
-    return Report(
-        report.job, report.token, result, sent_at, min(max(report.answered_at, sent_at), now)
+        items=tuple(_vetted_result(replace(each, items=())) for each in result.items),
     )
 
 

@@ -100,7 +100,7 @@ class ClaimClient:
         for request in requests:
             kept = []
             for report in request.reports:
-                if (size := len(report.result.body)) > spare_bytes:
+                if (size := report.result.size) > spare_bytes:
                     self._claim((ClaimRequest(request.lane, (report,)),))
                 else:
                     spare_bytes -= size

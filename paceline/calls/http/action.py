@@ -1,7 +1,7 @@
 """An HTTP target's settings, and how they turn a job into a request."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Annotated, Any, Final, Literal, NamedTuple
 from urllib.parse import urlencode
@@ -15,10 +15,13 @@ from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller
 from paceline.calls.credentials.auth import NO_FIELDS, Auth, holds_field
 from paceline.calls.credentials.names import label
 from paceline.calls.http import literals
+from paceline.calls.http.batch import BatchSettings, Prepared, refuse_fields
 from paceline.calls.http.urls import UrlTemplate, check_parameter
 from paceline.calls.secrets import MASK, missing
 from paceline.calls.templates import Field, Part, Secret, Shape, fields_in, parse
 from paceline.jobs import payloads
+from paceline.jobs.batches import Caps, Item
+from paceline.jobs.claims import Claim
 from paceline.pacing.shared_hold import SharedKind
 from paceline.replies import Rule
 from paceline.replies.expect import Expectation
@@ -57,6 +60,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         Meta(description="a list of statuses from 300 to 599"),
     ] = ()
     poll: bool | PollSettings = True
+    batch: BatchSettings | None = None
 
     def __post_init__(self) -> None:
         if self.method.upper() not in _METHODS:
@@ -80,6 +84,13 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         for name, value in self.headers.items():
             if holds_field(value):
                 raise Invalid(f"headers.{name}", NO_FIELDS)
+        if self.batch:
+            if self.method.upper() in ("GET", "HEAD") or self.form is not None:
+                raise Invalid("batch", "it needs a request with a JSON body")
+            if self.body is None and not self.sends_payload:
+                raise Invalid("body", "expected the template of a batch's item, found nothing")
+            refuse_fields("url", iter(self._url.parts))
+            refuse_fields("query", self._query.parts() if self._query else iter(()))
 
     @cached_property
     def secrets(self) -> tuple[str, ...]:
@@ -90,8 +101,9 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def written_secrets(self) -> tuple[str, ...]:
         """Credentials that the user wrote into the settings in plain text, not as `${NAME}`."""
+        bodies = [self.body, self.form, self.batch and self.batch.envelope]
         # In a body, a short `key` is more often a name, which replies should keep.
-        in_body = [text for text in literals.in_table([self.body, self.form]) if len(text) >= 16]
+        in_body = [text for text in literals.in_table(bodies) if len(text) >= 16]
         elsewhere = literals.in_table([self.headers, self.query])
         return (*literals.in_url(self.url), *elsewhere, *in_body)
 
@@ -133,10 +145,14 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     def check(self, payload: Any, key: str) -> bytes | None:
         if any("{key}" in name for name in self.secrets) or (self.auth and self.auth.uses_key):
             label(key)
-        if not (self.fields or self._body or self._payload_is_query):
+        if not (self.fields or self._body or self._payload_is_query or self.batch):
             return None
         try:
-            request = self.request(payloads.encode(payload), key, lambda name: "secret")
+            text, secret = payloads.encode(payload), lambda name: "secret"
+            if self.batch:
+                self._check_shared_parts(key)
+                return self.item(text, key, secret).text
+            request = self.request(text, key, secret)
         except InputError as error:
             problems = dict.fromkeys((str(error), *self._unconvertible(payload, key)))
             raise InputError("\n".join(problems)) from None
@@ -149,12 +165,56 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
 
         `whole` is what to send in place of the payload where there is no template.
         """
+        if self.batch:
+            return self.batch_request([self.item(payload_text, key, secret, whole)], key, secret)
         payload = payloads.decode_stored(payload_text) if self.fields else None
-        whole = whole or payload_text
+        return self._request(payload, key, secret, whole or payload_text)
 
-        def fill(shape: Shape) -> Any:
-            return shape.fill(payload, key, secret, self.blanks == "send")
+    def item(
+        self, payload_text: bytes, key: str, secret: Callable[[str], str], whole: bytes = b""
+    ) -> Prepared:
+        """Builds a job's part of a batch. The arguments are as for `request`."""
+        assert self.batch is not None
+        payload = payloads.decode_stored(payload_text)
+        fill = self._filler(payload, key, secret)
+        if self._body:
+            return self.batch.prepare(payloads.encode(value := fill(self._body)), value, fill)
+        is_whole = whole in (b"", payload_text)
+        value = payload if is_whole else payloads.decode_stored(whole)
+        return self.batch.prepare(whole or payload_text, value, fill)
 
+    def batch_request(
+        self, items: Sequence[Prepared], key: str, secret: Callable[[str], str]
+    ) -> Request:
+        assert self.batch is not None
+        return self._request({}, key, secret, self.batch.body(items, self._filler({}, key, secret)))
+
+    @property
+    def caps(self) -> Caps:
+        return self.batch.caps if self.batch else Caps(1)
+
+    def weigh(self, job: Claim) -> Item:
+        """What a job adds to a batch. One that no longer fits the target goes alone, to fail."""
+        assert self.batch is not None
+        try:
+            whole = job.input if self.sends_payload else b""
+            return self.batch.weigh(self.item(job.payload, job.key, str, whole), job.id)
+        except InputError:
+            return Item(self.batch.max_bytes + 1)
+
+    def _check_shared_parts(self, key: str) -> None:
+        if "key" in self.fields:
+            self.batch_request([], key, str)
+
+    def _filler(
+        self, payload: Any, key: str, secret: Callable[[str], str]
+    ) -> Callable[[Shape], Any]:
+        return lambda shape: shape.fill(payload, key, secret, self.blanks == "send")
+
+    def _request(
+        self, payload: Any, key: str, secret: Callable[[str], str], whole: bytes
+    ) -> Request:
+        fill = self._filler(payload, key, secret)
         url = self._url.fill(payload, key, secret)
         for part in self._query.parts() if self._query else ():
             if isinstance(part, Field):
@@ -170,7 +230,9 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
                 f"the URL has {len(url):,} characters; the most is {_MAX_URL_LENGTH:,}"
             )
         body, kind = None, "application/json"
-        if self._form:
+        if self.batch:
+            body, kind = whole, self.batch.content_type
+        elif self._form:
             body, kind = _urlencoded(fill(self._form)).encode(), "application/x-www-form-urlencoded"
         elif self._body:
             body = payloads.encode(fill(self._body))
@@ -187,6 +249,9 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
             name: literals.hidden_in_table(getattr(self, name), _PLACEHOLDER)
             for name in ("headers", "query", "body", "form")
         }
+        if self.batch:
+            envelope = literals.hidden_in_table(self.batch.envelope, _PLACEHOLDER)
+            tables["batch"] = replace(self.batch, envelope=envelope)
         shown = replace(self, url=literals.hidden_in_url(self.url, _PLACEHOLDER), **tables)
         method, url, headers, body = shown.request(payload_text, key, lambda name: _PLACEHOLDER)
         if self.auth:
@@ -255,6 +320,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
             yield from parts
         for shape in filter(None, (self._query, self._body, self._form)):
             yield from shape.parts()
+        yield from self.batch.parts() if self.batch else ()
 
 
 def _urlencoded(table: Any) -> str:

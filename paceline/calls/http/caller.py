@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Final
 
 from msgspec.structs import replace
@@ -15,10 +15,12 @@ from paceline.calls.credentials.auth_headers import authorizer
 from paceline.calls.credentials.renewal import CredentialError
 from paceline.calls.http import sequels
 from paceline.calls.http.action import HttpAction, Request
+from paceline.calls.http.batch import Prepared
+from paceline.calls.http.batch_reply import BatchReader
 from paceline.calls.http.connections import NotConnected, route_to
 from paceline.calls.http.sequels import Exchange
 from paceline.calls.secrets import UsedSecrets, mask, mask_reply
-from paceline.jobs.claims import UNSTARTED, Result
+from paceline.jobs.claims import UNSTARTED, Claim, Result
 from paceline.replies import Outcome, Reply, Rule, read_reply
 
 CONNECT_TIMEOUT_S: Final = 10.0
@@ -46,6 +48,7 @@ class HttpCaller:
         if action.success_statuses:  # Short for one more rule.
             self._rules += (Rule(status=action.success_statuses, outcome="success"),)
         self._sequels = sequels.SequelReader(action)
+        self._batches = action.batch and BatchReader(action, action.batch, self._rules)
         self._is_lookup = action.method.upper() in ("GET", "HEAD")
         self._expects_json = _expects_json(action, self._is_lookup, self._has_secrets)
 
@@ -53,8 +56,7 @@ class HttpCaller:
         claim = call.claim
         secrets = UsedSecrets(claim.key, self._action.written_secrets, self._action.timeout)
         try:
-            whole = claim.input if self._action.sends_payload else b""
-            request = self._action.request(claim.payload, claim.key, secrets.resolve, whole)
+            request, items = self._request(claim, secrets.resolve)
             own_secrets = secrets.values[:]
             if claim.step:
                 request = sequels.request_for(claim.step, request, own_secrets)
@@ -74,9 +76,28 @@ class HttpCaller:
         result, replied = self._send(request, headers)
         if secrets.issued:
             result = _judge_credentials(result, secrets)
-        exchange = Exchange(claim, result, request, replied, own_secrets, secrets.values)
-        result = self._sequels.after(exchange)
+        if self._batches and items:
+            result = self._batches.after(result, replied, items)
+        else:
+            exchange = Exchange(claim, result, request, replied, own_secrets, secrets.values)
+            result = self._sequels.after(exchange)
         return _masked(result, secrets.values) if secrets.values else result
+
+    def _request(
+        self, claim: Claim, secret: Callable[[str], str]
+    ) -> tuple[Request, list[Prepared]]:
+        """Returns the request, with its items if it is a batch."""
+        action = self._action
+
+        def arguments(job: Claim) -> tuple[bytes, str, Callable[[str], str], bytes]:
+            return job.payload, job.key, secret, job.input if action.sends_payload else b""
+
+        if action.batch and not (claim.step and claim.step.poll):
+            items = [action.item(*arguments(job)) for job in claim.members or (claim,)]
+            return action.batch_request(items, claim.key, secret), items
+        if claim.members:
+            raise CredentialError("this worker's target lacks the service's `batch` setting")
+        return action.request(*arguments(claim)), []
 
     def _send(self, request: Request, headers: dict[str, str]) -> tuple[Result, Mapping[str, str]]:
         """Returns the result, with the reply's headers."""
@@ -138,7 +159,8 @@ def _masked(result: Result, used: list[str]) -> Result:
     if sequel and sequel.unconfirmed:
         sequel = replace(sequel, unconfirmed=masked(sequel.unconfirmed))
     body = mask_reply(result.body, used, cut=result.truncated)
-    return replace(result, reply=reply, sequel=sequel, body=body)
+    items = tuple(_masked(item, used) for item in result.items)
+    return replace(result, reply=reply, sequel=sequel, body=body, items=items)
 
 
 def _expects_json(action: HttpAction, is_lookup: bool, has_secrets: bool) -> bool:

@@ -6,6 +6,7 @@ spent here and nowhere else, under its lane's lock and just before the call.
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 from random import Random
 from typing import Final
 
@@ -16,12 +17,13 @@ from paceline.jobs import lifecycle
 from paceline.jobs.claims import Claim, ClaimRequest, ClaimResponse
 from paceline.jobs.rules import JobRules
 from paceline.jobs.steps import read_step
-from paceline.pacing import Cost
+from paceline.pacing import Cost, Forecast
 from paceline.store import bulk
 from paceline.store.database import Transaction
 from paceline.store.jobs import line, steps
 from paceline.store.jobs.complete import complete
 from paceline.store.jobs.line import ReadyJob
+from paceline.store.jobs.packing import MOST_JOBS, Load, Packer, split_to_fit
 from paceline.store.jobs.unit_of_work import Queue, UnitOfWork, earliest
 from paceline.store.lanes.limiter import LaneLimiter, open_limiter
 from paceline.store.scope import Scope
@@ -51,19 +53,18 @@ def claim(
         limiter, active = open_limiter(work, reports, rules, scope.targets)
         complete(work, limiter, reports, rules, rng, scope.targets)
         claimers = [
-            _Claimer(work, limiter.lanes[request.lane], active[request.lane], request, scope)
+            _Claimer(work, limiter.lanes[request.lane], active[request.lane], request, scope, rules)
             for request in requests
             if request.lane in limiter.lanes
         ]
         _share_slots(claimers, slots)
-        fronts = line.fronts(tx, [(q, each.wanted) for each in claimers for q in each.queues])
+        _share_packing(claimers)
+        fronts = line.fronts(tx, [(q, each.depth) for each in claimers for q in each.queues])
         spare_bytes = bulk.BUDGET_BYTES
         responses = {}
         for claimer in claimers:
-            responses[claimer.lane] = response = claimer.claim(
-                fronts, spare_bytes, runner, rules, rng
-            )
-            spare_bytes -= sum(len(each.payload) for each in response.claims)
+            responses[claimer.lane] = response = claimer.claim(fronts, spare_bytes, runner, rng)
+            spare_bytes -= sum(each.size for each in response.claims)
         limiter.save()
         answers = [responses.get(request.lane) or ClaimResponse(tx.now) for request in requests]
         if woken:
@@ -71,17 +72,18 @@ def claim(
         return answers
 
 
-def _cost(ready: ReadyJob) -> Cost:
-    """A poll is one plain call, whatever its request weighed."""
-    step = read_step(ready.job.progress.step)
-    return Cost() if step.poll else step.cost or Cost(ready.units, ready.tokens)
-
-
 def _share_slots(claimers: Sequence["_Claimer"], slots: int) -> None:
     """Gives each lane an equal share. What a small lane cannot use goes to the larger ones."""
     for done, claimer in enumerate(sorted(claimers, key=lambda claimer: claimer.need)):
         claimer.slots = min(claimer.slots, math.ceil(slots / (len(claimers) - done)))
         slots -= min(claimer.slots, claimer.need)
+
+
+def _share_packing(claimers: Sequence["_Claimer"]) -> None:
+    """Bounds the jobs that lanes with batches read. Each may start at least one batch."""
+    packing = [claimer for claimer in claimers if claimer.batch_size]
+    for claimer in packing:
+        claimer.most_batches = max(1, MOST_JOBS // len(packing) // claimer.batch_size)
 
 
 class _Claimer:
@@ -94,7 +96,9 @@ class _Claimer:
         active: list[Queue],
         request: ClaimRequest,
         scope: Scope,
+        rules: JobRules,
     ) -> None:
+        self._rules = rules
         self._work, self._limiter, self._now = work, limiter, work.tx.now
         self._reported = bool(request.reports)
         self.lane, self.slots = request.lane, request.slots
@@ -107,60 +111,94 @@ class _Claimer:
         self._in_flight = limiter.in_flight(sum(queue.running for queue in active))
         self._room = limiter.room(self._in_flight) if waiting else 0
         self.need = min(self.slots, self._room, waiting)
+        sizes = (rules.batch_sizes.get(queue.target, 0) for queue in self.queues)
+        self.batch_size, self.most_batches = max(sizes, default=0), self.slots
+        self._packer = Packer(work, limiter, rules)
 
     @property
     def wanted(self) -> int:
-        """How many jobs to read: one more than can start, to learn whether more are ready."""
+        """How many calls to plan: one more than can start, to learn whether more are ready."""
         return min(self.slots, self._room) + 1
 
+    @property
+    def depth(self) -> int:
+        """How many jobs to read."""
+        if not self.batch_size:
+            return self.wanted
+        return min(self.wanted, self.most_batches) * self.batch_size
+
     def claim(
-        self,
-        fronts: dict[int, list[ReadyJob]],
-        spare_bytes: int,
-        runner: str,
-        rules: JobRules,
-        rng: Random,
+        self, fronts: dict[int, list[ReadyJob]], spare_bytes: int, runner: str, rng: Random
     ) -> ClaimResponse:
-        now, wanted = self._now, self.wanted
+        now, depth = self._now, self.depth
         front = sorted((job for q in self.queues for job in fronts[q.id]), key=ReadyJob.position)
-        if not (front := front[:wanted]):
+        if not (front := front[:depth]):
             return self._respond([], None, runner_has_room=self.slots > 0)
         # Keeping up with a steady feed would otherwise take a transaction for each job.
         gathered_at = min(each.job.progress.queued_at for each in front) + _GATHER_S
-        if self._reported and len(front) < wanted and now < gathered_at <= now + _GATHER_S:
+        if self._reported and len(front) < depth and now < gathered_at <= now + _GATHER_S:
             return self._respond([], gathered_at, runner_has_room=self.slots > 0)
-        if wanted > 1:
-            probes = line.witnesses(self._work.tx, self._limiter.lane.pace, self.queues, wanted)
-            front = list({each.job.seq: each for each in probes + front}.values())[:wanted]
-        ready = [each for each in front if self._may_start(each, rules)]
-        costs = list(map(_cost, ready))
-        forecast = self._limiter.forecast(costs, self._in_flight, rng)
+        if self.wanted > 1:
+            probes = line.witnesses(self._work.tx, self._limiter.lane.pace, self.queues, depth)
+            front = list({each.job.seq: each for each in probes + front}.values())[:depth]
+        ready = list(filter(self._may_start, front))
+        loads, forecast = self._plan(ready, front, rng)
         count = 0
         while count < min(forecast.count, self.slots) and spare_bytes > 0:
-            spare_bytes -= ready[count].size
+            spare_bytes -= loads[count].size
             count += 1
-        claims = self._start(ready[:count], costs[:count], runner)
+        claims = self._start(loads[:count], runner)
 
         next_at = None
-        if forecast.count > count or len(ready) < len(front) or count == wanted:
+        if forecast.count > count or len(ready) < len(front):
             next_at = now
         elif forecast.impossible:
-            job, cause = ready[count].job, lifecycle.NEVER_FITS
-            self._work.move(job, lifecycle.discard(job.progress, cause, forecast.impossible, now))
+            self._drop(loads[count], forecast.impossible)
             next_at = now
-        elif count < len(ready):
+        elif count < len(loads):
             next_at = forecast.next_at or now + _POLL_S
+        elif len(front) == depth or any(each.job.progress.wake_at is not None for each in ready):
+            next_at = now
         return self._respond(claims, next_at, forecast.count <= count and self.slots > 0)
 
-    def _may_start(self, ready: ReadyJob, rules: JobRules) -> bool:
+    def _plan(
+        self, ready: list[ReadyJob], front: list[ReadyJob], rng: Random
+    ) -> tuple[list[Load], Forecast]:
+        """Makes calls of the jobs, and says how many of those may start."""
+
+        def forecast_of(costs: list[Cost]) -> Forecast:
+            return self._limiter.forecast(costs, self._in_flight, rng)
+
+        if not self.batch_size:
+            loads = list(map(Load.single, ready))
+            return loads, forecast_of([load.cost for load in loads])
+        loads = self._packer.loads(ready, front, self.wanted, self._may_start)
+        costs = [load.cost for load in loads]
+        if (at := (forecast := forecast_of(costs)).count) < min(len(loads), self._room):
+            parts = split_to_fit(
+                loads[at], lambda cost: forecast_of([*costs[:at], cost]).count > at
+            )
+            loads[at : at + 1] = parts
+            forecast = forecast_of([load.cost for load in loads])
+        return loads, forecast
+
+    def _drop(self, load: Load, why: str) -> None:
+        """Deals with a call whose cost can never fit a limit."""
+        if len(load.jobs) > 1:
+            self._packer.halve(load)
+        else:
+            job, cause = load.jobs[0].job, lifecycle.NEVER_FITS
+            self._work.move(job, lifecycle.discard(job.progress, cause, why, self._now))
+
+    def _may_start(self, ready: ReadyJob) -> bool:
         """Ends a job that is past its deadline, out of attempts or held as uncertain."""
         job, now = ready.job.progress, self._now
-        if job.step and (step := read_step(job.step).target) and step not in rules.targets:
+        if job.step and (step := read_step(job.step).target) and step not in self._rules.targets:
             cause = f"its next step, {step}, is unknown here"
             self._work.move(ready.job, lifecycle.discard(job, cause, None, now))
             return False
         if job.deadline_at or job.token or job.attempts:
-            retries = steps.retries_of(rules, ready.target, job)
+            retries = steps.retries_of(self._rules, ready.target, job)
             outage_at = self._limiter.lane.pace.outage_at(now)
             if ended := lifecycle.check_startable(job, retries, now, outage_at):
                 self._work.move(ready.job, ended)
@@ -169,15 +207,19 @@ class _Claimer:
                 self._work.move(ready.job, lifecycle.refund_attempt(job, retries))
         return True
 
-    def _start(self, ready: list[ReadyJob], costs: list[Cost], runner: str) -> list[Claim]:
-        permits = self._limiter.acquire(costs, self._in_flight) if ready else []
+    def _start(self, loads: list[Load], runner: str) -> list[Claim]:
+        tokens: list[str] = []
+        for jobs, alike in groupby(loads, key=lambda load: len(load.jobs)):
+            costs = [load.cost for load in alike]
+            tokens += self._limiter.acquire(costs, self._in_flight + len(tokens), jobs)
         claims, key = [], self._limiter.lane.key
-        for each, token in zip(ready, permits, strict=True):
-            job = lifecycle.start(each.job.progress, token, runner, self._now)
-            self._work.move(each.job, job)
-            call = each.payload(self._work.tx), job.idempotency_key, job.attempts + 1, each.due
-            claim = Claim(each.job.seq, token, each.id, each.target, key, *call)
-            claims.append(steps.at_step(self._work.tx, claim, job.step) if job.step else claim)
+        for load, token in zip(loads, tokens, strict=True):
+            if load.caps:
+                claims.append(self._packer.start(load, token, runner))
+                continue
+            [each] = load.jobs
+            self._work.move(each.job, lifecycle.start(each.job.progress, token, runner, self._now))
+            claims.append(each.claim(self._work.tx, token, key))
         return claims
 
     def _respond(

@@ -8,19 +8,20 @@ from msgspec.structs import replace
 from sqlalchemy import bindparam, delete
 
 from paceline.jobs import lifecycle
-from paceline.jobs.claims import Report
+from paceline.jobs.claims import Report, Result
 from paceline.jobs.lifecycle import JobState, State
 from paceline.jobs.rules import JobRules
 from paceline.jobs.steps import read_step
 from paceline.jobs.submission import MAX_NAME_LENGTH, printable
-from paceline.pacing import Blame, Verdict
+from paceline.pacing import Blame, Permit, Verdict
 from paceline.replies import Outcome
 from paceline.store.bulk import BulkInsert
 from paceline.store.database import Transaction
 from paceline.store.jobs import steps
-from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
+from paceline.store.jobs.batches import EndedBatch
+from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork
 from paceline.store.lanes.lane import is_rejection
-from paceline.store.lanes.limiter import Limiter, open_limiter
+from paceline.store.lanes.limiter import LaneLimiter, Limiter, open_limiter
 from paceline.store.schema.jobs import calls
 
 FIRST_CALLS_KEPT: Final = 20
@@ -47,41 +48,75 @@ def complete(
     targets: Collection[str] | None = None,
 ) -> None:
     """A report changes its job only if it has the job's current token, and one of `targets`."""
-    tx, log, sequels = work.tx, [], steps.Sequels(work, rules)
-    stored = work.load([report.job for name in limiter.lanes for report in reports[name]])
+    recorder = _Recorder(work, rules, rng)
+    stored = work.load([seq for name in limiter.lanes for r in reports[name] for seq in r.jobs])
     for name, lane in limiter.lanes.items():
         for report in map(_storable, reports[name]):
-            job = stored.get(report.job)
-            queue = job and work.tracked(job.queue_id)
-            if not (job and queue and queue.lane == name):
+            if not (jobs := [stored[seq] for seq in report.jobs if seq in stored]):
+                continue
+            holding = [job for job in jobs if job.progress.token == report.token]
+            first = (holding or jobs)[0]
+            queue = work.tracked(first.queue_id)
+            if not (queue and queue.lane == name):
                 continue
             if targets is not None and queue.target not in targets:
                 continue
-            result, polling = report.result, job.progress.polling
-            permit = lane.settle(_for_lane(report) if polling else report)
-            if job.progress.token != report.token:
-                continue
-            before = job.progress if job.progress.state == State.RUNNING else undo_expiry(tx, job)
-            retries = steps.retries_of(rules, queue.target, before)
-            verdict = Verdict(Blame.LANE if result.reply.blocked else Blame.UNKNOWN)
-            if permit:
-                target = queue.paced_as
-                seen = lifecycle.observation(before, target, permit, report, retries, tx.now)
-                verdict = lane.observe(seen)
-                queue.rejected_calls += is_rejection(seen, verdict)
-            if result.sequel or polling:
-                result = sequels.add(job, before, result)
-            else:
-                work.move(job, lifecycle.settle(before, result, verdict, retries, tx.now, rng))
-            after = job.progress
-            times = report.sent_at, report.answered_at
-            answer = result.reply.outcome, result.status, result.reply.cause or None, before.runner
-            log.append((job.seq, after.calls, *times, *answer, result.truncated, result.body))
-            if after.calls > FIRST_CALLS_KEPT + LAST_CALLS_KEPT:
-                _drop_calls(tx, job, FIRST_CALLS_KEPT + 1, after.calls - LAST_CALLS_KEPT)
-    LOG_CALLS(tx, log)
-    sequels.save()
-    work.write_jobs()
+            permit = lane.settle(_for_lane(report) if first.progress.polling else report)
+            if holding and (report.members or report.result.items):
+                recorder.batch(lane, permit, report, holding)
+            elif holding:
+                recorder.single(lane, permit, report, first, queue)
+    recorder.save()
+
+
+class _Recorder:
+    """Moves the jobs of reported calls on, and logs the calls."""
+
+    def __init__(self, work: UnitOfWork, rules: JobRules, rng: Random) -> None:
+        self._work, self._rules, self._rng = work, rules, rng
+        self._sequels = steps.Sequels(work, rules)
+        self._log: list[tuple[object, ...]] = []
+
+    def single(
+        self, lane: LaneLimiter, permit: Permit | None, report: Report, job: StoredJob, queue: Queue
+    ) -> None:
+        before, result, now = self._as_running(job), report.result, self._work.tx.now
+        retries = steps.retries_of(self._rules, queue.target, before)
+        verdict = Verdict(Blame.LANE if result.reply.blocked else Blame.UNKNOWN)
+        if permit:
+            seen = lifecycle.observation(before, queue.paced_as, permit, report, retries, now)
+            verdict = lane.observe(seen)
+            queue.rejected_calls += is_rejection(seen, verdict)
+        if result.sequel or before.polling:
+            result = self._sequels.add(job, before, result)
+        else:
+            self._work.move(job, lifecycle.settle(before, result, verdict, retries, now, self._rng))
+        self._note(job, report, result, before.runner)
+
+    def batch(
+        self, lane: LaneLimiter, permit: Permit | None, report: Report, jobs: list[StoredJob]
+    ) -> None:
+        befores = list(map(self._as_running, jobs))
+        ended = EndedBatch(self._work, lane, self._rules, report, jobs, befores)
+        ended.settle(permit, self._sequels, self._rng)
+        for job, result in zip(jobs, ended.results, strict=True):
+            self._note(job, report, result, befores[0].runner)
+
+    def save(self) -> None:
+        LOG_CALLS(self._work.tx, self._log)
+        self._sequels.save()
+        self._work.write_jobs()
+
+    def _as_running(self, job: StoredJob) -> JobState:
+        running = job.progress.state == State.RUNNING
+        return job.progress if running else undo_expiry(self._work.tx, job)
+
+    def _note(self, job: StoredJob, report: Report, result: Result, runner: str | None) -> None:
+        number, times = job.progress.calls, (report.sent_at, report.answered_at)
+        answer = result.reply.outcome, result.status, result.reply.cause or None, runner
+        self._log.append((job.seq, number, *times, *answer, result.truncated, result.body))
+        if number > FIRST_CALLS_KEPT + LAST_CALLS_KEPT:
+            _drop_calls(self._work.tx, job, FIRST_CALLS_KEPT + 1, number - LAST_CALLS_KEPT)
 
 
 def unrecorded(tx: Transaction, reports: Reports) -> Reports:
@@ -89,11 +124,13 @@ def unrecorded(tx: Transaction, reports: Reports) -> Reports:
 
     Most of those reports have also reached the store directly.
     """
-    seqs = [report.job for some in reports.values() for report in some]
+    seqs = [seq for some in reports.values() for report in some for seq in report.jobs]
     tokens = {seq: job.progress.token for seq, job in UnitOfWork(tx).load(seqs).items()}
 
     def is_news(report: Report) -> bool:
-        return tokens.get(report.job) == report.token or bool(report.result.reply.retry_after_s)
+        return report.token in map(tokens.get, report.jobs) or bool(
+            report.result.reply.retry_after_s
+        )
 
     return {lane: some for lane, some in reports.items() if any(map(is_news, some))}
 
@@ -122,12 +159,18 @@ def _for_lane(report: Report) -> Report:
 
 
 def _storable(report: Report) -> Report:
-    """PostgreSQL would refuse a NUL or an overlong cause, and with it the whole batch."""
-    reply = report.result.reply
+    """PostgreSQL would refuse a NUL or an overlong cause, and with it the whole transaction."""
+    result = _printable(report.result)
+    if result.items:
+        result = replace(result, items=tuple(map(_printable, result.items)))
+    return report if result is report.result else replace(report, result=result)
+
+
+def _printable(result: Result) -> Result:
+    reply = result.reply
     if reply.cause.isprintable() and len(reply.cause) <= MAX_NAME_LENGTH:
-        return report
-    reply = replace(reply, cause=printable(reply.cause))
-    return replace(report, result=replace(report.result, reply=reply))
+        return result
+    return replace(result, reply=replace(reply, cause=printable(reply.cause)))
 
 
 def _drop_calls(tx: Transaction, job: StoredJob, first: int, last: int) -> None:

@@ -13,16 +13,19 @@ from sqlalchemy import (
     case,
     func,
     select,
+    text,
     true,
     update,
 )
 
+from paceline.jobs.claims import Claim
 from paceline.jobs.lifecycle import READY, State
 from paceline.pacing import Backlog, Pace
 from paceline.pacing.hold import FEW_JOBS
 from paceline.store.database import Transaction
+from paceline.store.jobs import steps
 from paceline.store.jobs.unit_of_work import JOB_COLUMNS, Queue, StoredJob
-from paceline.store.schema.jobs import jobs, queues
+from paceline.store.schema.jobs import BOUND, jobs, queues
 
 _SMALL_BYTES: Final = 16_000
 """A larger payload is read only once its job is claimed."""
@@ -62,6 +65,8 @@ _NEXT_DELAYED: Final = select(
     .scalar_subquery(),
 ).where(queues.c.id.in_(_QUEUES))
 _PAYLOAD: Final = select(jobs.c.payload).where(jobs.c.seq == bindparam("seq"))
+
+_BOUND: Final = _JOBS.where(text(BOUND), jobs.c.batch.in_(bindparam("batches", expanding=True)))
 
 _WAITING: Final = jobs.c.state == State.WAITING.value
 _UNTRIED: Final = jobs.c.strikes.is_(None)
@@ -106,8 +111,13 @@ class ReadyJob(Struct, gc=False):
     def position(self) -> tuple[int, float, int]:
         return -self.priority, self.job.progress.queued_at, self.job.seq
 
-    def payload(self, tx: Transaction) -> bytes:
-        return self.small_payload or tx.execute(_PAYLOAD, {"seq": self.job.seq}).scalar_one()
+    def claim(self, tx: Transaction, token: str, key: str) -> Claim:
+        """Its claim, at the step that it has reached. `key` is its lane's."""
+        seq, job = self.job.seq, self.job.progress
+        payload = self.small_payload or tx.execute(_PAYLOAD, {"seq": seq}).scalar_one()
+        call = payload, job.idempotency_key, job.attempts + 1, self.due
+        claim = Claim(seq, token, self.id, self.target, key, *call)
+        return steps.at_step(tx, claim, job.step) if job.step else claim
 
 
 def fronts(tx: Transaction, wanted: Sequence[tuple[Queue, int]]) -> dict[int, list[ReadyJob]]:
@@ -142,6 +152,11 @@ def witnesses(tx: Transaction, pace: Pace, some: Sequence[Queue], count: int) ->
         tried = _BEFORE if pace.probes_with_blamed else _BEFORE.where(_UNBLAMED)
         return found or _read(tx, tried, **near)
     return found
+
+
+def bound(tx: Transaction, batches: Sequence[str]) -> list[ReadyJob]:
+    """Returns the waiting jobs of these batches, even those whose backoff has yet to end."""
+    return _read(tx, _BOUND, batches=list(batches)) if batches else []
 
 
 def _end_delays(tx: Transaction, some: Sequence[Queue]) -> None:

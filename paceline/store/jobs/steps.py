@@ -29,7 +29,8 @@ def lock_lanes(work: UnitOfWork, reports: Mapping[str, Sequence[Report]]) -> set
 
     Any are locked here together with the reports' own, so that all locks are taken in one order.
     """
-    sequels = [r.result.sequel for some in reports.values() for r in some if r.result.sequel]
+    results = (report.result for some in reports.values() for report in some)
+    sequels = [each.sequel for one in results for each in one.items or (one,) if each.sequel]
     lanes = {sequel.handover.lane for sequel in sequels if sequel.handover}
     if lanes - reports.keys():
         work.lock_lanes(lanes | reports.keys())

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from sqlalchemy import Row, bindparam, delete, select, text
 
+from paceline.base.chunking import chunks
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import JobState
 from paceline.store.bulk import BulkUpdate
@@ -33,6 +34,7 @@ class Queue(Struct):
     cancelled: int
     rejected_calls: int
     step: str | None = None
+    sizing: str | None = None
 
     @property
     def paced_as(self) -> str:
@@ -66,6 +68,7 @@ JOB_COLUMNS: Final = tuple(
 )
 SELECT_QUEUES: Final = select(*(queues.c[name] for name in Queue.__struct_fields__))
 
+_MOST_PARAMETERS: Final = 10_000
 _LOCK_LANES: Final = (
     select(lanes)
     .where(lanes.c.name.in_(bindparam("names", expanding=True)))
@@ -145,8 +148,11 @@ class UnitOfWork:
 
     def load(self, seqs: Collection[int]) -> dict[int, StoredJob]:
         """Reads jobs by seq. Their lanes must be locked before any of them is moved."""
-        rows = self.tx.execute(_JOBS_BY_SEQ, {"seqs": list(seqs)}).all() if seqs else ()
-        return {row[0]: StoredJob.from_row(row) for row in rows}
+        return {
+            row[0]: StoredJob.from_row(row)
+            for some in chunks(list(seqs), _MOST_PARAMETERS)
+            for row in self.tx.execute(_JOBS_BY_SEQ, {"seqs": some}).all()
+        }
 
     def lock_jobs(self, *conditions: Any, limit: int, oldest: bool = False) -> list[StoredJob]:
         """Locks the lanes of up to `limit` matching jobs, and returns those that still match."""

@@ -8,6 +8,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 from sqlalchemy import ColumnElement, Row, Select, and_, case, func, literal_column, or_, select
 
+from paceline.jobs.batches import read_batch
 from paceline.jobs.lifecycle import READY, State
 from paceline.jobs.records import CallRecord, Job, JobFilter
 from paceline.jobs.steps import as_json, read_step
@@ -28,6 +29,7 @@ SELECT_JOBS: Final = select(
     *jobs.c["seq", "id", "target", "state", "status", "attempts", "payload", "uncertain", "cause"],
     *jobs.c["detail", "priority", "calls", "created_at", "wake_at", "finished_at", "pruned"],
     *jobs.c["digest", "cancelling", "order_blocked", "deadline_at", "accepted", "step"],
+    jobs.c.batch,
     *queues.c["lane", "run"],
     *calls.c["body", "truncated"],
 ).select_from(jobs.join(queues, queues.c.id == jobs.c.queue_id).outerjoin(calls, LAST_CALL))
@@ -163,7 +165,8 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
     """Builds a Job. `input` and `response` stay JSON text, so that numbers stay exact."""
     seq, job_id, target, state, status, attempts, payload, uncertain, cause, *rest = row
     detail, priority, called, created_at, wake_at, finished_at, pruned, digest, *rest = rest
-    cancelling, order_blocked, deadline_at, accepted, step, lane, run, body, cut = rest
+    cancelling, order_blocked, deadline_at, accepted, step, batch, lane, run, body, cut = rest
+    in_batch = read_batch(batch) if batch else None
     return Job(
         id=job_id,
         state=State(state),
@@ -192,6 +195,8 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
         deadline_at=deadline_at,
         accepted=accepted,
         step=read_step(step).target,
+        batch=in_batch.key if in_batch else None,
+        batch_size=in_batch.size if in_batch else None,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 import msgspec
 from sqlalchemy import ColumnElement, bindparam, func, select
 
+from paceline.jobs.batches import read_sizing
 from paceline.jobs.lifecycle import READY
 from paceline.jobs.status import ACTIVITY_SPAN_S, ACTIVITY_STEP_S
 from paceline.pacing import Cost, Forecast, Ledger, Policy
@@ -28,7 +29,7 @@ _IN_SAMPLE: Final = _sampled.c.seq.in_(
     _TIMED.with_only_columns(jobs.c.seq).order_by(jobs.c.wake_at).limit(100).correlate(queues)
 )
 _LINES: Final = select(
-    *queues.c["lane", "run", "private", "waiting"],
+    *queues.c["lane", "run", "private", "waiting", "sizing"],
     _FIRST.scalar_subquery(),
     _FIRST.with_only_columns(jobs.c.calls).scalar_subquery(),
     _TIMED.order_by(jobs.c.wake_at.desc()).limit(1).scalar_subquery(),
@@ -43,6 +44,7 @@ class Line(NamedTuple):
     """The waiting jobs of a lane, less those of interrupted runs, which nothing will call."""
 
     waiting: int = 0
+    """How many calls they need, which for batches is fewer than there are jobs."""
     first_at: float = READY
     """When the first of them may start."""
     last_at: float = READY
@@ -93,10 +95,13 @@ def read_lines(
     """Reads each lane's line from the queues in `where`. `attended` runs have an owner present."""
     lines: dict[str, Line] = {}
     rows = tx.execute(_LINES.where(*where), {"lanes": list(names)})
-    for lane, run, private, waiting, first_at, calls, last_at, units, tokens in rows:
+    for lane, run, private, waiting, stored, first_at, calls, last_at, units, tokens in rows:
         if private and run not in attended:
             continue
         cost = Cost() if units is None else Cost(units, tokens)
+        if stored:
+            sizing = read_sizing(stored)
+            waiting, cost = sizing.calls_for(waiting), sizing.cost
         own = Line(waiting, first_at or READY, last_at or READY, bool(first_at and calls), cost)
         if other := lines.get(lane):
             sooner = min(own, other, key=lambda line: line.first_at)

@@ -79,6 +79,8 @@ queues = Table(
     required("rejected_calls", BigInteger, 0),
     # Where its jobs came to this lane by `then`: a target whose limits are this lane's.
     Column("step", Text),
+    # What it has learned about the size of its batches.
+    Column("sizing", Text),
     Index("queues_by_lane", "lane", "target", "run", unique=True),
     Index("queues_by_run", "run"),
     partial_index("queues_due", "due_at", where="due_at IS NOT NULL"),
@@ -88,6 +90,7 @@ queues = Table(
 IN_ORDER_GROUP = "chain IS NOT NULL AND finished_at IS NULL"
 # Means waiting. Naming `state` would make SQLite use that index, and read every waiting job.
 HAS_DEADLINE = "deadline_at IS NOT NULL AND finished_at IS NULL AND lease_until IS NULL"
+BOUND = "batch IS NOT NULL AND wake_at IS NOT NULL"
 OWES_CALLBACK = "callback_due AND finished_at IS NOT NULL"
 PRUNABLE = "origin <> 'file' AND state <> 'dead' AND finished_at IS NOT NULL"
 UNPRUNED = f"{PRUNABLE} AND NOT pruned"
@@ -141,6 +144,7 @@ jobs = Table(
     Column("blamed", Text),
     Column("step", Text),
     required("accepted", Boolean, "false"),
+    Column("batch", Text),
     Index("jobs_by_id", "id", "target", "revision", unique=True),
     Index("jobs_by_state", "state", "seq"),
     Index("jobs_by_queue", "queue_id", "state", "seq"),
@@ -150,6 +154,7 @@ jobs = Table(
         where="wake_at IS NOT NULL",
     ),
     partial_index("jobs_in_chain", "order_group", "order_blocked", "seq", where=IN_ORDER_GROUP),
+    partial_index("jobs_bound", "batch", where=BOUND),
     partial_index("jobs_by_deadline", "deadline_at", where=HAS_DEADLINE),
     partial_index("jobs_owing_callback", "seq", where=OWES_CALLBACK),
     partial_index("jobs_to_prune", "finished_at", where=UNPRUNED),

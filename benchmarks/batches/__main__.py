@@ -1,0 +1,5 @@
+import sys
+
+from benchmarks.batches import main
+
+main(sys.argv[1:])

@@ -1,0 +1,106 @@
+"""Turns the reply to a batch into one result for each item, or one for the call as a whole."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Final
+
+from msgspec.structs import replace
+
+from paceline.calls.http.action import HttpAction
+from paceline.calls.http.batch import BatchSettings, Prepared
+from paceline.jobs.batch_outcomes import shared_result
+from paceline.jobs.claims import Result
+from paceline.jobs.steps import Sequel
+from paceline.replies import Outcome, Reply, Rule, read_reply
+from paceline.replies.body import decode_json
+from paceline.replies.echoes import RequestBody
+from paceline.replies.expect import check_expectations
+from paceline.replies.hidden_failures import has_failed_part
+from paceline.replies.items import Entry, ItemReply, is_ruled, omitted, read_item
+from paceline.replies.pairing import Misfit, pair
+from paceline.replies.usage import read_tokens_used
+
+_SUCCESS: Final = Reply(Outcome.SUCCESS)
+_UNCONFIRMED: Final = "a batch's 202 is not polled"
+
+
+class BatchReader:
+    """Reads one target's replies. It keeps no state between calls."""
+
+    def __init__(self, action: HttpAction, batch: BatchSettings, rules: Sequence[Rule]) -> None:
+        self._action, self._batch, self._rules = action, batch, rules
+        self._header_rules = [rule for rule in rules if rule.means]
+
+    def after(self, call: Result, headers: Mapping[str, str], items: Sequence[Prepared]) -> Result:
+        """`call` is the reply, judged as any other. Only a 2xx is searched for items."""
+        if call.status is None or (
+            call.status >= 300 and call.reply.outcome is not Outcome.SUCCESS
+        ):
+            return call
+        try:
+            batch = self._batch
+            found = pair(call.body, batch.ids(items), batch.layout) if batch.lists_items else None
+            if found is None:
+                return self._whole(call, call.status, headers, len(items))
+        except Misfit as error:
+            reply = Reply(Outcome.FAIL, quotas=call.reply.quotas, cause=str(error))
+            return replace(call, reply=reply, outcome_lost=True, misfit=True)
+        now = time.time()
+        results = [self._item(*each, call.status, now) for each in zip(found, items, strict=True)]
+        reply = read_reply(200, headers, b"", now, rules=self._header_rules)
+        if b"usage" in call.body and isinstance(document := decode_json(call.body), dict):
+            reply = replace(reply, tokens_used=read_tokens_used(document))
+        return Result(reply, call.status, items=tuple(results))
+
+    def _whole(self, call: Result, status: int, headers: Mapping[str, str], count: int) -> Result:
+        """Judges a reply that has no list of results. Raises Misfit if it needed one."""
+        batch, reply = self._batch, call.reply
+        if call.truncated and batch.lists_items:
+            if len(call.body) >= self._action.max_reply_mb * 1_000_000:
+                raise Misfit(
+                    f"the reply is over {self._action.max_reply_mb} MB; raise max_reply_mb"
+                )
+            cut = replace(reply, outcome=Outcome.RETRY, cause="the reply was cut off")
+            return replace(call, reply=cut, outcome_lost=True)
+        missing = f"the reply has no list at {' or '.join(batch.layout.results)}"
+        if reply.outcome is Outcome.SUCCESS:
+            if batch.results and status != 202:
+                raise Misfit(missing)
+            judged = self._judged(call)
+            if judged.reply.outcome is not Outcome.SUCCESS:
+                return judged
+            each = shared_result(replace(judged, reply=_SUCCESS), count)
+            return Result(reply, status, items=(each,) * count)
+        if reply.outcome is not Outcome.FAIL or reply.blocked or reply.outcome_lost:
+            return call
+        # A batch that is refused is sent again in halves, so none of it may have taken effect.
+        if is_ruled(self._rules, status, dict(headers), call.body):
+            return call
+        if has_failed_part(status, decode_json(call.body), call.body, RequestBody(b"")):
+            raise Misfit(missing if batch.results else "some items failed; set batch.results")
+        if batch.results or count == 1:
+            return call
+        raise Misfit("the reply reports a failure, but not of which items; set batch.failures")
+
+    def _item(self, entry: Entry | None, item: Prepared, status: int, now: float) -> Result:
+        own = item.value.get("method") if isinstance(item.value, dict) else None
+        is_request = isinstance(own, str) and not {"url", "path"}.isdisjoint(item.value)
+        method = str(own if is_request else self._action.method).upper()
+        if entry is not None:
+            read = read_item(entry, item.text, status, method, self._rules, now)
+        elif self._batch.results:
+            read = omitted(status, method)
+        else:  # The API lists only failures.
+            read = ItemReply(_SUCCESS, status, b"")
+        return self._judged(Result(*read, outcome_lost=read.reply.outcome_lost))
+
+    def _judged(self, result: Result) -> Result:
+        """Checks a success against `expect`, and notes what it leads to."""
+        reply = result.reply
+        if self._action.expect:
+            reply = check_expectations(reply, result.body, self._action.expect)
+            result = replace(result, reply=reply)
+        if reply.outcome is Outcome.SUCCESS and (result.status == 202 or reply.then is not None):
+            why = _UNCONFIRMED if result.status == 202 else None
+            return replace(result, sequel=Sequel(then=reply.then, unconfirmed=why))
+        return result

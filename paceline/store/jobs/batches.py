@@ -1,0 +1,113 @@
+"""Records how a batch ended: its lane learns from one call, and each of its jobs moves on."""
+
+from collections.abc import Sequence
+from random import Random
+
+from msgspec.structs import replace
+
+from paceline.jobs import batch_outcomes, lifecycle
+from paceline.jobs.batch_outcomes import Summary
+from paceline.jobs.batches import read_batch, read_sizing
+from paceline.jobs.claims import Report
+from paceline.jobs.lifecycle import JobState, State
+from paceline.jobs.rules import JobRules
+from paceline.jobs.steps import read_step
+from paceline.pacing import Blame, Hold, Permit, Verdict
+from paceline.pacing.blame import NO_WITNESS_WAIT_S
+from paceline.pacing.hold import REFUSALS
+from paceline.store.jobs import steps
+from paceline.store.jobs.insert import new_idempotency_key
+from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
+from paceline.store.lanes.lane import is_rejection
+from paceline.store.lanes.limiter import LaneLimiter
+
+
+class EndedBatch:
+    """A reported batch, with those of its jobs that still have its token."""
+
+    def __init__(
+        self,
+        work: UnitOfWork,
+        lane: LaneLimiter,
+        rules: JobRules,
+        report: Report,
+        jobs: Sequence[StoredJob],
+        befores: Sequence[JobState],
+    ) -> None:
+        """`befores` are the jobs' states, as they would be had no lease expired."""
+        self._work, self._lane, self._now = work, lane, work.tx.now
+        self._report, self._jobs, self._befores = report, jobs, befores
+        self._queue = queue = work.queue(jobs[0].queue_id)
+        self._retries = steps.retries_of(rules, queue.target, befores[0])
+        self._batching = rules.batching.get(read_step(befores[0].step).target or queue.target)
+        if items := report.result.items:
+            by_job = dict(zip(report.jobs, items, strict=True))
+            self.results = [by_job[job.seq] for job in jobs]
+        else:
+            self.results = [batch_outcomes.shared_result(report.result, len(jobs))] * len(jobs)
+
+    def settle(self, permit: Permit | None, sequels: steps.Sequels, rng: Random) -> None:
+        call = self._report.result
+        summary = batch_outcomes.summarize(self._befores, self.results, call)
+        verdict = self._observe(permit, summary)
+        if call.items:
+            self._settle_each(summary, verdict, sequels, rng)
+            self._resize(taken=len(self._jobs))
+            return
+        settled = batch_outcomes.settle_together(
+            self._befores, self.results[0], verdict, self._retries, self._now, rng, self._no_witness
+        )
+        for job, after in zip(self._jobs, settled.jobs, strict=True):
+            self._work.move(job, after)
+        if settled.halved:
+            self._resize()
+        elif len(self._jobs) == 1 and settled.jobs[0].state == State.DEAD:
+            self._resize(bad=1)
+
+    def _settle_each(
+        self, summary: Summary, verdict: Verdict, sequels: steps.Sequels, rng: Random
+    ) -> None:
+        verdicts = batch_outcomes.item_verdicts(self._befores, self.results, summary, verdict)
+        each = zip(self._jobs, self._befores, self.results, verdicts, strict=True)
+        for job, before, result, its_verdict in each:
+            if result.sequel:
+                sequels.add(job, before, result)
+            else:
+                after = lifecycle.settle(before, result, its_verdict, self._retries, self._now, rng)
+                self._work.move(job, after)
+            if job.progress.state == State.WAITING:
+                self._work.move(job, batch_outcomes.part(job.progress, new_idempotency_key()))
+
+    def _observe(self, permit: Permit | None, summary: Summary) -> Verdict:
+        pace, queue, result = self._lane.lane.pace, self._queue, summary.result
+        if summary.pause_s:
+            until = min(self._report.answered_at, self._now) + summary.pause_s
+            pace.paused_until = max(pace.paused_until, until)
+            queue.rejected_calls += 1
+        if permit is None:
+            return Verdict(Blame.LANE if result.reply.blocked else Blame.UNKNOWN)
+        speaker = self._befores[summary.speaker]
+        report = replace(self._report, job=self._jobs[summary.speaker].seq, result=result)
+        seen = lifecycle.observation(
+            speaker, queue.paced_as, permit, report, self._retries, self._now
+        )
+        # Each refused item counts, or thousands could die before the lane saw enough refusals.
+        for _ in range(min(summary.refused, REFUSALS) - 1):
+            pace.breaker.refusals.add(seen)
+        verdict = self._lane.observe(seen)
+        queue.rejected_calls += is_rejection(seen, verdict)
+        if result.misfit:
+            pace.breaker.hold = Hold("refusals", result.reply.cause, self._now).without_probes()
+        return verdict
+
+    @property
+    def _no_witness(self) -> bool:
+        breaker = self._lane.lane.pace.breaker
+        long_held = breaker.hold is not None and self._now > breaker.hold.since + NO_WITNESS_WAIT_S
+        return long_held and breaker.backlog is not None and not breaker.backlog.untried
+
+    def _resize(self, *, taken: int = 0, bad: int = 0) -> None:
+        if self._batching and (stored := self._befores[0].batch):
+            sizing = read_sizing(self._queue.sizing).after_call(read_batch(stored))
+            most = self._batching.caps.jobs
+            self._queue.sizing = sizing.after_jobs(taken + bad, most, bad=bool(bad)).stored()
