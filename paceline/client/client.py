@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Final, ParamSpec, Self, TypedDict, TypeVar, Unpack, cast
 
@@ -114,8 +114,8 @@ class JobHandle:
 class Client:
     """Safe across threads and forks. With nothing running, jobs wait for `paceline up`."""
 
-    _sandbox: ClassVar[Link | None] = None
-    """While a test sets this, every client uses it, whenever and however the client was made."""
+    _sandbox: ClassVar[Callable[[Settings], Link] | None] = None
+    """While a test sets this, every client uses its link, however the client was made."""
 
     def __init__(
         self, url: str | None = None, token: str | None = None, *, folder: str | Path | None = None
@@ -125,7 +125,7 @@ class Client:
         self._settings = replace(
             settings, service_url=url or settings.service_url, token=token or settings.token
         )
-        self._direct = None if self._sandbox else DirectLink(self._settings)
+        self._direct = None if Client._sandbox else DirectLink(self._settings)
 
     @property
     def backend(self) -> Backend:
@@ -241,8 +241,8 @@ class Client:
 
     @property
     def _link(self) -> Link:
-        if self._sandbox:
-            return self._sandbox
+        if sandbox := Client._sandbox:
+            return sandbox(self._settings)
         self._direct = self._direct or DirectLink(self._settings)
         return self._direct
 

@@ -16,6 +16,8 @@ R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 T = TypeVar("T")
 _NO_PAYLOAD: Any = object()
+DEFINED: dict[str, definition.Task] = {}
+"""The latest task of each name in this process, for the test sandbox, which has no workers."""
 
 
 class TaskFunction(Protocol[P, R_co]):
@@ -55,6 +57,7 @@ def task(function: Any = None, /, **options: Any) -> Any:
 
     def mark(function: Any) -> Any:
         [marked] = definition.find_tasks([definition.task(**options)(function)])
+        DEFINED[marked.name] = marked
         function.submit = _submitter(marked)
         return function
 

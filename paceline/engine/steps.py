@@ -16,8 +16,11 @@ from paceline.replies import Outcome
 
 
 def caller_of(target: Target, targets: Mapping[str, Target]) -> Caller:
-    """The target's caller. Its results name the job's next step, if it has one."""
-    call_once = target.action.caller()
+    return with_steps(target.action.caller(), target, targets)
+
+
+def with_steps(call_once: Caller, target: Target, targets: Mapping[str, Target]) -> Caller:
+    """Has the results of a target's caller name the job's next step, if it has one."""
     if not target.steps:
         return call_once
 

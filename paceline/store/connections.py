@@ -37,9 +37,9 @@ def write(connection: Any, staging: Staging) -> None:
 
 async def write_async(connection: Any, staging: Staging) -> None:
     """As `write`, for a connection that may be asynchronous."""
-    if not _is_async(connection):
+    if not is_async(connection):
         write(connection, staging)
-    elif _comes_from(connection, "sqlalchemy"):
+    elif comes_from(connection, "sqlalchemy"):
         await (connection() if callable(connection) else connection).run_sync(write, staging)
     else:
         for statement, value in _statements(staging):
@@ -48,15 +48,15 @@ async def write_async(connection: Any, staging: Staging) -> None:
 
 def identify(connection: Any) -> tuple[Library, Any]:
     """Returns the connection's library, and the connection itself in place of a session."""
-    if _is_async(connection):
+    if is_async(connection):
         raise InputError("an asynchronous connection needs paceline.AsyncClient")
-    if _comes_from(connection, "django") and hasattr(connection, "vendor"):
+    if comes_from(connection, "django") and hasattr(connection, "vendor"):
         return "django", connection
     if isinstance(connection, Connection):
         return "sqlalchemy", connection
-    if _comes_from(connection, "sqlalchemy") and hasattr(connection, "get_bind"):
+    if comes_from(connection, "sqlalchemy") and hasattr(connection, "get_bind"):
         return "sqlalchemy", connection.connection()
-    if _comes_from(connection, "psycopg", "psycopg2") and hasattr(connection, "commit"):
+    if comes_from(connection, "psycopg", "psycopg2") and hasattr(connection, "commit"):
         return "psycopg", connection
     kind = type(connection)
     raise InputError(
@@ -90,11 +90,11 @@ def _refuse(found: str) -> NoReturn:
     )
 
 
-def _is_async(connection: Any) -> bool:
-    is_ours = _comes_from(connection, "sqlalchemy", "psycopg")
+def is_async(connection: Any) -> bool:
+    is_ours = comes_from(connection, "sqlalchemy", "psycopg")
     return is_ours and inspect.iscoroutinefunction(getattr(connection, "commit", None))
 
 
-def _comes_from(value: object, *packages: str) -> bool:
+def comes_from(value: object, *packages: str) -> bool:
     """Looks at class names, so that no library is imported for an application that lacks it."""
     return any(kind.__module__.partition(".")[0] in packages for kind in type(value).__mro__)

@@ -1,7 +1,6 @@
 """Turns the reply to a batch into one result for each item, or one for the call as a whole."""
 
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Final
 
 from msgspec.structs import replace
@@ -27,7 +26,14 @@ _UNCONFIRMED: Final = "a batch's 202 is not polled"
 class BatchReader:
     """Reads one target's replies. It keeps no state between calls."""
 
-    def __init__(self, action: HttpAction, batch: BatchSettings, rules: Sequence[Rule]) -> None:
+    def __init__(
+        self,
+        action: HttpAction,
+        batch: BatchSettings,
+        rules: Sequence[Rule],
+        clock: Callable[[], float],
+    ) -> None:
+        self._clock = clock
         self._action, self._batch, self._rules = action, batch, rules
         self._header_rules = [rule for rule in rules if rule.means]
 
@@ -45,7 +51,7 @@ class BatchReader:
         except Misfit as error:
             reply = Reply(Outcome.FAIL, quotas=call.reply.quotas, cause=str(error))
             return replace(call, reply=reply, outcome_lost=True, misfit=True)
-        now = time.time()
+        now = self._clock()
         results = [self._item(*each, call.status, now) for each in zip(found, items, strict=True)]
         reply = read_reply(200, headers, b"", now, rules=self._header_rules)
         if b"usage" in call.body and isinstance(document := decode_json(call.body), dict):

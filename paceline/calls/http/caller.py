@@ -37,7 +37,10 @@ _URL: Final = re.compile(r"(https?://[^/?#]+)/?([^#]*)", re.IGNORECASE)
 class HttpCaller:
     """Calls one target. It keeps no state between calls, so any number of threads may share it."""
 
-    def __init__(self, action: HttpAction) -> None:
+    _secrets_class = UsedSecrets
+
+    def __init__(self, action: HttpAction, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self._action = action
         self._timeout = Timeout(
             connect=min(CONNECT_TIMEOUT_S, action.timeout), total=action.timeout
@@ -47,14 +50,14 @@ class HttpCaller:
         self._rules = action.rules
         if action.success_statuses:  # Short for one more rule.
             self._rules += (Rule(status=action.success_statuses, outcome="success"),)
-        self._sequels = sequels.SequelReader(action)
-        self._batches = action.batch and BatchReader(action, action.batch, self._rules)
+        self._sequels = sequels.SequelReader(action, clock)
+        self._batches = action.batch and BatchReader(action, action.batch, self._rules, clock)
         self._is_lookup = action.method.upper() in ("GET", "HEAD")
         self._expects_json = _expects_json(action, self._is_lookup, self._has_secrets)
 
     def __call__(self, call: Call) -> Result:
         claim = call.claim
-        secrets = UsedSecrets(claim.key, self._action.written_secrets, self._action.timeout)
+        secrets = self._secrets_class(claim.key, self._action.written_secrets, self._action.timeout)
         try:
             request, items = self._request(claim, secrets.resolve)
             own_secrets = secrets.values[:]
@@ -102,23 +105,26 @@ class HttpCaller:
     def _send(self, request: Request, headers: dict[str, str]) -> tuple[Result, Mapping[str, str]]:
         """Returns the result, with the reply's headers."""
         try:
-            if not (url := _URL.match(request.url)):
-                raise ValueError
-            pool, prefix = route_to(url[1])
-            response = pool.urlopen(
-                request.method,
-                f"{prefix}/{url[2]}",
-                request.body,
-                headers,
-                retries=_NO_RETRY,
-                redirect=False,
-                assert_same_host=False,
-                timeout=self._timeout,
-                preload_content=False,
-            )
+            response = self._open(request, headers)
         except (NotConnected, failures.HTTPError, OSError, ValueError) as error:
             return _unanswered(error), {}
         return self._read(response, request), response.headers
+
+    def _open(self, request: Request, headers: dict[str, str]) -> BaseHTTPResponse:
+        if not (url := _URL.match(request.url)):
+            raise ValueError
+        pool, prefix = route_to(url[1])
+        return pool.urlopen(
+            request.method,
+            f"{prefix}/{url[2]}",
+            request.body,
+            headers,
+            retries=_NO_RETRY,
+            redirect=False,
+            assert_same_host=False,
+            timeout=self._timeout,
+            preload_content=False,
+        )
 
     def _read(self, response: BaseHTTPResponse, request: Request) -> Result:
         action = self._action
@@ -129,7 +135,7 @@ class HttpCaller:
             response.status,
             response.headers,
             body,
-            now=time.time(),
+            now=self._clock(),
             rules=self._rules,
             method=request.method,
             request_body=request.body or b"",

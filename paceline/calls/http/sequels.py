@@ -1,7 +1,7 @@
 """What an HTTP reply leads to beyond its outcome: a poll, or the step that a rule names."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -49,7 +49,8 @@ def request_for(step: Step, request: Request, own_secrets: Sequence[str]) -> Req
 class SequelReader:
     """Reads one target's replies. It keeps no state between calls."""
 
-    def __init__(self, action: HttpAction) -> None:
+    def __init__(self, action: HttpAction, clock: Callable[[], float] = time.time) -> None:
+        self._clock = clock
         self._action = action
         self._polls = action.poll if isinstance(action.poll, PollSettings) else PollSettings()
 
@@ -72,7 +73,7 @@ class SequelReader:
         return replace(result, sequel=sequel) if sequel else result
 
     def _after_202(self, exchange: Exchange) -> Sequel:
-        answer, now = exchange.answer(), time.time()
+        answer, now = exchange.answer(), self._clock()
         if self._action.poll is False or answer is None:
             return Sequel(unconfirmed="polling is turned off")
         wait_s = read_retry_after(exchange.headers, now, self._action.rules)
@@ -80,7 +81,7 @@ class SequelReader:
         return _again(exchange, polled) or Sequel(unconfirmed=polled.why)
 
     def _after_poll(self, exchange: Exchange, step: Step, poll: Poll) -> Sequel:
-        result, now = exchange.result, time.time()
+        result, now = exchange.result, self._clock()
         reply, answer = result.reply, None if result.truncated else exchange.answer()
         if result.blameless:  # Its token had expired, and the next poll has a new one.
             reply = Reply(Outcome.RETRY)
