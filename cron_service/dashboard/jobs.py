@@ -16,7 +16,7 @@ from paceline.operations import jobs
 from paceline.operations.notices import plural
 
 _PAGE: Final = 50
-_FILTERS: Final = ("state", "id", "target", "lane", "run", "cause", "message", "as_of")
+_FILTERS: Final = ("state", "id", "target", "lane", "key", "run", "cause", "message", "as_of")
 
 routes = Blueprint("jobs", __name__)
 
@@ -33,7 +33,7 @@ def list_jobs() -> str:
         found = Found(listed, listed[-1].seq if has_older else None)
     counts = None
     if not (text or wanted.ids or wanted.cause or wanted.message is not None):
-        counts = jobs.count_jobs(backend(), wanted.targets, wanted.lane, wanted.run)
+        counts = jobs.count_jobs(backend(), wanted.targets, wanted.lane, wanted.run, wanted.key)
     return page(
         "jobs.html",
         jobs=found.jobs,
@@ -67,7 +67,7 @@ def dead_letters() -> str:
         as_of=wanted.as_of,
         offset=offset,
         later=offset + _PAGE if len(causes) > _PAGE else None,
-        total=jobs.count_jobs(backend(), wanted.targets, wanted.lane, wanted.run).dead,
+        total=jobs.count_jobs(backend(), wanted.targets, wanted.lane, wanted.run, wanted.key).dead,
     )
 
 

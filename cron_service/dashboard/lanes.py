@@ -27,7 +27,8 @@ def overview() -> str:
     whole = lanes.get_status(backend(), None, lane, target, _PAGE) if offset else status
     # Holds and dead letters have their own places on the page.
     shown = (Kind.LANE_HELD, Kind.DEAD_LETTERS)
-    alerts = [alert for alert in workers.list_alerts(backend()) if alert.kind not in shown]
+    raised = [] if backend().access.key else workers.list_alerts(backend())
+    alerts = [alert for alert in raised if alert.kind not in shown]
     return page(
         "overview.html",
         status=status,

@@ -28,7 +28,7 @@ class Access(Struct, frozen=True):
 
     @property
     def scoped(self) -> bool:
-        return bool(self.targets or self.groups)
+        return bool(self.targets or self.groups or self.key)
 
 
 OWNER: Final = Access(Role.ADMIN)

@@ -40,6 +40,7 @@ def _filter_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--message", help="Only jobs with this message, as --causes prints it."),
         click.option("--cause", help="Only jobs that last failed for exactly this cause."),
         click.option("--run", help="Only this run."),
+        click.option("--key", help="Only this key."),
         click.option("--lane", help=LANE_HELP),
         click.option("--target", "targets", multiple=True, help="Only this target. Repeatable."),
         click.option("--state", type=click.Choice([state.value for state in State])),

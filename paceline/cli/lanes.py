@@ -25,7 +25,7 @@ LANE_HELP: Final = "Only this lane: NAME/KEY, NAME for all keys, or NAME/ for no
 @click.command()
 @click.option("--target", help="Only this target.")
 @click.option("--lane", help=LANE_HELP)
-@click.option("--key", help="Only this key of the --target.")
+@click.option("--key", help="Only this key.")
 @click.option("--run", help="Only this run.")
 @click.option("--all", "everything", is_flag=True, help="List up to 1,000 lanes, finished or not.")
 @json_option

@@ -18,12 +18,20 @@ def token() -> None:
 @click.option("--role", required=True, type=click.Choice([role.value for role in Role]))
 @click.option("--target", "targets", multiple=True, help="Limit it to this target. Repeatable.")
 @click.option("--group", "groups", multiple=True, help="Limit it to this group. Repeatable.")
+@click.option("--key", help="Limit it to the jobs of this key.")
 @json_option
 def create(
-    name: str, role: str, targets: tuple[str, ...], groups: tuple[str, ...], as_json: bool
+    name: str,
+    role: str,
+    targets: tuple[str, ...],
+    groups: tuple[str, ...],
+    key: str | None,
+    as_json: bool,
 ) -> None:
     """Print a new token. Only its hash is kept, so it cannot be shown again."""
-    access = Access(Role(role), targets, groups)
+    if key == "":  # As from an unset variable, which must not give a token for everything.
+        raise click.BadParameter("it cannot be blank", param_hint="--key")
+    access = Access(Role(role), targets, groups, key or "")
     secret = tokens.create_token(open_backend(create=True), name, access)
     if as_json:
         echo_json({"name": name, "access": access, "token": secret})
@@ -59,6 +67,5 @@ def revoke(name: str, as_json: bool) -> None:
 
 
 def _scope(access: Access) -> str:
-    return (
-        ", ".join([*access.targets, *(f"group {name}" for name in access.groups)]) or "everything"
-    )
+    named = ", ".join([*access.targets, *(f"group {name}" for name in access.groups)])
+    return (named or "everything") + (f" of the key {access.key}" if access.key else "")

@@ -52,6 +52,7 @@ class Filters(TypedDict, total=False):
     state: str
     target: str
     lane: str
+    key: str
     run: str
     cause: str
     message: str
@@ -220,8 +221,10 @@ class Client:
         run: str | None = None,
         limit: int = 50,
     ) -> Status:
-        """The counts, and up to `limit` lanes, troubled ones first. A `key` needs a `target`."""
-        return lanes.get_status(self.backend, run, lane, target, limit, key)
+        """The counts, and up to `limit` lanes, troubled ones first."""
+        return lanes.get_status(
+            self.backend, run, lane, target, limit, key if key is None else str(key)
+        )
 
     @property
     def schedules(self) -> Schedules:
@@ -284,6 +287,8 @@ def _filter(ids: Sequence[str], filters: Filters) -> JobFilter:
     given: dict[str, Any] = {**filters, "ids": ids or None}
     if (target := given.pop("target", None)) is not None:
         given["targets"] = [target]
+    if "key" in given:  # As in `submit`. So a key of None means no key, and never all keys.
+        given["key"] = _text(given["key"])
     try:
         return msgspec.convert(given, JobFilter)
     except msgspec.ValidationError as error:

@@ -16,6 +16,8 @@ class JobFilter(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     state: State | None = None
     lane: str | None = None
     """NAME/KEY is one lane, NAME/ the lane with no key, and NAME all the lanes."""
+    key: str | None = None
+    """The jobs of one key, whatever their target. Blank for those with no key."""
     run: str | None = None
     cause: str | None = None
     message: str | None = None

@@ -19,6 +19,7 @@ from paceline.base.errors import InputError, NotFound
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import CallRecord, Counts, Found, Job, JobFilter
 from paceline.jobs.submission import REPLACED, NewJob, Submission, check_name, prepare
+from paceline.operations.key_tokens import prepare_for_key
 from paceline.operations.lane_names import alone, narrow
 from paceline.operations.lanes import get_status
 from paceline.operations.local_backend import LocalBackend
@@ -60,7 +61,7 @@ class Cause(Struct):
     """The API's own words, with "…" in place of each job's values."""
 
 
-@operation("POST", "/job", Role.SUBMITTER)
+@operation("POST", "/job", Role.SUBMITTER, per_key=True)
 def submit_job(
     backend: LocalBackend,
     target: str,
@@ -82,7 +83,7 @@ def submit_job(
     return Receipt(job.id, job.target)
 
 
-@operation("POST", "/jobs", Role.SUBMITTER)
+@operation("POST", "/jobs", Role.SUBMITTER, per_key=True)
 def submit(
     backend: LocalBackend,
     jobs: Annotated[list[Submission], Meta(max_length=MAX_JOBS_PER_REQUEST)],
@@ -110,7 +111,7 @@ def prepare_staging(
     return backend.db.read(_staging_or_refuse, prepare_all(backend, jobs))
 
 
-@operation("GET", "/jobs", Role.VIEWER)
+@operation("GET", "/jobs", Role.VIEWER, per_key=True)
 def list_jobs(
     backend: LocalBackend,
     wanted: JobFilter,
@@ -140,7 +141,7 @@ def only_job(found: Iterator[Job]) -> Job | None:
     return newest
 
 
-@operation("GET", "/job", Role.VIEWER)
+@operation("GET", "/job", Role.VIEWER, per_key=True)
 def show_job(
     backend: LocalBackend, id: str, target: str | None = None, before: Seq | None = None
 ) -> JobDetail:
@@ -150,7 +151,7 @@ def show_job(
     return JobDetail(job, backend.db.read(views.history, job.seq), reason)
 
 
-@operation("GET", "/job/replacement", Role.VIEWER)
+@operation("GET", "/job/replacement", Role.VIEWER, per_key=True)
 def find_replacement(backend: LocalBackend, id: str, target: str | None = None) -> Job:
     """The job that is called in place of one with a replace key, or itself if none replaced it."""
     job = _find(backend, id, target)
@@ -159,19 +160,20 @@ def find_replacement(backend: LocalBackend, id: str, target: str | None = None) 
     return job
 
 
-@operation("GET", "/jobs/counts", Role.VIEWER)
+@operation("GET", "/jobs/counts", Role.VIEWER, per_key=True)
 def count_jobs(
     backend: LocalBackend,
     targets: tuple[str, ...] | None = None,
     lane: str | None = None,
     run: str | None = None,
+    key: str | None = None,
 ) -> Counts:
     """Count jobs by state, pruned ones included."""
-    wanted = narrow(backend, JobFilter(targets=targets, lane=lane, run=run))
+    wanted = narrow(backend, JobFilter(targets=targets, lane=lane, run=run, key=key))
     return backend.db.read(status.totals, views.queue_conditions(wanted))
 
 
-@operation("GET", "/jobs/causes", Role.VIEWER)
+@operation("GET", "/jobs/causes", Role.VIEWER, per_key=True)
 def list_causes(
     backend: LocalBackend,
     wanted: JobFilter,
@@ -197,7 +199,7 @@ def all_causes(page_from: Callable[[int], list[Cause]]) -> list[Cause]:
     return found
 
 
-@operation("GET", "/jobs/search", Role.VIEWER)
+@operation("GET", "/jobs/search", Role.VIEWER, per_key=True)
 def search_jobs(
     backend: LocalBackend,
     text: Annotated[str, Meta(max_length=1000)],
@@ -214,7 +216,7 @@ def search_jobs(
     return backend.db.read(search.search, text.strip(), _ready(backend, wanted), limit, before)
 
 
-@operation("POST", "/jobs/cancel", Role.ADMIN)
+@operation("POST", "/jobs/cancel", Role.ADMIN, per_key=True)
 def cancel(backend: LocalBackend, wanted: JobFilter, all: bool = False) -> int:
     """Cancel the unfinished jobs that match, and return how many. `state=dead` dismisses those."""
     _require_a_choice(wanted, all, "cancel")
@@ -229,7 +231,7 @@ def cancel(backend: LocalBackend, wanted: JobFilter, all: bool = False) -> int:
     return cancelled
 
 
-@operation("POST", "/jobs/replay", Role.ADMIN)
+@operation("POST", "/jobs/replay", Role.ADMIN, per_key=True)
 def replay(
     backend: LocalBackend, wanted: JobFilter, all: bool = False, new_key: bool = False
 ) -> int:
@@ -293,6 +295,8 @@ def prepare_all(backend: LocalBackend, jobs: Sequence[Submission]) -> list[NewJo
         if not job.id:
             job.id, job.origin = uuid.uuid4().hex, "generated"
     targets = {name: backend.target(name) for name in {job.target for job in jobs}}
+    if key := backend.access.key:
+        return [prepare_for_key(key, job, targets[job.target]) for job in jobs]
     return [prepare(job, targets[job.target]) for job in jobs]
 
 
@@ -320,7 +324,7 @@ def _ready(backend: LocalBackend, wanted: JobFilter) -> JobFilter:
 def _require_a_choice(wanted: JobFilter, everything: bool, verb: str) -> None:
     if not (everything or wanted.selects):
         raise InputError(
-            f"say which jobs to {verb}, by id, target, lane, run or cause, or ask for all"
+            f"say which jobs to {verb}, by id, target, lane, key, run or cause, or ask for all"
         )
 
 

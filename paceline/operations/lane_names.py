@@ -16,6 +16,8 @@ def resolve(backend: LocalBackend, lane: str) -> str:
     """
     name, key = split_lane(lane)
     check_name("key", key)
+    if name != lane:
+        backend.require_key(key)
     targets = backend.targets
     quotas = {target.quota for target in targets.values()}
     quota = targets[name].quota if name in targets and name not in quotas else name

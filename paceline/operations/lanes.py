@@ -63,7 +63,7 @@ class LimitChange(LaneChange):
         return f"{own}; all keys together are limited to {overall}" if overall else own
 
 
-@operation("GET", "/status", Role.VIEWER)
+@operation("GET", "/status", Role.VIEWER, per_key=True)
 def get_status(
     backend: LocalBackend,
     run: str | None = None,
@@ -74,11 +74,11 @@ def get_status(
     offset: Annotated[int, Meta(ge=0, le=10**9)] = 0,
 ) -> Status:
     """Show the counts, and each lane's backlog, pace and limit."""
-    if key is not None:
-        if lane is not None or target is None:
-            raise InputError("a key needs a target, and takes the place of a lane")
+    if key is not None and lane is not None:
+        raise InputError("give either a key or a lane")
+    if key is not None and target is not None:
         lane = f"{target}/{key}"
-    asked = JobFilter(targets=None if target is None else (target,), run=run, lane=lane)
+    asked = JobFilter(targets=None if target is None else (target,), run=run, lane=lane, key=key)
     wanted, config = narrow(backend, asked), backend.registry.config
     targets, known = wanted.targets, config.targets
     quotas = None if targets is None else {known[name].quota for name in targets if name in known}
@@ -95,10 +95,10 @@ def get_status(
     return _with_stranded(backend, replace(found, untaken=untaken), wanted)
 
 
-@operation("GET", "/targets", Role.VIEWER)
+@operation("GET", "/targets", Role.VIEWER, per_key=True)
 def list_targets(backend: LocalBackend) -> list[TargetStatus]:
     """List the targets, each with its counts."""
-    counted = backend.db.read(status.counts_by_target)
+    counted = backend.db.read(status.counts_by_target, backend.narrow(JobFilter()))
     return [
         TargetStatus(name, target.quota, target.group, *counted.get(name, (Counts(), 0, 0)))
         for name, target in sorted(backend.targets.items())
@@ -177,7 +177,7 @@ def _with_stranded(backend: LocalBackend, found: Status, wanted: JobFilter) -> S
         return found
     if unknown := waiting.keys() - known:
         unknown -= backend.db.read(schedules.program_targets)
-    among = () if wanted.run or wanted.lane else wanted.targets
+    among = () if wanted.run or wanted.lane or wanted.key else wanted.targets
     return replace(
         found,
         unknown_targets={name: waiting[name] for name in sorted(unknown)},

@@ -44,6 +44,8 @@ class LocalBackend(Struct, frozen=True):
         self, operation: "Operation[..., Any]", args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         self.require_role(operation.role)
+        if self.access.key and not operation.per_key:
+            raise Forbidden(f"a token that is limited to one key cannot use {operation.path}")
         try:
             return operation.function(self, *args, **kwargs)
         except UNSTORABLE_ERRORS as error:
@@ -60,7 +62,7 @@ class LocalBackend(Struct, frozen=True):
     @property
     def visible_targets(self) -> tuple[str, ...] | None:
         """The names of the targets that the token may use, or None if it may use all."""
-        if not self.access.scoped:
+        if not (self.access.targets or self.access.groups):
             return None
         known = self.registry.config.targets.values()
         return (*self.access.targets, *(t.name for t in known if t.group in self.access.groups))
@@ -73,14 +75,18 @@ class LocalBackend(Struct, frozen=True):
 
     def target(self, name: str | None) -> Target:
         """Finds a target. A scoped token is not told whether targets outside its scope exist."""
-        if self.access.scoped:
+        if (visible := self.visible_targets) is not None:
             with suppress(ValueError):
-                if (target := self.registry.target(name)).name in (self.visible_targets or ()):
+                if (target := self.registry.target(name)).name in visible:
                     return target
             raise Forbidden(f"this token may not touch the target {name!r}")
         return self.registry.target(name)
 
     def narrow(self, wanted: JobFilter) -> JobFilter:
+        """Limits a filter to the token's targets and key."""
+        if self.access.key:
+            self.require_key(self.access.key if wanted.key is None else wanted.key)
+            wanted = replace(wanted, key=self.access.key)
         if (visible := self.visible_targets) is None:
             return wanted
         asked = visible if wanted.targets is None else wanted.targets
@@ -90,6 +96,10 @@ class LocalBackend(Struct, frozen=True):
         if not self.access.role.includes(role):
             raise Forbidden(f"this needs the {role} role; the token is {self.access.role}")
 
+    def require_key(self, key: str) -> None:
+        if self.access.key not in ("", key):
+            raise Forbidden(f"this token is limited to the key {self.access.key!r}")
+
     def require_unscoped(self, what: str) -> None:
         if self.access.scoped:
-            raise Forbidden(f"a token that is limited to some targets or groups cannot {what}")
+            raise Forbidden(f"a token that is limited to a key, targets or groups cannot {what}")

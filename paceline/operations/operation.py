@@ -44,12 +44,14 @@ class Operation(Generic[P, R]):
         method: Method,
         path: str,
         role: Role,
+        per_key: bool = False,
     ) -> None:
         self.function = function
         self.name = function.__name__
         self.method = method
         self.path = f"/api{path}"
         self.role = role
+        self.per_key = per_key
 
     def __call__(self, backend: Backend, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = backend.perform(self, args, kwargs)
@@ -103,7 +105,10 @@ class Operation(Generic[P, R]):
 
 
 def operation(
-    method: Method, path: str, role: Role
+    method: Method, path: str, role: Role, per_key: bool = False
 ) -> Callable[[Callable[Concatenate[LocalBackend, P], R]], Operation[P, R]]:
-    """Declares an operation. Its role is checked for it, but it must check a token's scope."""
-    return lambda function: Operation(function, method, path, role)
+    """Declares an operation. Its role is checked for it, but it must check a token's scope.
+
+    It refuses a token that is limited to one key, unless `per_key` says that it keeps to that key.
+    """
+    return lambda function: Operation(function, method, path, role, per_key)

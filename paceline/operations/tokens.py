@@ -15,9 +15,9 @@ from paceline.store.tokens import Token
 def create_token(backend: LocalBackend, name: str, access: Access) -> str:
     """Create a token. It is shown only this once."""
     backend.require_unscoped("manage tokens")
-    for text in (name, *access.targets, *access.groups):
+    for text in (name, *access.targets, *access.groups, *filter(None, [access.key])):
         if not text.strip():
-            raise InputError("a token's name, targets and groups cannot be blank")
+            raise InputError("a token's name, targets, groups and key cannot be blank")
         check_name("name", text)
     return backend.db.write(tokens.create, name, access)
 

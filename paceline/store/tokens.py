@@ -16,6 +16,7 @@ from paceline.store.schema.tokens import sign_in_links, tokens
 TRUSTED_S: Final = 0.1
 """How long a service may reuse a lookup, which spares a burst of requests nearly all of them."""
 LINK_LASTS_S: Final = 600.0
+_FOR_KEY: Final = "plk_"
 _ACCESS: Final = select(tokens.c.access).where(tokens.c.hash == bindparam("hash"))
 
 
@@ -29,7 +30,7 @@ def create(tx: Transaction, name: str, access: Access) -> str:
     """Creates a token and returns it. Only its hash is stored, so it cannot be shown again."""
     if tx.execute(select(tokens.c.name).where(tokens.c.name == name)).first():
         raise InputError(f"there is already a token named {name!r}")
-    token = f"pl_{secrets.token_urlsafe(32)}"
+    token = f"{_FOR_KEY if access.key else 'pl_'}{secrets.token_urlsafe(32)}"
     granted = msgspec.json.encode(access).decode()
     tx.execute(
         insert(tokens).values(name=name, hash=_hash(token), access=granted, created_at=tx.now)
@@ -77,4 +78,6 @@ def spend_link_key(tx: Transaction, key: str) -> bool:
 
 def _hash(token: str) -> str:
     # A token is 256 random bits, so it needs no salt and no slow hash.
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+    digest = hashlib.sha256(token.encode(errors="replace")).hexdigest()
+    # An older release would ignore the token's key and show it every job, so it must not find it.
+    return _FOR_KEY + digest if token.startswith(_FOR_KEY) else digest

@@ -16,7 +16,7 @@ from paceline.jobs.submission import split_lane
 from paceline.store.database import Transaction
 from paceline.store.jobs import paging
 from paceline.store.jobs.paging import END, newest_in_queues, that_fit
-from paceline.store.lanes.names import named
+from paceline.store.lanes.names import named, of_key
 from paceline.store.schema.jobs import calls, jobs, queues
 
 LAST_CALL: Final = and_(calls.c.job == jobs.c.seq, calls.c.number == jobs.c.calls)
@@ -66,6 +66,8 @@ def queue_conditions(wanted: JobFilter) -> list[ColumnElement[bool]]:
         found.append(queues.c.target.in_(wanted.targets))
     if wanted.lane is not None:
         found.append(named(queues.c.lane, wanted.lane))
+    if wanted.key is not None:
+        found.append(of_key(queues.c.lane, wanted.key))
     if wanted.run is not None:
         found.append(queues.c.run == wanted.run)
     return found

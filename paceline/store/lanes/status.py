@@ -36,7 +36,7 @@ from paceline.store.jobs.causes import waiting_failure
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.views import queue_conditions
 from paceline.store.lanes.lane import Lane
-from paceline.store.lanes.names import named
+from paceline.store.lanes.names import named, of_key
 from paceline.store.lanes.outlook import (
     Line,
     SharedLimit,
@@ -115,7 +115,7 @@ def status(
         paused_lanes=paused_lanes,
         parked={} if where else parked.count_by_reason(tx),
         dispatcher_seen_at=last_beat(tx),
-        paused=[] if wanted.run or wanted.lane else _paused_without_jobs(tx, quotas),
+        paused=[] if wanted.run or wanted.lane or wanted.key else _paused_without_jobs(tx, quotas),
         private_runs=private_runs,
         interrupted_runs=[run for run in private_runs if run not in attended],
     )
@@ -125,7 +125,7 @@ def totals(tx: Transaction, where: Sequence[ColumnElement[bool]]) -> Counts:
     return Counts(*tx.execute(select(*SUMS).where(*where)).one())
 
 
-def counts_by_target(tx: Transaction) -> dict[str, tuple[Counts, int, int]]:
+def counts_by_target(tx: Transaction, wanted: JobFilter) -> dict[str, tuple[Counts, int, int]]:
     """Returns each target's counts, and how many of its busy lanes are held and are paused."""
     busy = queues.c.waiting + queues.c.running > 0
     troubled = [
@@ -133,7 +133,7 @@ def counts_by_target(tx: Transaction) -> dict[str, tuple[Counts, int, int]]:
         for flag in (lanes.c.held, lanes.c.paused)
     ]
     query = select(queues.c.target, *troubled, *SUMS).join(lanes, lanes.c.name == queues.c.lane)
-    rows = tx.execute(query.group_by(queues.c.target))
+    rows = tx.execute(query.where(*queue_conditions(wanted)).group_by(queues.c.target))
     return {target: (Counts(*sums), held, paused) for target, held, paused, *sums in rows}
 
 
@@ -156,6 +156,8 @@ def _only_live(
         return query.where(false())
     if quotas is not None:
         query = query.where(or_(false(), *(covered(lanes.c.name, quota) for quota in quotas)))
+    if wanted.key is not None:
+        query = query.where(of_key(lanes.c.name, wanted.key))
     return query if wanted.lane is None else query.where(named(lanes.c.name, wanted.lane))
 
 
