@@ -94,4 +94,5 @@ class SteppedEngine:
         targets, sent_at = self.config.targets, self.now
         target = targets[claim.target]
         result = with_steps(self.apis.caller(target), target, targets)(Call(claim))
-        return Report(claim.job, claim.token, result, sent_at, self.now)
+        members = tuple(each.job for each in claim.members)
+        return Report(claim.job, claim.token, result, sent_at, self.now, members)

@@ -162,3 +162,15 @@ def test_the_fixture_in_another_project(tmp_path):
     )
     assert "3 passed" in done.stdout, done.stdout + done.stderr
     assert not list(tmp_path.rglob(".paceline"))
+
+
+def test_each_job_of_a_batch_gets_its_own_result(sandbox):
+    sandbox.configure("""
+        [targets.crm]
+        url = "https://crm.example/"
+        batch = { size = 10, items = ".", results = "." }
+    """)
+    sandbox.reply("crm", lambda request: request.json)
+    sandbox.client.submit_many("crm", rows := [{"n": n} for n in range(25)])
+    assert [job.response for job in sandbox.run_all()] == rows
+    assert len(sandbox.requests) < 10
