@@ -13,6 +13,7 @@ NAMES = (
     "store",
     "schedules",
     "workers",
+    "wake_ups",
     "faults",
 )
 

@@ -1,6 +1,7 @@
-"""Sends jobs through a stack that keeps breaking, then a file with bad rows to an unreliable API.
+"""Sends jobs through the pipeline and through replicas of `serve`, while they keep breaking, and
+then a file with bad rows to an unreliable API.
 
-Both parts are judged by the API's own log.
+Each part is judged by the API's own log.
 """
 
 import argparse
@@ -13,13 +14,13 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from benchmarks.faults import bad_rows
+from benchmarks.faults import bad_rows, serve
 from benchmarks.faults.judge import Findings
 from benchmarks.faults.run import Plan, run
 from benchmarks.harness import print_table
 from benchmarks.postgres import Postgres
 
-_PARTS: Final = ("crashes", "bad-rows")
+_PARTS: Final = ("crashes", "serve", "bad-rows")
 _DATABASES: Final = ("sqlite", "postgres", "pgbouncer")
 _MODES: Final = ("send", "send-hold", "up", "up-hold")
 _MAY_LOSE_S: Final = 0.1
@@ -30,6 +31,9 @@ def main(arguments: Sequence[str] = ()) -> None:
     if "crashes" in options.part:
         runs = {name: partial(_crash_on, name, options) for name in options.database}
         breaches += _run_together(runs)
+    if "serve" in options.part:
+        shared = [name for name in options.database if name != "sqlite"] or ["postgres"]
+        breaches += _run_together({name: partial(_serve_on, name, options) for name in shared})
     if "bad-rows" in options.part:
         breaches += _run_together({mode: partial(_send, mode, options) for mode in options.mode})
     if breaches:
@@ -41,7 +45,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--part", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep each run's files in it")
-    add = parser.add_argument_group("crashes").add_argument
+    add = parser.add_argument_group("crashes and serve").add_argument
     add("--jobs", type=int, default=20_000)
     add("--faults", type=int, default=100)
     add("--database", nargs="+", choices=_DATABASES, default=_DATABASES, help="default: all")
@@ -78,7 +82,20 @@ def _crash_on(database: str, options: argparse.Namespace) -> Findings:
         Postgres(durable=True) if shared else nullcontext() as postgres,
     ):
         found = run(plan, folder, postgres)
-    if found.oldest_lost_answer_s > _MAY_LOSE_S:
+    return _with_lost_answers(found, found.oldest_lost_answer_s)
+
+
+def _serve_on(database: str, options: argparse.Namespace) -> Findings:
+    pooled = database == "pgbouncer"
+    plan = Plan(options.jobs, options.faults, options.seed, 3, 2, options.delay, pooled)
+    with _folder(f"serve-{database}", options) as folder, Postgres(durable=True) as postgres:
+        found = serve.run(plan, folder, postgres)
+    # With no broker, an outcome has nowhere to go while the store is down.
+    return _with_lost_answers(found, found.oldest_lost_with_store_up_s)
+
+
+def _with_lost_answers(found: Findings, oldest_s: float) -> Findings:
+    if oldest_s > _MAY_LOSE_S:
         found.breaches.append(f"a kill lost an answer over {1000 * _MAY_LOSE_S:.0f} ms old")
     return found
 

@@ -26,6 +26,7 @@ class Findings:
     breaches: list[str] = field(default_factory=list)
     oldest_lost_answer_s: float = 0.0
     """No breach by itself, since a starved machine could make it any length."""
+    oldest_lost_with_store_up_s: float = 0.0
 
 
 def most_in_any(times: Iterable[float], span_s: float) -> int:
@@ -46,7 +47,7 @@ class Judge:
         for job in self._client.jobs():
             if job.cause == PROBABLE_COPY:
                 copies += 1
-            else:
+            elif "n" in job.input:  # Not a schedule's.
                 jobs[job.input["n"]].append(job)
         lost = [n for n in accepted if not any(call.deed in SUCCEEDS for call in log.get(n, ()))]
         self._breaches += [f"job {number} was lost: {jobs[number]}" for number in lost]
@@ -71,7 +72,8 @@ class Judge:
             "dead-lettered copies held back": copies,
         }
         ages_s = [age_s for some in self._lost_answers_s.values() for age_s in some]
-        return Findings(figures, self._breaches, max(ages_s, default=0.0))
+        while_up_s = max(self._lost_answers_s["after a kill, store up"], default=0.0)
+        return Findings(figures, self._breaches, max(ages_s, default=0.0), while_up_s)
 
     def _account_for(self, job: Job, calls: Sequence[Seen]) -> None:
         if len({call.key for _, call in calls}) > 1:

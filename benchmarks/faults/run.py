@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -12,8 +12,8 @@ from benchmarks.api import Api
 from benchmarks.cluster import Cluster
 from benchmarks.delay import delayed
 from benchmarks.faults.api import TIMEOUT_S, Misbehaviour
-from benchmarks.faults.feed import Feed
-from benchmarks.faults.havoc import Havoc
+from benchmarks.faults.feed import TARGETS, Feed, as_bare_messages
+from benchmarks.faults.havoc import Havoc, PipelineHavoc
 from benchmarks.faults.judge import Findings, Judge, most_in_any
 from benchmarks.postgres import Postgres
 from paceline import Client
@@ -56,10 +56,9 @@ class Plan(NamedTuple):
 
 
 def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Findings:
-    started = time.monotonic()
-    with Api() as api, _database(plan, postgres) as database_url:
+    with Api() as api, database(plan, postgres) as database_url:
         api.respond = misbehaviour = Misbehaviour(plan.seed, plan.per_window // 10 + 5)
-        (folder / "paceline.toml").write_text(_config(plan, api.url))
+        (folder / "paceline.toml").write_text(configuration(plan, api.url))
         cluster = Cluster(
             folder,
             database_url,
@@ -67,16 +66,30 @@ def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Findings:
             dispatchers=plan.dispatchers,
             env={ENV_NAME: json.dumps({"seed": plan.seed, **_PUBSUB_FAULTS})},
         )
-        with cluster, cluster.client() as client:
+        with cluster, cluster.client() as client, as_bare_messages(cluster.emulator_host) as way:
             assert isinstance(client.backend, LocalBackend)
-            havoc = Havoc(cluster, client.backend.db, postgres, plan.seed)
-            feed = Feed(cluster, client, plan.seed)
-            _feed_under_fire(plan, feed, havoc)
-            metered = sum(call.path == "/metered" for call in list(api.calls))
-            client.limit("metered", "1000/second", replace_all=True)
-            _drain(client, misbehaviour, feed.accepted)
-            findings = Judge(client, havoc).judge(feed.accepted, misbehaviour.log)
+            havoc = PipelineHavoc(cluster, client.backend.db, postgres, plan.seed)
+            feed = Feed(client, way, plan.seed, TARGETS)
+            return endure(plan, client, feed, havoc, api, misbehaviour)
 
+
+def endure(
+    plan: Plan,
+    client: Client,
+    feed: Feed,
+    havoc: Havoc,
+    api: Api,
+    misbehaviour: Misbehaviour,
+    after_faults: Callable[[], None] = lambda: None,
+) -> Findings:
+    """Feeds a deployment under fire, lets it finish, and judges what the API saw."""
+    started = time.monotonic()
+    _feed_under_fire(plan, feed, havoc)
+    after_faults()
+    metered = sum(call.path == "/metered" for call in list(api.calls))
+    client.limit("metered", "1000/second", replace_all=True)
+    _drain(client, misbehaviour, feed.accepted)
+    findings = Judge(client, havoc).judge(feed.accepted, misbehaviour.log)
     limited = [call.at for call in api.calls if call.path == "/limited"]
     for span, most, limit in (
         (f"{WINDOW_S} s", most_in_any(limited, WINDOW_S), plan.per_window),
@@ -90,7 +103,7 @@ def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Findings:
 
 
 @contextmanager
-def _database(plan: Plan, postgres: Postgres | None) -> Iterator[str | None]:
+def database(plan: Plan, postgres: Postgres | None) -> Iterator[str | None]:
     """Yields the store's URL, or None for SQLite. The delay lies in front of the pooler."""
     if postgres is None:
         yield None
@@ -101,7 +114,7 @@ def _database(plan: Plan, postgres: Postgres | None) -> Iterator[str | None]:
         yield far
 
 
-def _config(plan: Plan, url: str) -> str:
+def configuration(plan: Plan, url: str) -> str:
     limits = {
         "limited": [f"{plan.per_window}/{WINDOW_S}s"],
         "metered": [f"{plan.per_hour}/hour"],

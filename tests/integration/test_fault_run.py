@@ -2,6 +2,7 @@
 
 import pytest
 
+from benchmarks.faults import serve
 from benchmarks.faults.judge import most_in_any
 from benchmarks.faults.run import Plan, run
 from benchmarks.postgres import Postgres
@@ -19,6 +20,12 @@ def test_the_same_with_several_instances_and_postgres_2_ms_away(tmp_path, pgboun
     plan = SHORT._replace(functions=2, dispatchers=2, delay_ms=2, pgbouncer=pgbouncer)
     with Postgres() as postgres:
         assert run(plan, tmp_path, postgres).breaches == []
+
+
+def test_every_fault_once_on_replicas_of_serve_behind_nginx(tmp_path):
+    plan = SHORT._replace(jobs=200, faults=5, functions=2)
+    with Postgres() as postgres:
+        assert serve.run(plan, tmp_path, postgres).breaches == []
 
 
 def test_the_judge_counts_the_fullest_span():
