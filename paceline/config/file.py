@@ -179,7 +179,8 @@ def check_callbacks(
     """Checks the targets that a job can go on to. `steps` counts the job's steps up to this one."""
     path = (*before, target.name)
     callbacks = ("on_success", target.on_success), ("on_failure", target.on_failure)
-    for key, name in (*callbacks, *(("then", name) for name in target.steps)):
+    steps_on = (("then", name) for name in target.steps)
+    for key, name in (*callbacks, ("on_held", target.on_held), *steps_on):
         if name is None:
             continue
         where, is_step = f"targets.{target.name}.{key}", key == "then"

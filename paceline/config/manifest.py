@@ -40,7 +40,7 @@ def check_tasks(group: str, manifest: Manifest, deployed: Config, others: Iterab
             )
     # What the service's file leads to is the operator's business.
     reachable = {
-        name: replace(target, on_success=None, on_failure=None)
+        name: replace(target, on_success=None, on_failure=None, on_held=None)
         for name, target in deployed.targets.items()
         if target.group == group
     }

@@ -60,6 +60,9 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
     )
     on_success: Text | None = None
     on_failure: Text | None = None
+    on_held: Text | None = None
+    on_held_after: Duration | None = None
+    give_up_after: Duration | None = None
     then: Text | None = None
 
     def __post_init__(self) -> None:
@@ -70,6 +73,8 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
             found = self.action.timeout
             problem = f"expected at most {MAX_CALL_S} s without a group, found {found:g} s"
             raise Invalid("timeout", problem)
+        if self.on_held_after and not self.on_held:
+            raise Invalid("on_held_after", "it needs `on_held`, the target to tell")
         action = self.action
         if self.group and isinstance(action, HttpAction) and action.max_reply_mb > GROUP_REPLY_MB:
             problem = f"expected at most {GROUP_REPLY_MB} with a group, found {action.max_reply_mb}"

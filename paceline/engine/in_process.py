@@ -6,6 +6,7 @@ from typing import Final
 
 from paceline.config.file import Config
 from paceline.config.targets import Target
+from paceline.engine.long_holds import LongHolds
 from paceline.engine.maintenance import DueJobs, MaintenanceLoop, MaintenanceTask
 from paceline.engine.runner import Runner
 from paceline.engine.store_source import StoreSource
@@ -57,7 +58,8 @@ class InProcessEngine:
         due_jobs = DueJobs(db, self._serving, self._hand_out, reachable=self._reachable)
         cpu_share = _SERVICE_CPU_SHARE if workers else _LOOP_CPU_SHARE
         watch = workers is not None or not (db.is_sqlite or run)
-        self._loop = MaintenanceLoop("maintenance", db, [*tasks, due_jobs], cpu_share, watch)
+        tasks = [*tasks, LongHolds(db, self._serving), due_jobs]
+        self._loop = MaintenanceLoop("maintenance", db, tasks, cpu_share, watch)
         self._thread = threading.Thread(target=self._loop.run, name="maintenance", daemon=True)
         self._source = StoreSource(db, *self._served, on_reported=self._on_reported)
         self._runner = Runner({}, self._source, self._on_hand_back)

@@ -128,6 +128,7 @@ def _with_registered(deployed: Config, tasks: Iterable[Target]) -> Config:
             task,
             on_success=within(task.group, task.on_success),
             on_failure=within(task.group, task.on_failure),
+            on_held=within(task.group, task.on_held),
             then=within(task.group, task.then),
         )
     only = next(iter(deployed.targets)) if len(deployed.targets) == 1 else None

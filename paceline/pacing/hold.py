@@ -20,6 +20,9 @@ from paceline.replies.reply import Outcome
 HoldKind = Literal["outage", "credentials", "credit", "refusals"]
 
 SLOWEST_PROBE_S: Final = 30.0
+PATIENT_PROBES, PROBES_TO_DOUBLE, RAREST_PROBE_S = 120, 60, 3600.0
+"""After `PATIENT_PROBES` have failed, which takes about an hour, the gap grows again. It counts
+probes and not time, so that a lane that sat idle for days is still probed soon."""
 FAULTS_IF_NEW, FAULTS = 3, 5
 """How many jobs must fail their first attempts in a row to suggest an outage. The lower number is
 for a lane that has never worked."""
@@ -152,6 +155,11 @@ class Breaker(Struct, omit_defaults=True):
         """Whether the line is short, and has no untried job left to test a suspicion with."""
         return bool(self.backlog and not self.backlog.untried and self.backlog.waiting <= FEW_JOBS)
 
+    @property
+    def dormant(self) -> bool:
+        """Whether the hold has lasted so long that its probes have become rare."""
+        return self.hold is not None and self.probes.failed > PATIENT_PROBES
+
     def opens_at(self, calls: int) -> float:
         """A held lane lets one probe start at a time, at `probe_at`."""
         if self.hold is None:
@@ -172,6 +180,9 @@ class Breaker(Struct, omit_defaults=True):
         elif self.crashing and backlog and backlog.untried and backlog.waiting <= FEW_JOBS:
             # Try every job within NO_WITNESS_WAIT_S, so that bad jobs can be told from an outage.
             gap_s = min(gap_s, NO_WITNESS_WAIT_S / FEW_JOBS)
+        elif self.dormant:
+            doublings = min(10, (self.probes.failed - PATIENT_PROBES) / PROBES_TO_DOUBLE)
+            gap_s = min(RAREST_PROBE_S, gap_s * 2**doublings)
         self.probe_at = now + gap_s
         refused = len(self.refusals.serials) + (backlog.waiting if backlog else MOST_REFUSED)
         if hold.kind == "refusals" and refused <= MOST_REFUSED and not self.costly:

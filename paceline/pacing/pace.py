@@ -49,6 +49,8 @@ class Pace(Struct, omit_defaults=True):
     serial: int = 0
     shared_hold: Hold | None = None
     """A hold over this lane and others, as of its last claim. The limiter enforces it."""
+    shared_failed_at: float = 0.0
+    """When that hold's latest failed probe was sent, by whichever lane."""
     resumed: bool = False
     """An operator has ended that hold, which the limiter has yet to act on."""
 

@@ -35,6 +35,8 @@ class SharedHold(Struct, omit_defaults=True):
     failed_probes: int = 0
     costly_probes: int = 0
     """Those of them that left a job for a person to decide."""
+    failed_at: float = 0.0
+    """When the latest probe that failed was sent."""
     new_lane_at: float = 0.0
     """When a lane that has not failed may next probe."""
     failed_lane_at: float = 0.0
@@ -93,6 +95,7 @@ class SharedHold(Struct, omit_defaults=True):
         self.refused += refusal
         if self.hold and seen.permit.at >= self.hold.since:
             self.failed_probes += 1
+            self.failed_at = seen.sent_at
             self.costly_probes += seen.costly
             if seen.costly:
                 self.new_lane_at = self.failed_lane_at = (

@@ -13,6 +13,7 @@ from paceline.broker import topology
 from paceline.broker.messages import Message
 from paceline.broker.pubsub import MAX_PULL, is_heavy
 from paceline.engine.alerts import AlertMonitor
+from paceline.engine.long_holds import LongHolds
 from paceline.engine.maintenance import RETRY_S, DueJobs, MaintenanceLoop, Periodic, pruning
 from paceline.engine.schedules import Ticker, following_file
 from paceline.pipeline import probe
@@ -58,6 +59,7 @@ class Dispatcher:
         tasks = (
             follow_file,
             Ticker(db, lambda: services.config, early=True),
+            LongHolds(db, services.serving),
             due_jobs,  # After the schedules, so that their jobs start in the same pass.
             AlertMonitor(db, services.registry),
             Periodic(DISPATCHER_HEARTBEAT_S, lambda: db.write(beat)),

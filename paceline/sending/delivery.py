@@ -159,7 +159,7 @@ class Delivery:
         found = runs.find_standstill(self._backend, self.run.id)
         lanes = [
             lane
-            for lane, hold in found.holds.items()
+            for lane, hold in (found.holds | found.dormant).items()
             if hold.since < self._since or (self._keep_going and hold.kind == "refusals")
         ]
         for some in chunks(lanes, BATCH):

@@ -41,6 +41,9 @@ class TaskOptions(TypedDict, total=False):
     if_uncertain: Literal["repeat", "hold"]
     on_success: str
     on_failure: str
+    on_held: str
+    on_held_after: str | float | timedelta
+    give_up_after: str | float | timedelta
 
 
 class Task(Struct, frozen=True):

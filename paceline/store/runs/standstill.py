@@ -7,6 +7,7 @@ A lane is stopped if its hold needs a person: every job is refused, or it sends 
 from collections.abc import Sequence
 from typing import Any, Final
 
+from msgspec.structs import replace
 from sqlalchemy import Row, Select, func, select, text
 
 from paceline.jobs import lifecycle
@@ -25,8 +26,14 @@ _THROTTLED: Final = func.coalesce(jobs.c.blamed, "") == "throttle"
 
 
 def find(tx: Transaction, run: str) -> Standstill:
-    held = select(lanes).where(lanes.c.held, lanes.c.name.in_(_busy(run, queues.c.lane)))
-    holds = {lane.name: hold for lane, hold in _stopped(tx.execute(held).all())}
+    query = select(lanes).where(lanes.c.held, lanes.c.name.in_(_busy(run, queues.c.lane)))
+    held = _held(tx.execute(query).all())
+    found = _find(tx, run, {lane.name: hold for lane, hold in held if needs_person(hold)})
+    dormant = {lane.name: hold for lane, hold in held if lane.pace.breaker.dormant}
+    return replace(found, dormant=dormant)
+
+
+def _find(tx: Transaction, run: str, holds: dict[str, Hold]) -> Standstill:
     others = _busy(run, queues.c.id).where(queues.c.lane.not_in(holds))
     left = select(jobs.c.seq).where(jobs.c.queue_id.in_(others), _UNFINISHED)
     if tx.execute(left.where(~_THROTTLED, ~jobs.c.order_blocked).limit(1)).first():
@@ -46,13 +53,15 @@ def find(tx: Transaction, run: str) -> Standstill:
 
 
 def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:
-    """Ends the holds of those named lanes that are stopped and have jobs of the run.
+    """Ends the holds of those named lanes that are stopped or dormant, and have jobs of the run.
 
     An operator's pause stays.
     """
     own = _busy(run, queues.c.lane).where(queues.c.lane.in_(names))
     with UnitOfWork(tx) as work:
-        for lane, _ in _stopped(work.lock_lanes(set(tx.execute(own).scalars()))):
+        for lane, hold in _held(work.lock_lanes(set(tx.execute(own).scalars()))):
+            if not (needs_person(hold) or lane.pace.breaker.dormant):
+                continue
             lane.pace.resume(tx.now)
             save_lanes(tx, [lane])
             backlog = SELECT_QUEUES.where(queues.c.lane == lane.name, queues.c.waiting > 0)
@@ -64,6 +73,5 @@ def _busy(run: str, column: Any) -> Select[Any]:
     return select(column).where(queues.c.run == run, queues.c.waiting + queues.c.running > 0)
 
 
-def _stopped(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[Lane, Hold]]:
-    held = ((lane, hold) for lane in map(Lane, rows) if (hold := lane.pace.hold))
-    return [(lane, hold) for lane, hold in held if needs_person(hold)]
+def _held(rows: Sequence[Row[*tuple[Any, ...]]]) -> list[tuple[Lane, Hold]]:
+    return [(lane, hold) for lane in map(Lane, rows) if (hold := lane.pace.hold)]
