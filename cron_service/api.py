@@ -10,6 +10,7 @@ from msgspec import inspect as types
 
 from cron_service import openapi
 from cron_service.auth import Authenticator
+from paceline.base import tracing
 from paceline.base.errors import InputError
 from paceline.jobs import payloads
 from paceline.operations.index import all_operations
@@ -22,7 +23,9 @@ def blueprint(authenticator: Authenticator) -> Blueprint:
     def serve(operation: Operation[..., Any]) -> Response:
         backend = authenticator.for_bearer()
         backend.require_role(operation.role)  # Before the body is read.
-        return _json(operation(backend, **operation.from_request(_read_request(operation))))
+        arguments = operation.from_request(_read_request(operation))
+        with tracing.carrying(tracing.from_headers(request.headers)):
+            return _json(operation(backend, **arguments))
 
     for operation in all_operations():
         view = partial(serve, operation)

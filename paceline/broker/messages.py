@@ -7,6 +7,7 @@ from typing import Any, Final
 import msgspec
 from msgspec import Raw, Struct, field
 
+from paceline.base import tracing
 from paceline.base.errors import InputError, UnknownTarget
 from paceline.jobs import payloads
 from paceline.jobs.claims import Report
@@ -47,7 +48,8 @@ class Message(Struct, frozen=True):
         """Ready to republish, which would otherwise give a bare job a second identity."""
         given = self.attributes
         # A publisher's other attributes could leave no room for the stamps.
-        names = given if VERSION_ATTRIBUTE in given else filter(given.__contains__, _JOB_ATTRIBUTES)
+        kept = (*_JOB_ATTRIBUTES, *tracing.HEADERS)
+        names = given if VERSION_ATTRIBUTE in given else filter(given.__contains__, kept)
         stamps = {FIRST_ID_ATTRIBUTE: self.first_id}
         if first_time := given.get(FIRST_TIME_ATTRIBUTE) or self.publish_time:
             stamps[FIRST_TIME_ATTRIBUTE] = first_time
@@ -62,6 +64,8 @@ class Envelope(Struct, omit_defaults=True):
     """Lanes that are due. The claim picks their jobs, so a repeated wake-up is harmless."""
     reports: dict[str, list[Report]] = {}
     """By lane. One that is already recorded no longer holds its job's token, and is ignored."""
+    trace: str = ""
+    """The trace context of the jobs."""
 
     def messages(self) -> Iterator[Message]:
         data = msgspec.json.encode(self)
@@ -69,7 +73,7 @@ class Envelope(Struct, omit_defaults=True):
         if len(data) <= MAX_ENVELOPE_BYTES or len(self.jobs) + len(reports) < 2:
             yield Message(data, {VERSION_ATTRIBUTE: VERSION})
             return
-        parts = [Envelope(jobs=[job]) for job in self.jobs]
+        parts = [Envelope(jobs=[job], trace=self.trace) for job in self.jobs]
         parts += [Envelope(reports={lane: [report]}) for lane, report in reports]
         for part in (*parts, Envelope(wake_ups=self.wake_ups)):
             yield from part.messages()
@@ -109,7 +113,9 @@ def _read(message: Message, rules: JobRules, patient: bool) -> Contents:
     version = message.attributes.get(VERSION_ATTRIBUTE)
     try:
         if version is None:
-            envelope = Envelope(jobs=[_bare_job(message)])
+            envelope = Envelope(
+                jobs=[_bare_job(message)], trace=tracing.from_headers(message.attributes)
+            )
         elif version == VERSION:
             envelope = _decode_envelope(message.data)
         else:
@@ -132,6 +138,7 @@ def _read(message: Message, rules: JobRules, patient: bool) -> Contents:
             target = rules.target(job.target)
             job.target = target.name
             contents.jobs.append(prepared := prepare(job, target, payload))
+            prepared.trace = tracing.from_headers(tracing.to_headers(envelope.trace))
             if version is None and job.origin == "generated":
                 prepared.arrival = _arrival(message, prepared.digest)
         except UnknownTarget as error:

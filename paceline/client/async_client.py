@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Concatenate, Final, Generic, ParamSpec, Self, TypeVar, Unpack
 
+from paceline.base import tracing
 from paceline.client.client import (
     BatchOptions,
     Client,
@@ -95,10 +96,11 @@ class AsyncClient(_Wrapper[Client]):
     ) -> AsyncJobHandle:
         client = self._sync
         job = client._submission(target, payload, options)
-        if (connection := options.get("connection")) is None:
-            await asyncio.to_thread(client._link.submit, job)
-        else:
-            await client._link.stage_async([job], connection)
+        with tracing.submit_span(target, job.id, job.key):
+            if (connection := options.get("connection")) is None:
+                await asyncio.to_thread(client._link.submit, job)
+            else:
+                await client._link.stage_async([job], connection)
         return self.job(job.id, job.target)
 
     async def submit_many(
@@ -108,9 +110,10 @@ class AsyncClient(_Wrapper[Client]):
         if (connection := options.get("connection")) is None:
             handles = await asyncio.to_thread(client.submit_many, target, payloads, **options)
             return list(map(AsyncJobHandle, handles))
-        batches = await asyncio.to_thread(client._batches, target, payloads, options)
-        for batch in batches:
-            await client._link.stage_async(batch, connection)
+        with tracing.submit_span(target, key=options.get("key")):
+            batches = await asyncio.to_thread(client._batches, target, payloads, options)
+            for batch in batches:
+                await client._link.stage_async(batch, connection)
         return [self.job(job.id, target) for batch in batches for job in batch]
 
     def job(self, id: str, target: str | None = None) -> AsyncJobHandle:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from paceline.base import tracing
 from paceline.base.errors import IncompleteReply, InputError, JobFailed, Unavailable
 from paceline.client.link import DirectLink, Link
 from paceline.client.schedules import Schedules
@@ -144,22 +145,24 @@ class Client:
         With a `connection`, that holds from when its transaction commits.
         """
         job = self._submission(target, payload, options)
-        if (connection := options.get("connection")) is None:
-            self._link.submit(job)
-        else:
-            self._link.stage([job], connection)
+        with tracing.submit_span(target, job.id, job.key):
+            if (connection := options.get("connection")) is None:
+                self._link.submit(job)
+            else:
+                self._link.stage([job], connection)
         return JobHandle(self, job.id, job.target)
 
     def submit_many(
         self, target: str, payloads: Iterable[Any], **options: Unpack[BatchOptions]
     ) -> list[JobHandle]:
         """Far quicker than a loop over `submit`. If one payload is refused, none is submitted."""
-        batches = self._batches(target, payloads, options)
-        if (connection := options.get("connection")) is None:
-            submit_all(self.backend, batches)
-        else:
-            for batch in batches:
-                self._link.stage(batch, connection)
+        with tracing.submit_span(target, key=options.get("key")):
+            batches = self._batches(target, payloads, options)
+            if (connection := options.get("connection")) is None:
+                submit_all(self.backend, batches)
+            else:
+                for batch in batches:
+                    self._link.stage(batch, connection)
         return [JobHandle(self, job.id, target) for batch in batches for job in batch]
 
     def job(self, id: str, target: str | None = None) -> JobHandle:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from paceline.base.errors import InputError
 from paceline.calls.action import Call, Caller
 from paceline.config.targets import Target
+from paceline.engine.spans import with_spans
 from paceline.jobs import payloads
 from paceline.jobs.claims import Claim, Result
 from paceline.jobs.steps import Handover, Sequel, step_payload
@@ -16,7 +17,7 @@ from paceline.replies import Outcome
 
 
 def caller_of(target: Target, targets: Mapping[str, Target]) -> Caller:
-    return with_steps(target.action.caller(), target, targets)
+    return with_steps(with_spans(target.action.caller()), target, targets)
 
 
 def with_steps(call_once: Caller, target: Target, targets: Mapping[str, Target]) -> Caller:

@@ -30,6 +30,10 @@ class Claim(Struct, frozen=True, gc=False):
     """Set after a job's first call has succeeded. `target` and `payload` are then the step's."""
     members: tuple["Claim", ...] = ()
     """The jobs of a batch. The claim then has the first one's names, and no payload of its own."""
+    trace: str = ""
+    """The trace context that the job was submitted in."""
+    waited_s: float = 0.0
+    """For a job with a trace, the time since it was recorded, or since its last reply."""
 
     @property
     def size(self) -> int:

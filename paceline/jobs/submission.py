@@ -76,6 +76,8 @@ class NewJob(Struct, gc=False):
     """Set if it came by way of Pub/Sub or an application's transaction, where it can be delayed."""
     message_number: int = 0
     """Its message's id, which orders the messages of one publish, since they share their time."""
+    trace: str = ""
+    """The trace context that it was submitted in."""
 
     @property
     def lane(self) -> str:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import msgspec
 import requests
 
+from paceline.base import tracing
 from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound, Unavailable
 from paceline.base.forks import PerProcess
 from paceline.jobs import payloads
@@ -45,7 +46,8 @@ class HttpBackend:
     ) -> Any:
         session = self._session.get()
         arguments = operation.to_request(args, kwargs)
-        request = requests.Request(operation.method, self.url + operation.path)
+        headers = tracing.to_headers(tracing.current())
+        request = requests.Request(operation.method, self.url + operation.path, headers)
         try:
             if operation.method == "GET":
                 request.params = msgspec.to_builtins(arguments)

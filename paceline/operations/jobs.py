@@ -12,6 +12,7 @@ from typing import Annotated, Final
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
+from paceline.base import tracing
 from paceline.base.access import Role
 from paceline.base.chunking import BATCH, chunks
 from paceline.base.durations import format_duration, parse_duration
@@ -295,9 +296,11 @@ def prepare_all(backend: LocalBackend, jobs: Sequence[Submission]) -> list[NewJo
         if not job.id:
             job.id, job.origin = uuid.uuid4().hex, "generated"
     targets = {name: backend.target(name) for name in {job.target for job in jobs}}
-    if key := backend.access.key:
-        return [prepare_for_key(key, job, targets[job.target]) for job in jobs]
-    return [prepare(job, targets[job.target]) for job in jobs]
+    check = partial(prepare_for_key, key) if (key := backend.access.key) else prepare
+    prepared, trace = [check(job, targets[job.target]) for job in jobs], tracing.current()
+    for each in prepared:
+        each.trace = trace
+    return prepared
 
 
 def instant(when: When | None, now: float) -> float | None:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from paceline.base import tracing
 from paceline.base.errors import Unavailable
 from paceline.broker import topology
 from paceline.broker.messages import Envelope
@@ -33,7 +34,7 @@ class Submitter:
             if not (self._can_wait_outside_store(job) and (broker := self._brokers.durable())):
                 raise
             # If the commit took effect after all, the id makes the two copies one job.
-            broker.send(topology.TASK_QUEUE, Envelope(jobs=[job]))
+            broker.send(topology.TASK_QUEUE, Envelope(jobs=[job], trace=tracing.current()))
 
     def _can_wait_outside_store(self, job: Submission) -> bool:
         if not (local := self._backend.local) or job.origin != "generated":

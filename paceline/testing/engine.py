@@ -9,6 +9,7 @@ from paceline.calls.action import Call
 from paceline.config.file import Config
 from paceline.engine.maintenance import DueJobs, StoreUptime
 from paceline.engine.schedules import Ticker
+from paceline.engine.spans import with_spans
 from paceline.engine.steps import with_steps
 from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Claim, ClaimRequest, Report
@@ -93,6 +94,6 @@ class SteppedEngine:
         self.calls += 1
         targets, sent_at = self.config.targets, self.now
         target = targets[claim.target]
-        result = with_steps(self.apis.caller(target), target, targets)(Call(claim))
+        result = with_steps(with_spans(self.apis.caller(target)), target, targets)(Call(claim))
         members = tuple(each.job for each in claim.members)
         return Report(claim.job, claim.token, result, sent_at, self.now, members)

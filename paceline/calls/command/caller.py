@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
+from paceline.base import tracing
 from paceline.base.errors import InputError
 from paceline.calls.action import Call, not_sent
 from paceline.calls.command import process
@@ -93,6 +94,7 @@ def _environment(claim: Claim) -> dict[str, str]:
         "PACELINE_ATTEMPT": str(claim.attempt),
         "PACELINE_IDEMPOTENCY_KEY": claim.idempotency_key,
         "PACELINE_DUE": claim.due or "",
+        **{name.upper(): value for name, value in tracing.to_headers(tracing.current()).items()},
     }
 
 

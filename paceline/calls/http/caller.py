@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from urllib3 import BaseHTTPResponse, Retry, Timeout
 from urllib3 import exceptions as failures
 
+from paceline.base import tracing
 from paceline.base.errors import InputError
 from paceline.calls.action import Call, not_sent
 from paceline.calls.credentials.auth_headers import authorizer
@@ -76,6 +77,8 @@ class HttpCaller:
             del headers["Idempotency-Key"]
         if claim.due:
             headers["Paceline-Due"] = claim.due
+        if (trace := tracing.current()) and "traceparent" not in map(str.lower, headers):
+            headers = tracing.to_headers(trace) | headers
         result, replied = self._send(request, headers)
         if secrets.issued:
             result = _judge_credentials(result, secrets)

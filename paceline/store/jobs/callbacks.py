@@ -6,7 +6,7 @@ The finishing transaction only leaves a flag, so it never has to lock a second l
 from collections import defaultdict
 from typing import Final
 
-from sqlalchemy import func, select, text, update
+from sqlalchemy import bindparam, func, select, text, update
 
 from paceline.jobs.callbacks import callback_for
 from paceline.jobs.rules import JobRules
@@ -20,6 +20,9 @@ from paceline.store.schema.jobs import OWES_CALLBACK, calls, jobs, queues
 from paceline.store.scope import Scope
 
 _BATCH: Final = 200
+_TRACES: Final = select(jobs.c.seq, jobs.c.trace).where(
+    jobs.c.seq.in_(bindparam("seqs", expanding=True))
+)
 
 
 def create_callbacks(tx: Transaction, rules: JobRules, scope: Scope) -> int:
@@ -29,8 +32,10 @@ def create_callbacks(tx: Transaction, rules: JobRules, scope: Scope) -> int:
     owing = UnitOfWork(tx).lock_jobs(text(OWES_CALLBACK), in_scope, limit=_BATCH)
     seqs = _that_fit_in_memory(tx, [job.seq for job in owing])
     by_run: defaultdict[str, list[NewJob]] = defaultdict(list)
+    traces = dict(tx.execute(_TRACES, {"seqs": seqs}).all()) if seqs else {}
     for job in views.jobs_by_seq(tx, seqs, whole=True):
         if callback := callback_for(job, rules.targets):
+            callback.trace = traces[job.seq] or ""
             by_run[job.run or ""].append(callback)
     for run, batch in by_run.items():
         record(tx, batch, run, private=scope.run is not None)

@@ -60,6 +60,7 @@ _INSERT: Final = BulkInsert(
             "detail",
             "callback_due",
             "finished_at",
+            "trace",
         ),
     ),
 )
@@ -159,7 +160,7 @@ class Inserter:
                 *(given.priority, job.cost.units, job.cost.tokens, now, given.run_at, order_group),
                 *(given.due, bytes(given.payload), state, new_idempotency_key(), starts_at),
                 *(wake_at, order_blocked, deadline_at, *(job.refusal or (None, None))),
-                *(job.has_callback or None, None if waiting else now),
+                *(job.has_callback or None, None if waiting else now, job.trace or None),
             )
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Final, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import (
     ARRAY,
     BigInteger,
@@ -25,17 +26,23 @@ from paceline.pacing.hold import FEW_JOBS
 from paceline.store.database import Transaction
 from paceline.store.jobs import steps
 from paceline.store.jobs.unit_of_work import JOB_COLUMNS, Queue, StoredJob
-from paceline.store.schema.jobs import BOUND, jobs, queues
+from paceline.store.jobs.views import LAST_CALL
+from paceline.store.schema.jobs import BOUND, calls, jobs, queues
 
 _SMALL_BYTES: Final = 16_000
 """A larger payload is read only once its job is claimed."""
 
 _SIZE: Final = func.length(jobs.c.payload)
+_ANSWERED_AT: Final = select(calls.c.answered_at).where(LAST_CALL).scalar_subquery()
 _JOBS: Final = select(
     *JOB_COLUMNS,
     *jobs.c["id", "target", "priority", "cost", "tokens", "due"],
     _SIZE.label("size"),
     case((_SIZE <= _SMALL_BYTES, jobs.c.payload)).label("small_payload"),
+    jobs.c.trace,
+    case((jobs.c.trace.is_not(None), func.coalesce(_ANSWERED_AT, jobs.c.created_at))).label(
+        "since"
+    ),
 )
 _READY: Final = _JOBS.where(jobs.c.wake_at == READY).order_by(
     jobs.c.priority.desc(), jobs.c.queued_at, jobs.c.seq
@@ -103,6 +110,9 @@ class ReadyJob(Struct, gc=False):
     due: str | None
     size: int
     small_payload: bytes | None
+    trace: str | None
+    waiting_since: float | None
+    """Read only for a job with a trace."""
 
     @classmethod
     def from_row(cls, row: Row[*tuple[Any, ...]]) -> Self:
@@ -117,6 +127,8 @@ class ReadyJob(Struct, gc=False):
         payload = self.small_payload or tx.execute(_PAYLOAD, {"seq": seq}).scalar_one()
         call = payload, job.idempotency_key, job.attempts + 1, self.due
         claim = Claim(seq, token, self.id, self.target, key, *call)
+        if self.trace and self.waiting_since:
+            claim = replace(claim, trace=self.trace, waited_s=max(0.0, tx.now - self.waiting_since))
         return steps.at_step(tx, claim, job.step) if job.step else claim
 
 

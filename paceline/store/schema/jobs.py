@@ -145,6 +145,8 @@ jobs = Table(
     Column("step", Text),
     required("accepted", Boolean, "false"),
     Column("batch", Text),
+    # The W3C trace context that it was submitted in.
+    Column("trace", Text),
     Index("jobs_by_id", "id", "target", "revision", unique=True),
     Index("jobs_by_state", "state", "seq"),
     Index("jobs_by_queue", "queue_id", "state", "seq"),
