@@ -59,7 +59,11 @@ target = "tick"
 def burst(database_url: str, messages: int, most_s: int) -> bool:
     with tempfile.TemporaryDirectory() as scratch, Api() as api:
         Path(scratch, "paceline.toml").write_text(_CONFIG.format(url=api.url))
-        harsh = {"PACELINE_EMULATOR_FAULTS": '{"harsh_push": true}'}
+        harsh = {
+            "PACELINE_EMULATOR_FAULTS": '{"harsh_push": true}',
+            "K_SERVICE": "paceline-function",
+            "NO_GCE_CHECK": "True",
+        }
         with Cluster(Path(scratch), database_url, env=harsh) as cluster, cluster.client() as client:
             port = urlsplit(cluster.url(*cluster.parts("function"))).port or 0
             with FrontEnd(port, _CONCURRENCY) as cloud_run:

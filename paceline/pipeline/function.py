@@ -1,6 +1,5 @@
 """What the function does with a message from the jobs topic, or a wake-up."""
 
-import math
 import threading
 import time
 from typing import Final
@@ -16,6 +15,7 @@ from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Report
 from paceline.jobs.submission import NewJob
 from paceline.pipeline import probe
+from paceline.pipeline.burst_watch import BurstWatch
 from paceline.pipeline.services import Services
 from paceline.store import health
 from paceline.store.database import Transaction
@@ -29,8 +29,6 @@ _STILL_BUSY_S: Final = 0.1
 _SHARED_BELOW_BYTES: Final = 8_000
 _MOST_SHARED: Final = 50
 """Attributes included, so many messages of that size fit in one publish."""
-_LOOK_AFTER_MESSAGES: Final = 10
-_LOOK_EVERY_S: Final = 0.3
 
 log = EventLog(__name__)
 
@@ -39,7 +37,7 @@ class Function:
     """Hosts a runner across Pub/Sub.
 
     Each pushed message is handled on a thread of its own. One of them runs the lanes, and the
-    others add theirs and return. `_busy`, the times and the count are hints, so they need no lock.
+    others add theirs and return. `_busy` and the wake-up times are hints, so they need no lock.
     """
 
     def __init__(self, services: Services) -> None:
@@ -54,8 +52,10 @@ class Function:
         self._publish_together = GroupCommit(self._publish, _MOST_SHARED)
         self._admitting = threading.Semaphore(2)
         self._busy: tuple[float, set[str]] = (0.0, set())
-        self._woken_at = self._answered_at = self._look_at = 0.0
-        self._since_look = 0
+        self._woken_at = self._answered_at = 0.0
+        self._watch = BurstWatch(
+            self._due_lanes, self._run_lanes, lambda: self.runner.stopping, self._claim_for_s
+        )
 
     def handle(self, message: Message) -> None:
         """Returning acknowledges the message, so by then its jobs are recorded or republished."""
@@ -68,25 +68,19 @@ class Function:
             lanes += [job.lane for job in contents.jobs]
         elif contents.jobs or contents.needs:
             self._republish(message.stamped())
-        lanes += self._due_meanwhile()
-        if lanes:
-            self.runner.run_lanes(lanes, self._claim_for_s, timings.FUNCTION_TIMEOUT_S - 5)
+        watched = self.services.settings.on_gcp and self._watch.keep_if_needed(message, lanes)
+        if lanes and not watched:
+            self._run_lanes(lanes)
 
-    def _due_meanwhile(self) -> list[str]:
-        """While messages keep coming, asks the store for the due lanes a few times a second.
+    def _run_lanes(self, lanes: list[str], used_s: float = 0.0) -> None:
+        left_s = timings.FUNCTION_TIMEOUT_S - 5 - used_s
+        self.runner.run_lanes(lanes, self._claim_for_s - used_s, left_s)
 
-        Cloud Run has one queue for all requests, so a wake-up waits there behind a burst of jobs.
-        """
-        self._since_look += 1
-        if self._since_look < _LOOK_AFTER_MESSAGES or time.monotonic() < self._look_at:
-            return []
-        self._since_look, self._look_at = 0, math.inf  # A slow store holds up only one request.
+    def _due_lanes(self) -> list[str]:
         try:
             return self.services.db.read(due_lanes, self._scope.targets)
         except Unavailable:
             return []
-        finally:
-            self._look_at = time.monotonic() + _LOOK_EVERY_S
 
     def _admit(self, batch: list[NewJob]) -> bool:
         """Records jobs that can start at once, and says whether it did. Others are republished."""
