@@ -10,7 +10,7 @@ from paceline.base.errors import Unavailable
 from paceline.base.state_folder import state_path
 from paceline.config.settings import Settings
 from paceline.engine.in_process import InProcessEngine
-from paceline.jobs.records import Counts
+from paceline.jobs.records import Counts, JobFilter
 from paceline.local import dead_runners
 from paceline.operations import running, schedules
 from paceline.operations.local_backend import LocalBackend
@@ -84,7 +84,7 @@ def run_to_end(
 
 def job_counts(backend: Backend) -> dict[str, Counts]:
     """Counts the jobs by target. Empty for a service, which runs whatever is left."""
-    counted = backend.local.db.read(counts_by_target) if backend.local else {}
+    counted = backend.local.db.read(counts_by_target, JobFilter()) if backend.local else {}
     return {target: counts for target, (counts, *_) in counted.items()}
 
 
