@@ -1,10 +1,11 @@
 """Overload, on stand-ins as harsh as GCP: `python -m benchmarks.burst [MESSAGES [SECONDS]]`.
 
-First, how late other work is during a burst of bare messages. Then, how much memory the cron
-service takes to list large jobs. It exits 1 if either misses its aim.
+First, how late other work is during a burst of bare messages. Then the same with a queue so short
+that even a fast machine sends 429s. Last, how much memory the cron service takes to list large
+jobs. It exits 1 if any misses its aim.
 
-SECONDS is how long the burst gets. After 429s Pub/Sub pauses for a minute, so a slow machine needs
-many minutes.
+SECONDS is how long the first burst gets. After 429s Pub/Sub pauses for a minute, so a slow machine
+needs many minutes.
 """
 
 import json
@@ -24,7 +25,7 @@ from urllib.parse import urlsplit
 import paceline
 from benchmarks.api import Api
 from benchmarks.cluster import Cluster
-from benchmarks.front_end import FrontEnd
+from benchmarks.front_end import QUEUE_S, FrontEnd
 from benchmarks.harness import free_port, print_table, server
 from benchmarks.postgres import Postgres
 from benchmarks.processes import total_peak_mb
@@ -39,6 +40,8 @@ MOST_LATE_S: Final = 2.0
 MOST_MB: Final = 300
 _CONCURRENCY: Final = 40  # As in deploy/steps/function.sh.
 _AFTERMATH_S: Final = 10
+_SHORT_QUEUE_S: Final = 1.0
+_TWO_PAUSES_S: Final = 150
 _CONFIG: Final = """
 [targets.bulk]
 url = "{url}/bulk"
@@ -56,7 +59,8 @@ target = "tick"
 """
 
 
-def burst(database_url: str, messages: int, most_s: int) -> bool:
+def burst(database_url: str, messages: int, most_s: int, queue_s: float = QUEUE_S) -> bool:
+    """With a shorter queue than Cloud Run's, it has to meet 429s and need not finish."""
     with tempfile.TemporaryDirectory() as scratch, Api() as api:
         Path(scratch, "paceline.toml").write_text(_CONFIG.format(url=api.url))
         harsh = {
@@ -67,6 +71,7 @@ def burst(database_url: str, messages: int, most_s: int) -> bool:
         with Cluster(Path(scratch), database_url, env=harsh) as cluster, cluster.client() as client:
             port = urlsplit(cluster.url(*cluster.parts("function"))).port or 0
             with FrontEnd(port, _CONCURRENCY) as cloud_run:
+                cloud_run.queue_s = queue_s
                 broker = Broker(LOCAL_PROJECT, cluster.emulator_host)
                 broker.provision(cloud_run.url)
                 client.submit("second", {"at": 0}).result(60)
@@ -92,7 +97,7 @@ def burst(database_url: str, messages: int, most_s: int) -> bool:
         "Other lanes": [second.get(at, math.inf) - at for at in submitted],
     }
     print(
-        f"{recorded:,} of {messages:,} messages were in the store after {ended - started:.0f} s. "
+        f"\n{recorded:,} of {messages:,} messages were in the store after {ended - started:.0f} s. "
         f"Requests queued for up to {cloud_run.longest_wait_s:.1f} s, and {cloud_run.refused} got "
         "a 429.\n"
     )
@@ -110,7 +115,8 @@ def burst(database_url: str, messages: int, most_s: int) -> bool:
             for name, late in lateness.items()
         ),
     )
-    return recorded == messages and all(max(late) <= MOST_LATE_S for late in lateness.values())
+    counts = recorded == messages if queue_s == QUEUE_S else cloud_run.refused > 0
+    return counts and all(max(late) <= MOST_LATE_S for late in lateness.values())
 
 
 def _keep_submitting(
@@ -168,7 +174,11 @@ def main(messages: int = 20_000, most_s: int = 1800) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # For 3,000 pushes.
     with Postgres() as postgres:
-        met = [burst(postgres.new_database(), messages, most_s), listing(postgres.new_database())]
+        met = [
+            burst(postgres.new_database(), messages, most_s),
+            burst(postgres.new_database(), messages, _TWO_PAUSES_S, _SHORT_QUEUE_S),
+            listing(postgres.new_database()),
+        ]
     if not all(met):
         sys.exit(f"The aims are at most {MOST_LATE_S:g} s late, and under {MOST_MB} MB.")
 
