@@ -164,4 +164,7 @@ class Reported(Struct, omit_defaults=True):
                     if quota.refills and quota.limit and quota.reset_s is not None
                     else ReportedWindow(quota.unit, quota.limit)
                 )
-            yield key, quota, self.gauges[key]
+            gauge = self.gauges[key]
+            if isinstance(gauge, ReportedBucket) and gauge.is_disproved_by(quota):
+                gauge = self.gauges[key] = ReportedWindow(quota.unit, quota.limit)
+            yield key, quota, gauge

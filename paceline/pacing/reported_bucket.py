@@ -18,6 +18,8 @@ class ReportedBucket(Struct, tag="bucket", omit_defaults=True):
     level_at: float = 0.0
     refill_per_s: float = 0.0
     reported_at: float = 0.0
+    fullest: tuple[float, float] | None = None
+    """What remained at the fullest report, and the seconds to its reset."""
 
     @property
     def period_s(self) -> float | None:
@@ -53,6 +55,8 @@ class ReportedBucket(Struct, tag="bucket", omit_defaults=True):
     def observe(self, quota: Quota, seen: Observation, spent_since: float) -> None:
         remaining = quota.remaining or 0.0
         self._learn_refill(quota, self.limit - remaining)
+        if quota.reset_s and not (self.fullest and remaining < self.fullest[0]):
+            self.fullest = remaining, quota.reset_s
         now = max(seen.answered_at, self.level_at)
         reported = remaining + self.refill_per_s * (now - seen.sent_at) - spent_since
         level = self.level_by(now)
@@ -60,6 +64,17 @@ class ReportedBucket(Struct, tag="bucket", omit_defaults=True):
         weight = 1.0 if reported < level or not spent_since or not self.reported_at else 0.2
         self.level = min(self.limit, level + weight * (reported - level))
         self.level_at, self.reported_at = now, max(self.reported_at, seen.answered_at)
+
+    def is_disproved_by(self, quota: Quota) -> bool:
+        """Whether the API only borrows a bucket's headers, and counts in windows.
+
+        A bucket that is much emptier takes longer to fill. A window's end comes no later.
+        """
+        if not (self.fullest and quota.reset_s) or quota.window_s:
+            return False
+        remaining, reset_s = self.fullest
+        emptier = remaining - (quota.remaining or 0.0) >= self.limit / 4
+        return emptier and 2 * quota.rounding_s < quota.reset_s <= reset_s
 
     def drain(self) -> None:
         """Empties the copy after a throttle, since a call cost more than estimated."""

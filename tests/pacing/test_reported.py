@@ -145,3 +145,26 @@ def test_a_bucket_that_reports_like_a_window_is_not_hammered():
     result = score("legacy headers, token bucket", Size(60, 60, 5))
     assert result.time < 1.2
     assert result.waste < 0.15
+
+
+def openai_requests(remaining, reset_s):
+    figures = {"limit": 40, "remaining": remaining, "reset": f"{reset_s:.3f}s"}
+    return {f"x-ratelimit-{name}-requests": str(n) for name, n in figures.items()}
+
+
+def test_a_window_that_borrows_a_buckets_headers_is_waited_out(lane):
+    api = lane().warm_up()
+    ends_at = api.now + 10
+    for remaining in reversed(range(40)):
+        api.call(200, openai_requests(remaining, ends_at - api.now))
+    assert api.now + api.wait_s() == pytest.approx(ends_at, abs=0.05)
+    api.call(200, openai_requests(39, 10))
+    assert api.wait_s(*[Cost()] * 39) == 0
+    assert api.pace.describe(api.policy, api.now) == "40 per 10 s, reported by the API"
+
+
+def test_a_true_bucket_is_drawn_on_as_it_refills(lane):
+    api = lane().warm_up()
+    for remaining in reversed(range(40)):
+        api.call(200, openai_requests(remaining, (40 - remaining) * 1.5))
+    assert api.wait_s() < 3
