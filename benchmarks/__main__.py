@@ -8,6 +8,7 @@ NAMES = (
     "limits",
     "pacing",
     "throughput",
+    "batches",
     "distance",
     "files",
     "store",

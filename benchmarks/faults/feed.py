@@ -19,7 +19,8 @@ from paceline.base.errors import Unavailable
 from paceline.broker import topology
 from paceline.config.settings import LOCAL_PROJECT
 
-TARGETS: Final = ("limited", "metered", "limited", "throttled", "limited")
+TARGETS: Final = ("limited", "batched", "metered", "limited", "throttled", "batched", "limited")
+"""Their count is no multiple of three, so that each meets every way in."""
 _MOST_AT_ONCE: Final = 20
 _CHANNEL_OPTIONS: Final = (("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 500))
 

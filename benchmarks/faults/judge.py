@@ -4,14 +4,24 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Final
 
 from benchmarks.api import Call
-from benchmarks.faults.api import LOSES_THE_OUTCOME, MISDEEDS, SUCCEEDS, Seen
+from benchmarks.faults.api import (
+    ITEM_MISDEEDS,
+    LOSES_THE_ITEM,
+    LOSES_THE_OUTCOME,
+    MISDEEDS,
+    REFUSED_WHOLE,
+    SUCCEEDS,
+    Seen,
+)
 from benchmarks.faults.havoc import Havoc, pid_of
 from paceline import Client
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import CallRecord, Job
+from paceline.replies import Outcome
 from paceline.store.jobs.arrivals import PROBABLE_COPY
 from paceline.store.jobs.leases import LOST
 
@@ -32,6 +42,23 @@ class Findings:
 def most_in_any(times: Iterable[float], span_s: float) -> int:
     ordered = sorted(times)
     return max((bisect_left(ordered, at + span_s) - n for n, at in enumerate(ordered)), default=0)
+
+
+def _has_no_results(deed: str, call: Call) -> bool:
+    """A single job needs only its status line. A batch needs the body too."""
+    return deed == "trickled body" and "items" in call.json
+
+
+def _kept_its_key(calls: Sequence[Seen], records: Sequence[CallRecord]) -> bool:
+    """A batch that may have taken effect is repeated as it was, unless it failed again."""
+    if "items" not in calls[0].call.json:
+        return len({call.key for _, call in calls}) == 1
+    for (deed, call), (_, repeat) in pairwise(calls):
+        if deed in (*LOSES_THE_OUTCOME, *SUCCEEDS) and repeat.key != call.key:
+            failures = sum(each.outcome in (Outcome.RETRY, LOST) for each in records)
+            if failures < 2 or len(repeat.body) >= len(call.body):
+                return False
+    return True
 
 
 class Judge:
@@ -56,13 +83,20 @@ class Judge:
                 self._breaches.append(f"job {number} did not succeed as one: {jobs[number]}")
             elif len(calls) > 1:
                 self._account_for(jobs[number][0], calls)
-        deeds = Counter(call.deed for calls in log.values() for call in calls)
+        made = {id(call): call for calls in log.values() for _, call in calls}
+        done = {(id(call), deed) for calls in log.values() for deed, call in calls}
+        deeds = Counter(deed for _, deed in done)
+        batches = [call for call in made.values() if "items" in call.json]
+        if len({(call.key, call.body) for call in batches}) > len({call.key for call in batches}):
+            self._breaches.append("two different batches had one key")
+        misdeeds = ("429", *MISDEEDS, REFUSED_WHOLE, *ITEM_MISDEEDS)
         figures: dict[str, object] = {
             "jobs accepted": len(accepted),
             "jobs lost": len(lost),
-            "calls": deeds.total(),
+            "calls": len(made),
+            "calls with several jobs": sum(len(call.json["items"]) > 1 for call in batches),
             **{f"fault: {name}": times for name, times in sorted(self._havoc.done.items())},
-            **{f"API: {deed}": deeds[deed] for deed in ("429", *MISDEEDS)},
+            **{f"API: {deed}": deeds[deed] for deed in misdeeds},
             "repeats unaccounted for": 0,
             **{f"repeats {why}": times for why, times in sorted(self._repeats.items())},
             **{
@@ -76,11 +110,11 @@ class Judge:
         return Findings(figures, self._breaches, max(ages_s, default=0.0), while_up_s)
 
     def _account_for(self, job: Job, calls: Sequence[Seen]) -> None:
-        if len({call.key for _, call in calls}) > 1:
-            self._breaches.append(f"job {job.id} changed its key")
         records = self._client.show(job.id, job.target).calls
+        if not _kept_its_key(calls, records):
+            self._breaches.append(f"job {job.id} changed its key: {calls}; {records}")
         for deed, call in calls[:-1]:
-            if deed in LOSES_THE_OUTCOME:
+            if deed in (*LOSES_THE_OUTCOME, *LOSES_THE_ITEM) or _has_no_results(deed, call):
                 why: str | None = "after the API left the outcome open"
             elif deed in SUCCEEDS:
                 why = self._why_lost(deed, call, records)

@@ -28,6 +28,14 @@ _PUBSUB_FAULTS: Final = {
     "fail_ack": 0.05,
     "empty_pull": 0.2,
 }
+_BATCHES_PER_S: Final = 8
+_BATCH: Final = """
+[targets.batched.batch]
+size = 10
+items = "items"
+results = "results"
+match = "n"
+"""
 _POOLED_SESSIONS: Final = 8
 """Fewer than the stack has connections, so that they share."""
 _QUIET_S: Final = 2.0
@@ -119,11 +127,13 @@ def configuration(plan: Plan, url: str) -> str:
         "limited": [f"{plan.per_window}/{WINDOW_S}s"],
         "metered": [f"{plan.per_hour}/hour"],
         "throttled": [],
+        "batched": [f"{_BATCHES_PER_S}/second"],
     }
-    return "".join(
+    targets = (
         f'[targets.{name}]\nurl = "{url}/{name}"\ntimeout = {TIMEOUT_S}\nlimits = {its}\n'
         for name, its in limits.items()
     )
+    return "".join(targets) + _BATCH
 
 
 def _feed_under_fire(plan: Plan, feed: Feed, havoc: Havoc) -> None:

@@ -18,7 +18,7 @@ from benchmarks.postgres import Postgres
 from benchmarks.replicas import Replicas
 from paceline.store.database import Database
 
-_TARGETS: Final = ("limited", "metered", "remote", "throttled", "limited")
+_TARGETS: Final = ("limited", "batched", "metered", "remote", "throttled", "batched", "limited")
 
 
 def run(plan: Plan, folder: Path, postgres: Postgres) -> Findings:
