@@ -1,15 +1,16 @@
 """Inserts and updates of many rows, which are most of what a job costs the store.
 
 SQLAlchemy's handling of parameters takes longer than the databases do, so rows go to the driver
-as plain tuples: one by one for SQLite, and as one JSON array, in one statement, for PostgreSQL.
+as plain tuples for SQLite, and as one JSON array for PostgreSQL. Either gets many in a statement.
 """
 
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate
-from typing import Any, Final
+from itertools import accumulate, chain, groupby
+from operator import itemgetter
+from typing import Any, Final, TypeVar
 
 import msgspec
 from sqlalchemy import LargeBinary, Table
@@ -18,11 +19,25 @@ from paceline.store.database import Transaction
 
 BUDGET_BYTES: Final = 16_000_000
 """About the most payloads and replies that one statement or claim should hold in memory."""
+_ROWS_AT_ONCE: Final = 25
+"""SQLite opens every index anew for each statement. One size keeps its cache of them small."""
+
+T = TypeVar("T")
 
 
 def within_budget(sizes: Sequence[int]) -> int:
     """Counts the leading items that fit BUDGET_BYTES, including the one that crosses it."""
     return min(len(sizes), bisect_left(list(accumulate(sizes)), BUDGET_BYTES) + 1)
+
+
+def _in_full_statements(rows: list[T]) -> tuple[list[list[T]], list[T]]:
+    """Returns lists of _ROWS_AT_ONCE rows, and the rows that are left over."""
+    end = len(rows) - len(rows) % _ROWS_AT_ONCE
+    return [rows[at : at + _ROWS_AT_ONCE] for at in range(0, end, _ROWS_AT_ONCE)], rows[end:]
+
+
+def _slots(count: int) -> str:
+    return f"({', '.join('?' * count)})"
 
 
 class _Bulk(ABC):
@@ -38,7 +53,7 @@ class _Bulk(ABC):
     def __call__(self, tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
         """Each row has a value for each column, in order."""
         if rows and not tx.on_postgres:
-            tx.connection.exec_driver_sql(self._sqlite, rows)
+            self._on_sqlite(tx, rows)
             return
         while rows:  # PostgreSQL refuses a JSON value of 256 MB.
             count = len(rows)
@@ -46,6 +61,9 @@ class _Bulk(ABC):
                 count = within_budget([len(row[self._blob] or b"") for row in rows])
             some, rows = msgspec.json.encode(rows[:count]), rows[count:]
             tx.defer(self._touches, self._postgres, some.decode())
+
+    def _on_sqlite(self, tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
+        tx.connection.exec_driver_sql(self._sqlite, rows)
 
     @property
     @abstractmethod
@@ -68,9 +86,17 @@ class _Bulk(ABC):
 
 
 class BulkInsert(_Bulk):
+    def _on_sqlite(self, tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
+        full, rest = _in_full_statements(rows)
+        if full:
+            statement = self._sqlite + f", {_slots(len(self._columns))}" * (_ROWS_AT_ONCE - 1)
+            tx.connection.exec_driver_sql(statement, [tuple(chain(*some)) for some in full])
+        if rest:
+            super()._on_sqlite(tx, rest)
+
     @cached_property
     def _sqlite(self) -> str:
-        return f"{self._into} VALUES ({', '.join('?' * len(self._columns))})"
+        return f"{self._into} VALUES {_slots(len(self._columns))}"
 
     @cached_property
     def _postgres(self) -> str:
@@ -83,7 +109,21 @@ class BulkInsert(_Bulk):
 
 
 class BulkUpdate(_Bulk):
-    """Updates rows by one column, which is the last of those given."""
+    """Updates rows by one column, which is the last of those given. No two rows share its value."""
+
+    def _on_sqlite(self, tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
+        """Neighbours that get the same values, as the jobs of a batch do, share statements."""
+        shared: list[tuple[Any, ...]] = []
+        single: list[tuple[Any, ...]] = []
+        for values, alike in groupby(rows, key=itemgetter(slice(-1))):
+            full, rest = _in_full_statements(list(alike))
+            shared += [(*values, *(row[-1] for row in some)) for some in full]
+            single += rest
+        if shared:
+            statement = f"{self._sqlite.removesuffix('= ?')}IN {_slots(_ROWS_AT_ONCE)}"
+            tx.connection.exec_driver_sql(statement, shared)
+        if single:
+            super()._on_sqlite(tx, single)
 
     @cached_property
     def _sqlite(self) -> str:
