@@ -87,9 +87,6 @@ class LiveCall:
 
     def __init__(self, pacing: Pacing, cost: Cost, method: str = "", body: bytes = b"") -> None:
         self._pacing, self._cost, self._method, self._body = pacing, cost, method, body
-        self._hub = HUB.get()
-        self._address = Address(self._hub.backend(pacing.folder), pacing.quota, pacing.key)
-        self._job = CURRENT.get()
         self._ticket: Ticket | None = None
         self._deadline = 0.0
         self._sent_at = self._answered_at = self._answered_time = 0.0
@@ -160,14 +157,17 @@ class LiveCall:
 
     @contextmanager
     def _in_line(self) -> Iterator[Ticket]:
+        # Looked up for each try, since a `permit` may be kept across a fork, or used by many jobs.
+        self._hub, pacing, job = HUB.get(), self._pacing, CURRENT.get()
+        self._address = Address(self._hub.backend(pacing.folder), pacing.quota, pacing.key)
         since = time.monotonic()
         if not self.throttled:
-            default_s = math.inf if self._job else DEFAULT_MAX_WAIT_S  # A task has its timeout.
-            max_wait_s = self._pacing.max_wait_s
+            default_s = math.inf if job else DEFAULT_MAX_WAIT_S  # A task has its timeout.
+            max_wait_s = pacing.max_wait_s
             self._ticket = None
             self._deadline = since + (default_s if max_wait_s is None else max_wait_s)
         self.throttled = False
-        ticket = Ticket(self._cost, since, self._deadline, self._job, self._ticket)
+        ticket = Ticket(self._cost, since, self._deadline, job, self._ticket)
         try:
             self._hub.post(self._address, lambda lane, now: lane.join(ticket, now))
             yield ticket

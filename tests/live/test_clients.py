@@ -14,7 +14,10 @@ import requests
 from urllib3 import Retry
 
 import paceline
+from paceline.live import hub
 from paceline.operations import lanes
+from paceline.operations.permits import take_permits
+from tests.support.waiting import wait_until
 
 BRIEFLY = {"Retry-After": "0.05"}
 
@@ -199,6 +202,54 @@ def test_a_stream_passes_unbuffered_and_keeps_its_slot(folder, api, open_stream,
     folder.lane(accepted=1, in_flight=0)
     go_on.set()
     assert has_permit(cost=200, max_wait=60) == (ending != "read")
+
+
+def test_an_async_stream_keeps_its_slot_and_settles_its_tokens(folder, api):
+    folder.configure('concurrency = 1\nlimits = ["1000 tokens/hour"]')
+    stream_events(api, go_on := threading.Event())
+
+    async def read():
+        client = httpx.AsyncClient(transport=paceline.AsyncHttpxTransport("api"), timeout=60)
+        async with client, client.stream("GET", api.url) as reply:
+            chunks = reply.aiter_bytes()
+            assert b"null" in await anext(chunks)
+            assert not has_permit()
+            go_on.set()
+            assert b"900" in b"".join([chunk async for chunk in chunks])
+
+    asyncio.run(read())
+    folder.lane(accepted=1, in_flight=0)
+    assert not has_permit(cost=200)
+    assert has_permit(cost=50, max_wait=60)
+
+
+@pytest.mark.parametrize(
+    ("post", "fault"),
+    [(post_with_requests, requests.ConnectionError), (CLIENTS["httpx"], httpx.RemoteProtocolError)],
+)
+def test_a_network_fault_is_raised_as_it_is_and_not_sent_again(folder, api, post, fault):
+    api.respond = lambda call: None
+    with pytest.raises(fault):
+        post(api.url, b"x")
+    folder.lane(failed=1, in_flight=0)
+    assert len(api.calls) == 1
+
+
+def test_nothing_of_a_call_but_its_figures_goes_to_the_store(folder, api, monkeypatch):
+    sent = []
+
+    def watched(backend, request):
+        sent.append(repr(request))
+        return take_permits(backend, request)
+
+    monkeypatch.setattr(hub, "take_permits", watched)
+    said = {"error": {"message": "reply-secret", "code": "code-secret"}}
+    headers = BRIEFLY | {"Set-Cookie": "a=cookie-secret", "Location": "/next-secret"}
+    answer_in_turn(api, *((status, said, headers) for status in (429, 401, 500, 202)))
+    for _ in range(3):
+        session().post(f"{api.url}/path-secret", json="body-secret", auth=("a", "key-secret"))
+    wait_until(lambda: "status=202" in "".join(sent))
+    assert "secret" not in "".join(sent)
 
 
 def test_cancelling_leaks_no_permit(folder, api):

@@ -37,6 +37,14 @@ def host(api):
     return api.url.removeprefix("http://")
 
 
+def run_python(project, program, env=None):
+    env = project.env | (env or {}) | {"PYTHONPATH": ":".join(sys.path)}
+    command = PYTHON, "-c", program
+    done = subprocess.run(command, cwd=project.folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
 def status(project):
     return json.loads(project.run("status", "--json").stdout)["lanes"]
 
@@ -50,6 +58,76 @@ def test_run_paces_a_program_and_its_children_on_the_quota_of_the_host(project, 
         done = project.run("run", "--pace", host(api), "--", *program, expect=7)
     assert done.stderr.startswith("paceline: paced 6 calls, 1 throttled; waited ")
     assert "api: live calls: 6 accepted, 1 rejected\n" in project.run("status").stdout
+
+
+SDKS = """
+import sys
+import github, openai, stripe
+
+url = sys.argv[1]
+chat = openai.OpenAI(base_url=url, api_key="none", max_retries=0).chat.completions
+for chunk in chat.create(model="any", messages=[], stream=True):
+    print(chunk.id)
+stripe.enable_telemetry = False
+shop = stripe.StripeClient("none", base_addresses={"api": url}, max_network_retries=0)
+print(shop.v1.customers.create().id)
+print(github.Github(base_url=url, seconds_between_requests=None).get_user("someone").id)
+"""
+
+
+def test_run_hides_throttles_from_real_sdks(project, api):
+    briefly, events = {"Retry-After": 0.05}, b'data: {"id": "chunk"}\n\ndata: [DONE]\n\n'
+    answers = [
+        (429, {"error": {"code": "rate_limit_exceeded"}}, briefly),
+        (200, events, {"Content-Type": "text/event-stream"}),
+        (429, {"error": {"code": "rate_limit"}}, briefly),
+        (200, {"id": "cus_1", "object": "customer"}),
+        (403, {"message": "You have exceeded a secondary rate limit."}, briefly),
+        (200, {"id": 7}),
+    ]
+    api.respond = lambda call: answers.pop(0)
+    program = PYTHON, project.write("sdks.py", SDKS), api.url
+    done = project.run("run", "--pace", f"{host(api)}=sdks", "--", *program)
+    assert done.stdout.split() == ["chunk", "cus_1", "7"]
+    assert "paced 6 calls, 3 throttled" in done.stderr
+    assert "sdks: live calls: 3 accepted, 3 rejected\n" in project.run("status").stdout
+
+
+FORKS = """
+import multiprocessing, paceline
+
+kept = paceline.permit("api", max_wait=60)
+
+def use_kept():
+    with kept:
+        pass
+
+def fork(target):
+    child = multiprocessing.get_context("fork").Process(target=target, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+def find_the_slot_taken():
+    held.__exit__(None, None, None)  # The parent's permit is not the child's to end.
+    try:
+        paceline.permit("api", max_wait=0).__enter__()
+    except paceline.NoPermit:
+        return
+    raise AssertionError("two calls at once")
+
+with paceline.permit("api") as held:
+    fork(find_the_slot_taken)
+fork(use_kept)
+use_kept()
+"""
+
+
+def test_a_fork_neither_frees_nor_keeps_its_parents_permit(project):
+    project.configure('[targets.api]\nurl = "http://127.0.0.1:9/"\nconcurrency = 1')
+    run_python(project, FORKS)
+    [lane] = status(project)
+    assert (lane["live"]["accepted"], lane["live"]["in_flight"]) == (3, 0)
 
 
 def test_run_passes_on_signals_and_keeps_another_sitecustomize(project):
@@ -74,17 +152,11 @@ def test_run_names_what_is_wrong(project, pace, expect, words):
 def test_calls_go_on_with_one_warning_when_the_service_is_down(project):
     program = (
         "import paceline, sys\nfor quota in 'aab':\n    with paceline.permit(quota): print(quota)\n"
-        "paceline.HttpxTransport('a'); assert 'httpx' not in sys.modules"
+        "paceline.HttpxTransport('a'); paceline.RequestsAdapter('a')\n"
+        "assert not {'httpx', 'grpc', 'flask', 'openpyxl'} & set(sys.modules)"
     )
     env = {"PACELINE_URL": f"http://127.0.0.1:{free_port()}", "PACELINE_TOKEN": "t"}
-    done = subprocess.run(
-        [PYTHON, "-c", program],
-        cwd=project.folder,
-        env=project.env | env | {"PYTHONPATH": ":".join(sys.path)},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
+    done = run_python(project, program, env)
     assert done.stdout.split() == ["a", "a", "b"]
     assert done.stderr.count("store_unavailable") == 1
 
