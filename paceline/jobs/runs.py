@@ -135,10 +135,10 @@ class Standstill(Struct, frozen=True):
     """Every unfinished job is in a stopped lane, is throttled, or waits behind one that is."""
     throttled: Named = Named(0, [])
     """Set only if the standstill is complete."""
-    dormant: dict[str, Hold] = {}
-    """The lanes that have been held for so long that their probes are rare."""
     example: Job | None = None
     """One of the throttled jobs."""
+    dormant: dict[str, Hold] = {}
+    """The lanes that have been held for so long that their probes are rare."""
 
 
 def needs_person(hold: Hold) -> bool:
