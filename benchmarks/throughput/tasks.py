@@ -24,12 +24,15 @@ def users(user):
 """
 
 
-def ours(way: str) -> float:
+def ours(way: str, slots: int | None = None) -> float:
+    """`slots` is for each worker, and the lane's concurrency is raised to match."""
+    config = _CONFIG + (f"concurrency = {2 * slots}\n" if slots else "")
     with open_api() as api, folder_with_users(0) as folder, ExitStack() as workers:
         (folder / "app.py").write_text(_MODULE)
-        workers.enter_context(up(folder, api, config=_CONFIG))
+        workers.enter_context(up(folder, api, config=config))
         env = os.environ | {"API_URL": api, "CALL_EVERY": str(CALL_EVERY)}
         command, quiet = [PACELINE, "worker", "--group", "app", "app"], subprocess.DEVNULL
+        command += ["--slots", str(slots)] if slots else []
         for _ in range(2):
             worker = subprocess.Popen(command, cwd=folder, env=env, stdout=quiet, stderr=quiet)
             workers.callback(workers.enter_context(worker).terminate)
@@ -43,6 +46,7 @@ def ours(way: str) -> float:
 def main() -> None:
     runs: dict[str, Callable[[], float]] = {
         "Paceline, `submit_many`": lambda: ours("submit_many"),
+        "the same with 128 slots and `concurrency = 256`": lambda: ours("submit_many", 128),
         "Paceline, `submit`": lambda: ours("submit"),
         "Dramatiq": lambda: peers.run("dramatiq", JOBS, CALL_EVERY).per_s,
         "Celery": lambda: peers.run("celery", JOBS, CALL_EVERY).per_s,
