@@ -43,6 +43,8 @@ def status(
         echo_json(found)
         return
     echo(describe_counts(found.counts) if found.counts != Counts() else "No jobs yet.")
+    if found.spent:
+        echo(f"Spent {found.spent}.")
     echo_notices(found)
     if found.paused:
         echo(f"Paused: {', '.join(found.paused)}")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Final, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, to_builtins
 
 from paceline.base.errors import ConfigError
 from paceline.base.names import NAME, not_a_name
@@ -26,6 +26,7 @@ from paceline.calls.http.batch import BatchSettings
 from paceline.calls.python.action import PythonAction, WorkersAction
 from paceline.calls.python.definition import Task
 from paceline.jobs.lifecycle import Retries
+from paceline.jobs.spending import Price
 from paceline.pacing import parse_limits
 
 MAX_CONCURRENCY: Final = 1000
@@ -51,6 +52,8 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
     ) = None
     reserve: Annotated[float, Meta(ge=0, lt=1, description="a share from 0 to below 1")] = 0.0
     cost: Text | None = None
+    price: Price | None = None
+    max_tokens_per_call: Count | None = None
     order_by: Text | None = None
     attempts: Count = Retries().attempts
     retry_gap: Duration | None = None
@@ -103,6 +106,7 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
     def common_settings(self) -> dict[str, Any]:
         """The table that gives this target's pacing and retries, without its action."""
         values = {key: getattr(self, key) for key in sorted(_COMMON)}
+        values["price"] = to_builtins(self.price)
         plain = {k: float(v) if isinstance(v, float) else v for k, v in values.items()}
         return {key: value for key, value in plain.items() if value is not None}
 

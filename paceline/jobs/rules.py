@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from paceline.jobs.batches import Caps, Item
 from paceline.jobs.claims import Claim
 from paceline.jobs.lifecycle import Retries
+from paceline.jobs.spending import Price
 from paceline.pacing.policy import QuotaPolicy
 from paceline.pacing.shared_hold import SharedKind
 
@@ -34,6 +35,10 @@ class TargetRules(Protocol):
     @property
     def key(self) -> str | None: ...
     @property
+    def price(self) -> Price | None: ...
+    @property
+    def max_tokens_per_call(self) -> int | None: ...
+    @property
     def order_by(self) -> str | None: ...
     @property
     def cost(self) -> str | None: ...
@@ -58,6 +63,9 @@ class Batching(Protocol):
 
     def weigh(self, job: Claim) -> Item:
         """What a job adds to a batch. Never raises."""
+
+    def envelope(self, key: str) -> bytes:
+        """The body of a batch with no items."""
 
 
 class JobRules(Protocol):

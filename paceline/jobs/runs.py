@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from paceline.jobs.records import Counts, Job
+from paceline.jobs.spending import Budget, Spend
 from paceline.pacing import Hold
 
 Count = Annotated[int, Meta(ge=0, le=10**12)]
@@ -63,6 +64,9 @@ class Run(RunPlan, frozen=True, kw_only=True):
     """Its own jobs: not the carried rows, nor those that a later run has taken over."""
     callbacks: Counts = Counts()
     """The `on_success` and `on_failure` jobs that its own jobs led to."""
+    spent: Spend = Spend()
+    """What the replies to its calls say was billed, with retries, steps and callbacks."""
+    budget: Budget | None = None
 
     @property
     def tally(self) -> Counts | None:
@@ -132,13 +136,15 @@ class Standstill(Struct, frozen=True):
     holds: dict[str, Hold] = {}
     """The hold on each of the run's stopped lanes."""
     complete: bool = False
-    """Every unfinished job is in a stopped lane, is throttled, or waits behind one that is."""
+    """Every unfinished job is in a stopped lane, over the budget or throttled, or is behind one."""
     throttled: Named = Named(0, [])
     """Set only if the standstill is complete."""
     example: Job | None = None
     """One of the throttled jobs."""
     dormant: dict[str, Hold] = {}
     """The lanes that have been held for so long that their probes are rare."""
+    over_budget: bool = False
+    """Some of the jobs wait for a larger budget."""
 
 
 def needs_person(hold: Hold) -> bool:

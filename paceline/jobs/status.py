@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from paceline.base.timings import STALLED_AFTER_S
 from paceline.jobs.records import Counts
+from paceline.jobs.spending import Spend
 from paceline.pacing import Hold
 
 ACTIVITY_STEP_S: Final = 5
@@ -93,6 +94,10 @@ class Status(Struct, frozen=True, kw_only=True):
     paused_lanes: int = 0
     untaken: bool = False
     """Jobs are due, and the function has long answered no wake-up."""
+    spent: Spend = Spend()
+    """What the replies to these jobs' calls say was billed."""
+    over_budget: dict[str, int] = {}
+    """Jobs that wait for a larger budget, by run."""
 
     @property
     def stalled(self) -> bool:

@@ -19,7 +19,7 @@ LATEST_TIME: Final = 7_258_118_400  # The year 2200. Later means milliseconds we
 MISFIT: Final = "the payload does not fit the target"
 REPLACED: Final = "replaced by a newer job"
 _INSTANT: Final = re.compile(r"[0-9-]{10}T[0-9:.]{8,15}(Z|[+-][0-9:]{5,8})")
-_BYTES_PER_TOKEN: Final = 4
+BYTES_PER_TOKEN: Final = 4
 _OUTPUT_BUDGET_FIELDS: Final = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 _decode_body = json.Decoder(float_hook=str).decode
 
@@ -202,7 +202,7 @@ def _cost(job: Submission, target: TargetRules, payload: Any, body: bytes | None
         raise InputError(f"cost needs to be a number above 0; it is {units}")
     if weighed:
         return Cost(units, units)
-    tokens = len(body or job.payload) / _BYTES_PER_TOKEN
+    tokens = len(body or job.payload) / BYTES_PER_TOKEN
     if isinstance(sent := _decode_body(body) if body else payload, dict):
         for name in _OUTPUT_BUDGET_FIELDS:
             if isinstance(budget := sent.get(name), int) and 0 < budget < 10**9:

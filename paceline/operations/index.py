@@ -2,11 +2,21 @@
 
 from typing import Any
 
-from paceline.operations import jobs, keys, lanes, permits, runs, schedules, tokens, workers
+from paceline.operations import (
+    jobs,
+    keys,
+    lanes,
+    permits,
+    runs,
+    schedules,
+    spending,
+    tokens,
+    workers,
+)
 from paceline.operations.operation import Operation
 
 
 def all_operations() -> list[Operation[..., Any]]:
-    modules = (jobs, keys, lanes, permits, runs, schedules, workers, tokens)
+    modules = (jobs, keys, lanes, permits, runs, spending, schedules, workers, tokens)
     found = (value for module in modules for value in vars(module).values())
     return list(dict.fromkeys(value for value in found if isinstance(value, Operation)))

@@ -277,6 +277,8 @@ def _waiting_for(backend: LocalBackend, job: Job) -> str:
     lane = next(iter(found.lanes), None)
     if job.target in found.unknown_targets:
         return f"its target {job.target} to be defined again"
+    if job.run in found.over_budget:
+        return f"a larger budget, with `paceline runs resume {job.run} --budget MORE`"
     if job.run in found.interrupted_runs:
         return f"its run to be continued, with `paceline runs resume {job.run}`"
     if lane and lane.paused:

@@ -51,6 +51,8 @@ def verdict(status: Status, alerts: int) -> Verdict:
         )
     if status.paused_lanes:
         return Verdict("warn", f"{plural(status.paused_lanes, 'lane')} paused", others)
+    if status.over_budget:
+        return Verdict("warn", "A run has reached its budget", f"{left}.")
     if status.interrupted_runs:
         return Verdict("warn", "A run was interrupted", f"{left}.")
     dead = f" {plural(counts.dead, 'dead letter')} to look at." if counts.dead else ""
@@ -69,7 +71,7 @@ def notices(
     `embedded` says that a Scheduler is running, which needs no dispatcher.
     """
     found = []
-    shared = status.counts.unfinished - sum(status.private_runs.values())
+    shared = status.counts.unfinished - sum((status.over_budget | status.private_runs).values())
     if shared and not embedded and (stopped or status.stalled):
         seen_at = status.dispatcher_seen_at
         since = f"for {format_duration(round(status.now - seen_at))}" if seen_at else "yet"
@@ -94,6 +96,11 @@ def notices(
         f"Run {run} was interrupted with {plural(status.private_runs[run], 'job')} left. "
         f"Continue it with `paceline runs resume {run}`."
         for run in status.interrupted_runs
+    ]
+    found += [
+        f"Run {run} has reached its budget with {plural(count, 'job')} left. "
+        f"Continue it with `paceline runs resume {run} --budget MORE`."
+        for run, count in status.over_budget.items()
     ]
     found += [
         f"{plural(count, 'message')} waiting up to 15 minutes for a new deployment: {reason}"

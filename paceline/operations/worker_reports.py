@@ -3,13 +3,14 @@
 import math
 from typing import Final
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from paceline.base.errors import InputError
 from paceline.calls.action import MAX_REPLY_BYTES
 from paceline.jobs.claims import Report, Result
 from paceline.jobs.submission import printable
 from paceline.replies import MAX_WAIT_S, Quota, Reply
+from paceline.replies.reply import Usage
 
 _OLDEST_CALL_S: Final = 31 * 86400.0
 _LARGEST_AMOUNT: Final = 1e15
@@ -49,9 +50,14 @@ def _vetted_reply(reply: Reply) -> Reply:
         limit=_within(reply.limit, _LARGEST_AMOUNT),
         remaining=_within(reply.remaining, _LARGEST_AMOUNT),
         tokens_used=_within(reply.tokens_used, _LARGEST_AMOUNT),
+        usage=reply.usage and _vetted_usage(reply.usage),
         quotas=tuple(map(_vetted_quota, reply.quotas[:_MOST_QUOTAS])),
         cause=_text(reply.cause),
     )
+
+
+def _vetted_usage(usage: Usage) -> Usage:
+    return Usage(*(_within(count, _LARGEST_AMOUNT) or 0.0 for count in astuple(usage)))
 
 
 def _vetted_quota(quota: Quota) -> Quota:

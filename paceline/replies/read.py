@@ -19,10 +19,10 @@ from paceline.replies.echoes import RequestBody
 from paceline.replies.error_codes import FAIL, Meaning
 from paceline.replies.headers import pick_headers
 from paceline.replies.quotas import read_quotas
-from paceline.replies.reply import Blocked, Outcome, Quota, Reply
+from paceline.replies.reply import Blocked, Outcome, Quota, Reply, Usage
 from paceline.replies.rules import Rule
 from paceline.replies.times import ApiClock
-from paceline.replies.usage import read_cost_bucket, read_tokens_used
+from paceline.replies.usage import read_cost_bucket, read_tokens_used, read_usage
 
 MAX_WAIT_S = 25 * 3600.0
 """Long enough for a daily quota, even on the day the clocks go back."""
@@ -58,9 +58,9 @@ def read_reply(
     retry_after_s = picked.retry_after_s(clock)
 
     document = decode_json(body_bytes)
-    tokens_used = None
+    tokens_used = usage = None
     if isinstance(document, dict):
-        tokens_used = read_tokens_used(document)
+        tokens_used, usage = read_tokens_used(document), read_usage(document)
         if bucket := read_cost_bucket(document):
             quotas.append(bucket)
 
@@ -84,13 +84,19 @@ def read_reply(
 
     outcome = result.meaning.outcome
     if outcome is Outcome.SUCCESS:
-        if not quotas and retry_after_s is None and tokens_used is None and result.then is None:
+        if (
+            not quotas
+            and retry_after_s is None
+            and tokens_used is None
+            and not usage
+            and result.then is None
+        ):
             return _PLAIN_SUCCESS
         if status == 202:
             retry_after_s = None  # It says when to poll for the result.
     elif outcome is not Outcome.THROTTLED and not asks_to_wait:
         retry_after_s = None
-    return _build_reply(method, status, result, quotas, retry_after_s, tokens_used)
+    return _build_reply(method, status, result, quotas, retry_after_s, tokens_used, usage)
 
 
 def read_retry_after(headers: Mapping[str, str], now: float, rules: Sequence[Rule]) -> float | None:
@@ -135,6 +141,7 @@ def _build_reply(
     quotas: list[Quota],
     retry_after_s: float | None,
     tokens_used: float | None,
+    usage: Usage | None,
 ) -> Reply:
     outcome = result.meaning.outcome
     tightest = _tightest(quotas)
@@ -167,6 +174,7 @@ def _build_reply(
         # The other methods are idempotent, so a repeat does no harm.
         outcome_lost=result.meaning.unsure and method in ("POST", "PATCH"),
         tokens_used=tokens_used,
+        usage=usage,
         cause=cause,
         then=result.then,
     )

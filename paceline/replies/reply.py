@@ -38,6 +38,19 @@ class Quota(Struct, frozen=True, omit_defaults=True):
     """The budget comes back gradually, and `reset_s` is when it is full."""
 
 
+class Usage(Struct, frozen=True, array_like=True, gc=False):
+    """The tokens that a call is billed for. No token is in two of these."""
+
+    input: float = 0.0
+    output: float = 0.0
+    cache_read: float = 0.0
+    cache_write: float = 0.0
+
+    @property
+    def total(self) -> float:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+
 class Reply(Struct, frozen=True, omit_defaults=True):
     outcome: Outcome
     wait_s: float | None = None
@@ -59,6 +72,8 @@ class Reply(Struct, frozen=True, omit_defaults=True):
     outcome_lost: bool = False
     """A POST or PATCH got neither a success nor a definite refusal, so it may have taken effect."""
     tokens_used: float | None = None
+    """What the call took of the lane's limits."""
+    usage: Usage | None = None
     cause: str = ""
     """A few words on why it is not a success. Alike for alike failures, and free of job data."""
     then: str | None = None

@@ -18,7 +18,7 @@ from paceline.sending.options import Options
 _WITHHELD: Final = "…"
 _THIS_TIME_ONLY: Final = frozenset(
     {"results", "picks", "failed", "dry_run", "no_wait", "only_new", "keep_going", "replace", "add"}
-    | {"retry_failed", "retry_uncertain", "retry_out_of_order"}
+    | {"retry_failed", "retry_uncertain", "retry_out_of_order", "budget"}
 )
 _REFERENCE: Final = re.compile(r"((Bearer|Basic|Token) )?\$\{[^ ]+\}", re.IGNORECASE)
 _SEGMENT: Final = r"([a-z]{1,16}([-_.][a-z]{1,16}){0,2}|v?\d{1,2}|\$?\{[^{}]+\})"
@@ -92,7 +92,7 @@ def how_to_continue(run: Run, options: Options, *flags: str) -> str:
     command = resume_command(run, options, *flags)
     if _WITHHELD not in command:
         return f"run:\n  {command}"
-    change = [f"add {flag}" for flag in flags] + ["leave out --no-wait"] * options.no_wait
+    change = [f"add {shlex.join(flags)}"] * bool(flags) + ["leave out --no-wait"] * options.no_wait
     same = f"repeat your command{' and ' if change else ''}{' and '.join(change)}"
     return f"{same}, or fill in each {_WITHHELD} and run:\n  {command}"
 

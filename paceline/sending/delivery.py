@@ -143,6 +143,7 @@ class Delivery:
         )
         if failure and (counts.waiting or self.unrecorded):
             return Stop(failure)
+        trial.over |= bool(self.run.budget and self.run.budget.obstacle)
         if self.unrecorded and (room := trial.room(counts, now)) != 0:
             self.record(room)
         if now >= self._looked_at + _STANDSTILL_LOOK_S and (found := self._standstill(now)):

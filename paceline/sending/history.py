@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Final, NamedTuple
 
 from paceline.jobs.lifecycle import State
+from paceline.jobs.rows import Row
 from paceline.jobs.runs import Run, RunPlan, Start
 from paceline.jobs.submission import Submission
 from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.operations.runs import Recognised
+from paceline.operations.spending import Quote, quote_rows
 from paceline.sending.spool import Spool
 
 _PREVIEWED: Final = 3
@@ -31,6 +34,8 @@ class Split(NamedTuple):
     """Rows that an earlier run left dead or cancelled, and that stay so."""
     first: list[Submission]
     """The first few of those to send."""
+    quote: Quote = Quote()
+    """What those to send would use."""
 
 
 class History:
@@ -43,14 +48,19 @@ class History:
     def split(self, retrying: bool) -> Split:
         states: Counter[State | None] = Counter()
         first: list[Submission] = []
-        for row, earlier in self._recognised():
-            state = earlier.skipped_as if earlier else None
-            state = None if retrying and state is not State.SUCCEEDED else state
-            states[state] += 1
-            if state is None and len(first) < _PREVIEWED:
-                first.append(row)
+        quote = Quote()
+        for batch in self._recognised_batches():
+            going = []
+            for row, earlier in batch:
+                state = earlier.skipped_as if earlier else None
+                state = None if retrying and state is not State.SUCCEEDED else state
+                states[state] += 1
+                if state is None:
+                    going.append(row.job.submission)
+            first += going[: _PREVIEWED - len(first)]
+            quote += quote_rows(self._backend, self._plan.target, going)
         failed = states[State.DEAD] + states[State.CANCELLED]
-        return Split(states[None], states[State.SUCCEEDED], failed, first)
+        return Split(states[None], states[State.SUCCEEDED], failed, first, quote)
 
     def sent_otherwise(self) -> bool:
         """Whether a row would be skipped as done, though it went out as another request."""
@@ -91,11 +101,14 @@ class History:
                 found.append(Overlap(run, lacking))
         return found
 
-    def _recognised(self) -> Iterator[tuple[Submission, Recognised | None]]:
+    def _recognised(self) -> Iterator[tuple[Row, Recognised | None]]:
+        return chain.from_iterable(self._recognised_batches())
+
+    def _recognised_batches(self) -> Iterator[Iterator[tuple[Row, Recognised | None]]]:
         stale_through, comparison = self._start.stale_through, self._spool.comparison
         for batch in self._spool.batches():
             found = runs.recognise_prepared(self._backend, batch, stale_through, comparison)
-            yield from zip((row.job.submission for row in batch), found, strict=True)
+            yield zip(batch, found, strict=True)
 
     def _row_jobs(self, run: Run) -> Iterator[tuple[int, bool]]:
         start = 0

@@ -31,6 +31,7 @@ class Options(Reading):
     results: Path | None = None
     picks: tuple[str, ...] = ()
     failed: Path | None = None
+    budget: str | None = None
     dry_run: bool = False
     no_wait: bool = False
     only_new: bool = False

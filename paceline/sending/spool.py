@@ -5,7 +5,8 @@ import os
 import pickle
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, Final, NamedTuple, Self
 
 import msgspec
@@ -19,8 +20,9 @@ from paceline.calls.templates import OMIT
 from paceline.files.options import BadRow, Fields, Records
 from paceline.jobs import payloads
 from paceline.jobs.rows import Comparison, Marks, Row
+from paceline.jobs.spending import parse_budget
 from paceline.jobs.submission import NewJob, Submission, prepare
-from paceline.operations import runs
+from paceline.operations import runs, spending
 from paceline.operations.operation import Backend
 from paceline.operations.profile import Profile
 from paceline.pacing import Cost
@@ -60,6 +62,7 @@ class Spool:
         self._target = backend.local.target(profile.name) if backend.local else None
         self._profile = profile
         self._options = options
+        self._budget = parse_budget(options.budget) if options.budget else None
         self._content = hashlib.blake2b(digest_size=12)
         self._key_field = options.key_field or profile.key_field
         self._record_fields = () if options.id_field else profile.record_fields
@@ -313,7 +316,9 @@ class Spool:
 
     def _keep(self, batch: list[tuple[_Read, Row | Unsent]]) -> None:
         if not self._target:
-            self._check_on_service(batch)
+            self._refuse(batch, runs.find_refusals)
+        if self._budget:
+            self._refuse(batch, partial(spending.find_unbounded, unit=self._budget[1]))
         kept: list[Row] = []
         for read, row in batch:
             position = self.total + len(kept)
@@ -336,13 +341,13 @@ class Spool:
         offset = self._file.tell()
         self._batches.append((self.total, offset, self._file.write(_encode(kept))))
 
-    def _check_on_service(self, batch: list[tuple[_Read, Row | Unsent]]) -> None:
-        """Replaces each row that the service refuses."""
+    def _refuse(
+        self, batch: list[tuple[_Read, Row | Unsent]], check: Callable[..., list[runs.Refusal]]
+    ) -> None:
+        """Replaces each row that the operation `check` refuses."""
         rows = {at: row.job.submission for at, (_, row) in enumerate(batch) if isinstance(row, Row)}
         places, given = list(rows), list(rows.values())
-        for refusal in (
-            runs.find_refusals(self._backend, self._profile.name, given) if given else ()
-        ):
+        for refusal in check(self._backend, self._profile.name, given) if given else ():
             read = batch[at := places[refusal.index]][0]
             batch[at] = read, _unsent(INVALID, refusal.problem, read)
 

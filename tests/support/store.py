@@ -31,8 +31,8 @@ class Store:
         self.rng = Random(1)
         self.configure()
 
-    def configure(self, settings="", more=""):
-        text = f'[targets.api]\nurl = "http://127.0.0.1/"\n{settings}\n{more}'
+    def configure(self, settings="", more="", url="http://127.0.0.1/"):
+        text = f'[targets.api]\nurl = "{url}"\n{settings}\n{more}'
         self.config = parse_config(tomllib.loads(text))
         self.scope = Scope(frozenset(self.config.targets))
         self.backend = LocalBackend(self.db, TargetRegistry(self.config, self.db), lambda: None)

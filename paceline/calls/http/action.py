@@ -202,6 +202,9 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         except InputError:
             return Item(self.batch.max_bytes + 1)
 
+    def envelope(self, key: str) -> bytes:
+        return self.batch_request([], key, str).body or b""
+
     def _check_shared_parts(self, key: str) -> None:
         if "key" in self.fields:
             self.batch_request([], key, str)

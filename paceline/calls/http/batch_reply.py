@@ -17,7 +17,7 @@ from paceline.replies.expect import check_expectations
 from paceline.replies.hidden_failures import has_failed_part
 from paceline.replies.items import Entry, ItemReply, is_ruled, omitted, read_item
 from paceline.replies.pairing import Misfit, pair
-from paceline.replies.usage import read_tokens_used
+from paceline.replies.usage import read_tokens_used, read_usage
 
 _SUCCESS: Final = Reply(Outcome.SUCCESS)
 _UNCONFIRMED: Final = "a batch's 202 is not polled"
@@ -50,12 +50,15 @@ class BatchReader:
                 return self._whole(call, call.status, headers, len(items))
         except Misfit as error:
             reply = Reply(Outcome.FAIL, quotas=call.reply.quotas, cause=str(error))
+            reply = replace(reply, usage=call.reply.usage)
             return replace(call, reply=reply, outcome_lost=True, misfit=True)
         now = self._clock()
         results = [self._item(*each, call.status, now) for each in zip(found, items, strict=True)]
         reply = read_reply(200, headers, b"", now, rules=self._header_rules)
         if b"usage" in call.body and isinstance(document := decode_json(call.body), dict):
-            reply = replace(reply, tokens_used=read_tokens_used(document))
+            reply = replace(
+                reply, tokens_used=read_tokens_used(document), usage=read_usage(document)
+            )
         return Result(reply, call.status, items=tuple(results))
 
     def _whole(self, call: Result, status: int, headers: Mapping[str, str], count: int) -> Result:

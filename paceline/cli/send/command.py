@@ -34,6 +34,7 @@ def delivery_options(command: F) -> F:
             _option("pick", "NAME=PATH", "A column from the reply.", "picks", multiple=True),
             _option("failed", "FILE", "Write the failed rows, to correct and send.", type=_PATH),
             _option("header", "'NAME: VALUE'", "Add a header.", "headers", multiple=True),
+            _option("budget", "AMOUNT", "The most the run may spend: '2M tokens', '$5' or none."),
             _option("no-wait", None, "Record the jobs and return."),
             _option("retry-failed", None, "Put the run's failed and cancelled jobs back in line."),
             _option("retry-uncertain", None, "The same, with the held jobs that may have run."),

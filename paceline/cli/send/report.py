@@ -7,14 +7,17 @@ from msgspec.structs import replace
 
 from paceline.base.durations import format_duration
 from paceline.cli.results import lines_of, write
+from paceline.cli.send import spending
 from paceline.cli.words import describe_counts, echo, local_time, one_line, plural
 from paceline.files.options import STANDARD_STREAM
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.records import Counts, Job
 from paceline.jobs.runs import Failure, Named, Run, Standstill, Summary
+from paceline.jobs.spending import NO_BUDGET, describe
 from paceline.operations import runs
 from paceline.operations.operation import Backend
+from paceline.pacing import Cost
 from paceline.sending.command import how_to_continue
 from paceline.sending.delivery import Stop
 from paceline.sending.history import Overlap, Split
@@ -40,6 +43,10 @@ class Reporter:
 
     def say(self, text: str) -> None:
         echo(text, err=STANDARD_STREAM in (self._options.results, self._options.failed))
+
+    def _say_all(self, lines: list[str]) -> None:
+        for line in lines:
+            self.say(line)
 
     def checked(self, notes: list[str], spool: Spool) -> None:
         for note in notes:
@@ -76,7 +83,10 @@ class Reporter:
             self.say(f"A real send will ask, since {question}.")
         if not split.to_send:
             return
-        if (seconds := self._estimate(spool, target, split.to_send)) is None:
+        quote, calls = split.quote, split.to_send
+        self._say_all(spending.estimate(quote))
+        cost = Cost(quote.limit_units / calls, quote.limit_tokens / calls)
+        if (seconds := self._estimate(spool, target, calls, cost)) is None:
             self.say("The API's limit is not known yet, so there is no estimate of the time.")
         elif seconds < 1:
             self.say("No known limit would hold them back.")
@@ -135,6 +145,8 @@ class Reporter:
         if not self._options.no_wait:
             self._write_files(self._spool or run, run)
         echo(f"Interrupted: {describe_counts(runs.tally(self._backend, run.id))}.", err=True)
+        for line in spending.spent(run):
+            echo(line, err=True)
         if missing := run.total - run.recorded:
             echo(f"The last {plural(missing, 'row')} will be read from the input again.", err=True)
         echo("Nothing is lost, and the same command resumes.", err=True)
@@ -152,6 +164,7 @@ class Reporter:
         if callbacks != Counts():
             self.say(f"Callbacks: {describe_counts(callbacks)}")
             self._say_failures(summary.callback_failures, callbacks.dead)
+        self._say_all(spending.spent(run, bool(summary.uncertain)))
         self._name(summary.repeated, "succeeded after an uncertain call, and may have run twice")
         self._name(summary.held, "may have run, and will be held as uncertain until you decide")
         self._name(summary.unconfirmed, "had an uncertain call, and may have run without success")
@@ -209,7 +222,10 @@ class Reporter:
             advise("send the rest regardless", "--keep-going")
         if stop and (standstill := stop.standstill):
             self._say_standstill(run, standstill)
-            advise("try the waiting jobs again")
+            if standstill.over_budget:
+                advise("go on with a larger budget", "--budget", _doubled(run))
+            if standstill.holds or standstill.example:
+                advise("try the waiting jobs again")
             if any(hold.kind == "refusals" for hold in standstill.holds.values()):
                 advise("send the rest regardless", "--keep-going")
         for other in stop.blockers if stop else ():
@@ -237,6 +253,8 @@ class Reporter:
                 self.say(f"  A call replied: {reply_of(job)}")
         if (more := len(standstill.holds) - _MOST_LANES) > 0:
             self.say(f"`paceline status` shows {plural(more, 'more held lane')}.")
+        if standstill.over_budget and run.budget:
+            self.say(f"Stopped at the budget of {run.budget}: {run.budget.obstacle}.")
         if standstill.example:
             self._name(standstill.throttled, "kept being throttled while others went through")
             self.say(f"  A call replied: {reply_of(standstill.example)}")
@@ -263,11 +281,17 @@ class Reporter:
             lines = lines_of(self._backend, run, self._spool)
             write(options.results, layout, lines, options.picks)
 
-    def _estimate(self, spool: Spool, target: str, jobs: int) -> float | None:
+    def _estimate(
+        self, spool: Spool, target: str, jobs: int, cost: Cost | None = None
+    ) -> float | None:
         """The seconds that `jobs` would take. Lanes run side by side, so the fullest decides."""
         key, count = spool.keys.most_common(1)[0]
-        cost, share = spool.mean_cost, count * jobs // spool.keys.total()
+        cost, share = cost or spool.mean_cost, count * jobs // spool.keys.total()
         return runs.estimate(self._backend, target, share, key, cost.units, cost.tokens)
+
+
+def _doubled(run: Run) -> str:
+    return describe(2 * run.budget.limit, run.budget.unit) if run.budget else NO_BUDGET
 
 
 def finish_in(seconds: float) -> str:

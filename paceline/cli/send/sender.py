@@ -15,7 +15,8 @@ from paceline.config.settings import Settings
 from paceline.files.options import STANDARD_STREAM
 from paceline.files.read import open_records
 from paceline.jobs.runs import Run, RunPlan
-from paceline.operations import running, runs
+from paceline.jobs.spending import parse_budget
+from paceline.operations import running, runs, spending
 from paceline.operations.connect import connect
 from paceline.sending import command
 from paceline.sending.delivery import Delivery, Stop
@@ -36,6 +37,7 @@ class Sender:
     def __init__(self, options: Options) -> None:
         _check_options(options)
         self._options = options
+        self._budget = None if options.budget is None else parse_budget(options.budget)
         logs.configure()
         logs.tasks.disabled = True  # The report lists the failures.
         self._settings = with_overrides(Settings.from_env(), options)
@@ -152,6 +154,11 @@ class Sender:
     def _deliver(self, run: Run, spool: Spool | None) -> int:
         options, report = self._options, self._report
         private = bool(self._engine) or options.overrides_target
+        if self._budget:
+            run = spending.set_budget(self._backend, run.id, *self._budget)
+        elif kept := run.budget:  # Setting it again has its stopped jobs looked at afresh.
+            limit = kept.limit if options.budget is None else None
+            run = spending.set_budget(self._backend, run.id, limit, kept.unit)
         if confirmed := runs.confirm_held(self._backend, run.target):
             report.confirmed(confirmed)
             run = runs.get_run(self._backend, run.id)

@@ -47,6 +47,7 @@ class Keyless(Struct, frozen=True):
 TABLES: Final[dict[str, ByColumn | ByCode | Keyless]] = {
     "alerts": ByCode("mentions"),
     "arrivals": Keyless("Pub/Sub's message ids, with hashes"),
+    "budgets": ByRun("run"),
     "calls": ByJob("job"),
     "dead_letter_marks": Keyless("a count for each target"),
     "erased_keys": Keyless("what erasure leaves: a hash and a time"),
@@ -64,6 +65,7 @@ TABLES: Final[dict[str, ByColumn | ByCode | Keyless]] = {
     "registry": Keyless("a version number"),
     "replaceable": ByJob("job"),
     "replicas": Keyless("the service's processes"),
+    "reservations": ByJob("job"),
     "row_versions": ByJob("job"),
     "run_rows": ByCode("runs"),
     "runs": ByCode("runs"),

@@ -24,6 +24,7 @@ from paceline.store.jobs import line, steps
 from paceline.store.jobs.complete import complete
 from paceline.store.jobs.line import ReadyJob
 from paceline.store.jobs.packing import MOST_JOBS, Load, Packer, split_to_fit
+from paceline.store.jobs.spending import Spending
 from paceline.store.jobs.unit_of_work import Queue, UnitOfWork, earliest
 from paceline.store.lanes.limiter import LaneLimiter, open_limiter
 from paceline.store.scope import Scope
@@ -51,11 +52,12 @@ def claim(
         reports = {request.lane: request.reports for request in requests}
         woken = steps.lock_lanes(work, reports)
         limiter, active = open_limiter(work, reports, rules, scope.targets)
-        complete(work, limiter, reports, rules, rng, scope.targets)
+        spending = Spending(work, rules, reports)
+        complete(work, limiter, spending, reports, rules, rng, scope.targets)
         claimers = [
-            _Claimer(work, limiter.lanes[request.lane], active[request.lane], request, scope, rules)
-            for request in requests
-            if request.lane in limiter.lanes
+            _Claimer(work, limiter.lanes[r.lane], spending, active[r.lane], r, scope, rules)
+            for r in requests
+            if r.lane in limiter.lanes
         ]
         _share_slots(claimers, slots)
         _share_packing(claimers)
@@ -65,6 +67,7 @@ def claim(
         for claimer in claimers:
             responses[claimer.lane] = response = claimer.claim(fronts, spare_bytes, runner, rng)
             spare_bytes -= sum(each.size for each in response.claims)
+        spending.save()
         limiter.save()
         answers = [responses.get(request.lane) or ClaimResponse(tx.now) for request in requests]
         if woken:
@@ -93,12 +96,13 @@ class _Claimer:
         self,
         work: UnitOfWork,
         limiter: LaneLimiter,
+        spending: Spending,
         active: list[Queue],
         request: ClaimRequest,
         scope: Scope,
         rules: JobRules,
     ) -> None:
-        self._rules = rules
+        self._rules, self._spending = rules, spending
         self._work, self._limiter, self._now = work, limiter, work.tx.now
         self._reported = bool(request.reports)
         self.lane, self.slots = request.lane, request.slots
@@ -132,7 +136,7 @@ class _Claimer:
     ) -> ClaimResponse:
         now, depth = self._now, self.depth
         front = sorted((job for q in self.queues for job in fronts[q.id]), key=ReadyJob.position)
-        if not (front := front[:depth]):
+        if not (front := self._spending.affordable(front)[:depth]):
             return self._respond([], None, runner_has_room=self.slots > 0)
         # Keeping up with a steady feed would otherwise take a transaction for each job.
         gathered_at = min(each.job.progress.queued_at for each in front) + _GATHER_S
@@ -140,7 +144,8 @@ class _Claimer:
             return self._respond([], gathered_at, runner_has_room=self.slots > 0)
         if self.wanted > 1:
             probes = line.witnesses(self._work.tx, self._limiter.lane.pace, self.queues, depth)
-            front = list({each.job.seq: each for each in probes + front}.values())[:depth]
+            front = list({each.job.seq: each for each in probes + front}.values())
+            front = self._spending.affordable(front)[:depth]
         ready = list(filter(self._may_start, front))
         loads, forecast = self._plan(ready, front, rng)
         count = 0
@@ -157,6 +162,8 @@ class _Claimer:
             next_at = now
         elif count < len(loads):
             next_at = forecast.next_at or now + _POLL_S
+        elif self._spending.refused_batch(self.queues):
+            pass  # Only a reply or a larger budget can make room for it.
         elif len(front) == depth or any(each.job.progress.wake_at is not None for each in ready):
             next_at = now
         return self._respond(claims, next_at, forecast.count <= count and self.slots > 0)
@@ -173,12 +180,13 @@ class _Claimer:
             loads = list(map(Load.single, ready))
             return loads, forecast_of([load.cost for load in loads])
         loads = self._packer.loads(ready, front, self.wanted, self._may_start)
+        loads = self._spending.affordable_calls(loads)
         costs = [load.cost for load in loads]
         if (at := (forecast := forecast_of(costs)).count) < min(len(loads), self._room):
             parts = split_to_fit(
                 loads[at], lambda cost: forecast_of([*costs[:at], cost]).count > at
             )
-            loads[at : at + 1] = parts
+            loads = self._spending.affordable_calls([*loads[:at], *parts, *loads[at + 1 :]])
             forecast = forecast_of([load.cost for load in loads])
         return loads, forecast
 
@@ -212,6 +220,7 @@ class _Claimer:
         for jobs, alike in groupby(loads, key=lambda load: len(load.jobs)):
             costs = [load.cost for load in alike]
             tokens += self._limiter.acquire(costs, self._in_flight + len(tokens), jobs)
+        self._spending.reserve(load.jobs for load in loads)
         claims, key = [], self._limiter.lane.key
         for load, token in zip(loads, tokens, strict=True):
             if load.caps:
@@ -231,6 +240,8 @@ class _Claimer:
         to leave jobs that could start, the lane is due at once, for another runner to take.
         """
         now = self._now
+        if self._spending.may_free_up(self.queues):
+            next_at = earliest(next_at, now + _POLL_S)
         for queue in self.queues:
             queue.due_at = earliest(next_at, queue.timer_at) if queue.waiting else None
             if (

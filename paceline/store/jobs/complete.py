@@ -19,6 +19,7 @@ from paceline.store.bulk import BulkInsert
 from paceline.store.database import Transaction
 from paceline.store.jobs import steps
 from paceline.store.jobs.batches import EndedBatch
+from paceline.store.jobs.spending import Spending
 from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork
 from paceline.store.lanes.lane import is_rejection
 from paceline.store.lanes.limiter import LaneLimiter, Limiter, open_limiter
@@ -42,6 +43,7 @@ Reports = Mapping[str, Sequence[Report]]
 def complete(
     work: UnitOfWork,
     limiter: Limiter,
+    spending: Spending,
     reports: Reports,
     rules: JobRules,
     rng: Random,
@@ -62,6 +64,8 @@ def complete(
             if targets is not None and queue.target not in targets:
                 continue
             permit = lane.settle(_for_lane(report) if first.progress.polling else report)
+            if holding:
+                spending.record(queue, holding, report.result)
             if holding and (report.members or report.result.items):
                 recorder.batch(lane, permit, report, holding)
             elif holding:
@@ -140,7 +144,9 @@ def record_reports(tx: Transaction, reports: Reports, rules: JobRules, rng: Rand
     with UnitOfWork(tx) as work:
         steps.lock_lanes(work, reports)
         limiter, _ = open_limiter(work, reports, rules)
-        complete(work, limiter, reports, rules, rng)
+        spending = Spending(work, rules, reports)
+        complete(work, limiter, spending, reports, rules, rng)
+        spending.save()
         limiter.save()
 
 

@@ -1,6 +1,6 @@
 """Reads the jobs that are next in line: by priority, then by the time they were queued."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Final, Self
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from sqlalchemy import (
     BigInteger,
     Executable,
     Row,
+    Select,
     bindparam,
     case,
     func,
@@ -142,6 +143,21 @@ def fronts(tx: Transaction, wanted: Sequence[tuple[Queue, int]]) -> dict[int, li
             found[ready.job.queue_id].append(ready)
         return found
     return found | {id: _read(tx, _FRONT, queue=id, count=count) for id, count in counts.items()}
+
+
+def ready_among(
+    tx: Transaction, queue_ids: Collection[int], seqs: Select[Any], count: int
+) -> list[ReadyJob]:
+    """Returns the first jobs that may start, of those in `seqs` and in one of the queues."""
+    # The sum keeps the planner from reading the queues' whole lines.
+    among = _READY.where(jobs.c.seq.in_(seqs), (jobs.c.queue_id + 0).in_(queue_ids))
+    return _read(tx, among.limit(count))
+
+
+def running(tx: Transaction, some: Sequence[Queue]) -> list[ReadyJob]:
+    """Returns these queues' jobs whose calls are in flight."""
+    started = _JOBS.where(_IN_QUEUE, jobs.c.state == State.RUNNING.value)
+    return [job for queue in some for job in _read(tx, started, queue=queue.id)]
 
 
 def witnesses(tx: Transaction, pace: Pace, some: Sequence[Queue], count: int) -> list[ReadyJob]:

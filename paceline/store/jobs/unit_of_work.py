@@ -14,6 +14,7 @@ from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import JobState
 from paceline.store.bulk import BulkUpdate
 from paceline.store.database import Transaction
+from paceline.store.schema.budgets import budgets
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
 
@@ -24,6 +25,8 @@ class Queue(Struct):
     lane: str
     target: str
     run: str
+    budgeted: bool
+    """Its run has a budget. This is read with the queue, and is not stored in it."""
     private: bool
     due_at: float | None
     timer_at: float | None
@@ -33,6 +36,9 @@ class Queue(Struct):
     dead: int
     cancelled: int
     rejected_calls: int
+    spent_tokens: float
+    spent_money: float
+    over_budget: bool
     step: str | None = None
     sizing: str | None = None
 
@@ -66,7 +72,10 @@ class StoredJob(Struct, gc=False):
 JOB_COLUMNS: Final = tuple(
     jobs.c[name] for name in ("seq", "queue_id", "order_group", *JobState.__struct_fields__)
 )
-SELECT_QUEUES: Final = select(*(queues.c[name] for name in Queue.__struct_fields__))
+_BUDGETED: Final = select(budgets.c.run).where(budgets.c.run == queues.c.run).exists()
+SELECT_QUEUES: Final = select(
+    *(_BUDGETED if name == "budgeted" else queues.c[name] for name in Queue.__struct_fields__)
+)
 
 _MOST_PARAMETERS: Final = 10_000
 _LOCK_LANES: Final = (
@@ -139,6 +148,9 @@ class UnitOfWork:
 
     def tracked(self, queue_id: int) -> Queue | None:
         return self._queues.get(queue_id)
+
+    def all_tracked(self) -> Iterable[Queue]:
+        return self._queues.values()
 
     def queue(self, queue_id: int) -> Queue:
         return self._queues.get(queue_id) or self.queues([queue_id])[0]

@@ -20,6 +20,7 @@ from sqlalchemy import (
 )
 
 from paceline.jobs.records import Counts, JobFilter
+from paceline.jobs.spending import Spend
 from paceline.jobs.status import (
     ACTIVITY_SPAN_S,
     LIVE_ACTIVE_S,
@@ -34,6 +35,7 @@ from paceline.store.database import Transaction
 from paceline.store.jobs import parked
 from paceline.store.jobs.causes import waiting_failure
 from paceline.store.jobs.dispatch import last_beat
+from paceline.store.jobs.spending import OVER_BUDGET, SPENT
 from paceline.store.jobs.views import queue_conditions
 from paceline.store.lanes.lane import Lane
 from paceline.store.lanes.names import named, of_key
@@ -93,6 +95,7 @@ def status(
     states = {row.name: Lane(row) for row in tx.execute(listed)}
     lines = read_lines(tx, states, where, attended)
     private_runs = _private_runs(tx, where)
+    spent, over_budget = _spending(tx, where)
     shared = read_shared_limits(tx, {states[name].quota for name in lines}, overall)
     lane_count, held_lanes, paused_lanes = top[0][-3:] if top else (0, 0, 0)
     return Status(
@@ -117,7 +120,9 @@ def status(
         dispatcher_seen_at=last_beat(tx),
         paused=[] if wanted.run or wanted.lane or wanted.key else _paused_without_jobs(tx, quotas),
         private_runs=private_runs,
-        interrupted_runs=[run for run in private_runs if run not in attended],
+        interrupted_runs=[run for run in private_runs if run not in (*attended, *over_budget)],
+        spent=spent,
+        over_budget=over_budget,
     )
 
 
@@ -171,6 +176,17 @@ def _live(tx: Transaction, lane: Lane) -> LiveStatus | None:
     waiting = len(lane.live.waiting(tx.now))
     accepted, rejected, failed = astuple(lane.live.counts)
     return LiveStatus(accepted, rejected, failed, in_flight, waiting, active=True)
+
+
+def _spending(
+    tx: Transaction, where: Sequence[ColumnElement[bool]]
+) -> tuple[Spend, dict[str, int]]:
+    """What the queues have spent, and by run, how many jobs wait for a larger budget."""
+    stopped = case((OVER_BUDGET, queues.c.run)).label("stopped")
+    query = select(stopped, func.sum(queues.c.waiting), *SPENT).where(*where).group_by("stopped")
+    rows = tx.execute(query).all()
+    spent = sum((Spend(*row[2:]) for row in rows), Spend())
+    return spent, {row[0]: int(row[1]) for row in rows if row[0]}
 
 
 def _private_runs(tx: Transaction, where: Sequence[ColumnElement[bool]]) -> dict[str, int]:

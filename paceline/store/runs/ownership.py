@@ -15,11 +15,14 @@ from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Counts
 from paceline.jobs.runs import Run, RunPlan, RunState, Start
+from paceline.jobs.spending import Spend
 from paceline.jobs.status import is_stalled
 from paceline.store.database import Transaction
 from paceline.store.jobs.dispatch import last_beat
+from paceline.store.jobs.spending import SPENT, decode_budget
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes.status import SUMS
+from paceline.store.schema.budgets import budgets
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import runs
 
@@ -155,15 +158,19 @@ def _last_number(tx: Transaction, target: str) -> int:
 
 def _runs(tx: Transaction, where: tuple[Any, ...], limit: int) -> list[Run]:
     newest_first = runs.c.created_at.desc(), runs.c.number.desc()
-    query = select(runs).where(*where, ~runs.c.deleted).order_by(*newest_first).limit(limit)
+    budget = select(budgets.c.state).where(budgets.c.run == runs.c.id).scalar_subquery()
+    query = select(runs, budget.label("budget")).where(*where, ~runs.c.deleted)
+    query = query.order_by(*newest_first).limit(limit)
     rows = tx.execute(query).mappings().all()
     sums = tx.execute(
-        select(queues.c.run, queues.c.target, *SUMS)
+        select(queues.c.run, queues.c.target, *SPENT, *SUMS)
         .where(queues.c.run.in_([row["id"] for row in rows]))
         .group_by(queues.c.run, queues.c.target)
     )
     counted: defaultdict[str, dict[str, Counts]] = defaultdict(dict)
-    for run_id, target, *numbers in sums:
+    spent: defaultdict[str, Spend] = defaultdict(Spend)
+    for run_id, target, tokens, money, *numbers in sums:
+        spent[run_id] += Spend(tokens, money)
         counted[run_id][target] = Counts(*numbers)
     found = []
     for row in rows:
@@ -171,6 +178,8 @@ def _runs(tx: Transaction, where: tuple[Any, ...], limit: int) -> list[Run]:
         callbacks = Counts(*map(sum, zip(*map(astuple, counted[row["id"]].values()), strict=True)))
         stored: dict[str, Any] = {name: row[name] for name in Run.__struct_fields__ if name in row}
         stored["columns"] = tuple(row["columns"])
+        stored["budget"] = row["budget"] and decode_budget(row["budget"])
+        stored["spent"] = spent[row["id"]]
         state = _state(tx, stored, counts.unfinished + callbacks.unfinished)
         found.append(Run(**stored, counts=counts, callbacks=callbacks, state=state))
     return found

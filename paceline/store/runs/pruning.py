@@ -11,6 +11,7 @@ from paceline.jobs.runs import Run
 from paceline.store.database import Transaction
 from paceline.store.jobs.emptying import empty
 from paceline.store.jobs.unit_of_work import UnitOfWork
+from paceline.store.runs.budgets import delete_budget
 from paceline.store.runs.ownership import attended_runs, get_run
 from paceline.store.runs.rows import RUN_CANCELLED
 from paceline.store.runs.views import has_work
@@ -58,6 +59,7 @@ def dismiss_dead(tx: Transaction, run: Run) -> int:
 def delete_run(tx: Transaction, run: Run) -> None:
     """Deletes a run. A hidden row stays in `runs`, so that its jobs can still be recognised."""
     tx.execute(delete(run_rows).where(run_rows.c.run == run.id))
+    delete_budget(tx, run.id)
     blank = {"source": "", "command": "", "columns": (), "active_at": None}
     tx.execute(update(runs).where(runs.c.id == run.id).values(deleted=True, **blank))
 

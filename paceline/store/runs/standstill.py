@@ -1,6 +1,7 @@
 """Finds out whether a run has only jobs left that waiting will not deliver.
 
-Those are the jobs of a stopped lane, and the jobs that the API throttles on their own account.
+Those are the jobs of a stopped lane, the jobs that the run's budget cannot cover, and the jobs that
+the API throttles on their own account.
 A lane is stopped if its hold needs a person: every job is refused, or it sends no more probes.
 """
 
@@ -16,6 +17,7 @@ from paceline.jobs.runs import Named, Standstill, needs_person
 from paceline.pacing import Hold
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
+from paceline.store.jobs.spending import OVER_BUDGET
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
 from paceline.store.lanes.lane import Lane, save_lanes
 from paceline.store.runs.views import MOST_NAMED, owes_callback
@@ -34,22 +36,26 @@ def find(tx: Transaction, run: str) -> Standstill:
 
 
 def _find(tx: Transaction, run: str, holds: dict[str, Hold]) -> Standstill:
-    others = _busy(run, queues.c.id).where(queues.c.lane.not_in(holds))
+    others = _busy(run, queues.c.id).where(queues.c.lane.not_in(holds), ~OVER_BUDGET)
     left = select(jobs.c.seq).where(jobs.c.queue_id.in_(others), _UNFINISHED)
     if tx.execute(left.where(~_THROTTLED, ~jobs.c.order_blocked).limit(1)).first():
         return Standstill(holds)
+    over_budget = bool(tx.execute(_busy(run, queues.c.id).where(OVER_BUDGET).limit(1)).first())
     head = jobs.alias()
     behind_throttled = select(head.c.seq).where(
         text(IN_ORDER_GROUP), head.c.order_group == jobs.c.order_group, head.c.blamed == "throttle"
     )
     movable = left.where(~_THROTTLED, ~behind_throttled.exists())
-    if tx.execute(select(movable.exists() | owes_callback(run))).scalar():
+    # A job can be behind one that a step has taken to another lane, where the budget stopped it.
+    can_move = owes_callback(run) if over_budget else movable.exists() | owes_callback(run)
+    if tx.execute(select(can_move)).scalar():
         return Standstill(holds)
     named = left.add_columns(jobs.c.id, func.count().over()).where(_THROTTLED).order_by(jobs.c.seq)
     if not (found := tx.execute(named.limit(MOST_NAMED)).all()):
-        return Standstill(holds, complete=bool(holds))
+        return Standstill(holds, complete=bool(holds or over_budget), over_budget=over_budget)
     (example,) = views.jobs_by_seq(tx, [found[0].seq])
-    return Standstill(holds, True, Named(found[0][2], [row.id for row in found]), example)
+    throttled = Named(found[0][2], [row.id for row in found])
+    return Standstill(holds, True, throttled, example, over_budget=over_budget)
 
 
 def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:

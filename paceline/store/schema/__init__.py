@@ -2,6 +2,7 @@
 
 from paceline.store.schema import (
     arrivals,
+    budgets,
     causes,
     jobs,
     keys,
@@ -16,6 +17,7 @@ from paceline.store.schema.base import metadata, schema_version
 
 __all__ = [
     "arrivals",
+    "budgets",
     "causes",
     "jobs",
     "keys",

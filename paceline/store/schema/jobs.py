@@ -81,6 +81,11 @@ queues = Table(
     Column("step", Text),
     # What it has learned about the size of its batches.
     Column("sizing", Text),
+    # What its calls were billed, in tokens and dollars.
+    required("spent_tokens", Double, 0),
+    required("spent_money", Double, 0),
+    # Its next job does not fit the run's budget, and no call in flight can change that.
+    required("over_budget", Boolean, "false"),
     Index("queues_by_lane", "lane", "target", "run", unique=True),
     Index("queues_by_run", "run"),
     partial_index("queues_due", "due_at", where="due_at IS NOT NULL"),
