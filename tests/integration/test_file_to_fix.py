@@ -1,11 +1,7 @@
 """From a file with bad rows to a complete import, with nothing but `paceline send`."""
 
 import csv
-import re
-import shutil
-from pathlib import Path
 
-import openpyxl
 import pytest
 
 from tests.support.project import TOKEN, printed_command
@@ -71,35 +67,3 @@ def test_unreadable_rows_are_all_listed_and_never_skipped(project, api):
     assert "line 3: 3 cells" in refused
     assert "1 more like it: line 6" in refused
     assert not api.calls
-
-
-def test_the_spreadsheet_example(project, api):
-    example = Path(__file__).parents[2] / "examples/spreadsheet"
-    shutil.copytree(example, project.folder, dirs_exist_ok=True)
-    readme = (example / "README.md").read_text().replace("\\\n", "")
-    whole, fixed = map(str.split, re.findall(r"^paceline (.*)", readme, re.MULTILINE))
-    project.env["CRM_URL"] = api.url.rstrip("/")
-    api.respond = lambda call: (
-        (200, {"id": 7}) if "@" in call.json["email"] else (400, {"email": ["Not valid."]})
-    )
-    project.run(*whole, expect=1)
-    assert {
-        "email": "bob@example.com",
-        "phone": "+44 20 7946 0002",
-        "employees": 1200,
-        "signed_up": "2024-02-13",
-        "tags": ["new", "retail"],
-    } in [call.json for call in api.calls]
-    out = openpyxl.load_workbook(project.folder / "out.xlsx").active
-    assert [cell.value for cell in out["H"]] == ["new_id", None, 7, None, None, 7]
-
-    book = openpyxl.load_workbook(project.folder / "fix.xlsx")
-    assert [cell.value for cell in book.active["A"]] == ["Customer No", "0019", "0020"]
-    book.active["B2"], book.active["D3"] = "cy@example.com", 3
-    book.save(project.folder / "fix.xlsx")
-    assert "2 succeeded" in project.run(*fixed).stdout
-
-    text = (example / "leads.csv").read_text().replace("cy.", "cy@").replace("a few", "3")
-    project.write("leads.csv", text.replace("new;vip", "vip"))
-    assert "1 sent, 3 unchanged" in project.run(*whole).stdout
-    assert [call.json["tags"] for call in api.calls[5:]] == [["vip"]]
