@@ -27,8 +27,9 @@ def take_permits(backend: LocalBackend, request: PermitRequest) -> PermitRespons
         raise Forbidden(f"this token may not touch the quota {name!r}")
     if target:
         request = replace(request, quota=target.quota)
-    rules = backend.registry.config
-    return backend.db.write(live.exchange, request, rules, target.name if target else "", _RNG)
+    rules, name = backend.registry.config, target.name if target else ""
+    # Live calls are not durable, and the disk would be most of what pacing adds to each.
+    return backend.db.write_unsynced(live.exchange, request, rules, name, _RNG)
 
 
 def check_lane(quota: str, key: str) -> None:

@@ -55,6 +55,7 @@ _BEGIN_POSTGRES: Final = "; ".join(
 )
 """One round trip. The settings end with the transaction, since a pooler such as PgBouncer may then
 give the session to another program."""
+_BEGIN_POSTGRES_UNSYNCED: Final = f"{_BEGIN_POSTGRES}; SET LOCAL synchronous_commit = off"
 
 Clock = Callable[[], float]
 """Gives the time in epoch seconds."""
@@ -156,15 +157,25 @@ class Database:
 
     def write(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Runs `work` in a transaction. A lost race repeats it, so it may change only the store."""
+        return self._write(lambda tx: work(tx, *args, **kwargs), synced=True)
+
+    def write_unsynced(self, work: Work[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `write`, but does not wait for the disk. Never for a job.
+
+        The commit outlives this process. A crash of the store's machine may undo it, whole.
+        """
+        return self._write(lambda tx: work(tx, *args, **kwargs), synced=False)
+
+    def _write(self, work: Callable[[Transaction], T], *, synced: bool) -> T:
         with self._fork_guard():
             self._migrate()
             if not self.is_sqlite:
-                return self._transact("", lambda tx: work(tx, *args, **kwargs))
+                return self._transact("", work, synced=synced)
             with self._writers.get().turn():
                 if time.monotonic() > self._check_log_at:
                     self._check_log_at = time.monotonic() + _CHECK_LOG_EVERY_S
                     self._shorten_log()
-                return self._transact("BEGIN IMMEDIATE", lambda tx: work(tx, *args, **kwargs))
+                return self._transact("BEGIN IMMEDIATE", work, synced=synced)
 
     def is_current(self) -> bool:
         """Whether the store has this release's tables. Asking creates and migrates nothing."""
@@ -233,14 +244,27 @@ class Database:
             connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
             connection.exec_driver_sql("VACUUM")
 
-    def _transact(self, sqlite_begin: str, work: Callable[[Transaction], T]) -> T:
+    def _begin(self, connection: Connection, sqlite_begin: str, *, synced: bool) -> None:
+        if not self.is_sqlite:
+            connection.exec_driver_sql(_BEGIN_POSTGRES if synced else _BEGIN_POSTGRES_UNSYNCED)
+            return
+        # SQLite's setting stays with the connection, and cannot change inside a transaction.
+        if connection.info.get("synced", True) is not synced:
+            connection.info["synced"] = None  # In case the next line is interrupted.
+            connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
+            connection.info["synced"] = synced
+        connection.exec_driver_sql(sqlite_begin)
+
+    def _transact(
+        self, sqlite_begin: str, work: Callable[[Transaction], T], *, synced: bool = True
+    ) -> T:
         started = time.monotonic()
         tries = 0
         while True:
             tries += 1
             try:
                 with self.engine.begin() as connection:
-                    connection.exec_driver_sql(sqlite_begin if self.is_sqlite else _BEGIN_POSTGRES)
+                    self._begin(connection, sqlite_begin, synced=synced)
                     result = work(tx := Transaction(connection, self._clock, self.limits_responses))
                     tx.flush()
                     return result

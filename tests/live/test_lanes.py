@@ -13,6 +13,7 @@ from paceline.operations.lanes import get_status
 from paceline.operations.permits import take_permits
 from paceline.pacing import Cost
 from paceline.replies import read_reply
+from paceline.store.database import POOL_SIZE
 
 
 class Process:
@@ -224,3 +225,16 @@ def test_a_store_that_hangs_is_taken_to_be_down(store):
         process.lane.step(now := process.lane.wake_at)
     assert ticket.granted.result() is None
     assert now - store.now == pytest.approx(SILENCE_S)
+
+
+def test_a_jobs_write_waits_for_the_disk_even_right_after_a_live_calls(store):
+    def waits_for_disk(tx):
+        ask = "SHOW synchronous_commit" if tx.on_postgres else "PRAGMA synchronous"
+        return tx.connection.exec_driver_sql(ask).scalar() not in ("off", 1)
+
+    usually = store.db.write(waits_for_disk)  # A test's PostgreSQL may never wait.
+    assert usually or not store.db.is_sqlite
+    for _ in range(POOL_SIZE + 1):
+        assert not store.db.write_unsynced(waits_for_disk)
+    for _ in range(POOL_SIZE + 1):
+        assert store.db.write(waits_for_disk) == usually
