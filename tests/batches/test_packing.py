@@ -178,3 +178,30 @@ def test_a_job_that_could_not_be_paired_is_refused_at_submission(engine):
     engine.configure(f'{PLAIN}, match = "id"')
     with pytest.raises(InputError, match="its item has no 'id'"):
         engine.submit(1)
+
+
+@pytest.mark.parametrize(
+    ("template", "sent"),
+    [
+        ("/users/{to}?via={to}", "/users/..%2Fa%23b%3Fc%20d?via=..%2Fa%23b%3Fc%20d"),
+        ("users/{to}/@{{ref.id}}", "users/..%2Fa%23b%3Fc%20d/@{ref.id}"),
+        ("{to}", "../a#b?c d"),
+        ("https://example.com/{to}", "https://example.com/../a#b?c d"),
+    ],
+)
+def test_values_are_encoded_in_the_address_of_an_item_that_is_a_request(engine, template, sent):
+    body = f'body = {{ n = "{{n}}", method = "PUT", url = "{template}", body = "/{{to}}" }}'
+    engine.store.configure(
+        more=f'[targets.bulk]\nurl = "{engine.api.url}"\nbatch = {{ {PLAIN} }}\n{body}'
+    )
+    engine.submit([{"n": 0, "to": "../a#b?c d"}])
+    engine.run()
+    [item] = engine.api.calls[0].json["items"]
+    assert (item["url"], item["body"]) == (sent, "/../a#b?c d")
+
+
+@pytest.mark.parametrize("name", ["", ".."])
+def test_a_value_that_would_address_the_whole_collection_is_refused(engine, name):
+    engine.configure(settings='body = { method = "DELETE", path = "/users/{name}" }')
+    with pytest.raises(InputError, match="'name' is part of the URL"):
+        engine.submit([{"name": name}])

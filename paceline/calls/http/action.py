@@ -15,8 +15,8 @@ from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller
 from paceline.calls.credentials.auth import NO_FIELDS, Auth, holds_field
 from paceline.calls.credentials.names import label
 from paceline.calls.http import literals
-from paceline.calls.http.batch import BatchSettings, Prepared, refuse_fields
-from paceline.calls.http.urls import UrlTemplate, check_parameter
+from paceline.calls.http.batch import BatchSettings, Prepared, address_field, refuse_fields
+from paceline.calls.http.urls import RelativeUrl, UrlTemplate, check_parameter
 from paceline.calls.secrets import MASK, missing
 from paceline.calls.templates import Field, Part, Secret, Shape, fields_in, parse
 from paceline.jobs import payloads
@@ -178,7 +178,10 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         payload = payloads.decode_stored(payload_text)
         fill = self._filler(payload, key, secret)
         if self._body:
-            return self.batch.prepare(payloads.encode(value := fill(self._body)), value, fill)
+            value = fill(self._body)
+            for name, address in self._item_address.items():
+                value[name] = address.fill(payload, key, secret)
+            return self.batch.prepare(payloads.encode(value), value, fill)
         is_whole = whole in (b"", payload_text)
         value = payload if is_whole else payloads.decode_stored(whole)
         return self.batch.prepare(whole or payload_text, value, fill)
@@ -283,6 +286,12 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def _url(self) -> UrlTemplate:
         return UrlTemplate(self.url)
+
+    @cached_property
+    def _item_address(self) -> dict[str, RelativeUrl]:
+        """Where an item is a request, its address by its field's name."""
+        name = address_field(self.body)
+        return {name: url} if name and (url := RelativeUrl.parse(self.body[name])) else {}
 
     @cached_property
     def _headers(self) -> dict[str, tuple[Part, ...]]:

@@ -174,6 +174,13 @@ def refuse_fields(key: str, parts: Iterator[Part]) -> None:
             raise Invalid(key, f"{problem}; only {{key}} is the same for them all")
 
 
+def address_field(item: Any) -> str | None:
+    """The field that holds the address of an item that is itself a request."""
+    if not (isinstance(item, dict) and isinstance(item.get("method"), str)):
+        return None
+    return next((name for name in ("path", "url") if name in item), None)
+
+
 def _listed(paths: str | tuple[str, ...] | None) -> tuple[str, ...]:
     return (paths,) if isinstance(paths, str) else paths or ()
 
@@ -184,9 +191,8 @@ def _record_of(item: Prepared) -> Any:
     for fields in (*actions, item.value):
         if not isinstance(fields, dict):
             continue
-        address = fields.get("path") or fields.get("url")
-        if address and str(fields.get("method")).upper() in _ADDRESSING:
-            return address
+        if (address := address_field(fields)) and fields["method"].upper() in _ADDRESSING:
+            return fields[address]
         for name in _ID_FIELDS:
             if fields.get(name) not in (None, ""):
                 return fields[name]

@@ -6,7 +6,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from paceline.calls.http.action import HttpAction
-from paceline.calls.http.batch import BatchSettings, Prepared
+from paceline.calls.http.batch import BatchSettings, Prepared, address_field
 from paceline.jobs.batch_outcomes import shared_result
 from paceline.jobs.claims import Result
 from paceline.jobs.steps import Sequel
@@ -92,9 +92,9 @@ class BatchReader:
         raise Misfit("the reply reports a failure, but not of which items; set batch.failures")
 
     def _item(self, entry: Entry | None, item: Prepared, status: int, now: float) -> Result:
-        own = item.value.get("method") if isinstance(item.value, dict) else None
-        is_request = isinstance(own, str) and not {"url", "path"}.isdisjoint(item.value)
-        method = str(own if is_request else self._action.method).upper()
+        method = (
+            item.value["method"] if address_field(item.value) else self._action.method
+        ).upper()
         if entry is not None:
             read = read_item(entry, item.text, status, method, self._rules, now)
         elif self._batch.results:

@@ -71,6 +71,31 @@ class UrlTemplate:
         return "".join(filled)
 
 
+class RelativeUrl:
+    """A template such as /users/{id}, which an item of a batch has as its address."""
+
+    def __init__(self, parts: tuple[Part, ...]) -> None:
+        self._parts = parts
+
+    @classmethod
+    def parse(cls, text: object) -> "RelativeUrl | None":
+        """None unless it starts with a relative path. A whole address may be a record's data."""
+        parts = parse(text) if isinstance(text, str) else ()
+        return cls(parts) if parts and isinstance(parts[0], str) and "://" not in parts[0] else None
+
+    def fill(self, payload: Any, key: str, secret: Callable[[str], str]) -> str:
+        filled = ""
+        for part in self._parts:
+            place = "query" if "?" in filled else "path"
+            if isinstance(part, Secret):
+                filled += _encoded_secret(secret(part.name), place)
+            else:
+                filled += (
+                    part if isinstance(part, str) else _encoded_field(part, place, payload, key)
+                )
+        return filled
+
+
 def _ascii_host(authority: re.Match[str]) -> str:
     if authority[0].isascii():
         return authority[0]
