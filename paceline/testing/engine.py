@@ -7,6 +7,7 @@ from typing import Final
 
 from paceline.calls.action import Call
 from paceline.config.file import Config
+from paceline.engine.long_holds import LongHolds
 from paceline.engine.maintenance import DueJobs, StoreUptime
 from paceline.engine.schedules import Ticker
 from paceline.engine.spans import with_spans
@@ -38,6 +39,7 @@ class SteppedEngine:
         self._ask_at: dict[str, float] = {}
         """By lane, when to claim next."""
         self._due_jobs = DueJobs(self.db, lambda: (self.config, self._scope), self._wake)
+        self._long_holds = LongHolds(self.db, lambda: (self.config, self._scope))
         self._ticker = Ticker(self.db, lambda: self.config, early=False)
 
     def configure(self, config: Config) -> None:
@@ -65,6 +67,8 @@ class SteppedEngine:
         fires_at = (fire and self.db.read(self._firer.next_due).wake_at) or math.inf
         if fires_at <= self.now:
             self._ticker()
+            return self.now
+        if self._long_holds.look():
             return self.now
         wait_s = self._due_jobs(StoreUptime())
         if due := sorted(lane for lane, at in self._ask_at.items() if at <= self.now):

@@ -157,7 +157,8 @@ class _Registry(TargetRegistry):
         for name in wanted:
             if task := tasks.DEFINED.get(name):
                 targets = with_tasks(targets, [task])
-                later = {targets[name].on_success, targets[name].on_failure, *targets[name].steps}
+                added = targets[name]
+                later = {added.on_success, added.on_failure, added.on_held, *added.steps}
                 wanted += sorted(one for one in later if one and one not in (*targets, *wanted))
         # The schedules of a group's tasks come from its workers.
         own = [getattr(target.action, "task", None) for target in targets.values()]

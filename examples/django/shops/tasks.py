@@ -22,6 +22,12 @@ def order_accepted(job: dict[str, Any]) -> None:
 
 
 @paceline.task
+def shop_unreachable(hold: dict[str, Any]) -> None:
+    """The API has refused the shop's calls for ten minutes, as when its access is revoked."""
+    Shop.objects.filter(name=hold["key"]).update(reachable=False)
+
+
+@paceline.task
 def resync() -> None:
     """Sends all of one shop's stock again."""
     with transaction.atomic():

@@ -58,6 +58,16 @@ def test_a_shop_sees_only_its_own_sync(web, paceline_sandbox):
     assert (zenith["to_send"], zenith["failures"]) == (1, [])
 
 
+def test_a_shop_that_revokes_access_is_marked_and_keeps_its_orders(web, paceline_sandbox):
+    paceline_sandbox.reply("order", 401)
+    web.post("/acme/orders/5")
+    paceline_sandbox.advance("2h")
+    assert web.get("/acme").json() == {"reachable": False, "to_send": 1, "failures": []}
+    paceline_sandbox.reply("order", {"id": "A-7"})
+    paceline_sandbox.run_all()
+    assert web.get("/acme").json() == {"reachable": True, "to_send": 0, "failures": []}
+
+
 def test_nothing_is_left_of_a_shop_that_uninstalls(web, paceline_sandbox):
     for name in ("acme", "zenith"):
         web.post(f"/{name}/orders/5")
