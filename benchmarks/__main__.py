@@ -13,6 +13,7 @@ NAMES = (
     "files",
     "store",
     "schedules",
+    "tenants",
     "workers",
     "wake_ups",
     "faults",
