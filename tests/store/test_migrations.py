@@ -1,5 +1,5 @@
 import pytest
-from sqlalchemy import text
+from sqlalchemy import inspect, text
 
 from benchmarks.harness import free_port
 from paceline.base.errors import ConfigError, Unavailable
@@ -29,6 +29,17 @@ def test_a_migration_runs_once_and_older_code_carries_on(store, database_url):
         upgrade(store, Migration(add_column, oldest_reader=1))
     assert reopen(database_url) == 1
     assert store.order() == ["a"]
+
+
+def test_a_new_store_has_its_partial_indexes(store):
+    indexes = store.db.read(lambda tx: inspect(tx.connection).get_indexes("jobs"))
+    dialect = store.db.engine.dialect.name
+    partial = {
+        index["name"]
+        for index in indexes
+        if index.get("dialect_options", {}).get(f"{dialect}_where") is not None
+    }
+    assert "jobs_waiting" in partial and "jobs_by_state" not in partial
 
 
 def test_a_failed_upgrade_leaves_no_trace(store):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Index, Integer, MetaData, Table, text
+from sqlalchemy import BigInteger, Column, Connection, Index, Integer, MetaData, Table, event, text
 
 metadata = MetaData()
 
@@ -17,7 +17,14 @@ def required(name: str, kind: Any, default: object = None, key: str | None = Non
 
 
 def partial_index(name: str, *columns: Any, where: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+    """Its condition is added as it is created, since naming a dialect imports it, which is slow."""
+
+    def add_condition(index: Index, connection: Connection, **_: Any) -> None:
+        index.dialect_kwargs[f"{connection.dialect.name}_where"] = text(where)
+
+    index = Index(name, *columns)
+    event.listen(index, "before_create", add_condition)
+    return index
 
 
 schema_version = Table(
