@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Final
 
@@ -16,6 +17,9 @@ from benchmarks.faults.judge import Findings
 from benchmarks.faults.run import Plan, configuration, database, endure
 from benchmarks.postgres import Postgres
 from benchmarks.replicas import Replicas
+from benchmarks.workers.fleet import wait_for
+from paceline import Client
+from paceline.base.errors import Unavailable
 from paceline.store.database import Database
 
 _TARGETS: Final = ("limited", "batched", "metered", "remote", "throttled", "batched", "limited")
@@ -40,13 +44,10 @@ def run(plan: Plan, folder: Path, postgres: Postgres) -> Findings:
                 service.add_worker(elsewhere, "--group", "remote")
             havoc = ReplicaHavoc(service, db, postgres, plan.seed)
             feed = Feed(client, in_a_transaction(client, url), plan.seed, _TARGETS)
-
-            def stop_the_schedule() -> None:
-                client.schedules.pause("tick")
-
-            started = time.time()
-            findings = endure(plan, client, feed, havoc, api, misbehaviour, stop_the_schedule)
-    _judge_firings(clock.calls, started, max(end for _, end in havoc.outages), findings)
+            wait_for(lambda: clock.calls, "the first firing")
+            stop = partial(_stop_the_schedule, client, clock)
+            findings = endure(plan, client, feed, havoc, api, misbehaviour, stop)
+    _judge_firings(clock.calls, findings)
     findings.breaches += [f"a drained replica exited {code}" for code in havoc.exit_codes if code]
     findings.figures["submits refused"] = len(feed.refused_at)
     findings.figures["submits refused in a rolling restart"] = sum(
@@ -70,14 +71,32 @@ def _schedule(url: str) -> str:
     )
 
 
-def _judge_firings(calls: Sequence[Call], first: float, last: float, findings: Findings) -> None:
+def _due(call: Call) -> int:
+    return int(datetime.fromisoformat(call.headers["Paceline-Due"]).timestamp())
+
+
+def _stop_the_schedule(client: Client, clock: Api) -> None:
+    """First lets it fire past the last fault, so that every instant under fire is judged."""
+
+    def paused() -> bool:
+        try:
+            client.schedules.pause("tick")
+        except Unavailable:  # nginx stays away from a failed replica for a moment.
+            return False
+        return True
+
+    now = time.time()
+    wait_for(lambda: max(map(_due, list(clock.calls))) > now, "the schedule to catch up")
+    wait_for(paused, "the service")
+
+
+def _judge_firings(calls: Sequence[Call], findings: Findings) -> None:
     """Each second must have one job. A call that a kill made it repeat has the same key."""
     keys = defaultdict(set)
     for call in calls:
-        keys[int(datetime.fromisoformat(call.headers["Paceline-Due"]).timestamp())].add(call.key)
+        keys[_due(call)].add(call.key)
     doubled = [due for due, its in keys.items() if len(its) > 1]
-    span = range(min([int(first) + 2, *keys]), max([int(last), *keys]))
-    missed = [due for due in span if due not in keys]
+    missed = [due for due in range(min(keys), max(keys)) if due not in keys]
     findings.figures |= {
         "firings": len(keys),
         "firings doubled": len(doubled),
