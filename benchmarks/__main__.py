@@ -17,6 +17,7 @@ NAMES = (
     "workers",
     "wake_ups",
     "faults",
+    "burst",
 )
 
 
