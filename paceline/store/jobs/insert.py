@@ -17,6 +17,7 @@ from paceline.store.database import Database, Transaction
 from paceline.store.jobs import arrivals, erased, replacing
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
+from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
 TOMBSTONE: Final = ""
@@ -28,8 +29,10 @@ _KNOWN: Final = (
     .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
     .order_by(jobs.c.id, jobs.c.target, jobs.c.revision)
 )
-_RUN_QUEUES: Final = SELECT_QUEUES.add_columns(_KNOWN.order_by(None).exists()).where(
-    queues.c.lane.in_(bindparam("lanes", expanding=True)), queues.c.run == bindparam("run")
+_RUN_QUEUES: Final = Lookup(
+    lambda among: SELECT_QUEUES.add_columns(
+        select(jobs.c.id).where(among(jobs.c.id, "ids")).exists()
+    ).where(among(queues.c.lane, "lanes"), queues.c.run == bindparam("run"))
 )
 """A run's queues, and whether any id is recorded. That saves a round trip when all are new."""
 _LIVE_GROUPS: Final = select(jobs.c.order_group).where(
@@ -262,7 +265,7 @@ def open_queues(
         work.lock_lanes(new)
 
     def existing() -> tuple[dict[tuple[str, str], Queue], bool]:
-        rows = tx.execute(_RUN_QUEUES, {"lanes": list(names), "run": run, "ids": ids}).all()
+        rows = _RUN_QUEUES(tx, {"lanes": names, "ids": ids}, run=run)
         tracked = work.track(cast(Any, row[:-1]) for row in rows)
         return {(q.lane, q.target): q for q in tracked}, any(row[-1] for row in rows)
 

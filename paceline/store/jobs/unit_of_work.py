@@ -14,6 +14,7 @@ from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import JobState
 from paceline.store.bulk import BulkUpdate
 from paceline.store.database import Transaction
+from paceline.store.lookup import Lookup
 from paceline.store.schema.budgets import budgets
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
@@ -78,11 +79,10 @@ SELECT_QUEUES: Final = select(
 )
 
 _MOST_PARAMETERS: Final = 10_000
-_LOCK_LANES: Final = (
-    select(lanes)
-    .where(lanes.c.name.in_(bindparam("names", expanding=True)))
-    .order_by(lanes.c.name)
-    .with_for_update()
+_LOCK_LANES: Final = Lookup(
+    lambda among: (
+        select(lanes).where(among(lanes.c.name, "names")).order_by(lanes.c.name).with_for_update()
+    )
 )
 _QUEUES_BY_ID: Final = SELECT_QUEUES.where(queues.c.id.in_(bindparam("ids", expanding=True)))
 _JOBS_BY_SEQ: Final = select(*JOB_COLUMNS).where(jobs.c.seq.in_(bindparam("seqs", expanding=True)))
@@ -138,7 +138,7 @@ class UnitOfWork:
 
     def lock_lanes(self, names: Collection[str]) -> Sequence[Row[*tuple[Any, ...]]]:
         """Locks lanes in name order, so that two transactions cannot deadlock."""
-        rows = self.tx.execute(_LOCK_LANES, {"names": list(names)}).all()
+        rows = _LOCK_LANES(self.tx, {"names": names})
         self.tx.tick()
         return rows
 

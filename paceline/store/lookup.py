@@ -1,0 +1,28 @@
+"""Queries for lists of values, which are quick for the commonest list, of one value."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Executable, Row, bindparam
+
+from paceline.store.database import Transaction
+
+Among = Callable[[ColumnElement[Any], str], ColumnElement[bool]]
+"""Makes the condition that a column has one of the values of the list with this name."""
+
+
+class Lookup:
+    """SQLAlchemy rewrites a statement with IN on every use, which takes longer than the query."""
+
+    def __init__(self, build: Callable[[Among], Executable]) -> None:
+        self._for_one = build(lambda column, name: column == bindparam(name))
+        self._for_many = build(lambda column, name: column.in_(bindparam(name, expanding=True)))
+
+    def __call__(
+        self, tx: Transaction, lists: dict[str, Collection[Any]], **others: Any
+    ) -> Sequence[Row[*tuple[Any, ...]]]:
+        if all(len(values) == 1 for values in lists.values()):
+            given = {name: value for name, (value,) in lists.items()}
+            return tx.execute(self._for_one, given | others).all()
+        given = {name: list(values) for name, values in lists.items()}
+        return tx.execute(self._for_many, given | others).all()
