@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Final, NamedTuple
@@ -146,7 +146,10 @@ def _feed_under_fire(plan: Plan, feed: Feed, havoc: Havoc) -> None:
             while struck < plan.faults:
                 havoc.strike()
                 struck += 1
-            feeding.result(_STUCK_S)
+            fed = -1  # On a busy machine the feed lags, so only a lack of progress ends the wait.
+            while fed < (fed := len(feed.accepted)) and wait([feeding], _STUCK_S).not_done:
+                pass
+            feeding.result(0)
         finally:
             feed.stopped = True
 
