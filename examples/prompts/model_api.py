@@ -22,6 +22,8 @@ luck = random.Random(1)
 
 
 def complete(request: dict[str, Any]) -> tuple[int, Any]:
+    if "messages" not in request:  # Any other record is accepted, which the benchmark relies on.
+        return 200, {"id": luck.getrandbits(32), **request}
     if luck.random() < 0.01:
         return 503, {"error": {"message": "The model is overloaded.", "type": "server_error"}}
     texts = [message["content"] for message in request["messages"]]
