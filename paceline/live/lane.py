@@ -80,6 +80,9 @@ class LiveLane:
         self._unpermitted: dict[int, Unpermitted] = {}
         """By the second in which they started."""
         self._started: deque[float] = deque(maxlen=_QUICK_CALLS)
+        self._stalled_s = 0.0
+        """How long calls have waited for the store alone. `_started` leaves that time out, or a
+        busy store would keep a process too slow ever to take the spares that relieve it."""
         self._asked: _Asked | None = None
         self._answer = PermitResponse(0.0, share=share)
         self._answered_at = self._renewed_at = now
@@ -179,6 +182,8 @@ class LiveLane:
         assert self._asked
         asked, self._asked, self._offline = self._asked, None, None
         self._answer, self._answered_at = response, now
+        if 0 < len(asked.tickets) <= len(response.tokens):
+            self._stalled_s += now - asked.at
         self._offset = self._offset.narrowed(response.now, asked.at, now)
         for report in asked.request.reports:
             if throttled := self._throttled.pop(report.token, None):
@@ -243,8 +248,9 @@ class LiveLane:
         if renewing or not self._flying:
             self._renewed_at = now
         seconds = [second for second in self._unpermitted if second <= now or self._leaving]
-        quick = len(self._started) == _QUICK_CALLS and self._started[0] > now - 1
-        lately = sum(at > now - SPARE_S / 2 for at in self._started) if quick else 0
+        own_now = now - self._stalled_s
+        quick = len(self._started) == _QUICK_CALLS and self._started[0] > own_now - 1
+        lately = sum(at > own_now - SPARE_S / 2 for at in self._started) if quick else 0
         request = replace(
             self._blank,
             wants=tuple(Want(t.cost.units, t.cost.tokens, now - t.since) for t in tickets),
@@ -269,7 +275,7 @@ class LiveLane:
         if ticket.previous:
             ticket.strikes = ticket.previous.strikes
         self._flying.add(ticket)
-        self._started.append(now)
+        self._started.append(now - self._stalled_s)
         ticket.resolve()
 
     def _use_spare(self, ticket: Ticket, now: float) -> bool:

@@ -19,14 +19,15 @@ from paceline.store.database import POOL_SIZE
 class Process:
     """Plays the hub for one process."""
 
-    def __init__(self, store, name="one"):
-        self.store, self.down, self.requests = store, False, 0
+    def __init__(self, store, name="one", delay_s=0.0):
+        self.store, self.down, self.requests, self.delay_s = store, False, 0, delay_s
         self.lane = LiveLane("api", "", name, Share(1.0), store.now)
 
     def step(self):
         store = self.store
         while request := self.lane.step(store.now):
             self.requests += 1
+            store.now += self.delay_s
             if self.down:
                 self.lane.unanswered(store.now)
             else:
@@ -72,8 +73,9 @@ def busiest(times, span_s):
     return max(sum(start <= at < start + span_s for at in times) for start in times)
 
 
-def test_a_call_costs_one_request_and_quick_ones_share_theirs(store):
-    process = Process(store)
+@pytest.mark.parametrize("delay_s", [0, 0.03])
+def test_a_call_costs_one_request_and_quick_ones_share_theirs(store, delay_s):
+    process = Process(store, delay_s=delay_s)
     for _ in range(50):
         process.call()
     assert process.requests == 50
