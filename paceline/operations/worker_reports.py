@@ -8,7 +8,8 @@ from msgspec.structs import astuple, replace
 from paceline.base.errors import InputError
 from paceline.calls.action import MAX_REPLY_BYTES
 from paceline.jobs.claims import Report, Result
-from paceline.jobs.submission import printable
+from paceline.jobs.steps import Sequel
+from paceline.jobs.submission import printable, split_lane
 from paceline.replies import MAX_WAIT_S, Quota, Reply
 from paceline.replies.reply import Usage
 
@@ -35,11 +36,21 @@ def _vetted_result(result: Result) -> Result:
     return replace(
         result,
         reply=_vetted_reply(result.reply),
+        sequel=result.sequel and _vetted_sequel(result.sequel),
         status=result.status if 100 <= (result.status or 0) <= 999 else None,
         body=result.body[:MAX_REPLY_BYTES],
         truncated=result.truncated or len(result.body) > MAX_REPLY_BYTES,
         items=tuple(_vetted_result(replace(each, items=())) for each in result.items),
     )
+
+
+def _vetted_sequel(sequel: Sequel) -> Sequel:
+    if to := sequel.handover:
+        key = split_lane(to.lane)[1]
+        amounts = to.cost.units, to.cost.tokens
+        if key != printable(key) or any(_within(n, _LARGEST_AMOUNT) != n for n in amounts):
+            return Sequel(failure="its next step has a key or a cost that cannot be stored")
+    return replace(sequel, wait_s=_within(sequel.wait_s, _OLDEST_CALL_S) or 0.0)
 
 
 def _vetted_reply(reply: Reply) -> Reply:

@@ -84,7 +84,7 @@ def open_limiter(
     for queue in work.track(work.tx.execute(_ACTIVE_QUEUES, {"lanes": list(active)})):
         active[queue.lane].append(queue)
         if targets is None or queue.target in targets:
-            target_of[queue.lane] = queue.target
+            target_of[queue.lane] = queue.paced_as
     wanted = [row for row in locked if targets is None or row.name in target_of]
     limiter = Limiter(work.tx, wanted, rules, target_of)
     for name, lane in limiter.lanes.items():
