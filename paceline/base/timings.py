@@ -35,5 +35,8 @@ MAX_CALL_S: Final = 480
 """The longest timeout that a target can have and still run in the function."""
 
 
+GATHER_S: Final = 0.05
+"""Jobs that arrive while their lane is being served wait this long for others to join them."""
+
 ATTEND_EVERY_S: Final = 2.0
 """How often a `send` records that it is still watching its run."""

@@ -12,6 +12,7 @@ from paceline.base.errors import PacelineError, Unavailable
 COMMANDS: Final = {
     "demo": ("demo", "Watch a burst of jobs pass through a rate-limited API."),
     "send": ("send.command", "Send each record of a file to an API."),
+    "fetch": ("fetch.command", "Write every record of a paged API to a file."),
     "run": ("run", "Run a Python program, and pace its calls to some hosts."),
     "init": ("init", "Write a commented paceline.toml."),
     "up": ("up", "Run the whole pipeline on this machine."),
@@ -22,6 +23,7 @@ COMMANDS: Final = {
     "show": ("jobs", "Show a job with every call made for it."),
     "runs": ("runs", "List, resume and cancel the sends of files."),
     "results": ("results", "Write a run's results, in input order."),
+    "records": ("fetch.records", "Write the records of a fetch that has run."),
     "replay": ("jobs", "Put dead jobs back in line."),
     "cancel": ("jobs", "Cancel jobs."),
     "erase": ("erase", "Erase all that is kept of one key."),

@@ -5,10 +5,12 @@ from typing import Any
 
 import click
 
+from paceline.base.errors import InputError
 from paceline.cli.backend import open_backend
 from paceline.cli.send.command import delivery_options
 from paceline.cli.send.sender import Sender
 from paceline.cli.words import echo, echo_json, echo_table, json_option, local_time, plural
+from paceline.jobs.fetches import FETCH_COMMAND
 from paceline.jobs.runs import Run, RunState
 from paceline.operations import runs as operations
 from paceline.operations.operation import Backend
@@ -45,6 +47,8 @@ def runs(context: click.Context, limit: int, as_json: bool) -> None:
 def resume(context: click.Context, /, run: str, url: str | None, **given: Any) -> None:
     """Continue RUN with the options that it was sent with."""
     found = operations.get_run(open_backend(), run)
+    if found.command == FETCH_COMMAND:
+        raise InputError(f"run {run} is a fetch; its own `paceline fetch` command resumes it")
     context.exit(Sender(recall(found, url, **given)).resume(found))
 
 

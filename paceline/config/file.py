@@ -14,6 +14,7 @@ from paceline.base.tables import Duration, Seconds, Table, Tables, Text, Texts, 
 from paceline.calls.command.presets import Presets
 from paceline.calls.http.action import HttpAction
 from paceline.calls.python.definition import Task
+from paceline.config.fetches import check_fetch, with_children
 from paceline.config.targets import Target, read_target, task_target
 from paceline.jobs.alerts import AlertSettings
 from paceline.jobs.lifecycle import Retries
@@ -44,7 +45,7 @@ class Document(Struct, frozen=True):
         presets = Presets(self.command_defaults, self.command_templates, folder)
         return {
             name: read_target(name, presets.apply(table, f"targets.{name}"))
-            for name, table in self.targets.items()
+            for name, table in with_children(self.targets).items()
         }
 
 
@@ -140,6 +141,7 @@ def parse_config(
     document = read_table(Document, raw, "")
     targets = with_tasks(document.read_targets(folder), tasks)
     for target in targets.values():
+        check_fetch(target, targets)
         check_callbacks(target, targets)
     schedules = read_schedules(document.schedules, document.timezone, targets)
     # A group's schedules come from its workers, so that they follow the code that is running.

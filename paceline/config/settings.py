@@ -81,7 +81,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     @property
     def ignores_file(self) -> bool:
         """A URL from the command line is a whole target, so `paceline.toml` need not even load."""
-        return any("url" in table for table in self.overrides.values())
+        tables = self.overrides.values()
+        names_a_target = any("/" not in table.get("pages", {}).get("each", "/") for table in tables)
+        return any("url" in table for table in tables) and not names_a_target
 
     def broker_address(self) -> tuple[str, str | None]:
         """The Pub/Sub project, and the emulator's host if there is one."""

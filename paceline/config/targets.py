@@ -25,9 +25,11 @@ from paceline.calls.http.action import HttpAction
 from paceline.calls.http.batch import BatchSettings
 from paceline.calls.python.action import PythonAction, WorkersAction
 from paceline.calls.python.definition import Task
+from paceline.jobs import payloads
 from paceline.jobs.lifecycle import Retries
 from paceline.jobs.spending import Price
 from paceline.pacing import parse_limits
+from paceline.replies.pages.settings import PageSettings
 
 MAX_CONCURRENCY: Final = 1000
 GROUP_TIMEOUT_S: Final = 86400
@@ -35,6 +37,7 @@ GROUP_TIMEOUT_S: Final = 86400
 GROUP_REPLY_MB: Final = MAX_REPLY_BYTES // 1_000_000
 ACTIONS: Final[dict[str, type[Struct]]] = {"url": HttpAction, "command": CommandAction}
 """The key that marks each kind of target, and the settings that go with it."""
+_ASKS: Final = ("url", "method", "query", "body", "form", "headers", "auth")
 
 
 class Target(Struct, frozen=True, kw_only=True, dict=True):
@@ -98,6 +101,24 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
         rules = self.action.rules if isinstance(self.action, HttpAction) else ()
         names = (self.then, *(rule.then for rule in rules))
         return tuple(dict.fromkeys(name for name in names if isinstance(name, str) and name))
+
+    @cached_property
+    def pages(self) -> PageSettings | None:
+        """Set if each of its jobs is a fetch."""
+        return self.action.pages if isinstance(self.action, HttpAction) else None
+
+    @property
+    def reads_pages(self) -> bool:
+        """Whether, as the `each` of a fetch, it gets records. Otherwise it is sent them."""
+        is_get = isinstance(self.action, HttpAction) and self.action.method.upper() == "GET"
+        goes_on = self.steps or self.on_success or self.on_failure
+        return self.pages is not None or (is_get and not goes_on)
+
+    @cached_property
+    def series(self) -> str:
+        """A hash of what its fetches ask for, and of whom. Secrets count by their names."""
+        asked = [getattr(self.action, name, None) for name in _ASKS]
+        return payloads.digest(to_builtins([asked, self.pages and self.pages.since], enc_hook=str))
 
     @property
     def awaits_worker(self) -> bool:

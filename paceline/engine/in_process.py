@@ -105,8 +105,8 @@ class InProcessEngine:
             self._source.serving = config, Scope(frozenset(targets), self._run)
             maintained = config.targets if self._workers else targets
             self._served = config, Scope(frozenset(maintained), self._run)
-            # A job's end can end a schedule's run, or call for a callback. A file has no schedule.
-            has_callbacks = any(t.on_success or t.on_failure for t in targets.values())
+            # A job's end can end a fetch or a schedule's run, or call for a callback.
+            has_callbacks = any(t.on_success or t.on_failure or t.pages for t in targets.values())
             self._outcomes_matter = has_callbacks or not self._run
         return self._served
 

@@ -97,6 +97,11 @@ class JobState(Struct, frozen=True, gc=False):
     def polling(self) -> bool:
         return self.step is not None and read_step(self.step).poll is not None
 
+    @property
+    def awaits_pages(self) -> bool:
+        """Whether it is a fetch's root, and nothing but the end of its pages will wake it."""
+        return self.state == State.WAITING and self.wake_at is None and not self.order_blocked
+
 
 def backoff_s(failures: int, rng: Random) -> float:
     return min(MAX_BACKOFF_S, 2.0 ** min(failures - 1, 20)) * rng.uniform(0.5, 1.0)
@@ -193,6 +198,16 @@ def start_over(job: JobState, result: Result, now: float) -> JobState:
     job = replace(job, token=None, calls=job.calls + 1, status=result.status)
     job = replace(job, cause=result.reply.cause, uncertain=job.uncertain or result.outcome_lost)
     return _wait(replace(job, attempts=0, faults=0, strikes=None, blamed=None), READY, now)
+
+
+def await_pages(job: JobState, seq: int) -> JobState:
+    """Takes a fetch's root out of the line, while its pages are fetched."""
+    return replace(job, wake_at=None, step=Step(root=seq).stored())
+
+
+def end_pages(job: JobState, now: float, failure: str | None, detail: str) -> JobState:
+    """Ends a fetch's root, since all of its pages have succeeded or one has not."""
+    return _finish(job, State.DEAD if failure else State.SUCCEEDED, now, failure, detail)
 
 
 def observation(

@@ -9,6 +9,7 @@ from paceline.jobs.lifecycle import Retries
 from paceline.jobs.spending import Price
 from paceline.pacing.policy import QuotaPolicy
 from paceline.pacing.shared_hold import SharedKind
+from paceline.replies.pages.settings import PageSettings
 
 
 class PayloadReader(Protocol):
@@ -50,6 +51,12 @@ class TargetRules(Protocol):
     def deadline(self) -> float | None: ...
     @property
     def steps(self) -> tuple[str, ...]: ...
+    @property
+    def pages(self) -> PageSettings | None: ...
+    @property
+    def reads_pages(self) -> bool: ...
+    @property
+    def series(self) -> str: ...
 
 
 Targets = Mapping[str, TargetRules]

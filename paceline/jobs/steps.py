@@ -1,14 +1,16 @@
-"""How a reply continues a job: with another poll, or with the next step.
+"""How a reply continues a job: with another poll, with the next step, or with the next page.
 
 A runner decides what comes next, and puts that in the call's result. The store saves it in the
 transaction that records the call, so no crash can come between the two.
 """
 
+from decimal import Decimal
 from typing import Final
 
 from msgspec import DecodeError, Struct, json
 
 from paceline.pacing import Cost
+from paceline.replies.pages.turning import Page
 from paceline.replies.polling import Poll
 
 MAX_STEPS: Final = 20
@@ -28,13 +30,17 @@ class Step(Struct, frozen=True, omit_defaults=True):
     """The number of the call whose reply stands if the polls bring no better one."""
     then: str | None = None
     """The step that follows once the polls end."""
+    root: int | None = None
+    """The seq of the job that stands for the fetch which this job is part of."""
+    page: Page | None = None
 
     def stored(self) -> str | None:
-        return None if self == FIRST else json.encode(self).decode()
+        return None if self == FIRST else _encode(self).decode()
 
 
 FIRST: Final = Step()
-_decode = json.Decoder(Step).decode
+_encode = json.Encoder(decimal_format="number").encode
+_decode = json.Decoder(Step, float_hook=Decimal).decode
 
 
 def read_step(stored: str | None) -> Step:
@@ -47,6 +53,16 @@ class Handover(Struct, frozen=True):
     target: str
     lane: str
     cost: Cost
+
+
+class PageRead(Struct, frozen=True, omit_defaults=True):
+    """What a page has shown. Its result's body is a JSON array, with one record on each line."""
+
+    next: Page | None = None
+    fingerprint: str | None = None
+    mark: str | int | None = None
+    """Set by a list's last page."""
+    inferred: str = ""
 
 
 class Sequel(Struct, frozen=True, omit_defaults=True):
@@ -63,6 +79,7 @@ class Sequel(Struct, frozen=True, omit_defaults=True):
     """The last poll brought nothing, so the reply before the polls stands."""
     failure: str | None = None
     """Why the job is dead, although its call went well."""
+    page: PageRead | None = None
 
 
 def step_payload(payload: bytes, response: bytes) -> bytes:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from paceline.operations import (
+    fetches,
     jobs,
     keys,
     lanes,
@@ -17,6 +18,6 @@ from paceline.operations.operation import Operation
 
 
 def all_operations() -> list[Operation[..., Any]]:
-    modules = (jobs, keys, lanes, permits, runs, spending, schedules, workers, tokens)
+    modules = (jobs, keys, lanes, permits, runs, fetches, spending, schedules, workers, tokens)
     found = (value for module in modules for value in vars(module).values())
     return list(dict.fromkeys(value for value in found if isinstance(value, Operation)))

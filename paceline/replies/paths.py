@@ -9,6 +9,8 @@ import msgspec
 from paceline.replies.body import dig
 
 WHOLE: Final = "."
+LAST: Final = "-1"
+"""The index of a list's last item."""
 _FENCED: Final = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
@@ -25,8 +27,19 @@ def follow(value: Any, path: str) -> Any:
         # A key may have dots of its own, as `@odata.id` does.
         ends = range(1, len(steps) + 1) if isinstance(value, dict) else ()
         end = next((end for end in ends if ".".join(steps[:end]) in value), 1)
-        value, steps = dig(value, ".".join(steps[:end])), steps[end:]
+        step, steps = ".".join(steps[:end]), steps[end:]
+        value = dig(value[-1:], "0") if step == LAST and type(value) is list else dig(value, step)
     return value
+
+
+def has_path(value: Any, path: str) -> bool:
+    """Whether the path leads to a value, or to a null on the way."""
+    steps = path.split(".")
+    for end in range(len(steps)):
+        holder = follow(value, ".".join(steps[:end]) or WHOLE)
+        if isinstance(holder, dict) and holder.get(steps[end], True) is None:
+            return True
+    return follow(value, path) is not None
 
 
 def held_json(text: str) -> Any:

@@ -143,5 +143,6 @@ def _check_overrides(settings: Settings, name: str) -> None:
 
 def _with_callbacks(config: Config, target: Target) -> Iterator[Target]:
     yield target
-    for name in filter(None, (target.on_success, target.on_failure, *target.steps)):
+    each = target.pages.each if target.pages else None
+    for name in filter(None, (target.on_success, target.on_failure, each, *target.steps)):
         yield from _with_callbacks(config, config.target(name))

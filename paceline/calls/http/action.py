@@ -25,6 +25,7 @@ from paceline.jobs.claims import Claim
 from paceline.pacing.shared_hold import SharedKind
 from paceline.replies import Rule
 from paceline.replies.expect import Expectation
+from paceline.replies.pages.settings import PageSettings
 from paceline.replies.polling import PollSettings
 
 _METHODS: Final = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
@@ -61,6 +62,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     ] = ()
     poll: bool | PollSettings = True
     batch: BatchSettings | None = None
+    pages: PageSettings | None = None
 
     def __post_init__(self) -> None:
         if self.method.upper() not in _METHODS:
@@ -84,6 +86,8 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
         for name, value in self.headers.items():
             if holds_field(value):
                 raise Invalid(f"headers.{name}", NO_FIELDS)
+        if self.batch and self.pages:
+            raise Invalid("pages", "expected either it or `batch`, found both")
         if self.batch:
             if self.method.upper() in ("GET", "HEAD") or self.form is not None:
                 raise Invalid("batch", "it needs a request with a JSON body")

@@ -63,7 +63,7 @@ class HttpCaller:
             request, items = self._request(claim, secrets.resolve)
             own_secrets = secrets.values[:]
             if claim.step:
-                request = sequels.request_for(claim.step, request, own_secrets)
+                request = sequels.request_for(self._action, claim.step, request, own_secrets)
             if self._authorize:
                 request.headers.update(self._authorize(secrets))
             if self._has_secrets:

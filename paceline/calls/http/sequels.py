@@ -1,21 +1,25 @@
-"""What an HTTP reply leads to beyond its outcome: a poll, or the step that a rule names."""
+"""What an HTTP reply leads to beyond its outcome: a poll, a step that a rule names, or a page."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import Final
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from paceline.calls.http import links
+from paceline.calls.http import links, pages
 from paceline.calls.http.action import HttpAction, Request
 from paceline.jobs.claims import UNSTARTED, Claim, Result
 from paceline.jobs.steps import Sequel, Step
 from paceline.replies import Outcome, Reply, polling
 from paceline.replies.expect import check_expectations
+from paceline.replies.pages.settings import PageSettings
 from paceline.replies.paths import exact_json
 from paceline.replies.polling import Poll, Polled, PollSettings
 from paceline.replies.read import read_retry_after
 from paceline.replies.sources import Answer
+
+_INFERRED: Final = PageSettings()
 
 
 class Exchange(Struct, gc=False):
@@ -39,10 +43,14 @@ class Exchange(Struct, gc=False):
         return links.without_secrets(path, self.own_secrets, self.secrets)
 
 
-def request_for(step: Step, request: Request, own_secrets: Sequence[str]) -> Request:
+def request_for(
+    action: HttpAction, step: Step, request: Request, own_secrets: Sequence[str]
+) -> Request:
     """The request that a job makes at `step`, given its target's own."""
     if step.poll:
         return links.as_get(links.to_link(request, step.poll.path, own_secrets))
+    if step.page:
+        return pages.request_for(action.pages or _INFERRED, step.page, request, own_secrets)
     return request
 
 
@@ -56,6 +64,20 @@ class SequelReader:
 
     def after(self, exchange: Exchange) -> Result:
         """The call's result, with its sequel if it has one."""
+        result, step = self._after_call(exchange), exchange.claim.step
+        if not (step and step.page):
+            return result
+        if (sequel := result.sequel) and (sequel.poll or sequel.failure):
+            return result
+        if sequel and (sequel.unconfirmed or sequel.keeps_reply):
+            why = sequel.unconfirmed or "its result was refused"
+            return replace(result, sequel=Sequel(failure=f"a page's 202 led to no records: {why}"))
+        if not (exchange.request and (answer := exchange.answer())):
+            return result
+        settings, hidden = self._action.pages or _INFERRED, (exchange.storable, exchange.secrets)
+        return pages.read(settings, step.page, result, exchange.request, answer, *hidden)
+
+    def _after_call(self, exchange: Exchange) -> Result:
         result, step = exchange.result, exchange.claim.step
         if result is UNSTARTED:
             return result

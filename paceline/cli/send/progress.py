@@ -9,7 +9,7 @@ from paceline.base.durations import format_duration
 from paceline.cli.send.report import LONG_WAIT_S, Reporter, finish_in, reply_of
 from paceline.cli.words import echo
 from paceline.jobs.runs import Run, needs_person
-from paceline.jobs.status import LaneStatus
+from paceline.jobs.status import LaneStatus, Status
 from paceline.operations import lanes, runs
 from paceline.operations.operation import Backend
 
@@ -24,19 +24,17 @@ _FEW_LEFT: Final = 1000
 _WORRYING_ATTEMPTS: Final = 2
 
 
-class Progress:
-    def __init__(
-        self, backend: Backend, report: Reporter, is_served: Callable[[], bool] | None
-    ) -> None:
+class Watcher:
+    """Shows a run's progress, and says when its lanes are in trouble."""
+
+    def __init__(self, backend: Backend, is_served: Callable[[], bool] | None) -> None:
         """`is_served` says whether the local service that delivers the run is still there."""
         self._backend = backend
-        self._report = report
         self._is_served = is_served
         self._bar = _bar() if sys.stderr.isatty() else None
         self._started = self._shown_at = time.monotonic()
         self._next_line_s = _FIRST_LINE_S
         self._troubles: set[str] = set()
-        self._said_finish = False
         self._said_retrying: set[str | None] = set()
 
     def __enter__(self) -> Self:
@@ -51,37 +49,27 @@ class Progress:
     def say(self, line: str) -> None:
         self._above_bar(lambda: echo(line, err=True))
 
-    def show(self, run: Run) -> None:
-        if news := self._report.what_is_new(run):
-            self._above_bar(lambda: self._report.say(news))
-        if (now := time.monotonic()) < self._shown_at + _REFRESH_S:
-            return
-        self._shown_at = now
+    def _is_time_to_look(self) -> bool:
+        if due := (now := time.monotonic()) >= self._shown_at + _REFRESH_S:
+            self._shown_at = now
+        return due
+
+    def _look(self, run: Run) -> tuple[Status, list[LaneStatus]]:
+        """Returns the run's status, and its lanes with unfinished jobs."""
         status = lanes.get_status(self._backend, run=run.id)
         busy = [lane for lane in status.lanes if lane.counts.unfinished]
         self._say_troubles(run, busy)
         self._say_retrying(run, busy)
+        return status, busy
 
-        # The lanes know only of the rows that are recorded.
-        whole = run.recorded == run.total
-        longest_s = max((lane.remaining_s or 0 for lane in busy), default=0) if whole else 0
-        if longest_s > LONG_WAIT_S and not self._said_finish:
-            self._said_finish = True
-            self.say(f"At the limit, the rest will take about {finish_in(longest_s)}.")
-        note = busy[0].summary if len(busy) == 1 else f"{status.lane_count:,} lanes"
-        if not whole:
-            note = f"{run.recorded:,} recorded so far"
-        elif len(busy) > 1 and longest_s >= 1:
-            note += f"; done in about {format_duration(round(longest_s))}"
-        if run.counts.dead:
-            note = f"{run.counts.dead:,} failed; {note}"
-        done = run.carried + run.counts.succeeded + run.counts.dead + run.counts.cancelled
-        elapsed_s = now - self._started
+    def _tell(self, done: int, total: int | None, note: str, line: str | None) -> None:
+        """Updates the bar, or without a terminal prints `line` now and then."""
+        elapsed_s = self._shown_at - self._started
         if self._bar:
-            self._bar.update(self._bar.task_ids[0], completed=done, total=run.total, note=note)
-        elif busy and elapsed_s >= self._next_line_s:
+            self._bar.update(self._bar.task_ids[0], completed=done, total=total, note=note)
+        elif line and elapsed_s >= self._next_line_s:
             self._next_line_s = elapsed_s + min(elapsed_s, _LONGEST_SILENCE_S)
-            self.say(f"{done:,} of {run.total:,} done; {note}")
+            self.say(line)
 
     def _say_troubles(self, run: Run, busy: list[LaneStatus]) -> None:
         troubles: dict[str, LaneStatus | None] = {
@@ -114,6 +102,40 @@ class Progress:
         self.__exit__()
         write()
         self.__enter__()
+
+
+class Progress(Watcher):
+    def __init__(
+        self, backend: Backend, report: Reporter, is_served: Callable[[], bool] | None
+    ) -> None:
+        super().__init__(backend, is_served)
+        self._report = report
+        self._said_finish = False
+
+    def show(self, run: Run) -> None:
+        if news := self._report.what_is_new(run):
+            self._above_bar(lambda: self._report.say(news))
+        if not self._is_time_to_look():
+            return
+        status, busy = self._look(run)
+
+        # The lanes know only of the rows that are recorded.
+        whole = run.recorded == run.total
+        longest_s = max((lane.remaining_s or 0 for lane in busy), default=0) if whole else 0
+        if longest_s > LONG_WAIT_S and not self._said_finish:
+            self._said_finish = True
+            self.say(f"At the limit, the rest will take about {finish_in(longest_s)}.")
+        note = busy[0].summary if len(busy) == 1 else f"{status.lane_count:,} lanes"
+        if not whole:
+            note = f"{run.recorded:,} recorded so far"
+        elif len(busy) > 1 and longest_s >= 1:
+            note += f"; done in about {format_duration(round(longest_s))}"
+        if run.counts.dead:
+            note = f"{run.counts.dead:,} failed; {note}"
+        done = run.carried + run.counts.succeeded + run.counts.dead + run.counts.cancelled
+        done = min(done, run.total)  # The pages of fetches are counted among the run's jobs.
+        line = f"{done:,} of {run.total:,} done; {note}" if busy else None
+        self._tell(done, run.total, note, line)
 
 
 def _bar() -> "Bar":

@@ -12,6 +12,7 @@ from paceline.store.database import Database, Transaction
 from paceline.store.erasure.tables import ByJob, delete_rows
 from paceline.store.jobs.pruning import REDELIVERY_HORIZON_S
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
+from paceline.store.schema.fetches import pages
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.schedules import WATCHED, firings, schedules
 
@@ -86,7 +87,18 @@ def _delete(work: UnitOfWork, found: Sequence[StoredJob]) -> None:
     for job in found:
         work.queue(job.queue_id).count(job.progress.state, -1)
     _stop_watching(tx, seqs)
+    _leave_fetches(work, seqs)
     delete_rows(tx, ByJob, seqs)
+
+
+def _leave_fetches(work: UnitOfWork, seqs: Sequence[int]) -> None:
+    """Deletes these jobs' records from other keys' fetches, and fails those that wait for one."""
+    gone = delete(pages).where(pages.c.job.in_(seqs)).returning(pages.c.root, pages.c.unsettled)
+    if waiting := {root for root, unsettled in work.tx.execute(gone) if unsettled} - set(seqs):
+        why = "the key of one of its jobs was erased", "a replay goes on without that job"
+        for root in work.lock_jobs(jobs.c.seq.in_(waiting), limit=len(waiting)):
+            if root.progress.awaits_pages:
+                work.move(root, lifecycle.end_pages(root.progress, work.tx.now, *why))
 
 
 def _stop_watching(tx: Transaction, seqs: Sequence[int]) -> None:

@@ -13,6 +13,7 @@ from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import NewJob
 from paceline.store.bulk import within_budget
 from paceline.store.database import Transaction
+from paceline.store.fetches.settling import settle_pages
 from paceline.store.jobs import views
 from paceline.store.jobs.insert import record
 from paceline.store.jobs.unit_of_work import UnitOfWork
@@ -30,7 +31,8 @@ def create_callbacks(tx: Transaction, rules: JobRules, scope: Scope) -> int:
     # `+ 0` keeps SQLite from reading every job of a run, instead of the few that owe one.
     in_scope = (jobs.c.queue_id + 0).in_(select(queues.c.id).where(scope.condition()))
     owing = UnitOfWork(tx).lock_jobs(text(OWES_CALLBACK), in_scope, limit=_BATCH)
-    seqs = _that_fit_in_memory(tx, [job.seq for job in owing])
+    pages, postponed = settle_pages(tx, owing, rules.targets)
+    seqs = _that_fit_in_memory(tx, [job.seq for job in owing if job.seq not in pages | postponed])
     by_run: defaultdict[str, list[NewJob]] = defaultdict(list)
     traces = dict(tx.execute(_TRACES, {"seqs": seqs}).all()) if seqs else {}
     for job in views.jobs_by_seq(tx, seqs, whole=True):
@@ -39,6 +41,7 @@ def create_callbacks(tx: Transaction, rules: JobRules, scope: Scope) -> int:
             by_run[job.run or ""].append(callback)
     for run, batch in by_run.items():
         record(tx, batch, run, private=scope.run is not None)
+    seqs += pages - postponed
     tx.execute(update(jobs).where(jobs.c.seq.in_(seqs)).values(callback_due=False))
     return len(seqs)
 

@@ -12,7 +12,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
-from paceline.base.timings import MAX_PERMIT_WAIT_S, WAKE_UP_PATIENCE_S
+from paceline.base.timings import GATHER_S, MAX_PERMIT_WAIT_S, WAKE_UP_PATIENCE_S
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import Claim, ClaimRequest, ClaimResponse
 from paceline.jobs.rules import JobRules
@@ -20,6 +20,7 @@ from paceline.jobs.steps import read_step
 from paceline.pacing import Cost, Forecast
 from paceline.store import bulk
 from paceline.store.database import Transaction
+from paceline.store.fetches.roots import FetchGate
 from paceline.store.jobs import line, steps
 from paceline.store.jobs.complete import complete
 from paceline.store.jobs.line import ReadyJob
@@ -31,8 +32,6 @@ from paceline.store.scope import Scope
 
 _POLL_S: Final = 0.5
 """How soon to ask again when only a reply can free a permit. It may go to another runner."""
-_GATHER_S: Final = 0.05
-"""Jobs that arrive while their lane is being served wait this long for others to join them."""
 
 
 def claim(
@@ -117,6 +116,7 @@ class _Claimer:
         self.need = min(self.slots, self._room, waiting)
         sizes = (rules.batch_sizes.get(queue.target, 0) for queue in self.queues)
         self.batch_size, self.most_batches = max(sizes, default=0), self.slots
+        self._fetches = FetchGate(work, rules.targets)
         self._packer = Packer(work, limiter, rules)
 
     @property
@@ -139,8 +139,8 @@ class _Claimer:
         if not (front := self._spending.affordable(front)[:depth]):
             return self._respond([], None, runner_has_room=self.slots > 0)
         # Keeping up with a steady feed would otherwise take a transaction for each job.
-        gathered_at = min(each.job.progress.queued_at for each in front) + _GATHER_S
-        if self._reported and len(front) < depth and now < gathered_at <= now + _GATHER_S:
+        gathered_at = min(each.job.progress.queued_at for each in front) + GATHER_S
+        if self._reported and len(front) < depth and now < gathered_at <= now + GATHER_S:
             return self._respond([], gathered_at, runner_has_room=self.slots > 0)
         if self.wanted > 1:
             probes = line.witnesses(self._work.tx, self._limiter.lane.pace, self.queues, depth)
@@ -213,7 +213,7 @@ class _Claimer:
                 return False
             if job.attempts >= retries.attempts and not job.polling:
                 self._work.move(ready.job, lifecycle.refund_attempt(job, retries))
-        return True
+        return self._fetches.lets_call(ready.job, ready.target)
 
     def _start(self, loads: list[Load], runner: str) -> list[Claim]:
         tokens: list[str] = []

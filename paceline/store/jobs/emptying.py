@@ -7,6 +7,7 @@ from sqlalchemy import delete, select, update
 from paceline.base.chunking import BATCH
 from paceline.store.bulk import BulkInsert
 from paceline.store.database import Transaction
+from paceline.store.schema.fetches import fetches, pages
 from paceline.store.schema.jobs import calls, jobs
 
 _KEPT: Final = tuple(column for column in jobs.c if column.name != "payload")
@@ -24,6 +25,8 @@ def empty(tx: Transaction, *conditions: Any) -> int:
         return 0
     tx.execute(update(jobs).where(jobs.c.seq.in_(seqs)).values(pruned=True, payload=None))
     tx.execute(delete(calls).where(calls.c.job.in_(seqs)))
+    tx.execute(delete(pages).where(pages.c.root.in_(seqs)))
+    tx.execute(delete(fetches).where(fetches.c.job.in_(seqs)))
     if not tx.on_postgres:
         # SQLite leaves a shortened row in its page. Only a delete merges pages and so frees some.
         rows = tx.execute(delete(jobs).where(jobs.c.seq.in_(seqs)).returning(*_KEPT))

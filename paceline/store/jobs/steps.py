@@ -14,6 +14,7 @@ from paceline.jobs.steps import Handover, Sequel, read_step, step_payload
 from paceline.jobs.submission import printable, split_lane
 from paceline.store.bulk import BulkUpdate
 from paceline.store.database import Transaction
+from paceline.store.fetches.pages import PageSaver
 from paceline.store.jobs.insert import new_idempotency_key, open_queues
 from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork
 from paceline.store.schema.jobs import calls, jobs
@@ -61,11 +62,14 @@ class Sequels:
     def __init__(self, work: UnitOfWork, rules: JobRules) -> None:
         self._work = work
         self._rules = rules
+        self._pages = PageSaver(work)
         self._moves: list[tuple[StoredJob, Queue, Handover]] = []
 
     def add(self, job: StoredJob, before: JobState, result: Result) -> Result:
         """Moves a job on. Returns the result to log."""
         work, queue = self._work, self._work.queue(job.queue_id)
+        if result.sequel and result.sequel.page:
+            result = self._pages.add(job, queue, result, result.sequel.page)
         if sequel := result.sequel:
             if sequel.handover and not self._may_hand_over(queue.target, sequel.handover):
                 sequel = Sequel(failure=f"its next step, {sequel.handover.target}, is unknown here")
@@ -83,8 +87,9 @@ class Sequels:
         return result
 
     def save(self) -> None:
-        """Moves jobs to the lanes of their next steps. Each keeps its target and its run."""
+        """Saves pages, and moves jobs to their next steps' lanes. Each keeps its target and run."""
         work = self._work
+        self._pages.save()
         for run, private in {(queue.run, queue.private) for _, queue, _ in self._moves}:
             moves = [move for move in self._moves if move[1].run == run]
             homes, _ = open_queues(work, {(to.lane, q.target) for _, q, to in moves}, run, private)

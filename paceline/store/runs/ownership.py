@@ -31,15 +31,24 @@ _ABSENT_AFTER_S: Final = 5 * ATTEND_EVERY_S
 
 def open_run(tx: Transaction, plan: RunPlan, retrying: bool = False, fetch: bool = False) -> Run:
     """Returns the earlier run of the same rows if it is to be continued, or else a new run."""
-    if tx.on_postgres:  # Of two sends at once, the second waits here and then finds the first.
-        tx.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"runs of {plan.target}"))))
+    lock_target(tx, plan.target)
     start = find_start(tx, plan, retrying, fetch)
     if same := start.continues:
         described = {name: getattr(plan, name) for name in ("source", "columns", "command")}
         partial = same.partial and plan.partial
         return change(tx, same.id, shape_digest=plan.shape_digest, partial=partial, **described)
+    return add_run(tx, plan, start.stale_through)
+
+
+def lock_target(tx: Transaction, target: str) -> None:
+    """Of two commands that open a run at once, the second waits here and then finds the first."""
+    if tx.on_postgres:
+        tx.execute(select(func.pg_advisory_xact_lock(func.hashtext(f"runs of {target}"))))
+
+
+def add_run(tx: Transaction, plan: RunPlan, stale_through: int) -> Run:
     run_id = secrets.token_hex(4)
-    own = {"number": _last_number(tx, plan.target) + 1, "stale_through": start.stale_through}
+    own = {"number": _last_number(tx, plan.target) + 1, "stale_through": stale_through}
     times = {"created_at": tx.now, "active_at": tx.now}
     tx.execute(insert(runs).values(id=run_id, rounded=False, **own, **times, **asdict(plan)))
     return get_run(tx, run_id)

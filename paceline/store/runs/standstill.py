@@ -24,6 +24,9 @@ from paceline.store.runs.views import MOST_NAMED, owes_callback
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
 _UNFINISHED: Final = jobs.c.state.in_((State.WAITING.value, State.RUNNING.value))
+_AWAITS_PAGES: Final = (
+    jobs.c.wake_at.is_(None) & jobs.c.lease_until.is_(None) & ~jobs.c.order_blocked
+)
 _THROTTLED: Final = func.coalesce(jobs.c.blamed, "") == "throttle"
 
 
@@ -37,7 +40,7 @@ def find(tx: Transaction, run: str) -> Standstill:
 
 def _find(tx: Transaction, run: str, holds: dict[str, Hold]) -> Standstill:
     others = _busy(run, queues.c.id).where(queues.c.lane.not_in(holds), ~OVER_BUDGET)
-    left = select(jobs.c.seq).where(jobs.c.queue_id.in_(others), _UNFINISHED)
+    left = select(jobs.c.seq).where(jobs.c.queue_id.in_(others), _UNFINISHED, ~_AWAITS_PAGES)
     if tx.execute(left.where(~_THROTTLED, ~jobs.c.order_blocked).limit(1)).first():
         return Standstill(holds)
     over_budget = bool(tx.execute(_busy(run, queues.c.id).where(OVER_BUDGET).limit(1)).first())

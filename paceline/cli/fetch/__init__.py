@@ -1,0 +1,1 @@
+"""`paceline fetch` and `paceline records`."""

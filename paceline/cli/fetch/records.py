@@ -1,0 +1,44 @@
+"""`paceline records`"""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from paceline.base.errors import InputError
+from paceline.cli.backend import open_backend
+from paceline.fetching.output import write_records
+from paceline.files.options import STANDARD_STREAM
+from paceline.operations import fetches
+from paceline.sending.results import check_destination
+
+
+@click.command()
+@click.argument("target", required=False)
+@click.option("--job", metavar="ID", help="The fetch's job. Default: the latest complete one.")
+@click.option("--run", metavar="RUN", help="In place of TARGET: every fetch of a run, in order.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, readable=False),
+    default="-",
+    metavar="FILE",
+    help="A .jsonl, .json, .csv, .tsv or .xlsx file. Default: standard output.",
+)
+def records(target: str | None, job: str | None, run: str | None, output: Path) -> None:
+    """Write the records of a complete fetch from TARGET, such as one that a schedule ran."""
+    if bool(target) == bool(run) or (job and run):
+        raise InputError("give a TARGET, perhaps with --job, or else --run")
+    check_destination(output, STANDARD_STREAM, "the records")
+    backend = open_backend()
+    root = fetches.find_root(backend, target, job) if target else None
+
+    def roots() -> Iterator[int]:
+        start = 0
+        while run and (some := fetches.roots_of_run(backend, run, start)):
+            yield from some
+            start += len(some)
+        if root:
+            yield root
+
+    write_records(backend, roots, output)

@@ -1,0 +1,1 @@
+"""`paceline fetch`, apart from its printing: its target, and its output file."""

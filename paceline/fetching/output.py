@@ -1,0 +1,51 @@
+"""Writes the records of complete fetches, a few pages at a time."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, Final
+
+from msgspec import Raw
+
+from paceline.base.errors import Unavailable
+from paceline.files.write import TABLE_SUFFIXES, write_json, write_table
+from paceline.operations import fetches
+from paceline.operations.operation import Backend
+from paceline.replies.paths import exact_json
+
+MAX_COLUMNS: Final = 16_384
+"""As many as a sheet has."""
+
+
+def write_records(backend: Backend, roots: Callable[[], Iterable[int]], path: Path) -> None:
+    """Writes JSON, or a table if the name says so. The file is replaced only by a whole one."""
+
+    def lines() -> Iterator[bytes]:
+        return chain.from_iterable(_lines(backend, root) for root in roots())
+
+    if path.suffix.lower() not in TABLE_SUFFIXES:
+        write_json(path, map(Raw, lines()))
+        return
+    columns: dict[str, None] = {}
+    for line in lines():  # A field may first turn up in the last record.
+        columns.update(dict.fromkeys(_cells(line)))
+        if len(columns) > MAX_COLUMNS:
+            raise Unavailable(f"the records have over {MAX_COLUMNS:,} fields; write them as .jsonl")
+    rows = (list(map(cells.get, columns)) for cells in map(_cells, lines()))
+    write_table(path, chain([list(columns)] if columns else [], rows))
+
+
+def _lines(backend: Backend, root: int) -> Iterator[bytes]:
+    after: str | None = ""
+    while after is not None:
+        some = fetches.read_records(backend, root, after)
+        yield from some.lines.encode().splitlines()
+        after = some.after
+
+
+def _cells(line: bytes) -> dict[str, Any]:
+    """A record that is a list has its indexes as columns, and a plain value the column `value`."""
+    record = exact_json(line)
+    if isinstance(record, list):
+        return {str(index): value for index, value in enumerate(record)}
+    return record if isinstance(record, dict) else {"value": record}

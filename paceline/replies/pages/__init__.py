@@ -1,0 +1,1 @@
+"""Reads one page of a list: its records, and where the next page is. Pure."""

@@ -1,0 +1,106 @@
+"""Finds a page's records."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Final, NamedTuple
+
+from paceline.replies.paths import WHOLE, follow
+
+MAX_DEPTH: Final = 6
+"""How deep in a reply anything is inferred."""
+_USUAL: Final = (
+    *("data", "items", "results", "records", "rows", "entries", "nodes", "edges", "value"),
+    *("values", "hits", "objects", "content", "entities", "elements", "payload"),
+)
+_BESIDE_RECORDS: Final = frozenset(
+    {"links", "_links", "errors", "warnings", "included", "includes", "meta", "facets", "columns"}
+)
+_ABOUT_A_LIST: Final = re.compile(
+    r"count|total|next|prev|pag(e|ing|ination)|cursor|more|meta|links|limit|offset|size|token"
+    r"|^(kind|etag|ok|success|object|@odata\..*)$",
+    re.IGNORECASE,
+)
+
+
+class Misfit(Exception):
+    """A reply that does not fit the settings, or that leads nowhere safe. The text says why."""
+
+
+class Found(NamedTuple):
+    records: list[Any]
+    path: str | None
+    """None if the reply has no list to point at."""
+    is_single: bool = False
+    """The reply is one record, and no page of a list."""
+
+
+def at_path(document: Any, path: str) -> Found:
+    """The records at a path that was given, or that an earlier page had. Raises Misfit."""
+    value = follow(document, path)
+    if isinstance(value, list):
+        return Found(value, path)
+    if isinstance(value, dict):
+        if path != WHOLE and not _has_identity(value) and (inner := next(_lists(value), None)):
+            raise Misfit(f"{path} is an object; its records may be at {path}.{inner[0]}")
+        return Found([value], path, is_single=True)
+    if value is None and _is_empty_page(document, path):
+        return Found([], path)
+    others = [name for name, _ in _lists(document)]
+    hint = f"; it has one at {others[0]}" if others else ""
+    raise Misfit(f"the reply has no list of records at {path}{hint}")
+
+
+def infer(document: Any, is_child: bool) -> Found:
+    """The records of a list's first page. A child's reply may be one record. Raises Misfit."""
+    if isinstance(document, list):
+        return Found(document, WHOLE)
+    if not isinstance(document, dict):
+        raise Misfit("the reply is neither a list nor an object")
+    if is_child and _has_identity(document):
+        return Found([document], WHOLE, is_single=True)
+    lists = dict(_lists(document))
+    for name in _USUAL:
+        usual = [path for path in lists if path.rpartition(".")[2] == name]
+        if len(usual) == 1 or name in usual:
+            return Found(lists[usual[0]], usual[0])
+    of_objects = [path for path, items in lists.items() if items and isinstance(items[0], dict)]
+    if len(candidates := of_objects or list(lists)) > 1:
+        raise Misfit(f"the reply has several lists ({', '.join(candidates[:5])}); set `records`")
+    if candidates and (of_objects or not is_child or _is_empty_page(document, candidates[0])):
+        path = candidates[0]  # An empty list may be another than the next page's records.
+        return Found(lists[path], path if lists[path] else None)
+    if _is_empty_page(document, None):
+        return Found([], None)
+    if is_child:
+        return Found([document], WHOLE, is_single=True)
+    raise Misfit("the reply has no list of records; if it is one record, set `records` to .")
+
+
+def _lists(value: Any, prefix: str = "") -> Iterator[tuple[str, list[Any]]]:
+    """Yields each list with its path, and an object's own before those further in."""
+    if not isinstance(value, dict) or prefix.count(".") >= MAX_DEPTH:
+        return
+    members = [(name, item) for name, item in value.items() if name not in _BESIDE_RECORDS]
+    yield from ((prefix + name, item) for name, item in members if isinstance(item, list))
+    for name, item in members:
+        if not _has_identity(item) or "data" in (name, prefix.partition(".")[0]):
+            yield from _lists(item, f"{prefix}{name}.")
+
+
+def _has_identity(value: Any) -> bool:
+    return isinstance(value, dict) and any(name.lower() in ("id", "_id", "uuid") for name in value)
+
+
+def _is_empty_page(document: Any, path: str | None) -> bool:
+    """Some APIs leave an empty list out, or write null. All else must then be about the list."""
+    if not isinstance(document, dict):
+        return False
+    head, _, rest = (path or "").partition(".")
+    if rest and isinstance(document.get(head), dict):
+        return _is_empty_page(document[head], rest)
+    if head in document and not rest:
+        return not document[head] and not any(items for _, items in _lists(document))
+    return not any(_lists(document)) and all(
+        _ABOUT_A_LIST.search(name) or (name in _USUAL and item is None)
+        for name, item in document.items()
+    )

@@ -1,0 +1,307 @@
+"""Decides what follows a page: the next one, the end of its list, or a failure with its reason.
+
+A list ends only on a clear signal, and only if nothing else in the reply says that there is more.
+"""
+
+import hashlib
+from typing import Any, Final, NamedTuple
+from urllib.parse import parse_qs, urlsplit
+
+from msgspec import Struct, json
+from msgspec.structs import replace
+
+from paceline.replies.pages import marks, records
+from paceline.replies.pages.marks import Mark
+from paceline.replies.pages.records import Found, Misfit
+from paceline.replies.pages.settings import PageSettings
+from paceline.replies.pages.signs import Sign, Signs, as_count, as_flag
+from paceline.replies.paths import follow, has_path
+from paceline.replies.sources import HEADER, Answer
+
+MAX_EMPTY_PAGES: Final = 1000
+"""The most pages in a row that may have a way on and no records."""
+_LONGEST_TOKEN: Final = 60_000
+_PAST_THE_END: Final = (404, 416)
+_MIDWAY: Final = ("page", "offset", "skip", "start", "cursor", "after", "token", "next")
+_encode = json.Encoder(decimal_format="number").encode
+
+
+class Page(Struct, frozen=True, omit_defaults=True):
+    """Which page of its list a job asks for, and what the pages before it have shown."""
+
+    number: int = 1
+    link: str | None = None
+    """A path on the target's origin."""
+    token: Any = None
+    """The cursor, page number or offset."""
+    since: Mark | None = None
+    """The mark that the fetch started from."""
+    copied: dict[str, Any] | None = None
+    """Fields of the parent, for each record. None in a list that is not a record's children."""
+    records: str | None = None
+    next: str | None = None
+    """Where earlier pages had their records, and their way on."""
+    seen: int = 0
+    empty: int = 0
+    total: int | None = None
+    """The least total that any page has stated, since records may come and go meanwhile."""
+    midway: bool = False
+    """The list was begun after its start, so its total says nothing."""
+    mark: Mark | None = None
+    previous: str | None = None
+    """The fingerprint of the page before."""
+    probing: bool = False
+    """It asks for page 1, which is the first page over again unless the API counts from 0."""
+    probes: int = 0
+    """1 once that has brought the first page again."""
+
+    @property
+    def address(self) -> str:
+        """Equal for two pages of one list that make the same request."""
+        return _hash([self.link, self.token])
+
+
+class Turn(NamedTuple):
+    records: list[Any]
+    next: Page | None = None
+    fingerprint: str | None = None
+    """Equal for two pages with the same records. None if it has none."""
+    mark: Mark | None = None
+    inferred: str = ""
+
+
+def turn(settings: PageSettings, page: Page, answer: Answer, asked: Any) -> Turn:
+    """Reads a page. `asked` is the request's value for the paging parameter. Raises Misfit."""
+    return _Reading(settings, page, answer, asked).turn()
+
+
+def after_refusal(settings: PageSettings, page: Page, status: int) -> Turn | None:
+    """The end of a numbered list, if that is what an error means. Raises Misfit."""
+    if page.number == 1 or not (settings.page or settings.offset):
+        return None
+    if page.seen == page.total or (status in _PAST_THE_END and page.seen >= (page.total or 0)):
+        return _end(settings, page, [])
+    return None
+
+
+def without_records(settings: PageSettings, page: Page) -> Turn:
+    """The end of a list, at a success that has no body to read. Raises Misfit."""
+    if page.seen < (page.total or 0):
+        raise Misfit(f"the list ended after {page.seen:,} of its {page.total:,} records")
+    return _end(settings, page, [])
+
+
+def _end(settings: PageSettings, page: Page, found: list[Any]) -> Turn:
+    if settings.since and page.seen and page.mark is None:
+        raise Misfit(f"no page or record has a mark at {settings.since_source}, for `since`")
+    return Turn(found, mark=page.mark)
+
+
+class _Reading:
+    def __init__(self, settings: PageSettings, page: Page, answer: Answer, asked: Any) -> None:
+        self._settings, self._page, self._answer, self._asked = settings, page, answer, asked
+        self._inferred: list[str] = []
+        self._found = self._find()
+        self._signs = Signs(answer, self._found.path)
+
+    def turn(self) -> Turn:
+        settings, page, found = self._settings, self._page, self._found.records
+        fingerprint = _fingerprint(found)
+        if fingerprint and fingerprint == page.previous:
+            if page.probing:
+                second = replace(page, number=page.number + 1, token=2, probing=False, probes=1)
+                return Turn([], second)
+            if page.seen == page.total:  # It answers with its last page for any beyond that.
+                return _end(settings, page, [])
+        after = self._counted(fingerprint)
+        following = None if self._found.is_single and not settings.next else self._next(after)
+        if following and page.number >= settings.max_pages:
+            raise Misfit(f"the list goes on after {page.number:,} pages, which is `max_pages`")
+        if following and following.empty >= MAX_EMPTY_PAGES:
+            raise Misfit(f"{MAX_EMPTY_PAGES:,} pages in a row had no records, and more follow")
+        if page.copied:
+            found = [(r if isinstance(r, dict) else {"value": r}) | page.copied for r in found]
+        ended = Turn(found, following) if following else _end(settings, after, found)
+        return ended._replace(fingerprint=fingerprint, inferred="; ".join(self._inferred))
+
+    def _find(self) -> Found:
+        document, is_child = self._answer.document, self._page.copied is not None
+        if document is None:
+            raise Misfit("the reply is not JSON")
+        if isinstance(document, dict) and "data" in document and document.get("errors"):
+            raise Misfit("the reply has errors beside its data, so it may lack records")
+        if path := self._page.records or self._settings.records:
+            return records.at_path(document, path)
+        found = records.infer(document, is_child)
+        if found.path:
+            self._inferred.append(
+                "each reply is a list of records"
+                if isinstance(document, list)
+                else f"the records are at {found.path}"
+            )
+        return found
+
+    def _counted(self, fingerprint: str | None) -> Page:
+        """The next page, with all but its address."""
+        settings, page, found = self._settings, self._page, self._found
+        midway = page.midway or (page.number == 1 and self._starts_midway())
+        stated = None if midway or found.is_single else self._total(loosely=True)
+        totals = [total for total in (page.total, stated and stated.value) if total is not None]
+        mark = page.mark
+        if settings.since:
+            mark = marks.carry(settings.since_source, mark, self._answer, found.records)
+        return replace(
+            page,
+            number=page.number + 1,
+            records=None if found.path == settings.records else found.path,
+            seen=page.seen + len(found.records),
+            empty=0 if found.records else page.empty + 1,
+            total=min(totals, default=None),
+            midway=midway,
+            mark=mark,
+            previous=fingerprint,
+            probing=False,
+        )
+
+    def _next(self, after: Page) -> Page | None:
+        more, settings = self._more(), self._settings
+        following = None
+        if not more or more.value:
+            numbered = settings.page or settings.offset
+            following = self._next_number(after) if numbered else self._next_stated(after)
+        if following is None:
+            self._check_end(after, more)
+        return following
+
+    def _next_stated(self, after: Page) -> Page | None:
+        """Follows the link or cursor in the reply."""
+        settings, source = self._settings, self._settings.next or self._page.next
+        way = Sign(source, self._answer.read(source)) if source else None
+        if not settings.next and not (way and way.value):
+            way = self._signs.token() if settings.cursor else self._signs.link()
+            if way:
+                self._inferred.append(f"the next page is at {way.source}")
+        if way is None or not way.value:
+            return None
+        if len(_encode(way.value)) > _LONGEST_TOKEN:
+            raise Misfit(f"{way.source} has over {_LONGEST_TOKEN:,} characters")
+        after = replace(after, next=None if settings.next else way.source)
+        if settings.cursor:
+            return replace(after, token=way.value)
+        if not isinstance(way.value, str) or not any(sign in way.value for sign in "/?"):
+            raise Misfit(f"{way.source} is no URL; set `cursor` to the parameter that takes it")
+        if (link := self._answer.on_origin(way.value)) is None:
+            raise Misfit(f"the link at {way.source} leads to another origin, and was not followed")
+        return replace(after, link=link)
+
+    def _next_number(self, after: Page) -> Page | None:
+        """Advances by what was received, since a server may cap a page below the size asked for."""
+        signs, received, total = self._signs, len(self._found.records), self._total(loosely=False)
+        if not received or signs.says_no_link():
+            return None
+        if total and after.seen == total.value and not after.midway:
+            return None
+        asked = as_count(self._asked)
+        if asked is None and self._asked is not None:
+            raise Misfit(f"the request's {self._settings.parameter} is no whole number")
+        if self._settings.offset:
+            return replace(after, token=(asked or 0) + received)
+        pages = signs.page_count()
+        if pages and not after.midway and self._page.number - after.probes == pages.value:
+            return None
+        if asked is None and (stated := signs.page_number()):
+            asked = stated.value
+        if asked is None:
+            return replace(after, token=1, probing=True)
+        return replace(after, token=asked + 1)
+
+    def _check_end(self, after: Page, more: Sign | None) -> None:
+        """Raises Misfit if the reply says that the list has more than was fetched."""
+        settings, signs = self._settings, self._signs
+        if more and more.value:
+            token = None if settings.parameter else signs.token()
+            why = f"{more.source} says that there is more, but {self._dead_end()}"
+            raise Misfit(_unfollowed(token) if token else why)
+        is_only_page = self._page.number == 1 and not (settings.page or settings.offset)
+        if is_only_page and settings.has_more is None and not more:
+            source = settings.next
+            is_stated = source and has_path(self._answer.document, source)
+            way = None if is_stated else signs.link() or signs.token()
+            if way and self._found.records:
+                missing = f"the reply has nothing at {source}, and " if source else ""
+                raise Misfit(missing + _unfollowed(way))
+            if source and not is_stated:
+                self._inferred.append(f"the reply has nothing at {source}, so it is the only page")
+        if settings.has_more is None and (cut := signs.cut()):
+            raise Misfit(f"{cut.source} says that the API left records out; narrow the request")
+        if after.total is not None and after.seen < after.total:
+            advice = "it may cap its results"
+            if after.number == 2 and not (settings.next or settings.parameter):
+                advice = "set `page`, `offset` or `cursor` to the parameter that selects a page"
+            raise Misfit(
+                f"the list ended after {after.seen:,} records, but the API counts "
+                f"{after.total:,}: {advice}. If that count is wrong, set `total` to false"
+            )
+
+    def _dead_end(self) -> str:
+        if self._settings.page or self._settings.offset:
+            return "the reply also says that the list has ended"
+        return f"the reply has nothing at {self._settings.next or 'any usual place for a link'}"
+
+    def _more(self) -> Sign | None:
+        if not (source := self._settings.has_more):
+            return self._signs.more() if source is None else None
+        if (said := as_flag(self._answer.read(source))) is None:
+            raise Misfit(f"the reply has no true or false at {source}, for `has_more`")
+        return Sign(source, said)
+
+    def _total(self, loosely: bool) -> Sign | None:
+        if (source := self._settings.total) is None:
+            if (total := self._signs.total()) or not loosely:
+                return total
+            loose = self._signs.loose_total()
+            # One that equals the page's own length may count only that, and would hide a real cap.
+            return loose if loose and loose.value != len(self._found.records) else None
+        count = as_count(self._answer.read(source)) if source else None
+        if source and count is None and self._page.number == 1:
+            raise Misfit(f"the reply has no whole number at {source}, for `total`")
+        return None if count is None else Sign(source or "", count)
+
+    def _starts_midway(self) -> bool:
+        """Whether the first request already names a later page."""
+        query = parse_qs(urlsplit(self._answer.url).query)
+        given = {name: values[0] for name, values in query.items() if _selects_a_page(name)}
+        given.pop(self._settings.since_parameter, None)
+        if self._asked is not None:
+            given["page" if self._settings.page else "offset"] = str(self._asked)
+        return any(
+            value not in ("", "0", "*") and (value != "1" or "page" not in name.lower())
+            for name, value in given.items()
+        )
+
+
+def _selects_a_page(parameter: str) -> bool:
+    name = parameter.lower().strip("_$]")
+    return name.endswith((*_MIDWAY, "page[number")) and not name.startswith(
+        ("per", "access", "api")
+    )
+
+
+def _unfollowed(way: Sign) -> str:
+    if way.source.startswith(HEADER + "Link") or str(way.value).startswith(("http", "/")):
+        return f"{way.source} leads to more pages; set `next` to that"
+    return (
+        f"{way.source} seems to lead to more pages. Set `cursor` to the parameter that takes it, "
+        "or `has_more` to false if there are none"
+    )
+
+
+def _fingerprint(found: list[Any]) -> str | None:
+    """Goes by the records' ids where it can, since other fields may change from call to call."""
+    ids = [_encode(follow(record, "id")) for record in found if isinstance(record, dict)]
+    distinct = len(set(ids)) == len(found) > 1
+    return _hash(ids if distinct else found) if found else None
+
+
+def _hash(value: Any) -> str:
+    return hashlib.blake2b(_encode(value), digest_size=12).hexdigest()

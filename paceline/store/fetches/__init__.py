@@ -1,0 +1,1 @@
+"""Fetches: starting one, saving its pages, ending it, and reading its records."""

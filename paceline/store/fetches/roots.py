@@ -1,0 +1,113 @@
+"""Starts a fetch when its root's turn comes, and ends the root once its pages have ended."""
+
+from typing import Final
+
+from msgspec import json
+from sqlalchemy import bindparam, delete, select, text, update
+
+from paceline.base.chunking import BATCH
+from paceline.jobs import fetches as rules_of_fetches
+from paceline.jobs import lifecycle, payloads
+from paceline.jobs.fetches import FIRST_PAGE, STOPPED
+from paceline.jobs.lifecycle import State
+from paceline.jobs.rules import Targets
+from paceline.jobs.steps import read_step
+from paceline.jobs.submission import split_lane
+from paceline.replies.pages.turning import Page
+from paceline.store.database import Transaction
+from paceline.store.fetches.pages import first_page
+from paceline.store.jobs.control import replay_jobs
+from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
+from paceline.store.schema.fetches import UNSETTLED, fetches, marks, pages
+from paceline.store.schema.jobs import jobs, queues
+
+_FETCH: Final = select(fetches).where(fetches.c.job == bindparam("root"))
+_IS_UNDER_WAY: Final = select(jobs.c.seq).where(
+    jobs.c.seq == bindparam("root"), jobs.c.finished_at.is_(None)
+)
+_UNSETTLED: Final = select(pages.c.job).where(text(UNSETTLED), pages.c.root == bindparam("root"))
+# `+ ""` keeps SQLite from reading every failed job through the index by state.
+_FAILED: Final = (jobs.c.state + "").in_((State.DEAD.value, State.CANCELLED.value))
+
+
+class FetchGate:
+    """Deals with the jobs of fetches that come to the front of a locked lane."""
+
+    def __init__(self, work: UnitOfWork, targets: Targets) -> None:
+        self._work = work
+        self._targets = targets
+        self._under_way: dict[int, bool] = {}
+
+    def lets_call(self, job: StoredJob, target: str) -> bool:
+        """A root makes no call, and starts its pages. A page is cancelled if its root has ended."""
+        work, root = self._work, read_step(job.progress.step).root
+        if root is None and (job.progress.step or self._targets[target].pages is None):
+            return True
+        if root in (None, job.seq):
+            self._start(job, target)
+            return False
+        assert root is not None
+        if root not in self._under_way:
+            self._under_way[root] = bool(work.tx.execute(_IS_UNDER_WAY, {"root": root}).first())
+        if not self._under_way[root]:
+            work.move(job, lifecycle.cancel(job.progress, work.tx.now, STOPPED))
+        return self._under_way[root]
+
+    def _start(self, root: StoredJob, target: str) -> None:
+        """Adds the first page. After a replay, puts a batch of the failed pages back in line."""
+        work, tx = self._work, self._work.tx
+        work.write_jobs()
+        tx.insert_missing(fetches, [{"job": root.seq}])
+        unsettled = jobs.c.seq.in_(_UNSETTLED.params(root=root.seq))
+        lost = select(jobs.c.seq).where(unsettled, _FAILED, jobs.c.pruned).limit(1)
+        if root.progress.step is None or tx.execute(lost).first():
+            self._begin(root, target)
+        elif failed := work.lock_jobs(unsettled, _FAILED, limit=BATCH):
+            replay_jobs(work, failed)
+            if len(failed) == BATCH:
+                return
+        tx.execute(update(fetches).where(fetches.c.job == root.seq).values(failed=None))
+        work.move(root, lifecycle.await_pages(root.progress, root.seq))
+        complete_if_settled(work, root)
+
+    def _begin(self, root: StoredJob, name: str) -> None:
+        work, tx, target = self._work, self._work.tx, self._targets[name]
+        digest = tx.execute(select(jobs.c.digest).where(jobs.c.seq == root.seq)).scalar_one()
+        key = split_lane(work.queue(root.queue_id).lane)[1]
+        series = payloads.digest([name, key, digest, target.series])
+        since = None
+        if target.pages and target.pages.since:
+            since = tx.execute(select(marks.c.mark).where(marks.c.series == series)).scalar()
+        fresh = {"series": series, "since": since, "mark": None, "pages": 0, "records": 0}
+        tx.execute(update(fetches).where(fetches.c.job == root.seq).values(fresh))
+        tx.execute(delete(pages).where(pages.c.root == root.seq))
+        page = Page(since=since and json.decode(since))
+        first_page(work, root, FIRST_PAGE, page, rules_of_fetches.is_output(target, self._targets))
+
+
+def complete_if_settled(work: UnitOfWork, root: StoredJob) -> None:
+    tx = work.tx
+    if (
+        not root.progress.awaits_pages
+        or tx.execute(_UNSETTLED.limit(1), {"root": root.seq}).first()
+    ):
+        return
+    fetch = tx.execute(_FETCH, {"root": root.seq}).one()
+    detail = f"records: {fetch.records:,}; pages: {fetch.pages:,}"
+    work.move(root, lifecycle.end_pages(root.progress, tx.now, None, detail))
+    if not fetch.unwritten:
+        remember_mark(tx, root.seq)
+
+
+def remember_mark(tx: Transaction, root: int) -> None:
+    """Makes a complete fetch's mark the one to start from, unless a later fetch has left one."""
+    fetch = tx.execute(_FETCH, {"root": root}).one()
+    if fetch.mark is None:
+        return
+    its_lane = select(queues.c.lane).join(jobs, jobs.c.queue_id == queues.c.id)
+    key = split_lane(tx.execute(its_lane.where(jobs.c.seq == root)).scalar_one())[1]
+    values = {"root": root, "mark": fetch.mark}
+    tx.insert_missing(marks, [{"series": fetch.series, "key": key, **values}])
+    tx.execute(
+        update(marks).where(marks.c.series == fetch.series, marks.c.root < root).values(values)
+    )

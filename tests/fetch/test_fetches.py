@@ -1,0 +1,244 @@
+"""A fetch as a whole: its children, its mark, and the job that stands for it."""
+
+import re
+import tomllib
+
+import pytest
+from msgspec import Raw
+
+from paceline.base.errors import ConfigError, InputError, NotFound
+from paceline.config.file import parse_config
+from paceline.jobs.records import JobFilter
+from paceline.operations import fetches, keys
+from paceline.store.jobs import control
+from paceline.store.jobs.pruning import prune
+from tests.fetch.conftest import in_turn, items, query
+
+EACH = 'each = "/list/{id}/orders"'
+ORDERS = [{"id": f"{parent}.{n}"} for parent in range(4) for n in range(parent)]
+
+
+def shop(call):
+    """Four parents, two to a page. Parent N has N orders, one to a page."""
+    at = int(query(call).get("at", 0))
+    if not (parent := re.match(r"/list/(\d)/", call.path)):
+        return 200, {"data": items(at, at + 2), "next": None if at else "?at=2"}
+    own = [order for order in ORDERS if order["id"][0] == parent[1]]
+    return 200, {"orders": own[at : at + 1], "next": f"?at={at + 1}" if own[at + 1 :] else None}
+
+
+def replay(engine):
+    control.replay(engine.store.db, JobFilter(ids=(engine.id,)))
+
+
+def test_children_are_fetched_side_by_side_and_come_out_in_order(any_engine):
+    engine, store, widest = any_engine, any_engine.store, 0
+    engine.api.respond = shop
+    engine.target(EACH)
+    engine.submit()
+    while store.counts.unfinished:
+        claims = store.claim("list")
+        store.exchange("list", reports=[engine.call(claim) for claim in reversed(claims)])
+        engine.settle()
+        store.now, widest = store.now + 60, max(widest, len(claims))
+    assert engine.records == ORDERS
+    assert widest > 1
+    assert (engine.state.pages, engine.state.records, len(engine.paths)) == (9, 6, 9)
+
+
+def test_a_child_may_be_one_record_and_may_get_its_parents_fields(engine):
+    def respond(call):
+        return 200, [{"id": 7, "a": {"b": 1.5}}] if call.path == "/list" else {
+            "id": 1,
+            "items": [1],
+        }
+
+    engine.api.respond = respond
+    records = engine.fetch(EACH + ', copy = { parent = "id", b = "a.b" }')
+    assert records == [{"id": 1, "items": [1], "parent": 7, "b": 1.5}]
+
+
+def test_a_records_value_cannot_change_the_path(engine):
+    engine.api.respond = in_turn([{"id": "../x?y"}], [])
+    engine.fetch(EACH)
+    assert engine.paths[1] == "/list/..%2Fx%3Fy/orders"
+
+
+@pytest.mark.parametrize(
+    "record", [b'{"name":"a"}', b"[" * 150 + b"]" * 150], ids=["lacks", "deep"]
+)
+def test_a_record_that_can_make_no_job_fails_the_fetch(engine, record):
+    engine.api.respond = in_turn(b"[%b]" % record)
+    assert "does not fit" in engine.failure(EACH)
+
+
+def test_each_may_name_targets_on_other_lanes_down_to_one_that_is_sent_the_records(any_engine):
+    engine = any_engine
+    engine.api.respond = lambda call: (201, {}) if call.method == "POST" else shop(call)
+    more = """method = "GET"
+        on_success = "sink"
+        [targets.orders]
+        url = "URL/list/{id}/orders"
+        method = "GET"
+        pages = { each = "sink" }
+        [targets.sink]
+        url = "URL/sink"
+    """
+    assert engine.fetch('each = "orders"', more=more, lanes=("orders", "sink")) == ORDERS
+    *posted, told = [call.json for call in engine.api.calls if call.method == "POST"]
+    assert sorted(posted, key=str) == ORDERS
+    assert (told["id"], told["state"]) == (engine.id, "succeeded")
+
+
+def test_a_failed_page_stops_the_fetch_and_a_replay_repeats_no_other(any_engine):
+    engine = any_engine
+    engine.api.respond = lambda call: (400, {}) if "/1/" in call.path else shop(call)
+    assert "HTTP 400" in engine.failure(EACH)
+    with pytest.raises(InputError, match="no whole output"):
+        _ = engine.records
+    engine.api.respond = shop
+    replay(engine)
+    assert engine.finish().is_complete
+    assert (engine.records, len(engine.paths)) == (ORDERS, 10)
+
+
+def test_a_fetch_whose_failed_page_was_pruned_starts_over(engine):
+    engine.api.respond = shop
+    engine.target(EACH)
+    engine.submit()
+    while not engine.paths:
+        engine.turn("list")
+    control.cancel(engine.store.db, JobFilter(ids=(f"page-{engine.state.job.seq}-2",)))
+    assert engine.finish().job.cause == "one of its jobs was cancelled"
+    engine.store.now += 100
+    engine.store.db.write(prune, 1)
+    replay(engine)
+    assert engine.finish().is_complete
+    assert engine.records == ORDERS
+
+
+def test_cancelling_a_fetch_stops_its_pages(engine):
+    engine.api.respond = lambda call: (200, [{"id": len(engine.paths)}])
+    engine.target('offset = "at"')
+    engine.submit()
+    while len(engine.paths) < 3:
+        engine.turn("list")
+    control.cancel(engine.store.db, JobFilter(ids=(engine.id,)))
+    assert (engine.finish().job.state, len(engine.paths)) == ("cancelled", 3)
+
+
+def test_an_error_that_counts_as_success_is_an_empty_list(engine):
+    engine.api.respond = lambda call: (404, {}) if "/1/" in call.path else shop(call)
+    assert engine.fetch(EACH, more='method = "GET"\nsuccess_statuses = [404]') == ORDERS[1:]
+
+
+@pytest.mark.parametrize(
+    ("source", "mark"),
+    [
+        ("header:ETag", '"first"'),
+        ("data.0.at", "2026-01-01T11:00:00+02:00"),
+        ("data.-1.at", "2026-01-01T08:00:00Z"),
+        ("at", "2026-01-01T10:00:00Z"),
+        ("n", "100"),
+        ("sync", "token"),
+    ],
+)
+def test_the_next_fetch_starts_from_the_mark(engine, source, mark):
+    early = [{"at": "2026-01-01T11:00:00+02:00", "n": "99"}, {"at": "2026-01-01T10:00:00Z"}]
+    first = 200, {"data": early, "next": "?p=2"}, {"ETag": '"first"'}
+    last = 200, {"data": [{"at": "2026-01-01T08:00:00Z", "n": 100}], "sync": "token"}, {"ETag": "x"}
+    engine.api.respond = in_turn(first, last, {"data": []}, {"data": []})
+    engine.fetch(f'since = "from={source}"')
+    assert engine.fetch() == engine.fetch() == []
+    assert [query(call).get("from") for call in engine.api.calls] == [None, None, mark, mark]
+
+
+def test_only_a_complete_fetch_of_the_same_request_leaves_a_mark(any_engine):
+    engine, since = any_engine, 'since = "from=id"'
+    engine.api.respond = in_turn(
+        {"data": items(0, 2), "next": "?p=2"}, (400, {}), *[items(0, 2)] * 3
+    )
+    engine.failure(since)
+    engine.fetch()
+    engine.fetch(since, more='method = "GET"\nheaders = { X-Tenant = "b" }')
+    engine.fetch(since)
+    assert engine.paths[2:] == ["/list", "/list", "/list?from=1"]
+
+
+def test_a_commands_fetch_is_continued_until_its_file_is_written(any_engine):
+    engine = any_engine
+    engine.api.respond = lambda call: (200, items(0, 2))
+    engine.target('since = "from=id"')
+    backend = engine.store.backend
+
+    def command(**options):
+        opened = fetches.open_fetch(backend, "list", Raw(b"{}"), **options)
+        engine.run("list")
+        return opened.root
+
+    first, repeated, second = command(), command(), command(again=True)
+    assert first == repeated != second
+    fetches.note_written(backend, second)
+    assert command() != second
+    assert engine.paths == ["/list", "/list", "/list?from=1"]
+
+
+def test_pruning_keeps_an_unfinished_fetchs_records_and_drops_a_finished_ones(engine):
+    engine.api.respond = in_turn({"data": items(0, 2), "next": "?p=2"}, (400, {}), {"data": []})
+    engine.failure()
+    engine.store.db.write(prune, 1)
+    replay(engine)
+    engine.finish()
+    assert engine.records == items(0, 2)
+    engine.store.db.write(prune, 1)
+    assert engine.state is None
+
+
+def test_erasing_a_key_takes_its_records_and_its_mark(engine):
+    engine.api.respond = lambda call: (200, items(0, 2))
+    engine.target('since = "from=id"')
+    for _ in range(2):
+        engine.submit(key="shop")
+        root = engine.finish("list/shop").job.seq
+        keys.erase_key(engine.store.backend, "shop")
+        engine.store.now += 60
+        with pytest.raises(NotFound):
+            fetches.get_fetch(engine.store.backend, root)
+    assert engine.paths == ["/list", "/list"]
+
+
+def test_erasing_a_childs_key_fails_the_fetch_and_a_replay_goes_on_without_it(engine):
+    engine.api.respond = shop
+    child = '[targets.orders]\nurl = "URL/list/{id}/orders"\nmethod = "GET"\nkey = "id"'
+    engine.target('each = "orders"', more=f'method = "GET"\n{child}')
+    engine.submit()
+    while len(engine.paths) < 2:
+        engine.turn("list")
+    keys.erase_key(engine.store.backend, "1")
+    assert "erased" in engine.state.job.cause
+    replay(engine)
+    assert engine.finish("orders/0", "orders/2", "orders/3").is_complete
+    assert engine.records == ORDERS[1:]
+
+
+def level(number, each):
+    return f'[targets.t{number}]\nurl = "http://a/{{id}}"\nmethod = "GET"\npages = {{ {each} }}\n'
+
+
+@pytest.mark.parametrize(
+    ("tables", "words"),
+    [
+        (level(0, 'each = "t0"'), "go in a circle"),
+        (level(0, 'each = "none"'), "expected a URL or one of t0"),
+        (level(0, 'each = "http://b/{id}"'), "its parent's origin"),
+        (level(0, 'each = "/orders"'), "a field of the record"),
+        (level(0, 'page = "p", offset = "o"'), "different ways to page"),
+        (level(0, 'since = "p"'), "PARAM=SOURCE"),
+        (level(0, "") + 'then = "t1"\n' + level(1, ""), "cannot be a step"),
+        (level(0, 'each = "t1"') + level(1, 'since = "a=b"'), "first level"),
+        ("".join(level(n, f'each = "t{n + 1}"') for n in range(5)) + level(5, ""), "5 levels"),
+    ],
+)
+def test_a_fetch_that_cannot_work_is_refused(tables, words):
+    with pytest.raises(ConfigError, match=words):
+        parse_config(tomllib.loads(tables))
