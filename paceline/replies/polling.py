@@ -149,7 +149,8 @@ def _again(settings: PollSettings, poll: Poll, retry_after_s: float | None, now:
         if age_s + retry_after_s > settings.timeout:
             return _given_up(poll, "the API asked for a wait beyond the poll's timeout")
         gap_s = max(retry_after_s, _LEAST_GAP_S)
-    return Polled("running", poll, min(gap_s, settings.timeout - age_s))
+    # A plain float, since a message cannot carry a setting's own type.
+    return Polled("running", poll, float(min(gap_s, settings.timeout - age_s)))
 
 
 def _given_up(poll: Poll, why: str) -> Polled:

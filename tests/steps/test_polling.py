@@ -129,7 +129,7 @@ def test_the_next_step_sees_the_result_however_many_polls_it_took(any_engine):
 
 def test_the_poll_table_says_where_to_look_and_expect_judges_the_end(engine):
     settings = """expect = [{ field = "file" }]
-    poll = { url = "/jobs/{response.ticket}", status = "job.phase", done = ["READY"] }"""
+    poll = { url = "/jobs/{response.ticket}", status = "job.phase", done = ["READY"], every = 1 }"""
     phases = [(200, {"job": {"phase": phase}}) for phase in ("completed", "ready")]
     job = follow(engine, (202, TICKET), *phases, settings=settings)
     assert engine.requests[1:] == ["GET /jobs/1"] * 2
