@@ -2,6 +2,7 @@ from sqlalchemy import select
 
 from paceline.base.access import Role, dashboard_key
 from paceline.operations.index import all_operations
+from paceline.store.schema.fetches import fetches
 from paceline.store.schema.tokens import tokens
 from tests.support.project import TOKEN
 from tests.support.service import Service
@@ -68,6 +69,8 @@ def test_a_scoped_token_sees_and_touches_nothing_else(service):
         service.submit(name, "waiting", {name: 1})
         service.post("/api/schedules", name=name, settings={"every": "day", "target": name})
     service.post("/api/lanes/pause", lane="theirs/unused")
+    dead = service.get("/api/job", target="theirs", id="dead").json["job"]
+    service.db.write(lambda tx: tx.insert_missing(fetches, [{"job": dead["seq"]}]))
     before = service.get("/api/jobs", targets="theirs").json
     token = service.token("admin", ("mine",))
     browser = service.browser(token)

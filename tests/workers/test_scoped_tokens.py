@@ -17,6 +17,7 @@ from paceline.operations.index import all_operations
 from paceline.pipeline.services import Services
 from paceline.replies import Outcome
 from paceline.store.schema import metadata
+from paceline.store.schema.fetches import fetches
 
 THEIRS = ("billing", "invoice", "their-", "confidential")
 NOT_THEIRS = ("tokens", "schedule_file")
@@ -24,6 +25,7 @@ OTHER_MEANINGS = {
     "take_permits": {"renew": ["permit"], "reports": [{"token": "permit"}]},
     "register_worker": {"tasks": {"invoice": {}}},
     "estimate": {"jobs": 5},
+    "set_budget": {"limit": 1},
 }
 
 
@@ -44,6 +46,7 @@ def their_world(service):
     )
     hourly = {"cron": "@hourly", "target": "invoice", "payload": "confidential"}
     schedules.add_schedule(service.backend, "their-schedule", hourly)
+    service.db.write(lambda tx: tx.insert_missing(fetches, [{"job": claim.job}]))
     service.look()
     service.register("our-worker", ["letter"], group="mail")
     service.now += 1
@@ -60,6 +63,7 @@ def their_world(service):
         "caller": "ours",
         "wants": [{}],
         "run": run,
+        "root": claim.job,
         "payload": 1,
         "text": "their",
         "jobs": [job],
