@@ -11,6 +11,7 @@ NAMES = (
     "batches",
     "distance",
     "files",
+    "fetch",
     "store",
     "schedules",
     "tenants",

@@ -1,0 +1,5 @@
+import sys
+
+from benchmarks.fetch import main
+
+main(sys.argv[1:])
