@@ -61,6 +61,31 @@ def test_sending_again_does_not_wait_for_a_rare_probe(store):
     assert store.claim(scope=scope)
 
 
+def test_keys_that_share_a_hold_are_given_up_only_after_a_probe(store):
+    store.configure('give_up_after = "10m"\nheaders = { X-Key = "${ONE_FOR_ALL}" }')
+    keys = [f"shop-{n}" for n in range(8)]
+
+    def reject_all(rounds):
+        for _ in range(rounds):
+            for key in keys:
+                claims = store.exchange(f"api/{key}", slots=1).claims
+                store.now += 0.1
+                store.exchange(f"api/{key}", reports=[store.report(c, 401) for c in claims])
+
+    for key in keys:
+        store.submit(key, key=key)
+    reject_all(3)
+    store.now += DAY
+    look(store)
+    assert store.counts.dead == 0
+    reject_all(2)  # One of them probes for all.
+    store.submit("untried", key="new")
+    store.exchange("api/new")
+    look(store)
+    assert {store.job(key).cause for key in keys} == {GAVE_UP}
+    assert store.job("untried").state == "waiting"
+
+
 def test_on_held_names_another_target(store):
     with pytest.raises(ConfigError, match=r"targets\.api\.on_held: expected one of api"):
         store.configure('on_held = "absent"')

@@ -219,6 +219,7 @@ class LaneLimiter:
         """How many of these calls the limits let start now, and when the next could."""
         now, pace, holds = self._tx.now, self.lane.pace, self._shared_holds
         pace.shared_hold = holds[0].shown if holds else None
+        pace.shared_failed_at = holds[0].failed_at if holds else 0.0
         forecast = pace.forecast(self.lane.policy, costs, in_flight, now)
         if ledger := self._overall:
             overall = ledger.forecast(self.overall_policy, costs, 0, now)
