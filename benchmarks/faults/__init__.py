@@ -14,13 +14,13 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from benchmarks.faults import bad_rows, serve
+from benchmarks.faults import bad_rows, sequels, serve
 from benchmarks.faults.judge import Findings
 from benchmarks.faults.run import Plan, run
 from benchmarks.harness import print_table
 from benchmarks.postgres import Postgres
 
-_PARTS: Final = ("crashes", "serve", "bad-rows")
+_PARTS: Final = ("crashes", "serve", "sequels", "bad-rows")
 _DATABASES: Final = ("sqlite", "postgres", "pgbouncer")
 _MODES: Final = ("send", "send-hold", "up", "up-hold")
 _MAY_LOSE_S: Final = 0.1
@@ -34,6 +34,9 @@ def main(arguments: Sequence[str] = ()) -> None:
     if "serve" in options.part:
         shared = [name for name in options.database if name != "sqlite"] or ["postgres"]
         breaches += _run_together({name: partial(_serve_on, name, options) for name in shared})
+    if "sequels" in options.part:
+        runs = {name: partial(_crash_on, name, options, sequels.run) for name in options.database}
+        breaches += _run_together(runs)
     if "bad-rows" in options.part:
         breaches += _run_together({mode: partial(_send, mode, options) for mode in options.mode})
     if breaches:
@@ -45,7 +48,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--part", nargs="+", choices=_PARTS, default=_PARTS)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep each run's files in it")
-    add = parser.add_argument_group("crashes and serve").add_argument
+    add = parser.add_argument_group("crashes, serve and sequels").add_argument
     add("--jobs", type=int, default=20_000)
     add("--faults", type=int, default=100)
     add("--database", nargs="+", choices=_DATABASES, default=_DATABASES, help="default: all")
@@ -72,7 +75,11 @@ def _run_together(runs: Mapping[str, Callable[[], Findings]]) -> list[str]:
     return [f"{name}: {breach}" for name, one in found.items() for breach in one.breaches]
 
 
-def _crash_on(database: str, options: argparse.Namespace) -> Findings:
+def _crash_on(
+    database: str,
+    options: argparse.Namespace,
+    scenario: Callable[[Plan, Path, Postgres | None], Findings] = run,
+) -> Findings:
     shared = database != "sqlite"
     functions, dispatchers = (4, 2) if shared else (1, 1)
     plan = Plan(options.jobs, options.faults, options.seed, functions, dispatchers)
@@ -81,7 +88,7 @@ def _crash_on(database: str, options: argparse.Namespace) -> Findings:
         _folder(database, options) as folder,
         Postgres(durable=True) if shared else nullcontext() as postgres,
     ):
-        found = run(plan, folder, postgres)
+        found = scenario(plan, folder, postgres)
     return _with_lost_answers(found, found.oldest_lost_answer_s)
 
 

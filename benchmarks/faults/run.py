@@ -67,18 +67,29 @@ def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Findings:
     with Api() as api, database(plan, postgres) as database_url:
         api.respond = misbehaviour = Misbehaviour(plan.seed, plan.per_window // 10 + 5)
         (folder / "paceline.toml").write_text(configuration(plan, api.url))
-        cluster = Cluster(
-            folder,
-            database_url,
-            functions=plan.functions,
-            dispatchers=plan.dispatchers,
-            env={ENV_NAME: json.dumps({"seed": plan.seed, **_PUBSUB_FAULTS})},
-        )
-        with cluster, cluster.client() as client, as_bare_messages(cluster.emulator_host) as way:
-            assert isinstance(client.backend, LocalBackend)
-            havoc = PipelineHavoc(cluster, client.backend.db, postgres, plan.seed)
+        with (
+            pipeline(plan, folder, database_url, postgres) as (cluster, client, havoc),
+            as_bare_messages(cluster.emulator_host) as way,
+        ):
             feed = Feed(client, way, plan.seed, TARGETS)
             return endure(plan, client, feed, havoc, api, misbehaviour)
+
+
+@contextmanager
+def pipeline(
+    plan: Plan, folder: Path, database_url: str | None, postgres: Postgres | None
+) -> Iterator[tuple[Cluster, Client, Havoc]]:
+    """Runs the folder's configuration over a faulty Pub/Sub, with the means to break the rest."""
+    cluster = Cluster(
+        folder,
+        database_url,
+        functions=plan.functions,
+        dispatchers=plan.dispatchers,
+        env={ENV_NAME: json.dumps({"seed": plan.seed, **_PUBSUB_FAULTS})},
+    )
+    with cluster, cluster.client() as client:
+        assert isinstance(client.backend, LocalBackend)
+        yield cluster, client, PipelineHavoc(cluster, client.backend.db, postgres, plan.seed)
 
 
 def endure(

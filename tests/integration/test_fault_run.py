@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.faults import serve
+from benchmarks.faults import sequels, serve
 from benchmarks.faults.judge import most_in_any
 from benchmarks.faults.run import Plan, run
 from benchmarks.postgres import Postgres
@@ -26,6 +26,12 @@ def test_every_fault_once_on_replicas_of_serve_behind_nginx(tmp_path):
     plan = SHORT._replace(jobs=200, faults=5, functions=2)
     with Postgres() as postgres:
         assert serve.run(plan, tmp_path, postgres).breaches == []
+
+
+def test_every_fault_once_repeats_no_finished_step_poll_or_page(tmp_path):
+    found = sequels.run(SHORT, tmp_path)
+    assert found.breaches == []
+    assert found.figures["fetches"] and found.figures["polls"]
 
 
 def test_the_judge_counts_the_fullest_span():
