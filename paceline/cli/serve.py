@@ -3,7 +3,7 @@
 import logging
 import os
 import sys
-import threading
+import time
 from contextlib import suppress
 
 import click
@@ -49,6 +49,7 @@ def serve(host: str, port: int, public_url: str, paused: bool, grace: float) -> 
             if not settings.token:
                 token = "the token from: paceline token create me --role admin"
             click.echo(f"Dashboard: {url}\n  Sign in with {token}")
-        threading.Event().wait()
+        while True:  # An endless wait would miss a signal that lands on another thread.
+            time.sleep(0.2)
     sys.stdout.flush()
     os._exit(0)  # Python's own exit would wait for the threads that tasks have started.
