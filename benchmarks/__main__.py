@@ -8,6 +8,7 @@ NAMES = (
     "limits",
     "pacing",
     "throughput",
+    "live",
     "batches",
     "distance",
     "files",
