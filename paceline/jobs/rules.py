@@ -1,7 +1,7 @@
 """What the store and the broker need to know of the configuration, which they cannot see."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from paceline.jobs.batches import Caps, Item
 from paceline.jobs.claims import Claim
@@ -20,6 +20,17 @@ class PayloadReader(Protocol):
     @property
     def sends_payload(self) -> bool: ...
     def check(self, payload: Any, key: str) -> bytes | None: ...
+
+
+@runtime_checkable
+class Lookup(Protocol):
+    """An action whose equal requests may share one reply."""
+
+    @property
+    def shares_lookups(self) -> bool: ...
+
+    def lookup(self, payload_text: bytes, key: str) -> str | None:
+        """What identifies a job's request, or None if it cannot be made."""
 
 
 class TargetRules(Protocol):

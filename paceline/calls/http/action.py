@@ -63,6 +63,7 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
     poll: bool | PollSettings = True
     batch: BatchSettings | None = None
     pages: PageSettings | None = None
+    share_lookups: bool = True
 
     def __post_init__(self) -> None:
         if self.method.upper() not in _METHODS:
@@ -208,6 +209,16 @@ class HttpAction(Struct, frozen=True, kw_only=True, dict=True):
             return self.batch.weigh(self.item(job.payload, job.key, str, whole), job.id)
         except InputError:
             return Item(self.batch.max_bytes + 1)
+
+    @property
+    def shares_lookups(self) -> bool:
+        return self.share_lookups and self.method.upper() == "GET" and self.pages is None
+
+    def lookup(self, payload_text: bytes, key: str) -> str | None:
+        try:
+            return repr(self.request(payload_text, key, str))
+        except InputError:
+            return None
 
     def envelope(self, key: str) -> bytes:
         return self.batch_request([], key, str).body or b""

@@ -24,6 +24,7 @@ from paceline.store.fetches.roots import FetchGate
 from paceline.store.jobs import line, steps
 from paceline.store.jobs.complete import complete
 from paceline.store.jobs.line import ReadyJob
+from paceline.store.jobs.lookups import Lookups
 from paceline.store.jobs.packing import MOST_JOBS, Load, Packer, split_to_fit
 from paceline.store.jobs.spending import Spending
 from paceline.store.jobs.unit_of_work import Queue, UnitOfWork, earliest
@@ -118,6 +119,7 @@ class _Claimer:
         self.batch_size, self.most_batches = max(sizes, default=0), self.slots
         self._fetches = FetchGate(work, rules.targets)
         self._packer = Packer(work, limiter, rules)
+        self._lookups = Lookups(work, rules)
 
     @property
     def wanted(self) -> int:
@@ -135,7 +137,8 @@ class _Claimer:
         self, fronts: dict[int, list[ReadyJob]], spare_bytes: int, runner: str, rng: Random
     ) -> ClaimResponse:
         now, depth = self._now, self.depth
-        front = sorted((job for q in self.queues for job in fronts[q.id]), key=ReadyJob.position)
+        distinct = (job for q in self.queues for job in self._lookups.distinct(q, fronts[q.id]))
+        front = sorted(distinct, key=ReadyJob.position)
         if not (front := self._spending.affordable(front)[:depth]):
             return self._respond([], None, runner_has_room=self.slots > 0)
         # Keeping up with a steady feed would otherwise take a transaction for each job.
@@ -221,6 +224,7 @@ class _Claimer:
             costs = [load.cost for load in alike]
             tokens += self._limiter.acquire(costs, self._in_flight + len(tokens), jobs)
         self._spending.reserve(load.jobs for load in loads)
+        self._lookups.lead(load.jobs[0] for load in loads)
         claims, key = [], self._limiter.lane.key
         for load, token in zip(loads, tokens, strict=True):
             if load.caps:
@@ -240,6 +244,8 @@ class _Claimer:
         to leave jobs that could start, the lane is due at once, for another runner to take.
         """
         now = self._now
+        if self._lookups.moved or (claims and self._lookups.held_back):
+            next_at = now
         if self._spending.may_free_up(self.queues):
             next_at = earliest(next_at, now + _POLL_S)
         for queue in self.queues:

@@ -96,6 +96,7 @@ IN_ORDER_GROUP = "chain IS NOT NULL AND finished_at IS NULL"
 # Means waiting. Naming `state` would make SQLite use that index, and read every waiting job.
 HAS_DEADLINE = "deadline_at IS NOT NULL AND finished_at IS NULL AND lease_until IS NULL"
 BOUND = "batch IS NOT NULL AND wake_at IS NOT NULL"
+LEADS_LOOKUP = "lookup IS NOT NULL"
 OWES_CALLBACK = "callback_due AND finished_at IS NOT NULL"
 PRUNABLE = "origin <> 'file' AND state <> 'dead' AND finished_at IS NOT NULL"
 UNPRUNED = f"{PRUNABLE} AND NOT pruned"
@@ -152,6 +153,8 @@ jobs = Table(
     Column("batch", Text),
     # The W3C trace context that it was submitted in.
     Column("trace", Text),
+    # A hash of the GET that it makes for all the equal jobs of its run.
+    Column("lookup", Text),
     Index("jobs_by_id", "id", "target", "revision", unique=True),
     Index("jobs_by_state", "state", "seq"),
     Index("jobs_by_queue", "queue_id", "state", "seq"),
@@ -162,6 +165,7 @@ jobs = Table(
     ),
     partial_index("jobs_in_chain", "order_group", "order_blocked", "seq", where=IN_ORDER_GROUP),
     partial_index("jobs_bound", "batch", where=BOUND),
+    partial_index("jobs_by_lookup", "lookup", where=LEADS_LOOKUP),
     partial_index("jobs_by_deadline", "deadline_at", where=HAS_DEADLINE),
     partial_index("jobs_owing_callback", "seq", where=OWES_CALLBACK),
     partial_index("jobs_to_prune", "finished_at", where=UNPRUNED),
