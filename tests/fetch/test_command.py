@@ -88,3 +88,29 @@ def test_each_row_of_a_file_may_be_a_fetch(project, api):
     run = done.stdout.partition("(run ")[2][:8]
     project.run("records", "--run", run, "-o", "out.jsonl")
     assert project.read_jsonl("out.jsonl") == ORDERS
+
+
+def test_a_worker_makes_the_calls_of_fetches_steps_and_polls(project, api):
+    def respond(call):
+        if call.path == "/start":
+            return 202, {}, {"Location": "/work"}
+        return (200, {"did": call.path}) if call.path in ("/work", "/finish") else shop(call)
+
+    api.respond = respond
+    steps = """group = "crm"
+        [targets.start]
+        url = "URL/start"
+        group = "crm"
+        poll = { every = 0.05 }
+        then = "finish"
+        [targets.finish]
+        url = "URL/finish"
+        group = "crm"
+    """
+    project.configure((SHOP + steps).replace("URL", api.url))
+    project.up()
+    project.start("worker", "--group", "crm")
+    job = project.client().submit("start", {})
+    assert list(map(json.loads, project.run("fetch", "orders").stdout.splitlines())) == ORDERS
+    assert job.result(60) == {"did": "/finish"}
+    assert len(api.calls) == 12

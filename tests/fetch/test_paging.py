@@ -110,6 +110,14 @@ def test_a_stated_start_and_end_save_their_calls(engine, says):
     assert engine.paths == ["/list?page=1", "/list?page=2"]
 
 
+@pytest.mark.parametrize("says", [{"total_pages": 3}, {"has_more": True}])
+def test_an_empty_numbered_page_is_not_the_end_if_the_api_says_so(engine, says):
+    engine.api.respond = in_turn(
+        {"data": A, **says}, {"data": [], **says}, {"data": B}, {"data": []}
+    )
+    assert engine.fetch('page = "page"', "/list?page=1") == A + B
+
+
 def test_a_count_that_may_mean_pages_ends_nothing(engine):
     engine.api.respond = in_turn(*({"data": some, "total": 2} for some in (A, B, [])))
     assert engine.fetch('offset = "at"') == A + B
@@ -289,6 +297,7 @@ def test_a_link_to_another_origin_is_never_called(engine):
         ("", {"data": A, "nextPageToken": "abc"}, "Set `cursor`"),
         ("", {"data": A, "has_more": True}, "says that there is more"),
         ("", (200, A, {"X-Total-Count": 9}), "set `page`, `offset` or `cursor`"),
+        ("", {"data": A, "page": 1, "total_pages": 3}, "counts more pages: set `page`"),
         ("", {"users": A, "groups": B}, "several lists (users, groups)"),
         ("", {"message": "Hello"}, "no list of records"),
         ("", b"id,name", "not JSON"),

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 from paceline.cli.send.progress import Watcher
 from paceline.cli.words import one_line, plural
-from paceline.fetching.source import with_option_names
 from paceline.jobs.runs import Run
 from paceline.operations import fetches
 from paceline.operations.operation import Backend
@@ -22,9 +21,9 @@ class FetchProgress(Watcher):
             return
         fetch = fetches.get_fetch(self._backend, self._root)
         for note in fetch.inferred:
-            if note not in self._said:
-                self._said.add(note)
-                self.say(f"Inferred that {with_option_names(one_line(note))}.")
+            if news := [part for part in note.split("; ") if part not in self._said]:
+                self._said.update(news)
+                self.say(f"Inferred that {one_line('; '.join(news))}.")
         if busy := self._look(run)[1]:
             so_far = f"{plural(fetch.records, 'record')}; {busy[-1].summary}"
             self._tell(fetch.pages, None, so_far, f"{plural(fetch.pages, 'page')}, {so_far}")

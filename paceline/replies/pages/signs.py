@@ -17,7 +17,7 @@ _LAST: Final = frozenset({"islast", "islastpage", "last", "lastpage", "endofstre
 _CUT: Final = frozenset({"truncated", "istruncated", "incompleteresults"})
 _TOTAL: Final = re.compile(r"total(count|records|results|items|entries|elements|size)|wptotal")
 _LOOSE_TOTAL: Final = frozenset({"total", "count", "odatacount"})
-_PAGES: Final = frozenset({"totalpages", "wptotalpages", "pagecount", "numpages"})
+_PAGES: Final = frozenset({"totalpages", "wptotalpages", "pagecount", "numpages", "pages"})
 _PAGE_NUMBER: Final = frozenset({"page", "currentpage", "pagenumber"})
 _HOLDERS: Final = re.compile(
     r"meta(data)?|pag(e|es|ing|ination|einfo)|links|next|cursors?|info|responsemetadata"

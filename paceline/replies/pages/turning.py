@@ -168,7 +168,7 @@ class _Reading:
         following = None
         if not more or more.value:
             numbered = settings.page or settings.offset
-            following = self._next_number(after) if numbered else self._next_stated(after)
+            following = self._next_number(after, more) if numbered else self._next_stated(after)
         if following is None:
             self._check_end(after, more)
         return following
@@ -194,10 +194,12 @@ class _Reading:
             raise Misfit(f"the link at {way.source} leads to another origin, and was not followed")
         return replace(after, link=link)
 
-    def _next_number(self, after: Page) -> Page | None:
+    def _next_number(self, after: Page, more: Sign | None) -> Page | None:
         """Advances by what was received, since a server may cap a page below the size asked for."""
         signs, received, total = self._signs, len(self._found.records), self._total(loosely=False)
-        if not received or signs.says_no_link():
+        pages_left = self._pages_left(after)
+        goes_on = self._settings.page and (more or (pages_left or 0) > 0)
+        if not (received or goes_on) or signs.says_no_link():
             return None
         if total and after.seen == total.value and not after.midway:
             return None
@@ -206,14 +208,19 @@ class _Reading:
             raise Misfit(f"the request's {self._settings.parameter} is no whole number")
         if self._settings.offset:
             return replace(after, token=(asked or 0) + received)
-        pages = signs.page_count()
-        if pages and not after.midway and self._page.number - after.probes == pages.value:
+        if pages_left == 0:
             return None
         if asked is None and (stated := signs.page_number()):
             asked = stated.value
         if asked is None:
             return replace(after, token=1, probing=True)
         return replace(after, token=asked + 1)
+
+    def _pages_left(self, after: Page) -> int | None:
+        pages = None if self._settings.total is False else self._signs.page_count()
+        return (
+            pages.value - self._page.number + after.probes if pages and not after.midway else None
+        )
 
     def _check_end(self, after: Page, more: Sign | None) -> None:
         """Raises Misfit if the reply says that the list has more than was fetched."""
@@ -234,13 +241,16 @@ class _Reading:
                 self._inferred.append(f"the reply has nothing at {source}, so it is the only page")
         if settings.has_more is None and (cut := signs.cut()):
             raise Misfit(f"{cut.source} says that the API left records out; narrow the request")
-        if after.total is not None and after.seen < after.total:
+        counted = f"{after.total:,}" if after.total and after.seen < after.total else None
+        if not counted and after.seen and (self._pages_left(after) or 0) > 0:
+            counted = "more pages"
+        if counted:
             advice = "it may cap its results"
             if after.number == 2 and not (settings.next or settings.parameter):
                 advice = "set `page`, `offset` or `cursor` to the parameter that selects a page"
             raise Misfit(
-                f"the list ended after {after.seen:,} records, but the API counts "
-                f"{after.total:,}: {advice}. If that count is wrong, set `total` to false"
+                f"the list ended after {after.seen:,} records, but the API counts {counted}: "
+                f"{advice}. If that count is wrong, set `total` to false"
             )
 
     def _dead_end(self) -> str:

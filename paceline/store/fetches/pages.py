@@ -59,7 +59,8 @@ class PageSaver:
         hashes = {"address": address or "", "fingerprint": fingerprint or ""}
         if earlier := min(tx.execute(_REPEATED, hashes), key=itemgetter(0), default=None):
             own, other = position.numbers[-1], Position(earlier.position).numbers[-1]
-            why = f"page {own:,} leads back to page {other:,}: its cursor or link is repeated"
+            way = str(read.next and (read.next.link or read.next.token))[:100]
+            why = f"page {own:,} leads back to page {other:,}: the cursor or link {way} is repeated"
             if fingerprint and earlier.fingerprint == fingerprint:
                 why = f"page {own:,} has the same records as page {other:,}: the page is repeated"
             return replace(result, sequel=Sequel(failure=why))
