@@ -3,6 +3,7 @@
 import subprocess
 import time
 from collections import defaultdict
+from contextlib import closing
 from random import Random
 
 from benchmarks.fetch import servers
@@ -10,12 +11,14 @@ from benchmarks.fetch.children import fetch_command, shop
 from benchmarks.fetch.exports import read_output
 from benchmarks.harness import folder_with_users, print_table
 from benchmarks.peers.servers import Logged, limited, logged_calls
+from paceline import Client
 
 PER_S, USERS, KILLS = 50, 1000, 10
 
 
 def main() -> None:
     (users, orders), rng, killed_at = shop(USERS), Random(1), []
+    in_flight = 0
     with (
         folder_with_users(0) as folder,
         servers.json_server(folder, users, orders) as direct,
@@ -29,6 +32,8 @@ def main() -> None:
                     time.sleep(0.005)
                 process.kill()
                 killed_at.append(time.time())
+            with closing(Client(folder=folder)) as client:
+                in_flight += client.status().counts.running
             if (folder / "out.jsonl").exists():
                 raise RuntimeError("a fetch that was to be killed has left a file")
         subprocess.run(command, cwd=folder, stdout=quiet, stderr=quiet, check=True)
@@ -45,8 +50,9 @@ def main() -> None:
             "kills",
             "pages",
             "orders, all there in order",
-            "pages repeated",
+            "in flight at a kill",
+            "repeated",
             "oldest answer lost (ms)",
         ),
-        [(KILLS, f"{len(answers):,}", f"{len(orders):,}", len(lost), oldest)],
+        [(KILLS, f"{len(answers):,}", f"{len(orders):,}", in_flight, len(lost), oldest)],
     )
