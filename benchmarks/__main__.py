@@ -12,6 +12,7 @@ NAMES = (
     "batches",
     "distance",
     "files",
+    "sheets",
     "fetch",
     "store",
     "schedules",
