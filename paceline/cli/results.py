@@ -81,8 +81,7 @@ def lines_of(backend: Backend, run: Run | None, spool: Spool | None = None) -> I
 
     if spool is None:
         return filter(_is_kept, jobs())
-    inputs = (row.job.submission.payload for batch in spool.batches() for row in batch)
-    pairs = zip(jobs(), inputs, strict=False)
+    pairs = zip(jobs(), spool.inputs(), strict=False)
     lines = in_input_order((replace(job, input=given) for job, given in pairs), spool.unsent)
     return filter(_is_kept, lines)
 

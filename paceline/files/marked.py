@@ -3,14 +3,17 @@
 A results file or a file to fix holds the input's columns and some added ones. In a table, the
 reserved column's name lists the added ones, as in `_paceline:state+error`, so it holds however the
 rows are edited. Its cells say how each row is to be read: TEXT, or the types of a JSON record.
+After TEXT come the decimal marks of the input's columns, which a few of its rows may not show.
 In JSON, each record has both under the key `_paceline`. Whole results in JSON are not marked,
 since they hold the input apart from the rest.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, islice
-from typing import Any, Final
+from typing import Any, Final, Literal
+
+import msgspec
 
 from paceline.base.errors import InputError
 from paceline.files.options import BadRow, Fields, Records
@@ -25,7 +28,8 @@ OUTCOME: Final = ("id", "state", "status", "attempts")
 IF_SET: Final = ("cause", "detail", "truncated", "uncertain", "pruned", "accepted")
 RESULTS: Final = (*OUTCOME, INPUT, "response", *IF_SET)
 _ALL_RESULTS: Final = "*"
-_MARK_NAME: Final = re.compile(rf"{MARK}:", re.IGNORECASE)
+_MARK_NAME: Final = re.compile(r"\s*_?paceline\s*:", re.IGNORECASE)
+"""Also as a header's tidying leaves it, such as `Paceline:Error`."""
 _FORMULA: Final = r"(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])"
 _NEEDS_GUARD: Final = re.compile(rf"(?!-\d+(\.\d+)?\Z)'*{_FORMULA}")
 _GUARDED: Final = re.compile(rf"'+{_FORMULA}")
@@ -52,6 +56,11 @@ def record_mark(added: Sequence[str], tabular: bool) -> str:
     return f"{TEXT if tabular else 'json'}:{_listed(added)}"
 
 
+def text_with(decimal_marks: Mapping[str, str]) -> str:
+    """The reserved cell of a row that came from a table."""
+    return f"{TEXT} {payloads.encode(decimal_marks).decode()}" if decimal_marks else TEXT
+
+
 def types_of(record: Any, whole: bool) -> str:
     """What a JSON record's cells do not show. `whole` says that it is written as one cell."""
     if whole:
@@ -75,28 +84,31 @@ def restore(records: Records, fields: Fields) -> Records | None:
     first = first if isinstance(first, dict) else {}
     column = next((name for name in records.columns or () if _MARK_NAME.match(name)), None)
     if column:
-        listed, tabular = column.partition(":")[2], first.get(column, "") in (TEXT, "")
+        listed, tabular = column.partition(":")[2], _is_text(first.get(column, ""))
     elif records.columns is None and isinstance(first.get(MARK), str) and ":" in first[MARK]:
         source, _, listed = first[MARK].partition(":")
         tabular = source == TEXT
     else:
         return None
-    added: Sequence[str] = RESULTS if listed == _ALL_RESULTS else listed.split("+")
-    if column and not column.startswith(MARK):  # The header's case was changed.
+    names = [name.strip() for name in listed.split("+")]
+    added: Sequence[str] = RESULTS if names == [_ALL_RESULTS] else names
+    if column and not column.startswith(MARK):  # The header's case or spacing was changed.
         added = [payloads.matching_name(records.columns or (), name) or name for name in added]
     reader = _Reader(added, column, fields)
     columns = None
     if tabular:
-        names = reader.cells(dict.fromkeys(records.columns, "")) if records.columns else None
-        columns = tuple(reader.record(first) or () if names is None else names)
+        header = reader.cells(dict.fromkeys(records.columns, "")) if records.columns else None
+        columns = tuple(reader.record(first) or () if header is None else header)
     rows = reader.rows(records.rows, tabular)
-    return Records(rows, records.unit, columns, records.notes, numeric=records.numeric)
+    marks = reader.decimal_marks
+    return Records(rows, records.unit, columns, records.notes, records.numeric, marks)
 
 
 class _Reader:
     def __init__(self, added: Sequence[str], column: str | None, fields: Fields) -> None:
         self._added = added
         self._column = column
+        self.decimal_marks: dict[str, str] = {}
         # An optional `{state?}` means an address's state, which this input lacks, and not a job's.
         named = [
             name for name, needed in fields.items() if needed or name not in (*RESULTS, "error")
@@ -117,6 +129,8 @@ class _Reader:
                         raise InputError("it is not an object, as the file's first record is")
                 elif tabular:
                     record = self.cells(given)
+                    if not self.decimal_marks:
+                        self.decimal_marks.update(_decimal_marks(given[self._column]))
                     if not "".join(record.values()).strip():
                         continue  # Its cells were cleared, to leave it out.
                 else:
@@ -140,8 +154,7 @@ class _Reader:
             if name == (self._column or MARK):
                 continue
             if name not in self._added:
-                plain = name.removeprefix(f"{INPUT}.") if _clashes(name, self._added) else name
-                found[plain] = value
+                found[name.partition(".")[2] if _clashes(name, self._added) else name] = value
             if _clashes(name, self._added) and payloads.loose_name(name) in self._named:
                 found.setdefault(name, value)
         return found
@@ -163,6 +176,19 @@ class _Reader:
         return record
 
 
+def _is_text(cell: str) -> bool:
+    return cell.strip().partition(" ")[0].lower() in (TEXT, "")
+
+
+def _decimal_marks(cell: str) -> dict[str, str]:
+    if not (text := cell.strip().partition(" ")[2]):
+        return {}
+    try:
+        return msgspec.json.decode(text, type=dict[str, Literal[".", ","]])
+    except msgspec.DecodeError:
+        raise InputError(f"its {MARK} cell was edited. Copy another row's, or clear it") from None
+
+
 def _json_value(name: str, cell: str) -> Any:
     try:  # A spreadsheet saves true as TRUE.
         return payloads.decode_written((cell.lower() if cell.isalpha() else cell).encode())
@@ -182,8 +208,10 @@ def _listed(added: Sequence[str]) -> str:
 
 
 def _clashes(name: str, added: Collection[str]) -> bool:
-    while name not in added and name.startswith(f"{INPUT}."):
-        name = name.removeprefix(f"{INPUT}.")
+    while name not in added and name.lower().startswith(f"{INPUT}."):
+        name = name.partition(".")[2]
+        if name.lower() in map(str.lower, added):  # A header may have been put in title case.
+            return True
     return name in added
 
 

@@ -53,6 +53,8 @@ class Records:
     """What the reader assumed or skipped, for the user to check."""
     numeric: set[str] = field(default_factory=set)
     """Of the record last taken from `rows`, the cells that a workbook holds as fractions."""
+    decimal_marks: dict[str, str] = field(default_factory=dict)
+    """By column, those of the input that a file to fix came from. Complete once `rows` is read."""
     rounded: dict[int, Any] = field(default_factory=dict)
     """The record last taken from `rows`, by its place, as the sheet shows it: with rounded values,
     and a merged cell only in its first row.

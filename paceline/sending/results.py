@@ -26,6 +26,7 @@ from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Job
 from paceline.replies.paths import exact_json, follow, is_path
+from paceline.sending.decimals import TYPED
 from paceline.sending.explain import explain
 from paceline.sending.unsent import INVALID, Unsent
 
@@ -204,11 +205,15 @@ def _whole_line(layout: Layout, line: Line) -> dict[str, Any]:
     return {name: value for name, value in outcome.items() if value or name not in IF_SET}
 
 
+def _record(line: Line) -> Any:
+    given = line.input if isinstance(line, Job) else line.record
+    # The store gives JSON text, and a service values.
+    return exact_json(bytes(given)) if isinstance(given, msgspec.Raw) else given
+
+
 def _input(layout: Layout, line: Line) -> Any:
     """The record, with the blank cells that its payload left out."""
-    given = line.input if isinstance(line, Job) else line.record
-    if isinstance(given, msgspec.Raw):  # The store gives JSON text, and a service values.
-        given = exact_json(bytes(given))
+    given = _record(line)
     if layout.tabular and isinstance(given, dict):
         return {name: given.get(name, "") for name in layout.columns}
     return given
@@ -220,13 +225,16 @@ def _names(layout: Layout, added: Sequence[str]) -> list[str]:
 
 def _cells(layout: Layout, line: Line) -> tuple[list[str], str]:
     """The input's cells, and the reserved column's."""
-    given = _input(layout, line)
+    given, marks = _record(line), {}
+    if layout.tabular and isinstance(given, dict) and TYPED in given:
+        typed, marks = given[TYPED]
+        given = given | typed
     whole = not (layout.columns and isinstance(given, dict))
     if whole:
         values = [given, *[None] * (len(layout.columns) - 1)]
     else:
         values = [given.get(name) for name in layout.columns]
-    types = marked.TEXT if layout.tabular else marked.types_of(given, whole)
+    types = marked.text_with(marks) if layout.tabular else marked.types_of(given, whole)
     return list(map(cell_text, values)), types
 
 

@@ -26,7 +26,7 @@ from paceline.operations import runs, spending
 from paceline.operations.operation import Backend
 from paceline.operations.profile import Profile
 from paceline.pacing import Cost
-from paceline.sending.decimals import DecimalMarks
+from paceline.sending.decimals import TYPED, DecimalMarks, Typed
 from paceline.sending.options import Options
 from paceline.sending.unsent import DUPLICATE, INVALID, Unsent, UnsentRows
 
@@ -35,6 +35,7 @@ _MOST_COLUMNS: Final = 200
 _MOST_KEYS: Final = 10_000
 _NO_MARKS: Final = Marks()
 _decode = msgspec.json.Decoder(list[Row]).decode
+_typed = msgspec.json.Decoder(Typed).decode
 _encode = msgspec.json.Encoder(enc_hook=float).encode  # A target's durations subclass float.
 
 
@@ -46,6 +47,7 @@ class _Read(NamedTuple):
     problem: str
     rounded: Any
     numeric: tuple[str, ...] = ()
+    typed: Typed | None = None
 
 
 class Spool:
@@ -81,12 +83,14 @@ class Spool:
     def __enter__(self) -> Self:
         self._file = tempfile.TemporaryFile()
         self._unsent_file = tempfile.TemporaryFile()
+        self._typed_file = tempfile.TemporaryFile()
         self.unsent = UnsentRows(self._unsent_file)
         return self
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
         self._unsent_file.close()
+        self._typed_file.close()
 
     @property
     def content_digest(self) -> str:
@@ -156,6 +160,14 @@ class Spool:
     def batches(self) -> Iterator[list[Row]]:
         return map(self.rows, [0, *(end for end, _, _ in self._batches)][:-1])
 
+    def inputs(self) -> Iterator[Any]:
+        """Each row's payload. That of a table with columns of numbers also has its `Typed`."""
+        self._typed_file.seek(0)
+        for batch in self.batches():
+            for row in batch:
+                payload, typed = row.job.submission.payload, self._typed_file.readline()
+                yield {**payloads.decode(payload), TYPED: _typed(typed)} if typed else payload
+
     def _read(self, records: Records) -> Iterator[_Read]:
         """The records. Where a later one decides about an earlier, all are looked through first."""
         reads = (self._as_read(records, place, record) for place, record in records.rows)
@@ -176,8 +188,13 @@ class Spool:
                 pickle.dump(tuple(read), copy)
                 count += 1
             copy.seek(0)
+            decimals.inherit(records.decimal_marks)
+            marks = decimals.shown()
             for _ in range(count):
                 read = _Read(*pickle.load(copy))
+                if decimals.columns:
+                    cells = decimals.as_typed(read.record, read.numeric)
+                    read = read._replace(typed=Typed(cells, marks))
                 doubts = "\n".join(decimals.settle(read.record, read.numeric))
                 yield read._replace(problem=f"{read.problem}\n{doubts}".strip()) if doubts else read
 
@@ -328,6 +345,8 @@ class Spool:
                 self.skipped += 1
             else:
                 kept.append(row)
+                if read.typed:
+                    self._typed_file.write(_encode(read.typed) + b"\n")
         if not kept:
             return
         jobs = [row.job for row in kept]
@@ -353,7 +372,8 @@ class Spool:
 
 
 def _unsent(state: str, problem: str, read: _Read) -> Unsent:
-    return Unsent(state, problem, Raw(payloads.encode(read.record)))
+    record = {**read.record, TYPED: read.typed} if read.record and read.typed else read.record
+    return Unsent(state, problem, Raw(payloads.encode(record)))
 
 
 def _refuse_blanks(record: dict[str, str], required: list[str]) -> None:

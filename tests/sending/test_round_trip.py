@@ -1,5 +1,6 @@
 """Files that Paceline writes, corrected and saved as spreadsheets do, and read again."""
 
+import copy
 import csv
 import json
 from decimal import Decimal
@@ -14,7 +15,7 @@ from paceline.files.read import open_records
 from paceline.files.write import write_table
 from paceline.sending.explain import explain
 from paceline.sending.results import read_picks, write_failed
-from tests.support.runs import deliver, send
+from tests.support.runs import checked, deliver, send
 
 COLUMNS = ("id", "state", "error", "input.error", "=sum")
 ROWS = [
@@ -106,9 +107,63 @@ def test_a_file_to_fix_survives_editing_in_a_spreadsheet(write, tmp_path, encodi
     ]
 
 
-def test_a_header_in_capitals_is_still_ours(tmp_path):
-    (path := tmp_path / "in.csv").write_text("PHONE,STATE,CAUSE,_PACELINE:*\n'+1,dead,no,text\n")
-    assert read(path) == [{"PHONE": "+1"}]
+@pytest.mark.parametrize(
+    ("text", "record"),
+    [
+        ("PHONE,STATE,CAUSE,_PACELINE:*\n'+1,dead,no,TEXT", {"PHONE": "+1"}),
+        ("Phone,Error,Paceline:Error\n'+1,no,text", {"Phone": "+1"}),
+        ("Input.State,State,New Id,Paceline:State+New Id\n'+1,dead,7,text", {"State": "+1"}),
+    ],
+)
+def test_a_tidied_header_is_still_ours(tmp_path, text, record):
+    (path := tmp_path / "in.csv").write_text(text)
+    assert read(path) == [record]
+
+
+def prices(store, path):
+    """As the API would get them."""
+    with open_records(path, Reading()) as records, checked(store, records) as (spool, _):
+        return [json.loads(bytes(row.job.submission.payload))["price"] for row in spool.rows(0)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "typed", "sent"),
+    [
+        (["3,5", "1.200", "1,200", "ca. 1.500"], "1.500", ["1200", "1.2000", "1500"]),
+        (["3,5", "1.200", "ca. 1.500"], "1.500", ["1200", "1500"]),
+        (["3.5", "1,200", "ca. 1,500"], "1,500", ["1200", "1500"]),
+    ],
+)
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_file_to_fix_has_numbers_as_typed_and_reads_them_as_its_input_did(
+    store, tmp_path, cells, typed, sent, suffix
+):
+    store.configure('body = { price = "{price:number}" }')
+    rows, path = [{"n": "x", "price": cell} for cell in cells], tmp_path / f"fix.{suffix}"
+    run = send(store, copy.deepcopy(rows), ("n", "price"), skip_invalid=True)
+    deliver(store, run, lambda row: 200 if row["price"] == "3.5" else 422)
+    with checked(store, rows, ("n", "price"), skip_invalid=True) as (spool, _):
+        write_failed(path, spool, lines_of(store.backend, run, spool))
+    table = cells_of(path)
+    assert [row[1] for row in table[1:]] == cells[1:]
+    table[-1][1] = typed
+    write_table(path, table)
+    assert prices(store, path) == sent
+
+
+def test_a_workbooks_number_among_decimal_commas_is_written_with_one(store, tmp_path):
+    store.configure('body = { price = "{price:number}" }')
+    book, path = openpyxl.Workbook(), tmp_path / "in.xlsx"
+    for row in (["n", "price"], ["a", "3,5"], ["b", 1.234]):
+        book.active.append(row)
+    book.save(path)
+    with open_records(path, Reading()) as records:
+        run = send(store, records)
+    deliver(store, run, lambda row: 422)
+    with open_records(path, Reading()) as records, checked(store, records) as (spool, _):
+        write_failed(tmp_path / "fix.csv", spool, lines_of(store.backend, run, spool))
+    assert [row[1] for row in cells_of(tmp_path / "fix.csv")] == ["price", "3,5", "1,234"]
+    assert prices(store, tmp_path / "fix.csv") == prices(store, path) == ["3.5", "1.2340"]
 
 
 def test_another_file_keeps_its_columns_and_apostrophes(tmp_path):
