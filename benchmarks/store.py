@@ -34,7 +34,8 @@ _REPEATS: Final = 5
 _TARGETS: Final = ("old", "new", "rare")
 
 # The first half of the jobs and of the lanes belong to "old", so a page of those lies behind all
-# the rest. Queue 0 holds the five jobs of "rare". One job in ten is dead, and two wait.
+# the rest. Queue 0 holds the five jobs of "rare". One job in ten is dead, with its
+# message read as a running service would have, and two wait.
 _QUEUES: Final = """
 INSERT INTO queues (id, lane, target, run)
 WITH RECURSIVE numbers(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < {lanes})
@@ -44,13 +45,15 @@ SELECT n, target || '/key-' || n, target, 'run-' || target FROM (
 """
 _JOBS: Final = """
 INSERT INTO jobs (seq, queue_id, id, target, digest, origin, created_at, state, idempotency_key,
-    place, wake_at, finished_at, attempts, calls, cause, payload)
+    place, wake_at, finished_at, attempts, calls, cause, payload, message, message_call)
 WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {jobs})
 SELECT n, queue, 'job-' || n,
     CASE WHEN queue = 0 THEN 'rare' WHEN queue <= {lanes} / 2 THEN 'old' ELSE 'new' END,
     'digest-of-24-characters-', 'file', {now}, state, 'a-key-as-long-as-a-version-4-uuid-' || n,
     {now}, CASE WHEN state = 'waiting' THEN 0 END, CASE WHEN state <> 'waiting' THEN {now} END,
-    1, 1, CASE WHEN n = 10 THEN 'rare' WHEN state = 'dead' THEN 'HTTP ' || (400 + n % 7) END, :body
+    1, 1, CASE WHEN n = 10 THEN 'rare' WHEN state = 'dead' THEN 'HTTP ' || (400 + n % 7) END, :body,
+    CASE WHEN state = 'dead' THEN :words END,
+    CASE WHEN state = 'dead' THEN 1 ELSE -1 END
 FROM (
     SELECT n,
         CASE WHEN n <= 5 THEN 0
@@ -71,10 +74,12 @@ _REST: Final = (
     ),
 )
 _BODY: Final = b'{"id": 123456, "name": "User 123456", "email": "user123456@example.com"}'
+_WORDS: Final = "Email … is not valid"
 
 CASES: Final = {
     "status": "/api/status",
     "front page": "/",
+    "front page of a target": "/?target=old",
     "metrics": "/metrics",
     "all jobs": "/jobs",
     "all jobs, last page": "/jobs?before=30",
@@ -95,8 +100,11 @@ CASES: Final = {
     "search": "/jobs?search=nobody@example.com",
     "dead letters": "/dead",
     "dead letters of a target": "/dead?target=old",
+    "one group of dead letters": "/jobs?state=dead&target=old&cause=HTTP 404&message=" + _WORDS,
     "one job": "/job?id=job-500",
     "runs": "/runs",
+    "schedules": "/schedules",
+    "workers": "/workers",
     "scoped token: front page": "/",
     "scoped token: all jobs": "/jobs",
     "scoped token: dead letters": "/dead",
@@ -139,7 +147,9 @@ def _fill(tx: Transaction, jobs: int, lanes: int) -> None:
     for index in indexes:  # Building them afterwards is quicker.
         index.drop(tx.connection)
     tx.execute(text(_QUEUES.format(lanes=lanes)))
-    tx.execute(text(_JOBS.format(jobs=jobs, lanes=lanes, now=tx.now)), {"body": _BODY})
+    tx.execute(
+        text(_JOBS.format(jobs=jobs, lanes=lanes, now=tx.now)), {"body": _BODY, "words": _WORDS}
+    )
     for index in indexes:
         index.create(tx.connection)
     for statement in _REST:

@@ -18,6 +18,7 @@ from paceline.operations.lane_names import alone
 from paceline.operations.notices import plural, roughly
 
 _MOST_SHOWN: Final = 20_000
+_MOST_EDITED: Final = 100_000
 _UNITS: Final = {"s": 1, "min": 60, "h": 3600, "day": 86400}
 
 
@@ -59,6 +60,10 @@ def as_json(value: object) -> str:
     return msgspec.json.format(payloads.encode(value)).decode()
 
 
+def editable(payload: object) -> bool:
+    return len(payloads.encode(payload)) <= _MOST_EDITED
+
+
 def pretty(value: object) -> str:
     """JSON is indented, and a reply that is not JSON is shown as the text it was."""
     text = as_json(value)
@@ -79,6 +84,7 @@ FILTERS: Final[dict[str, Callable[..., Any]]] = {
     "as_json": as_json,
     "chart": chart,
     "duration": format_duration,
+    "editable": editable,
     "in_zone": in_zone,
     "moment": moment,
     "number": "{:,}".format,

@@ -5,10 +5,12 @@ from typing import Any, Final
 import msgspec
 from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
+from msgspec import Raw
 from msgspec.structs import replace
 from werkzeug.datastructures import MultiDict
 
-from cron_service.dashboard.session import backend, done, page
+from cron_service.dashboard.session import backend, done, form_payload, page
+from paceline.base.access import Role
 from paceline.base.errors import InputError
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Found, JobFilter
@@ -50,9 +52,9 @@ def list_jobs() -> str:
 
 @routes.get("/job")
 def show_job() -> str:
-    args = request.args
+    args, as_of = request.args, _now()
     detail = jobs.show_job(backend(), args["id"], args.get("target"), args.get("before", type=int))
-    return page("job.html", job=detail.job, calls=detail.calls, waiting_for=detail.waiting_for)
+    return page("job.html", as_of=as_of, **msgspec.structs.asdict(detail))
 
 
 @routes.get("/dead")
@@ -84,6 +86,45 @@ def cancel() -> ResponseReturnValue:
     return done(jobs.describe_cancel(backend(), wanted, count))
 
 
+@routes.post("/jobs/replay-selected")
+def replay_selected() -> ResponseReturnValue:
+    wanted = _selected()
+    count = jobs.replay(backend(), wanted)
+    return done(f"Replayed {plural(count, 'job')}.{_left_alone(wanted, count, 'replayed')}")
+
+
+@routes.post("/jobs/cancel-selected")
+def cancel_selected() -> ResponseReturnValue:
+    wanted = _selected()
+    count = sum(jobs.cancel(backend(), replace(wanted, state=each)) for each in (None, State.DEAD))
+    said = jobs.describe_cancel(backend(), wanted, count)
+    return done(said + _left_alone(wanted, count, "cancelled"))
+
+
+@routes.post("/job/correct")
+def correct() -> ResponseReturnValue:
+    backend().require_role(Role.ADMIN)  # Before any complaint about the fields.
+    form = request.form
+    if not form.get("payload", "").strip():
+        raise InputError("the payload is blank; write {} for an empty one")
+    before, as_of = form.get("before", type=int), form.get("as_of", type=float)
+    payload, new_key = Raw(form_payload()), "new_key" in form
+    jobs.correct_job(backend(), form["id"], payload, form["target"], new_key, before, as_of)
+    return done("Corrected and replayed.")
+
+
+def _selected() -> JobFilter:
+    backend().require_role(Role.ADMIN)
+    if not (seqs := sorted(set(request.form.getlist("seq")))):
+        raise InputError("select some jobs first")
+    return _filter({"seqs": seqs, "as_of": request.form["as_of"]})
+
+
+def _left_alone(selected: JobFilter, changed: int, participle: str) -> str:
+    rest = len(selected.seqs or ()) - changed
+    return f" {plural(rest, 'other')} had changed, or cannot be {participle}." if rest else ""
+
+
 def _now() -> float:
     """The store's time. A form carries it, so that it acts only on the jobs that were shown."""
     return backend().db.read(lambda tx: tx.now)
@@ -96,8 +137,8 @@ def _given(values: MultiDict[str, str]) -> dict[str, str]:
     return {name: value for name, value in given.items() if value or name in of_group}
 
 
-def _filter(given: dict[str, str]) -> JobFilter:
-    fields: dict[str, Any] = dict(given)
+def _filter(given: dict[str, Any]) -> JobFilter:
+    fields = dict(given)
     for name in {"id", "target"} & fields.keys():
         fields[f"{name}s"] = [fields.pop(name)]
     try:

@@ -11,6 +11,8 @@ from paceline.operations import lanes, workers
 from paceline.operations.notices import notices, verdict
 
 _PAGE: Final = 50
+_FEW: Final = 12
+"""With more busy lanes than this, only the troubled ones get cards."""
 
 routes = Blueprint("lanes", __name__)
 
@@ -23,7 +25,9 @@ def overview() -> str:
     one = len(status.lanes) == 1 and lane
     busy = [each for each in status.lanes if one or each.busy or each.paused]
     # Backlogs change all the time, so cards in their order would keep changing places.
-    busy.sort(key=lambda each: (not each.hold, each.name))
+    busy.sort(key=lambda each: (not each.hold, not each.trouble, each.name))
+    troubled = [each for each in busy if each.hold or each.trouble or each.paused]
+    cards = busy if len(busy) <= _FEW else troubled
     whole = lanes.get_status(backend(), None, lane, target, _PAGE) if offset else status
     # Holds and dead letters have their own places on the page.
     shown = (Kind.LANE_HELD, Kind.DEAD_LETTERS)
@@ -35,7 +39,8 @@ def overview() -> str:
         banner=verdict(whole, len(alerts)),
         alerts=alerts,
         notices=notices(status, local=not current_app.config["DEPLOYED"]),
-        busy=busy,
+        cards=cards,
+        flowing=[each for each in busy if each not in cards],
         targets=[]
         if lane
         else [t for t in lanes.list_targets(backend()) if target in (None, t.name)],

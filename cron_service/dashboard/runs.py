@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from cron_service.dashboard.session import backend, done, page
 from paceline.jobs.records import JobFilter
 from paceline.operations import jobs, runs
-from paceline.operations.run_figures import figures
+from paceline.operations.run_figures import fetch_of, figures
 
 _LATEST: Final = 50
 _MOST: Final = 950
@@ -22,7 +22,7 @@ def list_runs() -> str:
     found = runs.list_runs(backend(), limit + 1)
     return page(
         "runs.html",
-        runs=[(run, figures(backend(), run)) for run in found[:limit]],
+        runs=[(run, figures(backend(), run), fetch_of(backend(), run)) for run in found[:limit]],
         has_older=len(found) > limit,
         more=limit + _LATEST if limit < _MOST else None,
     )

@@ -14,7 +14,9 @@ routes = Blueprint("workers", __name__)
 @routes.get("/workers")
 def list_groups() -> str:
     groups, alerts = workers.list_groups(backend()), workers.list_alerts(backend())
-    return page("workers.html", groups=groups, alerts=alerts)
+    return page(
+        "workers.html", groups=groups, alerts=alerts, replicas=workers.list_replicas(backend())
+    )
 
 
 @routes.post("/workers/run")

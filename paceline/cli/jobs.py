@@ -71,10 +71,9 @@ def _filter(
 @json_option
 def submit(target: str, payload: str, as_json: bool, **options: Any) -> None:
     """Submit one job, and print its id. PAYLOAD is JSON, or - to read standard input."""
-    text = sys.stdin.buffer.read() if payload == "-" else os.fsencode(payload)
-    payloads.decode_written(text)
+    text = _read_payload(payload)
     backend = open_backend(create=True)
-    receipt = operations.submit_job(backend, target, Raw(text.strip()), **options)
+    receipt = operations.submit_job(backend, target, text, **options)
     if as_json:
         echo_json(receipt)
     else:
@@ -134,11 +133,19 @@ def show(id: str, target: str | None, as_json: bool) -> None:
 @click.option(
     "--new-key", is_flag=True, help="Use a new Idempotency-Key even if a job may have run."
 )
+@click.option("--payload", help="Correct one dead job's payload first: JSON, or - to read it.")
 @json_option
-def replay(everything: bool, new_key: bool, as_json: bool, **filters: Any) -> None:
+def replay(
+    everything: bool, new_key: bool, payload: str | None, as_json: bool, **filters: Any
+) -> None:
     """Put dead jobs back in line. Cancelled ones too, if named by id or by --state."""
     backend = open_backend()
-    count = operations.replay(backend, _chosen(filters, everything), everything, new_key)
+    if payload is None:
+        count = operations.replay(backend, _chosen(filters, everything), everything, new_key)
+    else:
+        job_id, target = _one_job(_filter(**filters), everything)
+        operations.correct_job(backend, job_id, _read_payload(payload), target, new_key)
+        count = 1
     if as_json:
         echo_json({"replayed": count})
     else:
@@ -165,6 +172,19 @@ def cancel(everything: bool, as_json: bool, **filters: Any) -> None:
     if count < len(filters["ids"]):
         late = " One yet to arrive is cancelled on arrival." if wanted.covers_arrivals else ""
         echo(f"A finished job stays as it is.{late}", err=True)
+
+
+def _read_payload(given: str) -> Raw:
+    text = sys.stdin.buffer.read() if given == "-" else os.fsencode(given)
+    payloads.decode_written(text)
+    return Raw(text.strip())
+
+
+def _one_job(wanted: JobFilter, everything: bool) -> tuple[str, str | None]:
+    ids, targets = wanted.ids or (), wanted.targets or (None,)
+    if everything or len(ids) != 1 or len(targets) > 1 or not wanted.covers_arrivals:
+        raise click.UsageError("--payload needs one id, and takes no filter but its --target")
+    return ids[0], targets[0]
 
 
 def _row(job: Job) -> tuple[object, ...]:
@@ -215,10 +235,16 @@ def _print_job(detail: JobDetail) -> None:
         "Target": job.target,
         "Lane": job.lane,
         "Run": job.run,
+        "Fetch": detail.fetch and f"{detail.fetch.job.id}, with {detail.fetch.progress}",
+        "Step": job.step,
+        "Batch": job.batch and f"{job.batch}, of {plural(job.batch_size or 1, 'job')}",
+        "Corrected": job.corrected_after is not None
+        and f"after {plural(job.corrected_after, 'call')}",
         "Created": local_time(job.created_at),
         "Not before": job.not_before and local_time(job.not_before),
         "Deadline": job.deadline_at and local_time(job.deadline_at),
         "Finished": job.finished_at and local_time(job.finished_at),
+        "Accepted": job.accepted and "the API took the work, and did not confirm how it ended",
         "Warning": job.uncertain and "a call's outcome was lost; it may have taken effect twice",
         "Payload": "pruned" if job.pruned else _compact(job.input),
     }
@@ -228,7 +254,7 @@ def _print_job(detail: JobDetail) -> None:
     for call in detail.calls:
         took = format_duration(call.answered_at - call.sent_at)
         answer = call.cause or (call.status and f"HTTP {call.status}")
-        parts = (call.outcome, answer, took, call.runner and f"on {call.runner}")
+        parts = (call.purpose, call.outcome, answer, took, call.runner and f"on {call.runner}")
         summary = one_line(", ".join(str(part) for part in parts if part))
         echo(f"\nCall {call.number} at {local_time(call.sent_at)}: {summary}")
         if (reply := _compact(call.response)) != "null":

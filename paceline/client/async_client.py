@@ -119,6 +119,14 @@ class AsyncClient(_Wrapper[Client]):
     def job(self, id: str, target: str | None = None) -> AsyncJobHandle:
         return AsyncJobHandle(self._sync.job(id, target))
 
+    async def correct(
+        self, id: str, payload: Any, *, target: str | None = None, new_key: bool = False
+    ) -> AsyncJobHandle:
+        correct = self._sync.correct
+        return AsyncJobHandle(
+            await asyncio.to_thread(correct, id, payload, target=target, new_key=new_key)
+        )
+
     async def jobs(
         self, *, search: str | None = None, **filters: Unpack[Filters]
     ) -> AsyncIterator[Job]:

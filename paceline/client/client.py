@@ -189,6 +189,13 @@ class Client:
         """Puts dead jobs back in line, and returns how many."""
         return jobs.replay(self.backend, _filter(ids, filters), all)
 
+    def correct(
+        self, id: str, payload: Any, *, target: str | None = None, new_key: bool = False
+    ) -> JobHandle:
+        """Replaces a dead job's payload, and replays it. One that may have run needs `new_key`."""
+        text = Raw(payloads.from_python(payload))
+        return JobHandle(self, id, jobs.correct_job(self.backend, id, text, target, new_key).target)
+
     def cancel(self, *ids: str, all: bool = False, **filters: Unpack[Filters]) -> int:
         """Cancels unfinished jobs, and returns how many."""
         return jobs.cancel(self.backend, _filter(ids, filters), all)

@@ -18,8 +18,10 @@ from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
 from paceline.base.timings import EXPIRY_GRACE_S, LONGEST_GAP_S, MAINTENANCE_EVERY_S
 from paceline.config.file import Config
+from paceline.jobs.lifecycle import State
+from paceline.jobs.records import JobFilter
 from paceline.store.database import Database
-from paceline.store.jobs import dispatch, leases, staged
+from paceline.store.jobs import causes, dispatch, leases, staged
 from paceline.store.jobs.callbacks import create_callbacks
 from paceline.store.jobs.dispatch import DueLane, DueLanes
 from paceline.store.jobs.pruning import prune
@@ -30,6 +32,8 @@ RETRY_S: Final = 0.5
 _LEAST_SLEEP_S: Final = 0.002
 _MORE_TO_DO_S: Final = 0.1
 _PRUNE_EVERY_S: Final = 5.0
+_MESSAGES_EVERY_S: Final = 5.0
+_MESSAGES_AT_ONCE: Final = 200
 _WATCH_EVERY_S: Final = 0.03
 _WATCH_TIME_SHARE: Final = 0.1
 """Thousands of lanes that are due, and have nobody to run them, make each look slow."""
@@ -228,6 +232,12 @@ class Periodic:
             wait_s = _MORE_TO_DO_S if self._work() else self._every_s
             self._next_at = time.monotonic() + wait_s
         return self._next_at - time.monotonic()
+
+
+def reading_messages(db: Database) -> MaintenanceTask:
+    """The task that reads dead jobs' messages ahead of time, so that grouping them is quick."""
+    dead, most = JobFilter(state=State.DEAD), _MESSAGES_AT_ONCE
+    return Periodic(_MESSAGES_EVERY_S, lambda: causes.keep_messages(db, dead, most) == most)
 
 
 def pruning(db: Database, config: Config) -> MaintenanceTask:

@@ -10,7 +10,13 @@ from paceline.base.logs import EventLog
 from paceline.base.timings import DISPATCHER_HEARTBEAT_S
 from paceline.engine.alerts import AlertMonitor
 from paceline.engine.in_process import InProcessEngine
-from paceline.engine.maintenance import MaintenanceLoop, MaintenanceTask, Periodic, pruning
+from paceline.engine.maintenance import (
+    MaintenanceLoop,
+    MaintenanceTask,
+    Periodic,
+    pruning,
+    reading_messages,
+)
 from paceline.engine.registry import TargetRegistry
 from paceline.engine.schedules import Ticker, following_file
 from paceline.engine.waiting_workers import WaitingWorkers
@@ -42,6 +48,7 @@ class ReplicaEngine:
             AlertMonitor(db, registry),
             Periodic(DISPATCHER_HEARTBEAT_S, lambda: db.write(beat)),
             pruning(db, registry.deployed),
+            reading_messages(db),
         ]
         self._engine = InProcessEngine(
             db, lambda: registry.config, lambda t: t.group is None, tasks, workers=self.workers

@@ -98,6 +98,15 @@ class Fetch(Struct, kw_only=True):
     def is_complete(self) -> bool:
         return self.job.state is State.SUCCEEDED
 
+    @property
+    def progress(self) -> str:
+        """Such as "1,200 records from 12 pages"."""
+        records, pages = (
+            f"{n:,} {noun}{'s' * (n != 1)}"
+            for n, noun in ((self.records, "record"), (self.pages, "page"))
+        )
+        return f"{records} from {pages}{'' if self.job.state.finished else ' so far'}"
+
 
 def is_output(target: TargetRules, targets: Targets) -> bool:
     """Whether the target's records are a fetch's output, as opposed to its children's."""

@@ -1,17 +1,22 @@
 """Jobs as users see them: what the client, the REST API and the CLI ask for and get back."""
 
-from typing import Any
+from typing import Annotated, Any, Final
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from paceline.jobs.lifecycle import State
+
+Seq = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+UNSURE_STATUSES: Final = (500, 502, 504)
 
 
 class JobFilter(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """Every condition that is given must hold."""
 
     ids: tuple[str, ...] | None = None
+    seqs: Annotated[tuple[Seq, ...], Meta(max_length=1000)] | None = None
+    """Exactly these jobs of a listing, whatever other jobs have their ids."""
     targets: tuple[str, ...] | None = None
     state: State | None = None
     lane: str | None = None
@@ -29,6 +34,10 @@ class JobFilter(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     def selects(self) -> bool:
         """A state alone does not count: "every waiting job" is still everything."""
         return replace(self, state=None, as_of=None) != JobFilter()
+
+    @property
+    def names_jobs(self) -> bool:
+        return self.ids is not None or self.seqs is not None
 
     @property
     def covers_arrivals(self) -> bool:
@@ -76,6 +85,17 @@ class Job(Struct, kw_only=True):
     batch: str | None = None
     """The `Idempotency-Key` of its batch, which the jobs of one call share."""
     batch_size: int | None = None
+    polling: bool = False
+    """The API has accepted its request, and its next call asks how the work is going."""
+    fetch: int | None = None
+    """The `seq` of the fetch that it is a page of. A fetch's own job has its own, once begun."""
+    corrected_after: int | None = None
+    """Set if an operator has corrected its payload: how many calls it had had by then."""
+
+    @property
+    def may_have_run(self) -> bool:
+        """Whether a call that did not succeed may still have taken effect."""
+        return self.uncertain or self.status in UNSURE_STATUSES
 
 
 class Found(Struct):
@@ -98,6 +118,18 @@ class CallRecord(Struct, kw_only=True):
     runner: str | None
     response: Any
     truncated: bool
+    step: str | None = None
+    """The target of the step that it was made for, if that is not the job's first."""
+    poll: bool = False
+    batch_size: int | None = None
+    """How many jobs it carried, if the target sends batches."""
+
+    @property
+    def purpose(self) -> str:
+        """Such as "poll, step create" or "in a batch of 25". Blank for a plain call."""
+        batch = self.batch_size and f"in a batch of {self.batch_size:,}"
+        parts = self.poll and "poll", self.step and f"step {self.step}", batch
+        return ", ".join(str(part) for part in parts if part)
 
 
 class Counts(Struct, frozen=True):

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from paceline.jobs.records import Counts, Job
-from paceline.jobs.spending import Budget, Spend
+from paceline.jobs.spending import Budget, Spend, describe
 from paceline.pacing import Hold
 
 Count = Annotated[int, Meta(ge=0, le=10**12)]
@@ -67,6 +67,13 @@ class Run(RunPlan, frozen=True, kw_only=True):
     spent: Spend = Spend()
     """What the replies to its calls say was billed, with retries, steps and callbacks."""
     budget: Budget | None = None
+
+    @property
+    def spending(self) -> str:
+        """Such as "Spent 1,200 tokens of a budget of 5,000 tokens". Blank if it has neither."""
+        if self.budget is None:
+            return f"Spent {self.spent}" if self.spent else ""
+        return f"Spent {self.spent or describe(0, self.budget.unit)} of a budget of {self.budget}"
 
     @property
     def tally(self) -> Counts | None:

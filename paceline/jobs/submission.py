@@ -93,6 +93,12 @@ class NewJob(Struct, gc=False):
         return self.order_key or (self.submission.replace_key and f"\n{self.slot}")
 
     @property
+    def order_group(self) -> str | None:
+        """What the store keeps of its lane and serial key. None if it has no such key."""
+        key = self.serial_key
+        return payloads.short_hash(f"{self.lane}\n{key}".encode()) if key else None
+
+    @property
     def slot(self) -> str:
         """Shared by the jobs that replace each other."""
         names = *self.queue, self.order_key, self.submission.replace_key

@@ -17,8 +17,9 @@ from paceline.base.access import Role
 from paceline.base.chunking import BATCH, chunks
 from paceline.base.durations import format_duration, parse_duration
 from paceline.base.errors import InputError, NotFound
+from paceline.jobs.fetches import Fetch
 from paceline.jobs.lifecycle import State
-from paceline.jobs.records import CallRecord, Counts, Found, Job, JobFilter
+from paceline.jobs.records import CallRecord, Counts, Found, Job, JobFilter, Seq
 from paceline.jobs.submission import REPLACED, NewJob, Submission, check_name, prepare
 from paceline.operations.key_tokens import prepare_for_key
 from paceline.operations.lane_names import alone, narrow
@@ -27,9 +28,9 @@ from paceline.operations.local_backend import LocalBackend
 from paceline.operations.notices import plural
 from paceline.operations.operation import Backend, operation
 from paceline.store.database import Transaction
-from paceline.store.jobs import causes, control, replacing, search, staged, views
+from paceline.store.fetches.views import find_fetch
+from paceline.store.jobs import causes, control, correcting, replacing, search, staged, views
 from paceline.store.jobs.insert import Match, compare, look_up, record
-from paceline.store.jobs.paging import END
 from paceline.store.jobs.staged import Staging
 from paceline.store.lanes import status
 
@@ -38,7 +39,6 @@ _SECONDS: Final = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 When = float | str | timedelta | datetime
 """Seconds from now, a length of time such as "10m", or an instant with a time zone."""
-Seq = Annotated[int, Meta(ge=0, le=END)]
 
 
 class Receipt(Struct):
@@ -51,6 +51,8 @@ class JobDetail(Struct):
     calls: list[CallRecord]
     waiting_for: str | None = None
     """Why a waiting job has not been called."""
+    fetch: Fetch | None = None
+    """The fetch that it stands for, or is a page of."""
 
 
 class Cause(Struct):
@@ -149,7 +151,7 @@ def show_job(
     """Show a job with every call made for it. `before` reaches a row's earlier versions."""
     job = _find(backend, id, target, before)
     reason = _waiting_for(backend, job) if job.state is State.WAITING else None
-    return JobDetail(job, backend.db.read(views.history, job.seq), reason)
+    return JobDetail(job, backend.db.read(views.history, job.seq), reason, _fetch_of(backend, job))
 
 
 @operation("GET", "/job/replacement", Role.VIEWER, per_key=True)
@@ -246,6 +248,40 @@ def replay(
     return replayed
 
 
+@operation("POST", "/job/correct", Role.ADMIN)
+def correct_job(
+    backend: LocalBackend,
+    id: str,
+    payload: Raw,
+    target: str | None = None,
+    new_key: bool = False,
+    before: Seq | None = None,
+    as_of: float | None = None,
+) -> Receipt:
+    """Replace a dead job's payload, and replay it under a new Idempotency-Key.
+
+    A job that may have run needs `new_key`. One that died after `as_of` is refused.
+    """
+    job = _find(backend, id, target, before)
+    if job.state is not State.DEAD:
+        raise InputError(f"only a dead job can be corrected; {job.id!r} is {job.state}")
+    if as_of is not None and (job.finished_at or 0) > as_of:
+        raise InputError(f"the job {job.id!r} has failed again since it was shown; look at it anew")
+    if not job.target:
+        raise InputError(f"the job {job.id!r} names no target; submit a new job")
+    found = backend.target(job.target)
+    if job.fetch or found.pages:
+        raise InputError(f"the job {job.id!r} belongs to a fetch; start a new fetch instead")
+    if job.may_have_run and not new_key:
+        raise InputError(
+            f"the job {job.id!r} may have taken effect, and a corrected one could do so again; "
+            "ask for a new key to send it anyway"
+        )
+    backend.db.write(correcting.correct, job, payload, found)
+    backend.wake()
+    return Receipt(job.id, job.target)
+
+
 def describe_cancel(backend: Backend, wanted: JobFilter, count: int) -> str:
     """Says what came of cancelling `count` jobs: a call in flight cannot be taken back."""
     running = 0
@@ -269,6 +305,13 @@ def _find(backend: LocalBackend, id: str, target: str | None, before: int | None
     return job
 
 
+def _fetch_of(backend: LocalBackend, job: Job) -> Fetch | None:
+    """A page's fetch may have another target or key, and so be out of the token's scope."""
+    if job.fetch is None or not list_jobs(backend, JobFilter(seqs=(job.fetch,)), 1):
+        return None
+    return backend.db.read(find_fetch, job.fetch)
+
+
 def _waiting_for(backend: LocalBackend, job: Job) -> str:
     try:
         found = get_status(backend, job.run, alone(job.lane), job.target, limit=1)
@@ -285,11 +328,14 @@ def _waiting_for(backend: LocalBackend, job: Job) -> str:
         return "its lane to be resumed"
     if lane and lane.hold:
         return f"its lane's hold to end: {lane.hold.reason}"
+    if job.fetch == job.seq and not job.order_blocked:
+        return "its pages"
     if job.order_blocked:
         return "an earlier job with its order key or replace key"
     if job.not_before and job.not_before > found.now:
         wait = format_duration(round(job.not_before - found.now))
-        return f"its {'next try' if job.calls else 'delay to end'}, in {wait}"
+        event = "next poll" if job.polling else "next try" if job.calls else "delay to end"
+        return f"its {event}, in {wait}"
     return f"its turn ({lane.belief})" if lane else "its turn"
 
 

@@ -46,6 +46,8 @@ def verdict(status: Status, alerts: int) -> Verdict:
     if failing := [lane for lane in busy if lane.trouble]:
         first = failing[0]
         which = first.name if len(failing) == 1 else plural(len(failing), "lane")
+        if status.lanes[-1].trouble and status.lane_count > len(status.lanes):
+            which += " or more"  # Failing lanes are listed first, and the list ends among them.
         return Verdict(
             "warn", f"Calls are failing on {which}", f"{left}. {first.name}: {first.trouble}."
         )

@@ -14,7 +14,14 @@ from paceline.broker.messages import Message
 from paceline.broker.pubsub import MAX_PULL, is_heavy
 from paceline.engine.alerts import AlertMonitor
 from paceline.engine.long_holds import LongHolds
-from paceline.engine.maintenance import RETRY_S, DueJobs, MaintenanceLoop, Periodic, pruning
+from paceline.engine.maintenance import (
+    RETRY_S,
+    DueJobs,
+    MaintenanceLoop,
+    Periodic,
+    pruning,
+    reading_messages,
+)
 from paceline.engine.schedules import Ticker, following_file
 from paceline.pipeline import probe
 from paceline.pipeline.ingest import Ingest
@@ -65,6 +72,7 @@ class Dispatcher:
             Periodic(DISPATCHER_HEARTBEAT_S, lambda: db.write(beat)),
             Periodic(DISPATCHER_HEARTBEAT_S, self._ingest.unpark),
             pruning(db, services.registry.deployed),
+            reading_messages(db),
         )
         self._loop = MaintenanceLoop("dispatcher", db, tasks)
 

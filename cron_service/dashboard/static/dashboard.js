@@ -43,16 +43,35 @@ function idOf(node) {
 // The control that the mouse rests on. Nothing may move then, or a click would land on another.
 let pointedAt = null;
 document.addEventListener("pointermove", (event) => {
-  const control = event.pointerType === "mouse" && event.target.closest("main :is(a, button, summary)");
+  const control = event.pointerType === "mouse" && event.target.closest("main :is(a, button, summary, .pick)");
   pointedAt = control || null;
 });
 // Someone who turns to the keyboard has left the mouse where it happened to be.
 for (const name of ["pointerout", "keydown"]) document.addEventListener(name, () => (pointedAt = null));
 
+const rowBoxes = () => [...main.querySelectorAll("input[name=seq]")];
+const selectedCount = () => rowBoxes().filter((box) => box.checked).length;
+
+function showSelection() {
+  const all = main.querySelector("#select-all");
+  if (!all) return;
+  const count = selectedCount();
+  all.checked = count > 0 && count === rowBoxes().length;
+  all.indeterminate = count > 0 && !all.checked;
+  main.querySelector("#selection output").value = count ? `${count} selected` : "";
+}
+
+document.addEventListener("change", ({ target }) => {
+  if (target.id === "select-all") rowBoxes().forEach((box) => (box.checked = target.checked));
+  showSelection();
+});
+// Going back to a page restores its checkboxes.
+addEventListener("pageshow", showSelection);
+
 // Why the page must stay as it is for now, if it must.
 function obstacle() {
   if (live.ariaPressed !== "true") return "Frozen";
-  if (pointedAt?.isConnected || !getSelection().isCollapsed) return "Held still";
+  if (pointedAt?.isConnected || !getSelection().isCollapsed || selectedCount()) return "Held still";
   return null;
 }
 
@@ -104,9 +123,9 @@ function say(text, failed) {
   toastTimer = setTimeout(() => (toast.textContent = ""), failed ? 2 * TOAST_MS : TOAST_MS);
 }
 
-async function post(form) {
+async function post(form, url) {
   const body = new URLSearchParams(new FormData(form));
-  const answer = await fetch(form.action, { method: "POST", body, headers: { Accept: "application/json" } })
+  const answer = await fetch(url, { method: "POST", body, headers: { Accept: "application/json" } })
     .then((response) => response.json())
     .catch(() => ({ error: "Paceline did not answer. Check whether that took effect." }));
   say(answer.error ?? answer.message, "error" in answer);
@@ -114,6 +133,7 @@ async function post(form) {
   form.closest("details")?.removeAttribute("open");
   await refresh(form);
   form.reset();
+  showSelection();
 }
 
 // The second click of a double click is dropped, since by then Pause may have become Resume.
@@ -125,14 +145,22 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.method !== "post" || "native" in form.dataset) return;
   event.preventDefault();
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
-  const button = form.querySelector("button");
+  const button = event.submitter ?? form.querySelector("button");
+  let question = button.dataset.confirm ?? form.dataset.confirm;
+  if (form.matches("#selection")) {
+    const count = selectedCount();
+    if (!count) return say("Select some jobs first.", true);
+    question = question.replace("selected jobs", count > 1 ? `${count} selected jobs` : "selected job");
+  }
+  if (question && !confirm(question)) return;
   button.disabled = true;
   try {
-    await post(form);
+    await post(form, button.getAttribute("formaction") ?? form.action);
   } finally {
     button.disabled = false;
-    if (document.activeElement === document.body) button.focus({ preventScroll: true });
+    if (document.activeElement === document.body) {
+      (button.checkVisibility() ? button : main).focus({ preventScroll: true });
+    }
   }
 });
 

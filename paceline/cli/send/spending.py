@@ -9,10 +9,9 @@ from paceline.operations.spending import Quote
 def spent(run: Run, uncertain: bool = False) -> list[str]:
     """The run's totals. `uncertain` says that some calls may have been billed without a reply."""
     budget = run.budget
-    if not (run.spent or budget):
+    if not run.spending:
         return []
-    total = str(run.spent) if run.spent or not budget else describe(0, budget.unit)
-    lines = [f"Spent {total}{f' of a budget of {budget}' if budget else ''}."]
+    lines = [f"{run.spending}."]
     if budget and not run.counts.running and (unknown := budget.reserved.of(budget.unit)) > 1e-6:
         lines.append(
             f"  Up to {describe(unknown, budget.unit)} more may have been billed for calls that "

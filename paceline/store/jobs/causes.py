@@ -1,27 +1,29 @@
 """Groups failed jobs by target, cause and message.
 
-A call's message is read from its reply when it is first needed, and then kept. So delivery does
-not pay for it, and SQL can group and filter by it.
+A job's message is read from its last reply, and kept with that call's number, so that it lapses
+with the next call. Delivery does not pay for it: a service reads those of dead jobs soon
+afterwards, and any that are still unread are read when they are first needed.
 """
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any, Final, NamedTuple
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, bindparam, func, select, update
+from sqlalchemy import ColumnElement, func, select, text
 
 from paceline.base.chunking import BATCH, chunks
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import JobFilter
 from paceline.replies.message import MOST_BYTES, read_message
+from paceline.store.bulk import BulkUpdate
 from paceline.store.database import Database, Transaction
-from paceline.store.jobs.views import LAST_CALL, MESSAGE, conditions
+from paceline.store.jobs.views import LAST_CALL, MESSAGE, conditions, dead_conditions
+from paceline.store.schema.causes import DEAD_AND_UNREAD
 from paceline.store.schema.jobs import calls, jobs, queues
 
 _WITH_CALL: Final = jobs.outerjoin(calls, LAST_CALL)
-_SAVE: Final = update(calls).where(
-    calls.c.job == bindparam("seq"), calls.c.number == bindparam("call")
-)
+_SAVE: Final = BulkUpdate(jobs, ("message", "message_call", "seq"))
 _GLANCE: Final = 200
 
 
@@ -34,41 +36,41 @@ class Group(NamedTuple):
 
 
 def groups(db: Database, wanted: JobFilter, limit: int, offset: int) -> list[Group]:
-    """Lists the groups among some jobs, largest first."""
-    dead = wanted.state is State.DEAD
-    message = MESSAGE.label("words")
-    unread = func.sum(func.count() - func.count(MESSAGE)).over().label("unread")
+    """Lists the groups among some jobs, largest first.
+
+    Jobs that fail while it does so are left for the next look.
+    """
+    keep_messages(db, wanted)
+    if wanted.state is State.DEAD:
+        words, where = jobs.c.message.label("words"), dead_conditions(wanted)
+        where.append((jobs.c.cause + "").is_not(None))
+    else:
+        words, where = MESSAGE.label("words"), [*conditions(wanted), MESSAGE.is_not(None)]
     query = (
-        select(jobs.c.target, jobs.c.cause, message, func.count(), func.min(jobs.c.seq), unread)
-        .select_from(_WITH_CALL)
-        .where(*conditions(wanted, dead), *([jobs.c.cause.is_not(None)] if dead else []))
-        .group_by(jobs.c.target, jobs.c.cause, message)
+        select(jobs.c.target, jobs.c.cause, words, func.count(), func.min(jobs.c.seq))
+        .where(*where)
+        .group_by(jobs.c.target, jobs.c.cause, words)
         .order_by(func.count().desc(), func.min(jobs.c.seq))
         .limit(limit)
         .offset(offset)
     )
-
-    def read(tx: Transaction) -> Sequence[Any]:
-        return tx.execute(query).all()
-
-    if wanted.message is not None:
-        keep_messages(db, wanted)
-    rows = db.read(read)
-    if any(row.unread for row in rows):
-        keep_messages(db, wanted)
-        rows = db.read(read)
-    # Jobs that have failed meanwhile are left for the next look.
-    return [Group(*row[:-1]) for row in rows if row.words is not None]
+    return [Group(*row) for row in db.read(lambda tx: tx.execute(query).all())]
 
 
-def keep_messages(db: Database, wanted: JobFilter) -> None:
-    """Stores the message of each job that the rest of the filter matches, if it has none yet."""
-    where = conditions(replace(wanted, message=None), wanted.state is State.DEAD)
-    unread = select(jobs.c.seq).select_from(_WITH_CALL)
-    unread = unread.where(*where, jobs.c.cause.is_not(None), MESSAGE.is_(None))
-    for seqs in chunks(db.read(lambda tx: tx.execute(unread).scalars().all()), BATCH):
-        if found := db.read(_to_save, seqs):
-            db.write(_save, found)
+def keep_messages(db: Database, wanted: JobFilter, most: int | None = None) -> int:
+    """Stores the message of each job that the rest of the filter matches, if it has none yet.
+
+    Returns how many there were.
+    """
+    rest = replace(wanted, message=None)
+    where: list[Any] = [*conditions(rest), MESSAGE.is_(None)]
+    if wanted.state is State.DEAD:
+        where = [text(DEAD_AND_UNREAD), *conditions(replace(rest, state=None), by_cause=True)]
+    query = select(jobs.c.seq).where(*where).limit(most)
+    unread = db.read(lambda tx: tx.execute(query).scalars().all())
+    for seqs in chunks(unread, BATCH):
+        db.write(_SAVE, db.read(_to_save, seqs))
+    return len(unread)
 
 
 def messages(tx: Transaction, seqs: Sequence[int]) -> Iterator[tuple[int, int, str]]:
@@ -99,9 +101,7 @@ def waiting_failure(tx: Transaction, in_queues: Sequence[ColumnElement[bool]]) -
     return ": ".join([row.cause, *words])
 
 
-def _to_save(tx: Transaction, seqs: Sequence[int]) -> list[dict[str, Any]]:
-    return [{"seq": seq, "call": call, "message": words} for seq, call, words in messages(tx, seqs)]
-
-
-def _save(tx: Transaction, rows: list[dict[str, Any]]) -> None:
-    tx.execute(_SAVE, rows)
+def _to_save(tx: Transaction, seqs: Sequence[int]) -> list[tuple[Any, ...]]:
+    return sorted(
+        ((words, call, seq) for seq, call, words in messages(tx, seqs)), key=itemgetter(2)
+    )

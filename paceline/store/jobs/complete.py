@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sqlalchemy import bindparam, delete
 
 from paceline.jobs import lifecycle
+from paceline.jobs.batches import read_batch
 from paceline.jobs.claims import Report, Result
 from paceline.jobs.lifecycle import JobState, State
 from paceline.jobs.rules import JobRules
@@ -29,7 +30,7 @@ FIRST_CALLS_KEPT: Final = 20
 LAST_CALLS_KEPT: Final = 80
 """Throttles and probes use no attempts, so nothing else bounds a job's history."""
 
-LOG_CALLS: Final = BulkInsert(calls, [c.key for c in calls.c if c is not calls.c.message])
+LOG_CALLS: Final = BulkInsert(calls, calls.c.keys())
 _DROP_CALLS: Final = delete(calls).where(
     calls.c.job == bindparam("seq"),
     calls.c.number.between(bindparam("first"), bindparam("last")),
@@ -95,7 +96,7 @@ class _Recorder:
             result = self._sequels.add(job, before, result)
         else:
             self._work.move(job, lifecycle.settle(before, result, verdict, retries, now, self._rng))
-        self._note(job, report, result, before.runner)
+        self._note(job, report, result, before)
 
     def batch(
         self, lane: LaneLimiter, permit: Permit | None, report: Report, jobs: list[StoredJob]
@@ -103,8 +104,8 @@ class _Recorder:
         befores = list(map(self._as_running, jobs))
         ended = EndedBatch(self._work, lane, self._rules, report, jobs, befores)
         ended.settle(permit, self._sequels, self._rng)
-        for job, result in zip(jobs, ended.results, strict=True):
-            self._note(job, report, result, befores[0].runner)
+        for job, result, before in zip(jobs, ended.results, befores, strict=True):
+            self._note(job, report, result, before)
 
     def save(self) -> None:
         LOG_CALLS(self._work.tx, self._log)
@@ -115,12 +116,19 @@ class _Recorder:
         running = job.progress.state == State.RUNNING
         return job.progress if running else undo_expiry(self._work.tx, job)
 
-    def _note(self, job: StoredJob, report: Report, result: Result, runner: str | None) -> None:
+    def _note(self, job: StoredJob, report: Report, result: Result, before: JobState) -> None:
         number, times = job.progress.calls, (report.sent_at, report.answered_at)
-        answer = result.reply.outcome, result.status, result.reply.cause or None, runner
-        self._log.append((job.seq, number, *times, *answer, result.truncated, result.body))
+        answer = result.reply.outcome, result.status, result.reply.cause or None, before.runner
+        reply = result.truncated, result.body
+        self._log.append((job.seq, number, *times, *answer, *reply, *purpose(before)))
         if number > FIRST_CALLS_KEPT + LAST_CALLS_KEPT:
             _drop_calls(self._work.tx, job, FIRST_CALLS_KEPT + 1, number - LAST_CALLS_KEPT)
+
+
+def purpose(running: JobState) -> tuple[str | None, bool | None, int | None]:
+    """The last columns of a call's row: its step, whether it is a poll, and its batch's size."""
+    step, size = read_step(running.step), read_batch(running.batch).size if running.batch else None
+    return step.target, True if step.poll else None, size
 
 
 def unrecorded(tx: Transaction, reports: Reports) -> Reports:

@@ -11,7 +11,7 @@ from sqlalchemy import Executable, func, select, text
 from paceline.base.chunking import BATCH, chunks
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
-from paceline.jobs.records import JobFilter
+from paceline.jobs.records import UNSURE_STATUSES, JobFilter
 from paceline.jobs.submission import NewJob, Submission
 from paceline.store.database import Database, Transaction
 from paceline.store.jobs.insert import TOMBSTONE, new_idempotency_key, record
@@ -31,7 +31,9 @@ SUPERSEDED: Final = (
 """True of a job whose row was sent again later."""
 _REUSED_ID: Final = jobs.c.id.endswith("~" + jobs.c.digest)
 """True of a job that came under another job's id, and was renamed to keep it as a dead letter."""
-_UNSURE_STATUSES: Final = (500, 502, 504)
+_IS_JOB: Final = jobs.c.target != "", jobs.c.digest != TOMBSTONE
+SENDABLE: Final = (*_IS_JOB, ~jobs.c.pruned, ~SUPERSEDED, ~OUTDATED, ~_REUSED_ID)
+"""True of a dead or cancelled job that may be replayed."""
 
 
 def cancel(db: Database, wanted: JobFilter) -> int:
@@ -65,13 +67,11 @@ def leave_tombstones(
 def replay(db: Database, wanted: JobFilter, new_key: bool = False) -> int:
     """Puts dead jobs back in line; cancelled ones too, if asked for by state or by id."""
     states = [wanted.state] if wanted.state else [State.DEAD]
-    if wanted.ids and not wanted.state:
+    if wanted.names_jobs and not wanted.state:
         states.append(State.CANCELLED)
-    is_job = jobs.c.target != "", jobs.c.digest != TOMBSTONE
-    sendable = (*is_job, ~jobs.c.pruned, ~SUPERSEDED, ~OUTDATED, ~_REUSED_ID)
     change = partial(replay_jobs, new_key=new_key)
     return sum(
-        _each(db, change, *conditions(part), jobs.c.state == state.value, *sendable)
+        _each(db, change, *conditions(part), jobs.c.state == state.value, *SENDABLE)
         for part in _in_parts(db, wanted)
         for state in states
         if state in (State.DEAD, State.CANCELLED)
@@ -96,7 +96,7 @@ def put_back(work: UnitOfWork, job: StoredJob, new_key: bool = False) -> None:
     """Makes a job wait again. Unless `new_key`, one that may have run keeps its idempotency key."""
     before, fresh = job.progress, new_idempotency_key()
     # Stored jobs that died of these statuses are not all marked as uncertain.
-    key = before.idempotency_key if before.status in _UNSURE_STATUSES else fresh
+    key = before.idempotency_key if before.status in UNSURE_STATUSES else fresh
     after = lifecycle.replay(before, key, job.order_group is not None, work.tx.now)
     work.move(job, replace(after, idempotency_key=fresh) if new_key else after)
 

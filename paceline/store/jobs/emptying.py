@@ -12,6 +12,7 @@ from paceline.store.schema.jobs import calls, jobs
 
 _KEPT: Final = tuple(column for column in jobs.c if column.name != "payload")
 _REINSERT: Final = BulkInsert(jobs, [column.key for column in _KEPT])
+_EMPTIED: Final = {"pruned": True, "payload": None, "message": None, "message_call": -1}
 _PAGES_AT_ONCE: Final = 4000
 _SPARE_PAGES: Final = 64
 """Free pages that are left for SQLite to reuse, since a busy store always has a few."""
@@ -23,7 +24,7 @@ def empty(tx: Transaction, *conditions: Any) -> int:
     chosen = select(jobs.c.seq).where(*conditions).limit(BATCH).with_for_update(skip_locked=True)
     if not (seqs := tx.execute(chosen).scalars().all()):
         return 0
-    tx.execute(update(jobs).where(jobs.c.seq.in_(seqs)).values(pruned=True, payload=None))
+    tx.execute(update(jobs).where(jobs.c.seq.in_(seqs)).values(_EMPTIED))
     tx.execute(delete(calls).where(calls.c.job.in_(seqs)))
     tx.execute(delete(pages).where(pages.c.root.in_(seqs)))
     tx.execute(delete(fetches).where(fetches.c.job.in_(seqs)))

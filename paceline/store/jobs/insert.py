@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select, text
 
 from paceline.base.chunking import BATCH
 from paceline.base.group_commit import GroupCommit
-from paceline.jobs import lifecycle, payloads
+from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import NewJob, Submission, under_own_id
 from paceline.store.bulk import BulkInsert
@@ -103,9 +103,7 @@ class Inserter:
         self._known = look_up(self._tx, self._ids, self._tombstones) if any_known else {}
         self._stale = False
         self._order_groups = {
-            (job.lane, key): payloads.short_hash(f"{job.lane}\n{key}".encode())
-            for job in batch
-            if (key := job.serial_key)
+            (job.lane, key): job.order_group for job in batch if (key := job.serial_key)
         }
         self._live_groups: set[str] = set()
         if self._order_groups:

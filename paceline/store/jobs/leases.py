@@ -14,7 +14,7 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.rules import JobRules
 from paceline.store.database import Transaction
 from paceline.store.jobs import line
-from paceline.store.jobs.complete import LOG_CALLS, undo_expiry
+from paceline.store.jobs.complete import LOG_CALLS, purpose, undo_expiry
 from paceline.store.jobs.steps import retries_of
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.lanes import limiter
@@ -105,7 +105,7 @@ def _expire(tx: Transaction, rules: JobRules, rng: Random, condition: Any) -> in
                 sent_at[before.token] = permit.at
             times = sent_at.get(before.token, tx.now), tx.now
             answer = LOST, None, after.cause, before.runner, False, None
-            log.append((job.seq, after.calls, *times, *answer))
+            log.append((job.seq, after.calls, *times, *answer, *purpose(before)))
         LOG_CALLS(tx, log)
         limits.save()
     return len(expired)

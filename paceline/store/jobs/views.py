@@ -6,7 +6,18 @@ from typing import Any, Final
 
 from msgspec import Raw
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Row, Select, and_, case, func, literal_column, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Row,
+    Select,
+    and_,
+    case,
+    func,
+    literal_column,
+    or_,
+    select,
+    text,
+)
 
 from paceline.jobs.batches import read_batch
 from paceline.jobs.lifecycle import READY, State
@@ -17,19 +28,21 @@ from paceline.store.database import Transaction
 from paceline.store.jobs import paging
 from paceline.store.jobs.paging import END, newest_in_queues, that_fit
 from paceline.store.lanes.names import named, of_key
+from paceline.store.schema.causes import DEAD_AND_READ
 from paceline.store.schema.jobs import calls, jobs, queues
 
 LAST_CALL: Final = and_(calls.c.job == jobs.c.seq, calls.c.number == jobs.c.calls)
 MESSAGE: Final = case(
-    (jobs.c.cause.is_(None) | calls.c.job.is_(None), literal_column("''")), else_=calls.c.message
+    (jobs.c.message_call == jobs.c.calls, jobs.c.message),
+    (jobs.c.cause.is_(None), literal_column("''")),
 )
-"""A job's message, in a query joined on LAST_CALL. Null until `causes.keep_messages` stores it."""
+"""A job's message. Null until `causes.keep_messages` has stored that of its last call."""
 
 SELECT_JOBS: Final = select(
     *jobs.c["seq", "id", "target", "state", "status", "attempts", "payload", "uncertain", "cause"],
     *jobs.c["detail", "priority", "calls", "created_at", "wake_at", "finished_at", "pruned"],
     *jobs.c["digest", "cancelling", "order_blocked", "deadline_at", "accepted", "step"],
-    jobs.c.batch,
+    *jobs.c["batch", "corrected_after"],
     *queues.c["lane", "run"],
     *calls.c["body", "truncated"],
 ).select_from(jobs.join(queues, queues.c.id == jobs.c.queue_id).outerjoin(calls, LAST_CALL))
@@ -40,23 +53,34 @@ def conditions(wanted: JobFilter, by_cause: bool = False) -> list[ColumnElement[
     found: list[ColumnElement[bool]] = []
     if wanted.ids is not None:
         found.append(jobs.c.id.in_(wanted.ids))
+    if wanted.seqs is not None:
+        found.append(jobs.c.seq.in_(wanted.seqs))
     if wanted.state is not None:
         # Without statistics, SQLite may prefer the index by state to the one by id.
-        found.append((jobs.c.state + "" if wanted.ids else jobs.c.state) == wanted.state.value)
+        state = jobs.c.state + "" if wanted.names_jobs else jobs.c.state
+        found.append(state == wanted.state.value)
     if wanted.cause is not None:
         found.append(jobs.c.cause == wanted.cause)
     if wanted.message is not None:
-        last = calls.alias()
-        own = select(last.c.job).where(last.c.job == jobs.c.seq, last.c.number == jobs.c.calls)
-        same = own.where(last.c.message == wanted.message).correlate(jobs).exists()
-        found.append(same if wanted.message else same | ~own.correlate(jobs).exists())
+        found.append(MESSAGE.is_not_distinct_from(wanted.message))
     if wanted.as_of is not None:
         found.append(func.coalesce(jobs.c.finished_at, jobs.c.created_at) <= wanted.as_of)
     if in_queues := queue_conditions(wanted):
         # An id or a cause has an index that beats the queue's, which "+ 0" rules out.
-        direct = by_cause or wanted.ids or wanted.cause is not None
+        direct = by_cause or wanted.names_jobs or wanted.cause is not None
         queue_id = jobs.c.queue_id + 0 if direct else jobs.c.queue_id
         found.append(queue_id.in_(select(queues.c.id).where(*in_queues).correlate(None)))
+    return found
+
+
+def dead_conditions(wanted: JobFilter) -> list[Any]:
+    """The same for dead jobs whose message is stored, in terms that one index answers alone."""
+    rest = conditions(replace(wanted, state=None, targets=None, message=None), by_cause=True)
+    found = [text(DEAD_AND_READ), *rest]
+    if wanted.targets is not None:
+        found.append(jobs.c.target.in_(wanted.targets))
+    if wanted.message is not None:
+        found.append(jobs.c.message == wanted.message)
     return found
 
 
@@ -86,8 +110,11 @@ def list_jobs(
         query = select(jobs.c.seq).where(*conditions(wanted), jobs.c.seq < before)
         return tx.execute(query.order_by(jobs.c.seq.desc()).limit(limit)).scalars().all()
 
-    if wanted.ids is not None:
+    if wanted.names_jobs:
         seqs = newest(wanted)
+    elif wanted.state is State.DEAD and wanted.message is not None:
+        query = select(jobs.c.seq).where(*dead_conditions(wanted), jobs.c.seq < before)
+        seqs = tx.execute(query.order_by(jobs.c.seq.desc()).limit(limit)).scalars().all()
     elif wanted.cause is not None:
         states = [wanted.state] if wanted.state else list(State)
         found = [seq for state in states for seq in newest(replace(wanted, state=state))]
@@ -134,8 +161,8 @@ def _cut_to_fit(records: Sequence[Job | CallRecord], names: Sequence[str], budge
     most = paging.largest_whole((len(value) for _, _, value in values), budget)
     for record, name, value in values:
         if len(value) > max(most, 6 * paging.EXCERPT_BYTES + 2):
-            text = bytes(memoryview(value)[: paging.EXCERPT_BYTES])
-            setattr(record, name, _as_json(text))
+            excerpt = bytes(memoryview(value)[: paging.EXCERPT_BYTES])
+            setattr(record, name, _as_json(excerpt))
             record.truncated = True
 
 
@@ -155,6 +182,9 @@ def history(tx: Transaction, seq: int, limit: int = 200) -> list[CallRecord]:
             runner=row.runner,
             response=_as_json(row.body),
             truncated=row.truncated,
+            step=row.step,
+            poll=bool(row.poll),
+            batch_size=row.batch_size,
         )
         for row in reversed(rows)
     ]
@@ -167,8 +197,9 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
     """Builds a Job. `input` and `response` stay JSON text, so that numbers stay exact."""
     seq, job_id, target, state, status, attempts, payload, uncertain, cause, *rest = row
     detail, priority, called, created_at, wake_at, finished_at, pruned, digest, *rest = rest
-    cancelling, order_blocked, deadline_at, accepted, step, batch, lane, run, body, cut = rest
-    in_batch = read_batch(batch) if batch else None
+    cancelling, order_blocked, deadline_at, accepted, step, batch, corrected_after, *rest = rest
+    lane, run, body, cut = rest
+    in_batch, reached = read_batch(batch) if batch else None, read_step(step)
     return Job(
         id=job_id,
         state=State(state),
@@ -196,9 +227,12 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
         order_blocked=order_blocked and state == State.WAITING,
         deadline_at=deadline_at,
         accepted=accepted,
-        step=read_step(step).target,
+        step=reached.target,
         batch=in_batch.key if in_batch else None,
         batch_size=in_batch.size if in_batch else None,
+        polling=reached.poll is not None and finished_at is None,
+        fetch=reached.root,
+        corrected_after=corrected_after,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any, Final
 
 import msgspec
@@ -17,7 +18,10 @@ from paceline.store.lanes.live_line import LiveLine
 from paceline.store.lanes.override import Override
 from paceline.store.schema.jobs import lanes
 
-_SAVE: Final = BulkUpdate(lanes, ("held", "policy", "pace", "activity", "live", "live_at", "name"))
+_SAVE: Final = BulkUpdate(
+    lanes, ("held", "failing_at", "policy", "pace", "activity", "live", "live_at", "name")
+)
+_LONG_THROTTLE_S: Final = 15
 
 
 class Step(Activity):
@@ -71,6 +75,14 @@ class Lane:
             self.activity = [*recent, Step(step, first_at=round(now, 2))]
         return self.activity[-1]
 
+    @property
+    def failing_at(self) -> float | None:
+        """From when it counts as failing: at once for failures, and after a while for throttles."""
+        refused = list(takewhile(lambda step: not step.accepted, reversed(self.activity)))
+        if refused and refused[0].failed:
+            return refused[0].at
+        return refused[-1].at + _LONG_THROTTLE_S if len(refused) > 1 else None
+
     def note(self, seen: Observation, verdict: Verdict, now: float) -> None:
         step = self.step(now)
         if seen.reply.outcome is Outcome.SUCCESS:
@@ -86,5 +98,5 @@ def save_lanes(tx: Transaction, some: Iterable[Lane]) -> None:
     for lane in some:
         state = map(as_json, (lane.configured, lane.pace, lane.activity))
         live = lane.live and as_json(lane.live), lane.live_at
-        rows.append((lane.pace.hold is not None, *state, *live, lane.name))
+        rows.append((lane.pace.hold is not None, lane.failing_at, *state, *live, lane.name))
     _SAVE(tx, rows)

@@ -1,7 +1,6 @@
 """Reads the status from the queues' counts, so that it is quick however many jobs there are."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import takewhile
 from typing import Any, Final
 
 from msgspec.structs import astuple, replace
@@ -50,7 +49,6 @@ from paceline.store.lanes.outlook import (
 from paceline.store.lanes.overall import covered
 from paceline.store.schema.jobs import lanes, permits, queues
 
-_LONG_THROTTLE_S: Final = 15
 _MOST_LISTED: Final = 20
 
 
@@ -82,12 +80,15 @@ def status(
     by_lane = with_jobs.union_all(_only_live(wanted, quotas, where)).subquery()
     backlog = by_lane.c.waiting + by_lane.c.running
     busy = (backlog > 0) | (func.coalesce(lanes.c.live_at, 0) > tx.now - LIVE_ACTIVE_S)
-    troubled = lanes.c.held & busy, lanes.c.paused & busy
+    troubled = held, paused = lanes.c.held & busy, lanes.c.paused & busy
+    failing = (func.coalesce(lanes.c.failing_at, 2 * tx.now) <= tx.now) & (backlog > 0)
     lane_counts = (func.count(case((each, 1))).over() for each in (true(), *troubled))
     query = (
         select(by_lane, *lane_counts)
         .join(lanes, lanes.c.name == by_lane.c.lane)
-        .order_by(*(each.desc() for each in troubled), backlog.desc(), busy.desc())
+        .order_by(
+            held.desc(), (failing & ~paused).desc(), paused.desc(), backlog.desc(), busy.desc()
+        )
         .order_by(lanes.c.paused.desc(), by_lane.c.dead.desc(), by_lane.c.lane)
     )
     top = tx.execute(query.limit(limit).offset(offset)).all()
@@ -254,10 +255,9 @@ def _trouble(
     last = lane.activity[-1]
     if last.at < tx.now - ACTIVITY_SPAN_S and not (line.retrying or last.rejected):
         return None
-    refused = list(takewhile(lambda step: not step.accepted, reversed(lane.activity)))
     if last.failed and (line.retrying or not last.accepted):
         words = "its latest calls failed"
-    elif len(refused) > 1 and refused[-1].at < tx.now - _LONG_THROTTLE_S:
+    elif (lane.failing_at or tx.now) < tx.now:
         words = "every call is throttled"
     else:
         return None

@@ -5,8 +5,8 @@ from sqlalchemy import Boolean, Column, Double, Text
 
 
 def upgrade(op: Operations) -> None:
-    op.add_column("calls", Column("message", Text))
     op.add_column("lanes", Column("keys_paused", Boolean))
     op.add_column("lanes", Column("keys_limits", Text))
     op.add_column("lanes", Column("live", Text))
     op.add_column("lanes", Column("live_at", Double))
+    op.add_column("lanes", Column("failing_at", Double))

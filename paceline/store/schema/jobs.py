@@ -35,6 +35,8 @@ lanes = Table(
     # The lane's live calls, counted and waiting, and when one last asked for a permit.
     Column("live", Text),
     Column("live_at", Double),
+    # From when it counts as failing, unless a call is accepted first. Status sorts by it.
+    Column("failing_at", Double),
 )
 
 # What the lanes of a quota have spent together, where it has overall limits.
@@ -155,6 +157,11 @@ jobs = Table(
     Column("trace", Text),
     # A hash of the GET that it makes for all the equal jobs of its run.
     Column("lookup", Text),
+    # The API's words in the reply to call number `message_call`. See jobs/causes.py.
+    Column("message", Text),
+    required("message_call", Integer, -1),
+    # How many calls it had had when an operator last corrected its payload.
+    Column("corrected_after", Integer),
     Index("jobs_by_id", "id", "target", "revision", unique=True),
     Index("jobs_by_state", "state", "seq"),
     Index("jobs_by_queue", "queue_id", "state", "seq"),
@@ -187,8 +194,10 @@ calls = Table(
     Column("runner", Text),
     required("truncated", Boolean, "false"),
     Column("body", LargeBinary),
-    # The API's words in `body`. Null until someone groups or filters the job by them.
-    Column("message", Text),
+    # The later step that it was made for, whether it was a poll, and how many jobs it carried.
+    Column("step", Text),
+    Column("poll", Boolean),
+    Column("batch_size", Integer),
 )
 
 # Messages that need a newer deployment than the one that pulled them.

@@ -1,0 +1,52 @@
+"""Gives a dead job a corrected payload, and puts it back in line.
+
+The job keeps its digest. So a redelivery of its message, or its row in the same file, is still
+recognised as this job, and causes no call with the old payload.
+"""
+
+from typing import Any
+
+from msgspec import Raw
+from msgspec.structs import replace
+from sqlalchemy import select, update
+
+from paceline.base.errors import InputError
+from paceline.jobs.corrections import prepare_correction, was_never_in_line
+from paceline.jobs.lifecycle import State
+from paceline.jobs.records import Job
+from paceline.jobs.rules import TargetRules
+from paceline.store.database import Transaction
+from paceline.store.jobs.control import SENDABLE, replay_jobs
+from paceline.store.jobs.insert import open_queues
+from paceline.store.jobs.unit_of_work import UnitOfWork
+from paceline.store.schema.jobs import jobs, queues
+
+
+def correct(tx: Transaction, job: Job, payload: Raw, target: TargetRules) -> None:
+    """`job` is as the caller saw it. Raises InputError if it has changed since."""
+    this = jobs.c.seq == job.seq
+    stored = select(jobs.c.cost, queues.c.private).join(queues, queues.c.id == jobs.c.queue_id)
+    cost, private = tx.execute(stored.where(this)).first() or (1.0, False)
+    new = prepare_correction(job, cost, payload, target)
+    with UnitOfWork(tx) as work:
+        work.lock_lanes({job.lane, new.lane})
+        as_seen = jobs.c.state == State.DEAD.value, jobs.c.finished_at == job.finished_at
+        if not (found := work.lock_jobs(this, *as_seen, *SENDABLE, limit=1)):
+            raise InputError(
+                f"the job {job.id!r} cannot be replayed: it has just changed, a newer job stands "
+                "in for it, or its id belongs to another"
+            )
+        [locked] = found
+        values: dict[str, Any] = {"payload": bytes(payload), "corrected_after": job.calls}
+        values |= {"cost": new.cost.units, "tokens": new.cost.tokens}
+        values["lookup"] = None  # Its reply no longer answers the rows that equalled it.
+        if was_never_in_line(job):
+            homes, _ = open_queues(work, {new.queue}, job.run or "", private)
+            work.transfer(locked, homes[new.queue])
+            locked.order_group = locked.order_group or new.order_group
+            values |= {"queue_id": locked.queue_id, "order_group": locked.order_group}
+        owed = new.has_callback or locked.progress.callback_due
+        # A batch that it was bound to would be repeated under its old key, with another body.
+        work.move(locked, replace(locked.progress, batch=None, callback_due=owed))
+        tx.execute(update(jobs).where(this).values(values))
+        replay_jobs(work, found, new_key=True)
