@@ -6,7 +6,7 @@
 import argparse
 from collections.abc import Callable, Sequence
 
-from benchmarks.pacing import lanes, limited, unlimited
+from benchmarks.pacing import lanes, limited, servers, unlimited
 from benchmarks.peers.environment import node_peers
 
 PARTS: dict[str, Callable[[str], None]] = {
@@ -15,6 +15,8 @@ PARTS: dict[str, Callable[[str], None]] = {
     "hops": limited.with_slow_hops,
     "changes": limited.changes,
     "small": limited.small_limits,
+    "unfriendly": servers.unfriendly,
+    "servers": servers.small_limits,
     "ramp": unlimited.ramp,
     "flaky": unlimited.flaky,
     "lanes": lanes.fairness,

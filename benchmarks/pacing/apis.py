@@ -1,14 +1,20 @@
 """The APIs that are called, each with a log of what it saw."""
 
 import json
+import os
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import requests
+
 from benchmarks.harness import demo_api, free_port, get_json, server
-from benchmarks.peers.environment import HERE, node_peers, open_api, program
+from benchmarks.peers.environment import HERE, node_peers, open_api, program, python_peers
 
 LATENCY_S = 0.02
 
@@ -19,12 +25,33 @@ http {{
   client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
   scgi_temp_path .;
   log_format calls '$msec $request_time $status'; access_log calls.log calls;
-  limit_req_zone $server_port zone=all:1m rate={per_minute}r/m;
+  {zone}
   server {{
     listen 127.0.0.1:{port};
-    location / {{ limit_req zone=all {burst}; proxy_pass {upstream}; }}
+    {rules}
+    location / {{ proxy_pass {upstream}; }}
+    location /rival {{ access_log off; proxy_pass {upstream}; }}
   }}
 }}
+"""
+_HAPROXY = """
+defaults
+  mode http
+  timeout connect 5s
+  timeout client 60s
+  timeout server 60s
+backend rates
+  stick-table type ip size 10 expire 1h store http_req_rate({window_s}s)
+backend locked_out
+  stick-table type ip size 10 expire {penalty_ms}ms
+listen api
+  bind 127.0.0.1:{port}
+  http-request deny deny_status 429 if {{ src,in_table(locked_out) }}
+  http-request track-sc0 src table rates
+  acl too_many sc_http_req_rate(0) gt {limit}
+  {lock_out}
+  http-request deny deny_status 429 if too_many
+  server upstream {upstream}
 """
 
 
@@ -34,6 +61,8 @@ class Seen(NamedTuple):
     accepted: Sequence[float] = ()
     rejected: Sequence[float] = ()
     began_at: float = 0.0
+    answered_s: float = 0.0
+    """When the last reply left, if the API logs that."""
 
     @classmethod
     def of(cls, calls: Sequence[tuple[float, bool]]) -> "Seen":
@@ -74,14 +103,83 @@ def flask_limiter(strategy: str, limit: int, window_s: int, *, headers: bool) ->
 
 
 @contextmanager
-def nginx(per_minute: int, burst: int) -> Iterator[Api]:
-    def seen() -> Seen:
-        rows = map(str.split, Path(folder, "calls.log").read_text().splitlines())
-        return Seen.of([(float(end) - float(took), status == "200") for end, took, status in rows])
+def nginx(per_minute: int, burst: int, status: int = 503) -> Iterator[Api]:
+    zone = f"limit_req_zone $server_port zone=all:1m rate={per_minute}r/m;"
+    option = f"burst={burst} nodelay" if burst else ""
+    rules = f"limit_req zone=all {option}; limit_req_status {status};"
+    with open_api(LATENCY_S) as upstream, _gateway(upstream, rules, zone) as api:
+        yield api
 
-    port, option = free_port(), f"burst={burst} nodelay" if burst else ""
-    with open_api(LATENCY_S) as upstream, tempfile.TemporaryDirectory() as folder:
-        config = _NGINX.format(per_minute=per_minute, port=port, burst=option, upstream=upstream)
+
+@contextmanager
+def haproxy(limit: int, window_s: int, penalty_s: int = 0) -> Iterator[Api]:
+    """A stick table, whose rate is a sliding-window counter that counts rejections."""
+    port = free_port()
+    with open_api(LATENCY_S) as upstream, tempfile.NamedTemporaryFile("w") as config:
+        config.write(
+            _HAPROXY.format(
+                port=port,
+                upstream=upstream.removeprefix("http://"),
+                limit=limit,
+                window_s=window_s,
+                penalty_ms=1000 * penalty_s or 1,
+                lock_out="http-request track-sc1 src table locked_out if too_many"
+                * (penalty_s > 0),
+            )
+        )
+        config.flush()
+        with (
+            server([program("haproxy"), "-db", "-f", config.name], port),
+            _gateway(f"http://127.0.0.1:{port}") as api,
+        ):
+            yield api
+
+
+@contextmanager
+def django(rate: str = "", workers: int = 1, work_s: float = 0.0, rules: str = "") -> Iterator[Api]:
+    """Django REST framework on gunicorn's sync workers. `rules` are for the nginx in front."""
+    port, env = free_port(), os.environ | {"RATE": rate, "WORK_S": str(work_s)}
+    options = ["--preload", "--workers", workers, "--bind", f"127.0.0.1:{port}"]
+    with (
+        server([python_peers() / "gunicorn", *options, "django_api"], port, HERE, env),
+        _gateway(f"http://127.0.0.1:{port}", rules) as api,
+    ):
+        yield api
+
+
+@contextmanager
+def with_rival(limited: Callable[[], AbstractContextManager[Api]], stay_s: float) -> Iterator[Api]:
+    """Another client calls without a pause, until `stay_s` after the sender's first call."""
+
+    def take_the_limit() -> None:
+        with requests.Session() as session:
+            began_at = 0.0
+            while not (over.wait(0.005) or (began_at and time.time() > began_at + stay_s)):
+                session.post(f"{api.url}rival", json={}, timeout=10)
+                began_at = began_at or api.seen().began_at
+
+    over = threading.Event()
+    with limited() as api, ThreadPoolExecutor(1) as threads:
+        rival = threads.submit(take_the_limit)
+        try:
+            yield api
+        finally:
+            over.set()
+            rival.result()
+
+
+@contextmanager
+def _gateway(upstream: str, rules: str = "", zone: str = "") -> Iterator[Api]:
+    """nginx, which logs the calls."""
+
+    def seen() -> Seen:
+        rows = [line.split() for line in Path(folder, "calls.log").read_text().splitlines()]
+        log = Seen.of([(float(end) - float(took), status == "200") for end, took, status in rows])
+        return log._replace(answered_s=float(rows[-1][0]) - log.began_at) if rows else log
+
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        config = _NGINX.format(port=port, zone=zone, rules=rules, upstream=upstream)
         Path(folder, "nginx.conf").write_text(config)
         with server([program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port):
             yield Api(f"http://127.0.0.1:{port}/", seen)
