@@ -1,11 +1,18 @@
 """Print how the controller does against each kind of API, as a Markdown table."""
 
 import argparse
+from collections.abc import Callable
+from functools import partial
 from statistics import mean, median
 
+from benchmarks.simulator import silent, unfriendly
 from benchmarks.simulator.cases import HELD_OUT, KINDS, REFERENCE, TUNING, score
+from benchmarks.simulator.engine import Simulation
 from benchmarks.simulator.flaky import PATTERNS, slowdown
-from benchmarks.simulator.unfriendly import HELD_OUT_SEEDS, SCENARIOS, TUNING_SEEDS
+from benchmarks.simulator.on_the_store import StoreSimulation
+from benchmarks.simulator.unfriendly import HELD_OUT_SEEDS, TUNING_SEEDS
+
+Scenarios = dict[str, Callable[[int], unfriendly.Outcome]]
 
 REFERENCE_SEEDS = 10
 HOP_S = 0.2
@@ -17,11 +24,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.simulator", description=__doc__)
     parser.add_argument("--grid", choices=GRIDS, default="held-out")
     parser.add_argument("--only", default="", metavar="TEXT", help="kinds whose name has TEXT")
+    parser.add_argument("--store", action="store_true", help="only silent limits, on a real store")
     options = parser.parse_args()
 
+    if options.store:
+        print_drawn(_silent(StoreSimulation), options.grid, options.only)
+        return
     print_limits(options.grid, options.only)
     print_flaky(options.only)
-    print_unfriendly(options.grid, options.only)
+    print_drawn(unfriendly.SCENARIOS | _silent(Simulation), options.grid, options.only)
 
 
 def print_limits(grid_name: str, only: str) -> None:
@@ -54,16 +65,20 @@ def print_flaky(only: str) -> None:
         print(f"| {pattern} | {' | '.join(cells)} |", flush=True)
 
 
-def print_unfriendly(grid_name: str, only: str) -> None:
+def print_drawn(scenarios: Scenarios, grid_name: str, only: str) -> None:
     print(f"\nAPIs drawn at random: median and worst of {len(SEEDS[grid_name])} seeds.\n")
     print("| Scenario | Time | Harm | The slowest |\n|---|---|---|---|")
-    for name, scenario in SCENARIOS.items():
+    for name, scenario in scenarios.items():
         if only not in name:
             continue
         outcomes = [scenario(seed) for seed in SEEDS[grid_name]]
         time = f"{median(o.time for o in outcomes):.2f}, {max(outcomes).time:.2f}"
         harm = f"{median(o.harm for o in outcomes):g}, {max(o.harm for o in outcomes)}"
         print(f"| {name} | {time} | {harm} | {max(outcomes).api} |", flush=True)
+
+
+def _silent(engine: silent.Engine) -> Scenarios:
+    return {name: partial(each, engine=engine) for name, each in silent.SCENARIOS.items()}
 
 
 if __name__ == "__main__":

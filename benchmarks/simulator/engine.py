@@ -7,6 +7,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import count, islice
 
 import msgspec
@@ -121,14 +122,16 @@ class Simulation:
         permits = trace.pace.spend(policy, costs[: forecast.count], self._in_flight, now)
         for job, permit in zip(jobs, permits, strict=False):
             self._waiting.remove(job)
-            self._send(job, permit)
-        next_at = forecast.next_at or (now + POLL_S if self._events else math.inf)
-        late_s = WAKE_NOISE_S + (self.hop_s if next_at > now + 1 else 0.0)
-        self._wake_at = next_at + self._random.uniform(0, late_s)
+            self._send(job, partial(self._settle, job, permit))
+        self._wake_after(forecast.next_at or (now + POLL_S if self._events else math.inf))
         if forecast.impossible:
             self._waiting.remove(jobs[forecast.count])
             trace.dead.append(jobs[forecast.count].id)
             self._wake_at = now
+
+    def _wake_after(self, next_at: float) -> None:
+        late_s = WAKE_NOISE_S + (self.hop_s if next_at > self._now + 1 else 0.0)
+        self._wake_at = next_at + self._random.uniform(0, late_s)
 
     def _witnesses(self, count: int) -> list[SimulatedJob]:
         """The untried jobs that a stopped lane asks for, found as the store would."""
@@ -144,13 +147,13 @@ class Simulation:
         line = untried or (self._waiting if self.trace.pace.probes_with_blamed else unblamed)
         return line[round(position * (len(line) - 1)) :: -1][:count]
 
-    def _send(self, job: SimulatedJob, permit: Permit) -> None:
+    def _send(self, job: SimulatedJob, report: Callable[[Result], None]) -> None:
         self._in_flight += 1
         self.trace.most_in_flight = max(self.trace.most_in_flight, self._in_flight)
         transit_s = self._random.uniform(0.0005, TRANSIT_NOISE_S)
-        self._after(transit_s, lambda: self._arrive(job, permit))
+        self._after(transit_s, lambda: self._arrive(job, report))
 
-    def _arrive(self, job: SimulatedJob, permit: Permit) -> None:
+    def _arrive(self, job: SimulatedJob, report: Callable[[Result], None]) -> None:
         while self._busy_until and self._busy_until[0] <= self._now:
             heapq.heappop(self._busy_until)
         response = self.server(
@@ -169,7 +172,7 @@ class Simulation:
             response, work_s = Response(504, {}), self.timeout_s
         work_s += self.lag_s(self._now + work_s)
         reply = read_reply(*response, now=self._now + work_s)
-        self._after(work_s, lambda: self._answer(job, permit, Result(reply, response.status)))
+        self._after(work_s, lambda: self._answer(report, Result(reply, response.status)))
 
     def _with_queue_s(self, work_s: float) -> float:
         """Gives a call to the first worker to be free, and returns how long until it is done."""
@@ -179,10 +182,13 @@ class Simulation:
         heapq.heapreplace(self._free_at, done_at)
         return done_at - self._now
 
-    def _answer(self, job: SimulatedJob, permit: Permit, result: Result) -> None:
-        trace, reply = self.trace, result.reply
+    def _answer(self, report: Callable[[Result], None], result: Result) -> None:
         self._in_flight -= 1
         self._wake_at = min(self._wake_at, self._now + 0.001)
+        report(result)
+
+    def _settle(self, job: SimulatedJob, permit: Permit, result: Result) -> None:
+        trace, reply = self.trace, result.reply
         progress = self._progress[job.id]
         report = Report(job.id, "", result, permit.at, self._now)
         seen = lifecycle.observation(progress, "", permit, report, Retries(), self._now)

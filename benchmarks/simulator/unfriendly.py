@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
 def few_workers(seed: int) -> Outcome:
     """Calls queue behind a gateway. Time is over the least possible, and harm is timeouts."""
     dice = random.Random(f"workers {seed}")
-    workers, latency_s = round(_log_uniform(dice, 1, 64)), _log_uniform(dice, 0.05, 2)
+    workers, latency_s = round(log_uniform(dice, 1, 64)), log_uniform(dice, 0.05, 2)
     timeout_s = max(2.0, latency_s * dice.uniform(8, 30))
     jitter = dice.choice([0.05, 0.2, 0.9])
     policy = dice.choice([Policy(), Policy(), Policy((Limit(1000, 1),)), Policy(concurrency=200)])
@@ -48,8 +48,8 @@ def few_workers(seed: int) -> Outcome:
 def varied_prompts(seed: int) -> Outcome:
     """Latency varies a hundredfold by job, and not with load. Time is over `_unhindered_s`."""
     dice = random.Random(f"prompts {seed}")
-    shortest_s = _log_uniform(dice, 0.05, 1)
-    works = [_log_uniform(dice, 1, 100) for _ in range(4000)]
+    shortest_s = log_uniform(dice, 0.05, 1)
+    works = [log_uniform(dice, 1, 100) for _ in range(4000)]
     order = dice.choice(["shuffled", "shuffled", "sorted", "in blocks"])
     if order != "shuffled":
         block = len(works) if order == "sorted" else 1000
@@ -63,7 +63,7 @@ def varied_prompts(seed: int) -> Outcome:
 def noisy_client(seed: int) -> Outcome:
     """A fast API, whose replies this side notices late. Time is over `_unhindered_s`."""
     dice = random.Random(f"client {seed}")
-    latency_s, lag_s = _log_uniform(dice, 0.002, 0.1), _log_uniform(dice, 0.05, 1.5)
+    latency_s, lag_s = log_uniform(dice, 0.002, 0.1), log_uniform(dice, 0.05, 1.5)
     kind = dice.choice(["stalls", "jitter", "spells"])
     every_s = lag_s * dice.uniform(2, 6)
 
@@ -82,8 +82,8 @@ def noisy_client(seed: int) -> Outcome:
 def passing_rival(seed: int) -> Outcome:
     """Another client takes the limit for a while. Time is over the least, and harm is refusals."""
     dice = random.Random(f"rival {seed}")
-    limiter = _limiter(dice, round(_log_uniform(dice, 5, 100)), dice.choice([1, 1, 1, 2, 10]))
-    windows, greed = dice.uniform(2, 8), _log_uniform(dice, 1, 10)
+    limiter = _limiter(dice, round(log_uniform(dice, 5, 100)), dice.choice([1, 1, 1, 2, 10]))
+    windows, greed = dice.uniform(2, 8), log_uniform(dice, 1, 10)
     api = SimulatedApi(
         [limiter],
         dice.choice(["silent", "silent", "retry-after"]),
@@ -94,16 +94,16 @@ def passing_rival(seed: int) -> Outcome:
     name = f"{_name(limiter)}, {api.dialect}, taken {greed:.1f} times for {windows:.0f} windows"
     least_s = (windows + 15) * limiter.period_s
     jobs = plain_jobs(15 * int(limiter.limit))
-    trace = Simulation(api, jobs, latency_s=_log_uniform(dice, 0.005, 0.1), seed=seed).run()
+    trace = Simulation(api, jobs, latency_s=log_uniform(dice, 0.005, 0.1), seed=seed).run()
     return Outcome((trace.ended_at - START) / least_s, len(trace.rejected), name)
 
 
 def lockout(seed: int, windows: int = 60) -> Outcome:
     """One call too many shuts the API. Time is over the least plus three penalties."""
     dice = random.Random(f"lockout {seed}")
-    limiter = _limiter(dice, round(_log_uniform(dice, 2, 50)), dice.choice([1, 1, 1, 2, 10]))
+    limiter = _limiter(dice, round(log_uniform(dice, 2, 50)), dice.choice([1, 1, 1, 2, 10]))
     penalty_s = dice.choice([s for s in (10, 30, 45, 60, 300) if s >= 3 * limiter.period_s])
-    lock, latency_s = Lockout(limiter, penalty_s), _log_uniform(dice, 0.01, 0.3)
+    lock, latency_s = Lockout(limiter, penalty_s), log_uniform(dice, 0.01, 0.3)
     api = SimulatedApi([lock], dice.choice(["silent", "silent", "retry-after"]))
     jobs = plain_jobs(windows * int(limiter.limit))
     trace = Simulation(api, jobs, latency_s=latency_s, seed=seed).run()
@@ -141,5 +141,5 @@ def _name(limiter: SimulatedLimiter) -> str:
     return f"{type(limiter).__name__} of {limiter.limit} per {limiter.period_s} s"
 
 
-def _log_uniform(dice: random.Random, low: float, high: float) -> float:
+def log_uniform(dice: random.Random, low: float, high: float) -> float:
     return math.exp(dice.uniform(math.log(low), math.log(high)))
