@@ -197,6 +197,7 @@ class Pace(Struct, omit_defaults=True):
         if wait_s and not (verdict.suspected and verdict.repeats):
             self.paused_until = max(self.paused_until, seen.answered_at + wait_s)
         if verdict.suspected:  # Until the test ends, neither the job nor the pace pays for it.
+            self.learned.note_refusal(seen)
             self._disregard(seen)
             return replace(verdict, blame=Blame.LANE)
         lane_fault = self._learn(policy, seen, wait_s)
@@ -273,7 +274,8 @@ class Pace(Struct, omit_defaults=True):
         known += self.reported.describe()
         if self.learned.estimate:
             source = "503s" if self.learned.overloads else "429s"
-            known.append(f"{self.learned.estimate}, learned from {source}")
+            longer = f" and {self.learned.longer}" if self.learned.longer else ""
+            known.append(f"{self.learned.estimate}{longer}, learned from {source}")
         elif self.learned.throttled_period:
             known.append("throttled, still learning the limit")
         if self.paused_until > now + 1:
@@ -286,6 +288,8 @@ class Pace(Struct, omit_defaults=True):
         rates = [limit.amount / limit.period_s for limit in limits if limit.counts != "tokens"]
         if learned := self._learned_rate():
             rates.append(learned)
+        if longer := self.learned.longer:
+            rates.append(longer.rate)
         return min(rates, default=None)
 
     def seconds_for(
@@ -301,6 +305,7 @@ class Pace(Struct, omit_defaults=True):
             self.ledger.seconds_for(policy, jobs, now, mean_cost),
             self.reported.seconds_for(jobs, now, mean_cost, policy.reserve),
             self._learned_seconds_for(jobs, now),
+            self.learned.seconds_for_longer(jobs, now),
             (jobs - 1) // self.ramp.ceiling(policy) * latency_s if latency_s else None,
         )
         known = [seconds for seconds in estimates if seconds is not None]

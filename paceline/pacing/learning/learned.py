@@ -4,10 +4,13 @@ from copy import deepcopy
 
 from msgspec import Struct, field
 
+from paceline.pacing.learning.call_log import JITTER_S, CallLog
 from paceline.pacing.learning.cap import LearnedCap, as_cap
+from paceline.pacing.learning.catalogue import likeliest
 from paceline.pacing.learning.lockout import LearnedLockout
+from paceline.pacing.learning.longer_limit import LongerLimit
 from paceline.pacing.learning.noise import Noise
-from paceline.pacing.learning.rate import LearnedRate
+from paceline.pacing.learning.rate import CRAWL_RATE, LearnedRate
 from paceline.pacing.learning.throttled_period import (
     BRIEF_S,
     FIRST_GAP_S,
@@ -55,6 +58,8 @@ class Learned(Struct, omit_defaults=True):
     accepted: int = 0
     epoch: float = 0.0
     """When a second, longer limit would last have opened. Probes for it are timed from here."""
+    accepted_by_epoch: int = 0
+    longer: LongerLimit | None = None
     settled_serial: int = 0
     """Refusals of permits up to this one belong to a throttled period that is over."""
     streak: int = 0
@@ -69,11 +74,19 @@ class Learned(Struct, omit_defaults=True):
     prior: Prior | None = None
     longest_wait_s: float = 0.0
     """The longest throttled period that has ended in a reopening."""
+    log: CallLog | None = None
+    """The calls since the lane was last idle, until they are many or match no limiter."""
+    guessed: bool = False
+    """The estimate is a match for that log, and not a measurement."""
 
     @property
     def limit_seen(self) -> bool:
         """Whether the lane has been throttled and has reopened before."""
         return bool(self.estimate or self.last_throttle)
+
+    @property
+    def accepted_since_epoch(self) -> int:
+        return self.accepted - self.accepted_by_epoch
 
     def explains_wait(self, wait_s: float) -> bool:
         """Whether a limit that was met before could refuse calls for this long.
@@ -85,6 +98,13 @@ class Learned(Struct, omit_defaults=True):
     def opens_at(self, calls: int, in_flight: int, now: float) -> float:
         if self.throttled_period:
             return self.throttled_period.probe_at if calls == 1 else ON_REPLY
+        opens_at = self._estimate_opens_at(calls, in_flight, now)
+        if self.longer:
+            number = self.accepted_since_epoch + in_flight + calls
+            return max(opens_at, self.longer.opens_at(number, self.epoch))
+        return opens_at
+
+    def _estimate_opens_at(self, calls: int, in_flight: int, now: float) -> float:
         match self.estimate:
             case LearnedWindow() as window:
                 return window.opens_at(calls, in_flight, self.burst, self.history)
@@ -93,6 +113,13 @@ class Learned(Struct, omit_defaults=True):
             case LearnedCap() as cap:
                 return cap.opens_at(calls, in_flight)
         return self.noise.trial.opens_at(calls, now) if self.noise.trial else 0.0
+
+    def seconds_for_longer(self, jobs: int, now: float) -> float | None:
+        """How long a second limit holds up the last of some jobs."""
+        if not self.longer:
+            return None
+        used = self.accepted_since_epoch if now < self.epoch + self.longer.period_s else 0
+        return self.longer.seconds_for(used + jobs, self.epoch if used else now, now)
 
     def wake(self, idle_s: float, now: float) -> bool:
         """Before a call, drop what idleness has made stale. Returns whether to ramp up anew."""
@@ -105,6 +132,10 @@ class Learned(Struct, omit_defaults=True):
             # No job was there to probe with, so how long the API stayed closed is unknown.
             self.drop_throttled_period()
             return True
+        if throttled or (self.longer and now < self.epoch + self.longer.period_s + STALE_S):
+            return False  # The lane was waiting, and not idle.
+        if idle_s > MEMORY_S and not estimate:
+            self.log = CallLog()
         if not estimate or isinstance(estimate, LearnedLockout) or idle_s < STALE_S:
             return False
         if isinstance(estimate, LearnedWindow):
@@ -114,6 +145,7 @@ class Learned(Struct, omit_defaults=True):
         elif isinstance(estimate, LearnedCap) or idle_s > 30 / estimate.rate:
             self._forget()
             self.burst, self.noise, self.cap_failures = Burst(), Noise(), 0
+            self.log = CallLog()
             return True
         return False
 
@@ -163,6 +195,7 @@ class Learned(Struct, omit_defaults=True):
         """Forgets the last throttled period, whose refusals proved to be their jobs' own."""
         if not self.prior:
             return False
+        self.log = None
         self.estimate, self.last_throttle, self.prior = (
             self.prior.estimate,
             self.prior.last_throttle,
@@ -173,6 +206,7 @@ class Learned(Struct, omit_defaults=True):
     def drop_throttled_period(self) -> None:
         """Ends the throttled period without learning from it."""
         self.throttled_period, self.burst, self.last_throttle = None, Burst(), None
+        self.log = None
 
     def accept(self, seen: Observation, latency_s: float) -> bool:
         """Records an accepted call. Returns whether the lane should ramp up anew."""
@@ -181,6 +215,10 @@ class Learned(Struct, omit_defaults=True):
         if "throttle" in seen.strikes:
             self.prior = None  # A refused job has passed, so the limit was the lane's.
         throttled, ramp_anew = self.throttled_period, False
+        arrived_at = arrival(seen, latency_s)
+        if self.log:
+            self.log.latency_s = round(latency_s, 4)
+        self._log_call(seen, accepted=True)
         if throttled is None:
             self._test_estimate(seen, latency_s)
         elif seen.permit.serial > throttled.last_serial:
@@ -191,9 +229,8 @@ class Learned(Struct, omit_defaults=True):
         elif throttled.is_stray(seen) and not self.estimate:
             self.throttled_period = None
             self.noise.starts_trial(self.burst.accepted, at_once=True)
-        arrived_at = arrival(seen, latency_s)
+        self._count_towards_longer(seen, arrived_at)
         self.accepted += 1
-        self.epoch = self.epoch or arrived_at
         self.burst.accept(
             seen.permit, arrived_at, self.last_throttle.in_flight if self.last_throttle else None
         )
@@ -213,6 +250,9 @@ class Learned(Struct, omit_defaults=True):
         `guarded` says that a known limit had room for the call.
         """
         self.streak += 1
+        self.note_refusal(seen)
+        if wait_s:
+            self.log = None  # An API that says how long to wait leaves little to guess.
         if seen.permit.serial <= self.settled_serial:
             return True
         if (trial := self.noise.trial) and not trial.refuse(seen, last_serial):
@@ -250,15 +290,66 @@ class Learned(Struct, omit_defaults=True):
             return estimate
         return None
 
+    def note_refusal(self, seen: Observation) -> None:
+        """Records a refusal where a limiter may have counted it, without acting on it."""
+        self._log_call(seen, accepted=False)
+        if isinstance(self.estimate, LearnedWindow) and self.estimate.counts_refusals:
+            self.history.add(min(seen.answered_at, seen.sent_at + TRANSIT_S), 1)
+
+    def _log_call(self, seen: Observation, *, accepted: bool) -> None:
+        if self.log and not self.log.add(seen, self.burst.accepted, accepted=accepted):
+            self.log = None
+
+    def _adopt_match(self, now: float, above: float = 0.0) -> bool:
+        """Takes the likeliest match with a rate `above` this one as the estimate, if any."""
+        if self.log and not self.log.rule_out():
+            self.log = None
+        found = self.log.matches() if self.log else []
+        if not (log := self.log) or not (faster := [m for m in found if m.rate > above]):
+            return False
+        match = likeliest(faster)
+        former, self.guessed = self.estimate, True
+        if match.is_window:
+            self.estimate = window = LearnedWindow.matched(match, found, former, log)
+            self.history = log.counted(match.meter, now, refusals=window.counts_refusals)
+        else:
+            mark = log.refused_at, self.accepted
+            self.estimate = rate = LearnedRate.matched(match, found, former, mark)
+            rate.next_at = match.opens_at(log.calls, now) + JITTER_S
+        return True
+
     def _forget(self) -> None:
-        self.estimate = self.last_throttle = None
+        self.estimate = self.last_throttle = self.longer = None
+
+    def _count_towards_longer(self, seen: Observation, arrived_at: float) -> None:
+        longer = self.longer
+        if longer and seen.sent_at >= self.epoch + longer.period_s:
+            longer.rest, self.epoch = max(0, longer.rest - 1), 0.0
+        if not self.epoch:
+            self.epoch, self.accepted_by_epoch = arrived_at, self.accepted
+        if longer and longer.is_exceeded(self.accepted_since_epoch):
+            self.longer = None
+
+    def _outlasts_estimate(self, throttled: ThrottledPeriod, burst: Burst) -> bool:
+        """Whether the API has been closed for so long that a second limit must be the cause."""
+        estimate = self.estimate
+        if window := self._settled:
+            full = burst.accepted >= window.limit
+            return throttled.length_s > window.period_s * (0.5 if full else 1)
+        if isinstance(estimate, LearnedWindow):
+            several = self.accepted_since_epoch > 2 * estimate.limit
+            return several and throttled.length_s > max(LONGEST_BLIP_S, 3 * estimate.period_s)
+        if isinstance(estimate, LearnedRate) and not estimate.contested:
+            return throttled.length_s > max(LONGEST_BLIP_S, 4 / estimate.rate)
+        return False
 
     def _alarmed(self, seen: Observation, stated: bool, guarded: bool) -> bool:
         """Whether to stop the lane. One refusal is enough, unless a known limit had room."""
         estimate = self.estimate
         if estimate and (self.overloads or not seen.reply.overloaded):
             had_room = isinstance(estimate, LearnedWindow) and self.burst.accepted < estimate.limit
-            return stated or not had_room or self.streak >= 2 + bool(self.noise.trials)
+            sure = stated or not had_room or self.streak >= 2 + bool(self.noise.trials)
+            return sure or bool(self.log and self.log.matches())
         needed = STREAK if seen.reply.overloaded or (guarded and not stated) else 1
         return self.streak >= needed + 2 * self.false_alarms
 
@@ -273,29 +364,45 @@ class Learned(Struct, omit_defaults=True):
         elif isinstance(self.estimate, LearnedCap | LearnedLockout):
             self.estimate.accept(seen)
         elif isinstance(self.estimate, LearnedWindow):
+            period_s = self.estimate.period_s
             if self.estimate.begins_cycle(seen, self.burst):
                 self.burst = Burst()
                 if self.estimate.doubted:
                     self._forget()
+                elif self.estimate.period_s < period_s:
+                    self._adopt_match(seen.sent_at, above=0.999 * self.estimate.rate)
             elif lockout := self.estimate.as_lockout():
-                self.estimate = lockout
+                self.estimate, self.log = lockout, None
                 lockout.spend(self.burst.accepted - lockout.burst_size, seen.answered_at)
             elif self.estimate.outgrown:
                 self._forget()
+            elif self.estimate.doubted and self.estimate.stretched > 2:
+                self.log = None  # The limit has changed, or a rival had a part of it.
         elif not self.estimate and seen.sent_at > self.burst.opened_at + MEMORY_S:
             self.burst, self.last_throttle = Burst(), None
 
     def _next_probe(self, throttled: ThrottledPeriod, now: float) -> float:
+        if self.longer and self.longer.is_reached(self.accepted_since_epoch):
+            ends_at = self.epoch + self.longer.period_s
+            if now < ends_at and self._outlasts_estimate(throttled, self.burst):
+                return ends_at
+        if self.limit_seen and self.log and (probe_at := self.log.probe_at(now)):
+            # A match may be a coincidence, so the wait grows no faster than the stops seen.
+            return min(probe_at, now + 2 * max(self.longest_wait_s, throttled.length_s))
         if isinstance(self.estimate, LearnedRate):
             return probe_bucket_at(throttled, now, self.estimate.first_gap_s, self.epoch)
         if isinstance(self.estimate, LearnedLockout):
             return probe_bucket_at(throttled, now, FIRST_GAP_S, throttled.at + TRANSIT_S)
         if window := self._settled:
             return probe_window_at(throttled, self.burst, now, window.period_s, self.epoch)
-        return probe_unknown_at(throttled, self.burst, now)
+        probe_at = probe_unknown_at(throttled, self.burst, now)
+        if self.log and throttled.length_s > BRIEF_S:
+            on_the_clock_at = self.log.straddled_at(now, self.burst.accepted) or probe_at
+            return on_the_clock_at if now + 0.1 < on_the_clock_at < probe_at - 0.3 else probe_at
+        return probe_at
 
     def _reopen(self, throttled: ThrottledPeriod, probe: Observation, latency_s: float) -> None:
-        """Ends a throttled period, and picks what explains it: noise, window, cap or rate."""
+        """Ends a throttled period. A lockout, a second limit or a match may explain it."""
         estimate, last_throttle, burst = self.estimate, self.last_throttle, self.burst
         self.throttled_period, self.burst, self.settled_serial = None, Burst(), probe.permit.serial
         self.last_throttle = LastThrottle(
@@ -307,6 +414,44 @@ class Learned(Struct, omit_defaults=True):
             if estimate.explains(closed_s):
                 return
             self.estimate = estimate = self.last_throttle = last_throttle = None
+        if self._outlasts_estimate(throttled, burst):
+            self._measure_longer(closed_s, probe.sent_at)
+            return
+        # Calls in flight explain a stop that is no longer than they last, if the API has a cap.
+        telling = (
+            (throttled.length_s > latency_s and burst.accepted > 1)
+            or isinstance(estimate, LearnedWindow | LearnedRate)
+            or (
+                last_throttle and not as_cap(burst, throttled, last_throttle, self.depth, latency_s)
+            )
+        )
+        guessed, self.guessed = self.guessed and self.log is not None, False
+        if telling and self._adopt_match(probe.sent_at):
+            return
+        refuted = guessed and not self.log
+        leaks = isinstance(estimate, LearnedWindow) and closed_s < BRIEF_S and not throttled.stated
+        if refuted and isinstance(estimate, LearnedRate) and closed_s > 2 / estimate.rate:
+            self._forget()  # It may be an unusual window, whose shape even calls would hide.
+        elif not (leaks and self._suspect_noise()):
+            self._measure(throttled, burst, last_throttle, probe, latency_s)
+
+    def _measure_longer(self, closed_s: float, now: float) -> None:
+        accepted, span_s = self.accepted_since_epoch, now - self.epoch
+        self.longer = LongerLimit.measure(accepted, span_s, closed_s, self.longer)
+        self.epoch, self.log = 0.0, None
+        if isinstance(self.estimate, LearnedRate):
+            self.estimate.resume(now, self.accepted)
+
+    def _measure(
+        self,
+        throttled: ThrottledPeriod,
+        burst: Burst,
+        last_throttle: LastThrottle | None,
+        probe: Observation,
+        latency_s: float,
+    ) -> None:
+        """Picks what explains the shape of a throttled period: noise, window, cap or rate."""
+        estimate, closed_s = self.estimate, probe.sent_at - throttled.at
         proven_rate = isinstance(estimate, LearnedRate) and (
             estimate.proven or throttled.may_be_brief
         )
@@ -351,21 +496,29 @@ class Learned(Struct, omit_defaults=True):
         estimate.remeasure(throttled, self.accepted, pause_s, latency_s)
         estimate.spend(1, probe.sent_at)
         if throttled.length_s > max(2.0, 3 / estimate.rate):
-            self.epoch = probe.sent_at
+            self.epoch = 0.0
+        if estimate.sinking and burst.accepted <= 3 and self._suspect_noise():
+            return
         if estimate.collapsed:
             self._forget()
             self.false_alarms = min(3, self.false_alarms + 1)
+
+    def _suspect_noise(self) -> bool:
+        """Drops a slow estimate for a noise trial, since few calls would take long to refute it."""
+        estimate = self.estimate
+        slow = isinstance(estimate, LearnedWindow | LearnedRate) and estimate.rate < CRAWL_RATE
+        if not slow or self.noise.trials >= 4:
+            return False
+        self.estimate = self.log = self.longer = None
+        self.noise.start_trial(share=0.5)
+        return True
 
     def _keep_window(
         self, window: LearnedWindow, burst: Burst, throttled: ThrottledPeriod, reopened_at: float
     ) -> bool:
         """Adjusts a settled window to a throttled period. False if it cannot explain it."""
-        full = burst.accepted >= window.limit
-        if throttled.length_s > window.period_s * (0.5 if full else 1):
-            self.epoch = reopened_at  # A second, longer limit, which is waited out each time.
-        elif (
-            not full
-            and burst.accepted > 1
+        if (
+            1 < burst.accepted < window.limit
             and reopened_at - burst.opened_at > 0.9 * window.period_s
         ):
             window.lower(burst.accepted)

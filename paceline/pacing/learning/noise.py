@@ -129,9 +129,12 @@ class Noise(Struct, omit_defaults=True):
         self.doubt += 2 if burst_size <= 2 and self.trials else 1
         if self.doubt < 2 + 2 ** min(8, self.trials) and (self.trials or not at_once):
             return False
-        share = self.refusals / (self.calls + 3)
+        self.start_trial(self.refusals / (self.calls + 3))
+        return True
+
+    def start_trial(self, share: float) -> None:
+        """Begins to ignore about this share of refusals."""
         self.trials, self.doubt = self.trials + 1, 0.0
         self.trial = NoiseTrial(
             min(HIGHEST_SHARE, max(USUAL_SHARE, share)), 2.0 * min(4, self.trials)
         )
-        return True

@@ -1,8 +1,12 @@
 """Paces an API that takes calls at a steady rate, as a token bucket or nginx does."""
 
+from collections.abc import Sequence
+from typing import Self
+
 from msgspec import Struct
 
-from paceline.pacing.learning.throttled_period import ThrottledPeriod
+from paceline.pacing.learning.catalogue import Match
+from paceline.pacing.learning.throttled_period import ThrottledPeriod, rest_windows
 from paceline.pacing.permits import Observation
 from paceline.pacing.policy import format_rate
 
@@ -15,6 +19,8 @@ STARVED_S = 0.9
 """A rate is contested if it rests on a single call and then a stop this long."""
 SLOW_RATE = 0.4
 """Below this, a wait in whole seconds says enough to tell an empty bucket from a rival."""
+CRAWL_RATE = 2.0
+"""Below this, calls are so few that a wrong estimate would take minutes to refute."""
 RECOVERY_S = 0.6
 """The horizon of a contested rate, in seconds. Its pace doubles in about three times as long."""
 
@@ -42,6 +48,28 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     next_at: float = 0.0
     contested: bool = False
     """The last throttled period looked like a rival client's doing, and the rival may be gone."""
+    tests: int = 0
+    """Tests in a row that bore out a matched rate."""
+    capacity: int = 0
+    """By how many calls a test may get ahead of a matched rate before it is refused."""
+    rest: int = 0
+    """Calls that go at a steady pace before the next test begins."""
+
+    @classmethod
+    def matched(
+        cls, match: Match, found: Sequence[Match], former: object, mark: tuple[float, int]
+    ) -> Self:
+        """The rate of a match. It is tested at once, unless a test has just borne it out."""
+        depth = match.capacity if match.meter.kind == "bucket" else 1
+        estimate = cls(match.rate, depth, [mark], capacity=match.capacity)
+        if isinstance(former, cls) and former.rate == match.rate and former.sent > former.rest:
+            estimate.tests = former.tests
+            estimate._confirm()
+        elif any(
+            other.rate > 1.3 * match.rate and other.rarity < match.rarity + 4 for other in found
+        ):
+            estimate.horizon = 1.5
+        return estimate
 
     def __str__(self) -> str:
         return f"about {format_rate(self.rate)}"
@@ -63,6 +91,11 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     def collapsed(self) -> bool:
         """Slowing down has not made refusals rarer, so speed is not their cause."""
         return self.falls >= 5
+
+    @property
+    def sinking(self) -> bool:
+        """Two slowdowns in a row have not helped."""
+        return self.falls >= 2
 
     @property
     def first_gap_s(self) -> float:
@@ -103,6 +136,9 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     ) -> None:
         """Updates the rate after a throttled period, in which no call passed for `pause_s`."""
         self.marks = [*self.marks[-3:], (throttled.refused_at, accepted)]
+        if self.rest and self.sent > self.rest and self._as_expected():
+            self._confirm()
+            return
         early = self.contested or (self.rate and self.sent < 0.45 * self.horizon)
         estimates = [self._measure(self.marks[0]), self._measure(self.marks[-2]), 0.8 * self.rate]
         # A shallow bucket overflows, and then the measure reads low. But of any last `calls`
@@ -124,21 +160,39 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         self.proven |= evidence >= CALLS_PER_RATE_TEST
         # Test less often where replies are slow, or a pause wastes more than the bucket holds.
         lost = self.rate * pause_s - self.depth if throttled.stated else 0.0
-        self.horizon = max(
-            min(CALLS_PER_RATE_TEST, 3 + evidence), 3 * self.rate * latency_s, 5 * lost
-        )
+        patience = min(CALLS_PER_RATE_TEST, 3 + evidence)
+        if self.falls and not self.proven and self.rate < CRAWL_RATE:
+            patience = min(patience, 4)  # A rate that has just fallen may be what a rival left.
+        self.horizon = max(patience, 3 * self.rate * latency_s, 5 * lost)
         if self.contested:
             self.horizon = max(1.0, self.rate * max(RECOVERY_S, 3 * latency_s))
         elif was_contested:
             self.horizon *= 2  # The rate has just been tested early, and held.
-        self.sent = 0
+        self.sent = self.tests = self.rest = 0
+        if self.shallow:
+            self.next_at = 0.0  # The probes that were refused used up nothing.
+
+    def resume(self, now: float, accepted: int) -> None:
+        """Goes on after a stop that says nothing of this rate, and in which the bucket filled."""
+        self.marks, self.sent = [(now, accepted + self.depth)], 0
+        self.spend(1, now)
+
+    def _as_expected(self) -> bool:
+        """Whether a test was refused about when this rate says."""
+        excess = sum(1 - self.rate / self._pace(sent) for sent in range(self.rest, self.sent - 1))
+        return excess < self.capacity
+
+    def _confirm(self) -> None:
+        self.tests, self.sent, self.proven = self.tests + 1, 0, True
+        self.rest = rest_windows(self.tests + 1) * max(self.depth, round(self.rate), 2)
 
     def _measure(self, mark: tuple[float, int]) -> float:
         closed_at, accepted = self.marks[-1]
         return max(0.5, accepted - mark[1]) / max(1e-3, closed_at - mark[0])
 
     def _pace(self, sent: int) -> float:
-        return self.rate * (0.96 + 0.1 * (sent / self.horizon) ** 2)
+        steady = 1.0 if self.rest and self.depth > 1 else 0.96
+        return self.rate * (steady + 0.1 * (max(0, sent - self.rest) / self.horizon) ** 2)
 
     @property
     def slack_s(self) -> float:

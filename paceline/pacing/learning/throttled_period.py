@@ -129,6 +129,11 @@ SMALL_LIMIT = 20
 """Below this, each probe is a large share of a window's calls, so fewer are made."""
 
 
+def rest_windows(tests: int) -> int:
+    """How many windows pass before a small limit is tested again, after so many found no more."""
+    return (3, 15, 45)[min(3, max(1, tests)) - 1]
+
+
 def probe_unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> float:
     """When to probe a limit of unknown kind: first as for a bucket, and then as for a window."""
     opened_at = burst.opened_at or throttled.at

@@ -1,10 +1,14 @@
 """Paces an API that takes a number of calls per period, and refuses the rest until it is over."""
 
 import math
+from collections.abc import Sequence
+from typing import Self
 
 from msgspec import Struct
 
 from paceline.base.durations import format_duration
+from paceline.pacing.learning.call_log import CallLog
+from paceline.pacing.learning.catalogue import Match, Meter
 from paceline.pacing.learning.lockout import (
     SHORTEST_LOCKOUT_S,
     LearnedLockout,
@@ -17,12 +21,13 @@ from paceline.pacing.learning.throttled_period import (
     Burst,
     LastThrottle,
     ThrottledPeriod,
+    rest_windows,
 )
 from paceline.pacing.permits import ON_REPLY, Observation
 from paceline.pacing.timeline import Timeline
 
-CYCLES_PER_STRETCH, CALLS_PER_STRETCH = 3, 40
-"""A higher limit is looked for once both have passed. Each look may cost a refusal."""
+CYCLES_PER_STRETCH = 3
+"""How often a higher limit is looked for. Each look may cost a refusal."""
 PRECISION = 0.04
 SHORTEST_WINDOW_S = 0.9
 """Anything shorter is as well served by a rate."""
@@ -54,6 +59,27 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     """If the period may be a lockout, how long after the burst the next stretch comes to see."""
     early_stretches: int = 0
     """Stretches still to come after only a few cycles, since a rival may have caused this limit."""
+    stretches: int = 0
+    """Stretches in a row that found no higher limit."""
+    counts_refusals: bool = False
+
+    @classmethod
+    def matched(cls, match: Match, found: Sequence[Match], former: object, log: CallLog) -> Self:
+        """The window of a match. Its period is tested if the log leaves room for a shorter one."""
+        period_s = match.meter.period_s
+        window = cls(match.capacity, period_s, period_s)
+        # To allow for counted refusals costs little, so it is done until the log rules them out.
+        counting = Meter("window", period_s, counts_refusals=True)
+        window.counts_refusals = Match(counting, match.capacity) in found
+        if match.meter.kind != "clock window":
+            window.lockout_test_s = first_lockout_test_s(period_s)
+            if not window.counts_refusals:
+                window.too_short_s = log.full_for_s(period_s)
+        if any(other.is_window and other.meter.period_s < period_s for other in found):
+            doubt_s = max(1.1, period_s / 10)
+            window.too_short_s = min(window.too_short_s, period_s - doubt_s)
+        window.follow(former)
+        return window
 
     def __str__(self) -> str:
         return f"{self.limit:,} per {format_duration(self.period_s)}"
@@ -103,13 +129,17 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
             few = calls + in_flight <= 1 + self.stretched // 4
             return self._stretch_at(burst) if few else ON_REPLY
         if calls + in_flight == 1:
+            if self.counts_refusals and self.trial_s == self.period_s:
+                return opens_at
             return min(opens_at, burst.opened_at + self.trial_s)
         # After a silence one call goes first, in case a second limit has closed meanwhile.
         return opens_at if opens_at < burst.last_at + self.period_s / 2 else ON_REPLY
 
     def settle_on(self, limit: int) -> None:
+        self.stretches = 1 if self.stretched else self.stretches + 1
         self.limit, self.stretched = limit, 0
-        self.stretch_in = max(CYCLES_PER_STRETCH + self.stated, CALLS_PER_STRETCH // limit)
+        rest = rest_windows(self.stretches) if limit < SMALL_LIMIT else CYCLES_PER_STRETCH
+        self.stretch_in = rest + self.stated
         self.lockout_test_s = 0.0
         if self.early_stretches:
             self.stretch_in, self.early_stretches = CYCLES_PER_STRETCH, self.early_stretches - 1
@@ -167,7 +197,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
                 # The wait starts anew, so this is a lockout, over a limit with a longer period.
                 self.lockout_test_s, self.stretch_in = self.period_s / 2, 1
             soon_s = max(1.0 + tested_s if self.stated else 0.2, self.period_s / 10)
-            if seen.sent_at - burst.last_at < soon_s:
+            if seen.sent_at - burst.last_at < soon_s and not self.counts_refusals:
                 # Some limiters count refusals.
                 history.add(seen.answered_at if tested_s else seen.sent_at, 1)
         return True

@@ -1,0 +1,109 @@
+"""A lane's first calls and their answers, kept for as long as a common limiter explains them."""
+
+from bisect import insort
+
+from msgspec import Struct
+
+from paceline.pacing.learning.catalogue import METERS, Calls, Match, Meter, likeliest, matches
+from paceline.pacing.learning.throttled_period import SMALL_LIMIT, TRANSIT_S, arrival
+from paceline.pacing.permits import Observation
+from paceline.pacing.timeline import Timeline
+
+MOST_ENTRIES, LARGEST_BURST = 80, 2000
+USUAL_PERIODS_S = (1, 10, 60, 3600)
+JITTER_S = 0.006
+"""By how much transit varies, even among calls whose replies are not late."""
+
+
+class CallLog(Struct, omit_defaults=True):
+    """It begins while the API's limiter is at rest, and so holds all that the limiter counts."""
+
+    calls: list[Calls] = []
+    latency_s: float = 0.0
+    meters: list[Meter] = []
+    """Those that `rule_out` has left. Empty until it is first called."""
+
+    @property
+    def refused_at(self) -> float:
+        return max(calls.earliest for calls in self.calls if not calls.accepted)
+
+    def full_for_s(self, period_s: float) -> float:
+        """How long after its first call a window of this period gave the latest refusal."""
+        since = self.refused_at - period_s
+        times = (calls.latest for calls in self.calls if calls.accepted and calls.latest > since)
+        return self.refused_at - next(times, self.refused_at)
+
+    def counted(self, meter: Meter, now: float, *, refusals: bool) -> Timeline:
+        """The calls that a window still counts, except the newest, which its caller adds."""
+        since = now - (now % meter.period_s if meter.kind == "clock window" else meter.period_s)
+        history = Timeline()
+        for calls in self.calls[:-1]:
+            if calls.latest > since and (calls.accepted or refusals):
+                history.add(calls.latest + min(self.latency_s, TRANSIT_S), calls.count)
+        return history
+
+    def add(self, seen: Observation, burst_size: int, *, accepted: bool) -> bool:
+        """Records a call. Returns False once the log is too long to keep."""
+        usual_s = self.latency_s
+        late_s = max(0.0, arrival(seen, usual_s) - seen.sent_at - min(usual_s, TRANSIT_S))
+        latest = seen.sent_at + JITTER_S + (late_s if usual_s < 0.25 else TRANSIT_S)
+        calls = Calls(round(seen.sent_at, 3), round(latest, 3), accepted)
+        if burst_size <= SMALL_LIMIT or not self._merge(calls, burst_size):
+            insort(self.calls, calls, key=lambda each: each.earliest)
+        return len(self.calls) <= MOST_ENTRIES and burst_size <= LARGEST_BURST
+
+    def matches(self) -> list[Match]:
+        """The limiters that explain the log, and that it shows enough of to go by."""
+        if all(calls.accepted for calls in self.calls):
+            return []
+        found = matches(self.calls, self.meters or METERS)
+        span_s = self.calls[-1].earliest - self.calls[0].earliest
+        large = [match for match in found if match.capacity >= SMALL_LIMIT]
+        if plain := [match.meter.period_s for match in large if match.meter.is_plain]:
+            # A large window is better measured than guessed, unless probes may have kept it shut.
+            periods = [s for s in USUAL_PERIODS_S if s <= min(*plain, 0.9 * span_s)]
+            found = [m for m in large if m.meter.counts_refusals and m.meter.period_s in periods]
+        return [match for match in found if self._is_credible(match, span_s)]
+
+    def _is_credible(self, match: Match, span_s: float) -> bool:
+        period_s = match.meter.period_s
+        if match.capacity >= SMALL_LIMIT and not match.meter.counts_refusals:
+            return span_s > 2 * period_s  # Any one stop ends on some clock's tick.
+        return not match.is_window or 2 * self.latency_s < period_s < 1.5 * span_s
+
+    def rule_out(self) -> bool:
+        """Stops trying the limiters that do not match. Returns whether any is left.
+
+        No refusal may be newer than a call that is still in flight.
+        """
+        self.meters = [match.meter for match in matches(self.calls, self.meters or METERS)]
+        return bool(self.meters)
+
+    def probe_at(self, now: float) -> float | None:
+        """When the likeliest window or the likeliest of the rest reopens, whichever is first."""
+        found = self.matches()
+        groups = ([m for m in found if m.is_window == window] for window in (True, False))
+        times = [likeliest(group).opens_at(self.calls, now) for group in groups if group]
+        return min(times) + 2 * JITTER_S if times else None
+
+    def straddled_at(self, now: float, burst_size: int) -> float | None:
+        """When a window on the clock reopens, if the burst seems to have filled parts of two."""
+        found = [
+            m for m in self.matches() if m.meter.kind == "clock window" and m.capacity < burst_size
+        ]
+        return likeliest(found).opens_at(self.calls, now) if found else None
+
+    def _merge(self, calls: Calls, burst_size: int) -> bool:
+        """Lets calls deep in a burst share an entry, so that a large limit fits in the log."""
+        last = self.calls[-1] if self.calls else None
+        if not (
+            last
+            and last.accepted == calls.accepted
+            and last.count < burst_size / 4
+            and calls.earliest - last.earliest <= (calls.latest - self.calls[0].earliest) / 4
+            and calls.earliest < last.latest + TRANSIT_S
+        ):
+            return False
+        last.earliest = min(last.earliest, calls.earliest)
+        last.latest, last.count = max(last.latest, calls.latest), last.count + calls.count
+        return True

@@ -1,0 +1,78 @@
+"""Limits that only bare refusals show: small ones, ones that count refusals, and two at once."""
+
+import pytest
+
+from benchmarks.simulator.api import SimulatedApi
+from benchmarks.simulator.engine import START, Simulation, plain_jobs
+from benchmarks.simulator.flaky import at_random, flaky
+from benchmarks.simulator.limiters import FixedWindow, SlidingWindow, TokenBucket
+from benchmarks.simulator.on_the_store import StoreSimulation
+from benchmarks.simulator.silent import LIMITERS
+from paceline.pacing import Policy
+
+
+def run(limiters, jobs, **options):
+    api, start = SimulatedApi(limiters), START + 0.37
+    least_s = api.least_s(start, [1] * jobs)
+    trace = Simulation(api, plain_jobs(jobs), start=start, **options).run()
+    return trace, trace.duration_s / least_s
+
+
+@pytest.mark.parametrize("kind", LIMITERS)
+@pytest.mark.parametrize("limit", [2, 3, 5, 10])
+def test_a_few_calls_a_second_cost_little_time_and_few_refusals(kind, limit):
+    trace, time = run([LIMITERS[kind](limit, 1)], 40 * limit)
+    assert len(trace.accepted) == 40 * limit
+    assert time <= 1.1
+    assert len(trace.rejected) <= 15
+
+
+@pytest.mark.parametrize("period_s", [1.5, 11, 13, 37])
+def test_a_period_that_is_not_in_the_catalogue_is_measured(period_s):
+    assert run([FixedWindow(6, period_s)], 180)[1] < 1.25
+
+
+@pytest.mark.parametrize(("limit", "period_s"), [(20, 10), (100, 1), (60, 60)])
+def test_probes_do_not_keep_a_limiter_shut_that_counts_them(limit, period_s):
+    assert run([SlidingWindow(limit, period_s, counts_refusals=True)], 10 * limit)[1] < 1.2
+
+
+@pytest.mark.parametrize("short", [FixedWindow, TokenBucket])
+@pytest.mark.parametrize(("period_s", "name"), [(60, "1 min"), (3600, "1 h")])
+def test_a_second_limit_is_learned_and_shown(short, period_s, name):
+    trace, time = run([short(5, 1), FixedWindow(60, period_s)], 6 * 60)
+    pace = trace.pace
+    assert f" and 60 per {name}, learned from 429s" in pace.describe(Policy(), trace.ended_at)
+    assert pace.rate(Policy()) == 60 / period_s
+    assert pace.seconds_for(Policy(), 100, trace.ended_at) == pytest.approx(2 * period_s, abs=15)
+    assert time < 1.05
+    # By its third window, the lane stops by itself.
+    assert sum(at > START + 2 * period_s + 20 for at in trace.rejected) <= 3
+
+
+def test_one_long_stop_holds_no_later_call_back():
+    limiters = [FixedWindow(5, 1), FixedWindow(60, 60)]
+    first = Simulation(SimulatedApi(limiters), plain_jobs(70)).run()
+    assert first.pace.learned.longer
+    second = Simulation(SimulatedApi(limiters[:1]), plain_jobs(200), start=first.ended_at + 1)
+    second.trace.pace = first.pace
+    assert second.run().duration_s < 45
+    assert not second.trace.pace.learned.longer
+
+
+@pytest.mark.parametrize("seed", [2, 23])
+def test_random_503s_do_not_drag_a_slow_estimate_ever_lower(seed):
+    server = flaky(SimulatedApi(), 503, at_random(0.5, seed))
+    trace = Simulation(server, plain_jobs(600), seed=seed, give_up_s=30).run()
+    assert len(trace.accepted) > 450
+
+
+@pytest.mark.parametrize("limiter", [FixedWindow, TokenBucket])
+def test_the_production_claim_loop_paces_as_the_simulators_own_does(limiter):
+    own, stored = (
+        engine(SimulatedApi([limiter(5, 1)]), plain_jobs(75), start=START + 0.37).run()
+        for engine in (Simulation, StoreSimulation)
+    )
+    assert len(stored.accepted) == 75
+    assert stored.duration_s == pytest.approx(own.duration_s, rel=0.05)
+    assert len(stored.rejected) <= 15
