@@ -69,7 +69,9 @@ class CallLog(Struct, omit_defaults=True):
         period_s = match.meter.period_s
         if match.capacity >= SMALL_LIMIT and not match.meter.counts_refusals:
             return span_s > 2 * period_s  # Any one stop ends on some clock's tick.
-        return not match.is_window or 2 * self.latency_s < period_s < 1.5 * span_s
+        if match.is_window and period_s <= 2 * self.latency_s:
+            return False
+        return match.meter.kind == "bucket" or period_s < 1.5 * span_s
 
     def rule_out(self) -> bool:
         """Stops trying the limiters that do not match. Returns whether any is left.

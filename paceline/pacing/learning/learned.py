@@ -429,6 +429,8 @@ class Learned(Struct, omit_defaults=True):
         if telling and self._adopt_match(probe.sent_at):
             return
         refuted = guessed and not self.log
+        if refuted and isinstance(estimate, LearnedRate):
+            estimate.depth = max(estimate.depth, self.depth)
         leaks = isinstance(estimate, LearnedWindow) and closed_s < BRIEF_S and not throttled.stated
         if refuted and isinstance(estimate, LearnedRate) and closed_s > 2 / estimate.rate:
             self._forget()  # It may be an unusual window, whose shape even calls would hide.
