@@ -1,8 +1,22 @@
-"""What happens to a waiting job when an equal lookup makes the call for it."""
+"""Which lookups are equal, and what happens to a waiting job when another makes its call."""
+
+from typing import Final
 
 from msgspec.structs import replace
 
 from paceline.jobs.lifecycle import JobState
+from paceline.jobs.rules import Lookup, TargetRules
+
+MOST_BYTES: Final = 16_000
+"""A job with a larger payload makes its own call, since a claim reads only small ones ahead."""
+
+
+def shared_action(target: TargetRules) -> Lookup | None:
+    """The target's action, if its equal requests share a call."""
+    action = target.action
+    if target.steps or not isinstance(action, Lookup):
+        return None
+    return action if action.shares_lookups else None
 
 
 def delay(job: JobState, until: float) -> JobState:

@@ -8,10 +8,10 @@ from msgspec.structs import astuple
 from paceline.base.access import Role
 from paceline.base.errors import InputError
 from paceline.config.file import later_steps
-from paceline.jobs import bounds
+from paceline.jobs import bounds, lookups, payloads
 from paceline.jobs.runs import Run
 from paceline.jobs.spending import MOST_BUDGET, Unit, charge
-from paceline.jobs.submission import BYTES_PER_TOKEN, prepare
+from paceline.jobs.submission import BYTES_PER_TOKEN, NewJob, prepare
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.operations.runs import Refusal, Rows, get_run
@@ -60,6 +60,23 @@ def quote_rows(backend: LocalBackend, target: str, rows: Rows) -> Quote:
         money, weight = charge(usage, price).money - saved, (job.cost.units, job.cost.tokens)
         total += Quote(usage.input, usage.output, money, size.written is None, has_steps, *weight)
     return total
+
+
+@operation("POST", "/runs/lookups", Role.SUBMITTER)
+def mark_lookups(backend: LocalBackend, target: str, rows: Rows) -> list[str | None]:
+    """Give a mark to each row that would share its call with the rows that have the same mark."""
+    found = backend.target(target)
+    if not (action := lookups.shared_action(found)):
+        return [None] * len(rows)
+
+    def mark(job: NewJob) -> str | None:
+        payload = bytes(job.submission.payload)
+        if job.order_key or len(payload) > lookups.MOST_BYTES:
+            return None
+        request = action.lookup(payload, job.key)
+        return request and payloads.digest([job.key, request])
+
+    return [mark(prepare(row, found)) for row in rows]
 
 
 @operation("POST", "/runs/unbounded", Role.SUBMITTER)

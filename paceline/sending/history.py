@@ -8,11 +8,11 @@ from typing import Final, NamedTuple
 from paceline.jobs.lifecycle import State
 from paceline.jobs.rows import Row
 from paceline.jobs.runs import Run, RunPlan, Start
-from paceline.jobs.submission import Submission
+from paceline.jobs.submission import NewJob, Submission
 from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.operations.runs import Recognised
-from paceline.operations.spending import Quote, quote_rows
+from paceline.operations.spending import Quote, mark_lookups, quote_rows
 from paceline.sending.spool import Spool
 
 _PREVIEWED: Final = 3
@@ -34,8 +34,12 @@ class Split(NamedTuple):
     """Rows that an earlier run left dead or cancelled, and that stay so."""
     first: list[Submission]
     """The first few of those to send."""
-    quote: Quote = Quote()
-    """What those to send would use."""
+    quote: Quote
+    """What their calls would use."""
+    calls: int
+    """Fewer than `to_send`, if some rows are equal lookups."""
+    busiest: tuple[str, int]
+    """The key with the most calls, and how many."""
 
 
 class History:
@@ -48,7 +52,7 @@ class History:
     def split(self, retrying: bool) -> Split:
         states: Counter[State | None] = Counter()
         first: list[Submission] = []
-        quote = Quote()
+        quote, keys, marks = Quote(), Counter[str](), set[int]()
         for batch in self._recognised_batches():
             going = []
             for row, earlier in batch:
@@ -56,11 +60,25 @@ class History:
                 state = None if retrying and state is not State.SUCCEEDED else state
                 states[state] += 1
                 if state is None:
-                    going.append(row.job.submission)
-            first += going[: _PREVIEWED - len(first)]
-            quote += quote_rows(self._backend, self._plan.target, going)
+                    going.append(row.job)
+            calling = list(self._distinct(going, marks))
+            keys.update(job.key for job in calling)
+            given = [job.submission for job in calling]
+            first += given[: _PREVIEWED - len(first)]
+            quote += quote_rows(self._backend, self._plan.target, given)
         failed = states[State.DEAD] + states[State.CANCELLED]
-        return Split(states[None], states[State.SUCCEEDED], failed, first, quote)
+        calls = keys.total(), (keys.most_common(1) or [("", 0)])[0]
+        return Split(states[None], states[State.SUCCEEDED], failed, first, quote, *calls)
+
+    def _distinct(self, going: list[NewJob], seen: set[int]) -> Iterator[NewJob]:
+        """Leaves out the lookups that are equal to one before."""
+        marks = mark_lookups(self._backend, self._plan.target, [job.submission for job in going])
+        for job, mark in zip(going, marks, strict=True):
+            if mark is None:
+                yield job
+            elif (number := int(mark, 16)) not in seen:
+                seen.add(number)
+                yield job
 
     def sent_otherwise(self) -> bool:
         """Whether a row would be skipped as done, though it went out as another request."""

@@ -6,7 +6,7 @@ import pytest
 
 from paceline.operations import runs
 from paceline.store.scope import Scope
-from tests.support.runs import send
+from tests.support.runs import history, send
 
 GET = 'method = "GET"\nquery = { q = "{q}" }\nlimits = ["1000/second"]\nconcurrency = 10\n'
 
@@ -72,4 +72,15 @@ def test_a_slow_lookup_delays_only_its_equals(store):
 )
 def test_what_is_not_shared(store, settings, calls):
     store.configure(settings)
+    with history(store, [{"n": n, "q": 0, "tenant": n % 2} for n in range(6)]) as dry:
+        assert dry.split(retrying=False).calls == calls
     assert len(look_up(store, 6, 1)[0]) == calls
+
+
+def test_a_dry_run_counts_and_prices_each_distinct_request_once(store):
+    store.configure(GET + 'key = "tenant"\nprice = { call = 0.5 }')
+    rows = [{"n": n, "q": n % 21 if n % 3 == 0 else 0, "tenant": n % 3} for n in range(1200)]
+    with history(store, rows) as dry:
+        split = dry.split(retrying=False)
+    assert (split.to_send, split.calls, split.busiest) == (1200, 9, ("0", 7))
+    assert split.quote.money == 4.5

@@ -17,7 +17,6 @@ from paceline.jobs.runs import Failure, Named, Run, Standstill, Summary
 from paceline.jobs.spending import NO_BUDGET, describe
 from paceline.operations import runs
 from paceline.operations.operation import Backend
-from paceline.pacing import Cost
 from paceline.sending.command import how_to_continue
 from paceline.sending.delivery import Stop
 from paceline.sending.history import Overlap, Split
@@ -83,10 +82,12 @@ class Reporter:
             self.say(f"A real send will ask, since {question}.")
         if not split.to_send:
             return
-        quote, calls = split.quote, split.to_send
+        quote, calls, (key, most) = split.quote, split.calls, split.busiest
+        if calls < split.to_send:
+            self.say(f"Equal lookups share a call, so they would make {plural(calls, 'call')}.")
         self._say_all(spending.estimate(quote))
-        cost = Cost(quote.limit_units / calls, quote.limit_tokens / calls)
-        if (seconds := self._estimate(spool, target, calls, cost)) is None:
+        cost = quote.limit_units / calls, quote.limit_tokens / calls
+        if (seconds := runs.estimate(self._backend, target, most, key, *cost)) is None:
             self.say("The API's limit is not known yet, so there is no estimate of the time.")
         elif seconds < 1:
             self.say("No known limit would hold them back.")
@@ -281,12 +282,10 @@ class Reporter:
             lines = lines_of(self._backend, run, self._spool)
             write(options.results, layout, lines, options.picks)
 
-    def _estimate(
-        self, spool: Spool, target: str, jobs: int, cost: Cost | None = None
-    ) -> float | None:
+    def _estimate(self, spool: Spool, target: str, jobs: int) -> float | None:
         """The seconds that `jobs` would take. Lanes run side by side, so the fullest decides."""
         key, count = spool.keys.most_common(1)[0]
-        cost, share = cost or spool.mean_cost, count * jobs // spool.keys.total()
+        cost, share = spool.mean_cost, count * jobs // spool.keys.total()
         return runs.estimate(self._backend, target, share, key, cost.units, cost.tokens)
 
 

@@ -20,6 +20,7 @@ from sqlalchemy import (
     update,
 )
 
+from paceline.jobs import lookups
 from paceline.jobs.claims import Claim
 from paceline.jobs.lifecycle import READY, State
 from paceline.pacing import Backlog, Pace
@@ -30,7 +31,7 @@ from paceline.store.jobs.unit_of_work import JOB_COLUMNS, Queue, StoredJob
 from paceline.store.jobs.views import LAST_CALL
 from paceline.store.schema.jobs import BOUND, calls, jobs, queues
 
-_SMALL_BYTES: Final = 16_000
+_SMALL_BYTES: Final = lookups.MOST_BYTES
 """A larger payload is read only once its job is claimed."""
 
 _SIZE: Final = func.length(jobs.c.payload)

@@ -13,7 +13,7 @@ from sqlalchemy import and_, bindparam, func, insert, select, text, true
 
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import JobState, State
-from paceline.jobs.lookups import delay, share_reply
+from paceline.jobs.lookups import delay, share_reply, shared_action
 from paceline.jobs.rules import JobRules, Lookup
 from paceline.jobs.submission import split_lane
 from paceline.replies import Outcome
@@ -61,9 +61,7 @@ class Lookups:
     def distinct(self, queue: Queue, front: list[ReadyJob]) -> list[ReadyJob]:
         """Settles or delays the jobs that need no call of their own, and returns the rest."""
         target = self._rules.targets.get(queue.target) if queue.run and front else None
-        if not target or target.steps or not isinstance(action := target.action, Lookup):
-            return front
-        if not action.shares_lookups:
+        if not (target and (action := shared_action(target))):
             return front
         if len(rest := self._sift(queue, action, front)) < len(front):
             deeper = line.fronts(self._tx, [(queue, max(_DEPTH, len(front)))])[queue.id]
