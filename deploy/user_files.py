@@ -1,17 +1,16 @@
 """Which of the user's files are uploaded, and the libraries that go with them."""
 
+import math
 import os
 import re
+import tomllib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Final
 
 from deploy.errors import refuse
 
-_LOWEST: Final = {
-    "gunicorn": ((25, 1), "app.yaml uses an option that older ones lack"),
-    "urllib3": ((2, 6), "older ones decompress a reply without limit"),
-}
+_PYPROJECT: Final = Path(__file__).resolve().parents[1] / "pyproject.toml"
 
 
 def visible_files(path: Path) -> Iterator[Path]:
@@ -49,20 +48,28 @@ def requirements(ours: Path, theirs: Path) -> str:
     extra = list(_lines(theirs)) if theirs.exists() and theirs != ours else []
     extra = [line for line in extra if _library(line) != "paceline"]  # It goes as source.
     pins = [line for line in extra if "==" in line.partition(";")[0]]
+    lowest = _lowest_versions()
     for pin in pins:
-        _refuse_if_too_old(pin)
+        _refuse_if_too_old(pin, lowest.get(_library(pin), "0"))
     pinned = set(map(_library, pins))
     kept = [line for line in _lines(ours) if _library(line) not in pinned]
     return "".join(f"{line}\n" for line in (*kept, *extra))
 
 
-def _refuse_if_too_old(pin: str) -> None:
-    if _library(pin) not in _LOWEST:
+def _lowest_versions() -> dict[str, str]:
+    """Paceline goes as source, so no installer holds the user's pins to these."""
+    project = tomllib.loads(_PYPROJECT.read_text(encoding="utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    lines = (*project["dependencies"], *extras["postgres"], *extras["server"])
+    return {_library(line): found[1] for line in lines if (found := re.search(r">=([\d.]+)", line))}
+
+
+def _refuse_if_too_old(pin: str, lowest: str) -> None:
+    if not (version := re.search(r"==\s*(\d+(?:\.(?:\d+|\*))*)", pin)):
         return
-    lowest, why = _LOWEST[_library(pin)]
-    version = re.search(r"==\s*(\d+)(?:\.(\d+|\*))?", pin)
-    if version and (int(version[1]), int((version[2] or "0").replace("*", "999"))) < lowest:
-        refuse(f"requirements.txt has {pin}, and Paceline needs {lowest[0]}.{lowest[1]}: {why}")
+    pinned = [math.inf if part == "*" else int(part) for part in version[1].split(".")]
+    if [*pinned, 0, 0] < [int(part) for part in lowest.split(".")]:
+        refuse(f"requirements.txt has {pin}, and Paceline needs {lowest} or later")
 
 
 def _lines(path: Path, within: tuple[Path, ...] = ()) -> Iterator[str]:

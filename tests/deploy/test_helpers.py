@@ -94,7 +94,12 @@ def test_the_users_requirements_join_the_pins(tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("gunicorn==25.0.3", "gunicorn==25.1"), ("urllib3[socks] == 1.26.*", "urllib3==2.*")],
+    [
+        ("gunicorn==25.0.3", "gunicorn==25.1"),
+        ("urllib3[socks] == 1.26.*", "urllib3==2.*"),
+        ("SQLAlchemy==2.0.36", "SQLAlchemy==2.1.0"),
+        ("psycopg[binary]==3.2", "psycopg==3.2.*"),
+    ],
 )
 def test_a_pin_that_paceline_cannot_run_on_is_refused(tmp_path, capsys, old, new):
     theirs = tmp_path / "requirements.txt"
