@@ -115,6 +115,20 @@ our_instance() {
         awk -v name="$instance" '$1 == name { print $2 }'
 }
 
+run_services() { cloud run services list --region="$region" --format='value(metadata.name)'; }
+
+# A wrong --region makes a sound deployment look broken or gone. Its push endpoint names the region.
+refuse_other_region() {
+    local found endpoint="$function-[0-9]+\.([a-z0-9-]+)\.run\.app"
+    found=$(run_services)
+    ! has "$found" "$function" || return 0
+    found=$(names pubsub subscriptions list)
+    has "$found" "$jobs" || return 0
+    found=$(cloud pubsub subscriptions describe "$jobs" --format=json)
+    [[ ! $found =~ $endpoint || ${BASH_REMATCH[1]} == "$region" ]] ||
+        die "the deployment is in ${BASH_REMATCH[1]}, not $region"
+}
+
 read_secret() { cloud secrets versions access latest --secret="$1"; }
 
 # service_url SERVICE [VERSION]

@@ -69,6 +69,12 @@ create_topic() {
     fi
 }
 
+check_function() {
+    local running
+    running=$(run_services)
+    if has "$running" "$function"; then let_pubsub_invoke; else fault "$function is missing"; fi
+}
+
 check_secrets_and_database() {
     local account
     for account in "$(email paceline-function)" "$(email paceline-service)"; do
@@ -94,13 +100,14 @@ check_service() {
 read_options "" "--project --region" "$@"
 expect_region
 begin
+refuse_other_region
 
 project_number=$(cloud projects describe "$project" --format='value(projectNumber)')
 cloud_sql_state=$(our_instance settings.activationPolicy)
 : >"$scratch/groups" # Only the config says which there should be.
 grant_agent_role
 create_topics
-let_pubsub_invoke
+check_function
 check_secrets_and_database
 check_service
 ((faults)) || say "Nothing is wrong."

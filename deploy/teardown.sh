@@ -49,7 +49,7 @@ delete_services() {
             cloud app services delete "$name"
         fi
     done
-    running=$(cloud run services list --region="$region" --format='value(metadata.name)')
+    running=$(run_services)
     for name in "$function" "$schema_check"; do
         ! has "$running" "$name" || cloud run services delete "$name" --region="$region"
     done
@@ -94,6 +94,7 @@ helper merge_cron "$other_cron" >"$scratch/cron.yaml"
 database_region=$(our_instance region)
 [[ ${database_region:-$region} == "$region" ]] ||
     die "the deployment is in $database_region, not $region"
+refuse_other_region
 refuse_if_busy
 $yes || confirm
 

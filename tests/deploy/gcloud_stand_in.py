@@ -105,6 +105,7 @@ def _resource(table, kind, verb, name, flags):
             f"{name}\t{found[field]}" if field in found else name
             for name, found in table.items()
             if not label or found.get("labels") == label
+            if "region" not in flags or found["region"] == flags["region"]
         ]
     if flags.pop("flags-file", None):
         flags["password"] = sys.stdin.read().removeprefix("--password: ").strip("'")

@@ -43,8 +43,17 @@ def test_it_changes_nothing_and_the_commands_that_it_prints_mend_what_it_finds(d
 def test_it_goes_on_past_what_is_missing_to_the_service(deployed, condition, fault):
     state = deployed.state
     del state["pubsub subscriptions"]["paceline-wake-ups"]
+    del state["run services"]["paceline-function"]
     deployed.set(**state | {"urls": {"paceline": service_stand_in.url(condition)}})
     output = deployed.run("doctor", expect=1)
     assert "paceline-wake-ups is missing" in output and "deploy/deploy.sh --project" in output
-    assert fault in output
+    assert fault in output and "paceline-function is missing" in output
+    assert deployed.changes == []
+
+
+@pytest.mark.parametrize("command", [["doctor"], ["teardown", "--yes"]])
+def test_a_wrong_region_is_refused_even_with_the_users_own_database(deployed, command):
+    deployed.set(**{"sql instances": {}})
+    output = deployed.run(*command, "--region=europe-west1", expect=2)
+    assert output == "Error: the deployment is in us-central1, not europe-west1\n"
     assert deployed.changes == []
