@@ -55,7 +55,7 @@ class Probe:
         self._send_at = 0.0
 
     def check(self) -> str:
-        # It is sent again, since the previous version's last dispatcher may pull it and drop it.
+        # It is sent again, since the previous version's last dispatcher drops those that it pulls.
         if time.monotonic() >= self._send_at:
             _read(self._path, "POST")
             self._send_at = time.monotonic() + _PROBE_EVERY_S

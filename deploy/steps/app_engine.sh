@@ -78,17 +78,22 @@ deploy_cron_service() {
     app_deploy "$service" --no-promote
     ask_service started "$version" ||
         die "the cron service's new version does not work, so traffic was not moved to it." \
-            "Its log: gcloud app logs read --service=$service --version=$version --project=$project"
+            "Its log: $(log_command)"
     cloud app services set-traffic "$service" --splits="$version=1"
     cloud app deploy "$scratch/cron.yaml"
 }
 
+# The new version sends the probe, so only its own dispatcher can pass it. One that fails must not
+# keep the traffic, or the next run would take it for the last good version.
 check_deployment() {
-    ask_service ready && return
+    ask_service ready "$version" && return
     local previous
     previous=$(starting "$service/" "$serving" | tail -n 1)
-    [[ -z $previous ]] || say "To go back to the previous cron service: gcloud app services" \
-        "set-traffic $service --splits=${previous#*/}=1 --project=$project"
+    if [[ -n $previous ]]; then
+        say "Giving the traffic back to the previous cron service, ${previous#*/}."
+        cloud app services set-traffic "$service" --splits="${previous#*/}=1"
+    fi
+    say "The new cron service's log: $(log_command)"
     die "everything is uploaded, but the deployment does not work, for the reason above"
 }
 
@@ -100,6 +105,10 @@ delete_old_versions() {
         $(starting "$demo_service/paceline-" "$versions"); do
         has "$serving" "$old" || cloud app versions delete "${old#*/}" --service="${old%/*}"
     done
+}
+
+log_command() {
+    echo "gcloud app logs read --service=$service --version=$version --project=$project"
 }
 
 # app_deploy SERVICE FLAG...

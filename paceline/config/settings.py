@@ -51,6 +51,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     project: str | None = None
     on_gcp: bool = False
     on_app_engine: bool = False
+    app_engine_version: str = ""
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Target settings from the command line, by target."""
 
@@ -65,6 +66,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             project=env.get("GOOGLE_CLOUD_PROJECT") or None,
             on_gcp="K_SERVICE" in env or "GAE_ENV" in env,
             on_app_engine=env.get("GAE_ENV") == "standard",
+            app_engine_version=env.get("GAE_VERSION", ""),
         )
 
     def to_env(self) -> dict[str, str]:

@@ -3,6 +3,9 @@
 The function gets it from the jobs topic, the dispatcher from the task queue, and the function again
 as a wake-up. Each notes it in the store, so a deploy can tell which step is broken. Without its
 attributes it is an empty envelope, which any release ignores.
+
+Only a dispatcher of the App Engine version that sent a probe passes it on. After an upgrade, the
+previous version's runs for another minute, and would otherwise vouch for one that does not work.
 """
 
 from collections.abc import Collection, Iterable
@@ -17,13 +20,18 @@ from paceline.store import probes
 
 _ID: Final = "paceline-probe"
 _TOPIC: Final = "paceline-probe-topic"
+_SENDER: Final = "paceline-probe-sender"
 _ROUTE: Final = (topology.JOBS, topology.TASK_QUEUE, topology.WAKE_UPS)
 
 log = EventLog(__name__)
 
 
-def send(services: Services, probe_id: str, topic: str = _ROUTE[0]) -> None:
-    attributes = {VERSION_ATTRIBUTE: VERSION, _ID: probe_id, _TOPIC: topic}
+def send(services: Services, probe_id: str) -> None:
+    _publish(services, probe_id, _ROUTE[0], services.settings.app_engine_version)
+
+
+def _publish(services: Services, probe_id: str, topic: str, sender: str) -> None:
+    attributes = {VERSION_ATTRIBUTE: VERSION, _ID: probe_id, _TOPIC: topic, _SENDER: sender}
     services.broker.publish(topic, Message(b"{}", attributes))
 
 
@@ -36,10 +44,13 @@ def pass_on(services: Services, received: Iterable[Message], topics: Collection[
         probe_id, topic = message.attributes.get(_ID, ""), message.attributes.get(_TOPIC, "")
         if topic not in topics or not probe_id.isalnum():
             continue
+        sender = message.attributes.get(_SENDER, "")
+        if topic == topology.TASK_QUEUE and sender != services.settings.app_engine_version:
+            continue
         try:
             services.db.write(probes.note, probe_id, topic)
             if topic != _ROUTE[-1]:
-                send(services, probe_id, _ROUTE[_ROUTE.index(topic) + 1])
+                _publish(services, probe_id, _ROUTE[_ROUTE.index(topic) + 1], sender)
         except Unavailable as error:
             log.warning("probe.stopped", topic=topic, error=str(error))
 

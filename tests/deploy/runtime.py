@@ -73,6 +73,7 @@ class Runtime(ExitStack):
     def start_service(self, name):
         app = yaml.safe_load((self.uploads / name / "app.yaml").read_text())
         env = {**app["env_variables"], "GAE_ENV": "standard", "GOOGLE_CLOUD_PROJECT": PROJECT}
+        env["GAE_VERSION"] = f"on-{self.ports[name]}"
         command = app["entrypoint"].replace(" :$PORT", " 127.0.0.1:$PORT")
         assert command != app["entrypoint"]
         process = self._start(name, app["runtime"], command, env, app.get("service_account"))

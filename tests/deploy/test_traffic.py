@@ -29,12 +29,15 @@ def test_a_version_that_does_not_work_never_gets_traffic_or_displaces_the_good_o
     ("condition", "reason"),
     [("without-cron", "dispatcher is not running"), ("never-woken", "through paceline-wake-ups")],
 )
-def test_a_failed_last_check_deletes_nothing_and_names_the_way_back(deployed, condition, reason):
+def test_a_failed_last_check_deletes_nothing_and_gives_the_traffic_back(
+    deployed, condition, reason
+):
     good = deployed.state["traffic"]["paceline"]
     deployed.set(versions=[*deployed.state["versions"], "paceline/paceline-older"])
     deployed.set(urls={"paceline": service_stand_in.url(condition)})
     output = deployed.run("deploy", "--wait=0", expect=2)
-    assert reason in output and f"--splits={good}=1" in output
+    assert reason in output and "gcloud app logs read" in output
+    assert deployed.state["traffic"]["paceline"] == good
     assert "Deployed" not in output
     assert not [command for command in deployed.commands if "versions delete" in command]
 

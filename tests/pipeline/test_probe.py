@@ -3,9 +3,12 @@
 from contextlib import closing
 
 from paceline.broker import topology
+from paceline.config.settings import Settings
 from paceline.emulator import Emulator
+from paceline.pipeline import probe
 from paceline.pipeline.dispatcher import Dispatcher
 from paceline.pipeline.function import Function
+from paceline.pipeline.services import Services
 from tests.support.service import Service
 from tests.support.waiting import wait_until
 
@@ -39,3 +42,22 @@ def test_a_probe_passes_each_step_in_turn_and_leaves_no_job(tmp_path, database_u
             function.handle(wake_up)
             assert (awaited(), awaited("a")) == (None, topology.JOBS)
             assert service.get("/api/jobs").json == []
+
+
+def test_the_previous_versions_dispatcher_cannot_vouch_for_a_new_one(tmp_path):
+    with Emulator() as emulator:
+        env = {"PUBSUB_EMULATOR_HOST": emulator.host}
+        old, new, function = (
+            Services(Settings.from_env(env | version, tmp_path))
+            for version in ({"GAE_VERSION": "old"}, {"GAE_VERSION": "new"}, {})
+        )
+        for topic in topology.TOPICS:
+            new.broker.create(topic)
+        with closing(old.db), closing(new.db), closing(function.db):
+            probe.send(new, "a1")
+            [(_, sent)] = new.broker.pull(topology.JOBS, 30)
+            Function(function).handle(sent)
+            [(_, queued)] = new.broker.pull(topology.TASK_QUEUE, 30)
+            for services, awaited in ((old, topology.TASK_QUEUE), (new, topology.WAKE_UPS)):
+                probe.pass_on(services, [queued], [topology.TASK_QUEUE])
+                assert probe.awaited_from(new, "a1") == awaited
