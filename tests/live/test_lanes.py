@@ -189,6 +189,20 @@ def test_a_task_trades_its_permit_for_those_of_its_calls(store):
     assert store.job("task").state == "succeeded"
 
 
+def test_a_tasks_calls_do_not_yield_to_a_job_that_waits_for_that_task(store):
+    store.configure("concurrency = 1")
+    store.submit("task", "next")
+    [claim] = store.claim()
+    take_permits(store.backend, PermitRequest(quota="api", caller="task", tasks=(claim.token,)))
+    process = Process(store)
+    for _ in range(12):
+        assert not store.claim()
+        ticket = process.join()
+        assert ticket.granted.done()
+        assert not store.claim()
+        process.end(ticket)
+
+
 def test_while_the_store_is_down_each_process_keeps_to_its_share(store):
     store.configure('limits = ["20/minute"]')
     one, other = Process(store), Process(store, "other")

@@ -159,6 +159,7 @@ class LaneLimiter:
         self.overall_policy = (policies and policies.overall) or Policy()
         self.permits: dict[str, _PermitRow] = {}
         self.shared: dict[SharedKind, SharedHold] = {}
+        self._jobs_without_permit = 0
 
     def in_flight(self, running_jobs: int) -> int:
         """A running job with no permit is a call too: its lease expired, and was restored.
@@ -167,7 +168,8 @@ class LaneLimiter:
         """
         carried = sum(row.jobs for row in self.permits.values())
         live = sum(not row.jobs for row in self.permits.values())
-        return len(self.permits) + max(0, running_jobs - carried - live)
+        self._jobs_without_permit = max(0, running_jobs - carried)
+        return len(self.permits) + max(0, self._jobs_without_permit - live)
 
     @property
     def unexpired(self) -> int:
@@ -201,11 +203,21 @@ class LaneLimiter:
         forecast = self._behind(ahead, costs, in_flight, rng)
         if not forecast.count and len(ahead) > live.before_job:
             forecast = self._behind(ahead[: live.before_job], costs[:1], in_flight, rng)
-        if forecast.count < len(costs):
+        if forecast.count < len(costs) and not self._waits_for_tasks(costs[forecast.count], rng):
             live.job, live.job_asks_at = costs[forecast.count], forecast.next_at or now
         else:
             live.job = None
         return forecast
+
+    def _waits_for_tasks(self, cost: Cost, rng: Random) -> bool:
+        """Whether a job cannot start until a task that makes live calls has ended.
+
+        It then gets no place in line, where it would stand before the calls that it waits for.
+        """
+        if not self._jobs_without_permit:
+            return False
+        forecast = self.admits([cost], self._jobs_without_permit, rng)
+        return not forecast.count and forecast.next_at is None
 
     def _behind(
         self, ahead: list[Cost], costs: Sequence[Cost], in_flight: int, rng: Random
