@@ -140,6 +140,7 @@ class LiveCall:
             self._answered_time,
             method=self._method,
             request_body=self._body,
+            truncated=True,  # Of a stream, only the start is read.
         )
         return replace(reply, cause=f"HTTP {self._status}") if reply.cause else reply
 

@@ -15,10 +15,11 @@ _DECODE_WHOLE_BYTES = 64 * 1024
 _OUTLINE_DEPTH = 4
 _OUTLINE_KEYS = 100
 _BOM = b"\xef\xbb\xbf"
-_PHP_NOTICES = re.compile(
+_PREAMBLE = re.compile(
     rb"(\s*(<br />\s*<b>)?(Warning|Notice|Deprecated)(</b>)?: [^\n]* on line [^\n]*\n)+"
+    rb"|\)\]\}',?|(while ?\(1\)|for ?\(;;\));"
 )
-"""PHP prints these before a script's own output."""
+"""What may come before the JSON: PHP's notices, or a guard against its being run as a script."""
 _OPENING = re.compile(rb"\s*[\[{]")
 _STRING_OR_PUNCTUATION = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{},]', re.DOTALL)
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
@@ -31,6 +32,8 @@ class _FirstItem(Struct, array_like=True):
 
 
 _decode = msgspec.json.Decoder().decode
+_skip_value = msgspec.json.Decoder(Raw).decode
+_skip_values = msgspec.json.Decoder(Raw).decode_lines
 _decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 _decode_items = msgspec.json.Decoder(list[Raw]).decode
 _decode_first_item = msgspec.json.Decoder(_FirstItem).decode
@@ -52,13 +55,36 @@ def decode_json(body: bytes) -> Any:
         if len(body) <= _DECODE_WHOLE_BYTES:
             return _decode(body)
         return _outline(memoryview(body.lstrip()), _OUTLINE_DEPTH)
-    if notices := _PHP_NOTICES.match(body, 0, _DECODE_WHOLE_BYTES):
-        body = body[notices.end() :]
+    body = _without_preamble(body)
     if _OPENING.match(body):
         for text in _completions(body[:MAX_SEARCHED_BYTES].decode(errors="replace")):
             with suppress(*_UNREADABLE):
                 return _decode_leniently(text)
     return None
+
+
+def is_whole_json(body: bytes) -> bool:
+    """Whether a body is JSON or JSON Lines to its end. A flaw such as a NaN is let pass."""
+    with suppress(*_UNREADABLE):
+        _skip_value(body)
+        return True
+    text = _without_preamble(body.removeprefix(_BOM))
+    with suppress(*_UNREADABLE):
+        return len(_skip_values(text)) <= text.count(b"\n") + 1
+    with suppress(*_UNREADABLE):
+        _decode_leniently(text.decode(json.detect_encoding(text), errors="replace"))
+        return True
+    return False
+
+
+def is_broken_json(body: bytes) -> bool:
+    """Whether a body begins as a JSON object or list, and does not go on as one."""
+    return _OPENING.match(body.removeprefix(_BOM)) is not None and not is_whole_json(body)
+
+
+def _without_preamble(body: bytes) -> bytes:
+    preamble = _PREAMBLE.match(body, 0, _DECODE_WHOLE_BYTES)
+    return body[preamble.end() :] if preamble else body
 
 
 def all_items(document: Any, body: bytes, key: str | None) -> Iterator[Any]:

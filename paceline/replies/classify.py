@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from paceline.replies import error_codes, sign_in
+from paceline.replies.body import is_whole_json
 from paceline.replies.echoes import RequestBody
 from paceline.replies.error_body import ErrorBody, as_code, read_error_body
 from paceline.replies.error_codes import FAIL, RETRY, SUCCESS, THROTTLED, Meaning, normalize
@@ -32,6 +33,9 @@ class Classification(Struct, frozen=True):
 LOOKUPS = ("GET", "HEAD")
 _WRITES = ("POST", "PUT", "PATCH", "DELETE")
 _PHP_CRASH = re.compile(rb"^(<b>)?(PHP )?(Fatal|Parse) error(</b>)?: ", re.MULTILINE)
+_JSON_TYPE = re.compile(r"[\w.-]+/([\w.-]+\+)?json\s*(;|$)", re.IGNORECASE)
+_FEW_WORDS = re.compile(rb'[^\[\]{}<>"\x00]{0,200}')
+_TROUBLE = re.compile(rb"error|fail|exception|invalid|denied|expired|unable|not\b", re.IGNORECASE)
 _SUCCEEDED = Classification(SUCCESS)
 SENT_TO_SIGN_IN = Classification(error_codes.BAD_CREDENTIALS, "redirected to a sign-in page")
 
@@ -41,14 +45,17 @@ def classify_page(
 ) -> Classification | None:
     """Classifies a 2xx that is a web page, such as a sign-in form. None if nothing is amiss."""
     # Azure DevOps sends its sign-in page as a 203, and firewalls theirs as a 202.
-    if status not in (200, 202, 203) or not sign_in.is_page(body):
+    if status not in (200, 202, 203) or not sign_in.is_html(body):
         return None
-    writes = method in _WRITES
+    writes, is_page = method in _WRITES, sign_in.is_page(body)
+    if not (writes or expects_json):
+        return None
+    signs = sign_in.signs_of_sign_in(body)
     # Where a page is a likely answer, it may have a sign-in box beside its real content.
-    signs_needed = 1 if writes and expects_json else 2
-    if (writes or expects_json) and sign_in.signs_of_sign_in(body) >= signs_needed:
+    # A fragment may be the job's own text, rendered.
+    if signs >= (1 if writes and expects_json and is_page else 2):
         return Classification(error_codes.BAD_CREDENTIALS, "a sign-in page")
-    if writes and expects_json:
+    if writes and expects_json and (is_page or signs > 0):
         advice = "a web page; if it means success, add the header 'Accept: text/html'"
         return Classification(error_codes.UNSURE_FAIL, advice)
     return None
@@ -87,6 +94,24 @@ def classify_2xx(
         return known
     meaning = THROTTLED if error_codes.THROTTLE_OPENING.match(error.message) else FAIL
     return Classification(meaning, _code_to_show(error, status, sent) or failure, error.wait_s)
+
+
+def classify_broken(
+    status: int, headers: dict[str, str], body: bytes, method: str
+) -> Classification | None:
+    """Classifies a whole 2xx that says it is JSON, and is not. None if nothing is amiss.
+
+    A 201 or 202 says by itself what became of a write. So does a bare `OK`, however it is typed.
+    """
+    if status in (201, 202) or not _JSON_TYPE.match(headers.get("content-type", "")):
+        return None
+    if is_whole_json(body) or (_FEW_WORDS.fullmatch(body) and not _TROUBLE.search(body)):
+        return None
+    if method in ("POST", "PATCH"):
+        # An API that always answers so would get every write again at each attempt.
+        advice = "broken JSON; if it means success, give the target a rule that says so"
+        return Classification(error_codes.UNSURE_FAIL, advice)
+    return Classification(RETRY, "broken JSON")
 
 
 def _classify_parts(status: int, document: Any, body: bytes) -> Classification:

@@ -67,6 +67,7 @@ RETRY_AFTER_FORMATS: dict[str, TimeFormat | None] = {
 _READ_BY_NAME = {
     *RETRY_AFTER_FORMATS,
     "age",
+    "content-type",
     "date",
     "grpc-status",
     "x-amzn-waf-action",

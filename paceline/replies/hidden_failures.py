@@ -7,13 +7,21 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from paceline.replies.body import MAX_SEARCHED_BYTES, all_items, dig, has_id
+from paceline.replies.body import MAX_SEARCHED_BYTES, all_items, decode_json, dig, has_id
 from paceline.replies.echoes import RequestBody
 
 _TELLING_KEYS = frozenset({"ok", "success", "errors", "error", "status", "data"})
 # Some APIs always send an error object, with one of these codes for "no error".
 _NO_ERROR_CODES = (0, "0", "ok", "OK", 200)
+_NO_ERROR_WORDS = ("", "0", "ok", "none", "null", "false", "no", "no error", "success")
 _WEBDAV_FAILURE = re.compile(rb"status>\s*HTTP/[\d.]{1,3} [45]\d\d")
+_ERROR_TEXT = re.compile(
+    rb"\s*(err|error|fail|failed|failure|unauthori[sz]ed|forbidden|access denied)\s*(:|[.!]?\s*$)"
+    rb"|\s*(<\?xml[^>]*>\s*)?(<(\w+:)?Envelope\b.*<(\w+:)?Body\b[^<>]*>\s*)?"
+    rb"<(\w+:)?(error|errorresponse|fault)[\s>]",
+    re.IGNORECASE | re.DOTALL,
+)
+_MOST_TEXT_BYTES = 4096
 
 # The names of lists that hold one result for each part of a batch, and of those that may.
 _RESULTS = re.compile(r".*(responses?|results?)|operations", re.IGNORECASE)
@@ -22,6 +30,10 @@ _PERHAPS_RESULTS = frozenset({"data", "items", "records", "entries", "messages",
 _FAILURE_SUMMARIES = (
     *("Failed", "FailedRecordCount", "FailedEntryCount", "FailedPutCount", "UnprocessedItems"),
     *("insertErrors", "hasErrors", "numErrors"),
+)
+_FAILURE_TALLY = re.compile(
+    r"(n|num|total)?(failed|failures|errors|rejected|invalid|unprocessed)"
+    r"(count|items|rows|records|events)?|(error|failure)count"
 )
 _STATUS_KEYS = ("status", "statusCode", "status_code", "httpStatusCode", "code")
 _TELLING_PART_KEYS = _TELLING_KEYS.union(_STATUS_KEYS)
@@ -39,7 +51,7 @@ _ENVELOPE_KEYS = {
     *_ERROR_KEYS,
     *("ok", "success", "issuccess", "status", "statuscode", "result", "code", "error", "errors"),
     *("message", "msg", "errmsg", "errormessage", "reason", "details", "stacktrace"),
-    *("data", "body", "requestid", "time", "timestamp"),
+    *("data", "body", "requestid", "time", "timestamp", "stat", "description", "errordescription"),
 }
 
 
@@ -51,7 +63,7 @@ def find_failure(
     `shows_record` is for a 201 or a lookup, whose body is expected to be a record.
     """
     if not isinstance(document, dict):
-        return None
+        return None if shows_record else _failed_text(document, body, sent)
     if _TELLING_KEYS.isdisjoint(document):
         return None if shows_record else _failed_envelope(document, sent)
     if "data" in document and b"serErrors" in body and user_errors(document):
@@ -83,6 +95,18 @@ def has_failed_part(status: int, document: Any, body: bytes, sent: RequestBody) 
         if _part_failed(name, part, sent):
             return True
     return False
+
+
+def tallies_failures(document: Any) -> bool:
+    """Whether a batch's reply lists or counts failed items, at its top or one level down."""
+    if not isinstance(document, dict):
+        return False
+    return any(
+        value and isinstance(value, list | dict | int) and _FAILURE_TALLY.fullmatch(_plain(name))
+        for fields in (document, *document.values())
+        if isinstance(fields, dict)
+        for name, value in fields.items()
+    )
 
 
 def parts_of(status: int, document: Any, body: bytes) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -138,20 +162,43 @@ def _failure_in(fields: dict[str, Any], own: dict[str, Any] | None = None) -> st
     return None
 
 
+def _failed_text(document: Any, body: bytes, sent: RequestBody) -> str | None:
+    """Judges a reply that is no object: text, XML, or an object that was encoded twice."""
+    if isinstance(document, str):
+        body = document.encode(errors="replace")
+        if isinstance(inner := decode_json(body), dict):
+            return _failed_envelope(inner, sent)
+    elif document is not None:  # A bare `false` may be the answer to a question.
+        return None
+    if not _ERROR_TEXT.match(body, 0, _MOST_TEXT_BYTES):
+        return None
+    return None if sent.holds(body[:_MOST_TEXT_BYTES].decode(errors="replace")) else "error"
+
+
 def _failed_envelope(document: dict[str, Any], sent: RequestBody) -> str | None:
     """Judges an object that has only the fields of an envelope, in any spelling.
 
     No record looks like that, so weaker signs count here, such as `{"Success": "false"}`.
     """
-    if not all(_plain(name) in _ENVELOPE_KEYS for name in document):
+    names = {_plain(name) for name in document} - (set() if has_id(document) else {"id"})
+    if not names <= _ENVELOPE_KEYS:
         return None
     own = {_plain(name): value for name, value in sent.without_echo(document).items()}
     flags = [str(own[name]).lower() for name in ("ok", "success", "issuccess") if name in own]
     if flags:
         return "success is false" if flags[0] in ("false", "0") else None
-    states = {str(own.get(name)).lower() for name in ("status", "statuscode", "result")}
+    states = {str(own.get(name)).lower() for name in ("status", "stat", "statuscode", "result")}
     if len(own) > 1 and any(s in _FAILED_STATES or _ERROR_STATUS.fullmatch(s) for s in states):
         return "error status"
+    if str(own.get("status")).lower() in _FAILED_STATES:
+        return "error status"
+    explained = own.get("message") or own.get("msg") or own.get("error")
+    if explained and (own.get("status") is False or _ERROR_STATUS.fullmatch(str(own.get("code")))):
+        return "error status"
+    if isinstance(error := own.get("error"), str) and error.lower() not in _NO_ERROR_WORDS:
+        reports_success = not states.isdisjoint(("ok", "success", "true", "200"))
+        if not (reports_success or own.get("data") or own.get("result")):
+            return "error"
     if any(own.get(name) and own[name] not in _NO_ERROR_CODES for name in _ERROR_KEYS):
         return "error"
     errors = own.get("errors")

@@ -52,7 +52,9 @@ def read_item(
     entry: Entry, sent: bytes, status: int, method: str, rules: Sequence[Rule], now: float
 ) -> ItemReply:
     """`sent` is the item in the request. An entry with no status of its own has the call's."""
-    document, body, failed = entry.document, entry.text, entry.failed or entry.document is False
+    document, body = entry.document, entry.text
+    failed = entry.failed or document is False
+    failed |= isinstance(document, str) and document.lower() in _FAILED_STATES and body != sent
     headers: dict[str, str] = {}
     if isinstance(document, dict) and not _TELLING_KEYS.isdisjoint(document):
         own_status, is_reply = _stated_status(document), "body" in document

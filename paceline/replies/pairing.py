@@ -31,14 +31,19 @@ class Layout(NamedTuple):
     """A reply that is itself the list may have one entry a line."""
 
 
-def pair(body: bytes, ids: Sequence[str], layout: Layout) -> list[Entry | None] | None:
+def pair(
+    body: bytes, ids: Sequence[str], layout: Layout, *, call_failed: bool = False
+) -> list[Entry | None] | None:
     """Returns each item's entry, or None for one that has none. `ids` are the items' own.
 
-    Returns None if the reply has none of the lists. Raises Misfit if they cannot be paired.
+    Returns None if the reply has none of the lists, or if the call failed and they are empty.
+    Raises Misfit if they cannot be paired.
     """
     body = body.removeprefix(b"\xef\xbb\xbf")
     results = _entries(body, layout.results, failed=False, lines=layout.lines)
     failures = _entries(body, layout.failures, failed=True, lines=layout.lines)
+    if call_failed and not (results or failures):
+        return None
     if results is None and (failures is None or (layout.results and not failures)):
         return None
     found: list[Entry | None] = [None] * len(ids)

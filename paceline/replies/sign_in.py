@@ -18,8 +18,15 @@ _HOST = re.compile(rf"({_SIGN_IN})\..+\..+|accounts\.google\.com")
 
 _MOST_PAGE_BYTES = 256 * 1024
 _SHORT_PAGE_CHARS = 1000
-_PAGE = re.compile(
-    rb"(\xef\xbb\xbf)?\s*(<\?xml[^>]*>\s*)?(<!--[^>]*>\s*)*<(!doctype\s+html|html[\s>])", re.I
+_FIRST_TAG = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?(?:<!--[^>]*>\s*)*<(?:!doctype\s+)?(\w+)[\s>]", re.I
+)
+_PAGE_TAGS = frozenset({b"html", b"head", b"body", b"meta", b"script", b"title"})
+_FRAGMENT_TAGS = frozenset({b"form", b"div", b"p", b"h1", b"h2", b"center", b"span", b"style"})
+_FORWARDS_TO = re.compile(
+    r"""(?:\blocation(?:\.href)?\s*=|\blocation\.(?:replace|assign)\(|\d\s*;\s*url=)"""
+    r"""\s*["']?([^"'\s<>]+)""",
+    re.IGNORECASE,
 )
 _PASSWORD_FIELD = re.compile(r"""<input\b[^<>]*\b(type|name)=["']?password""", re.IGNORECASE)
 _FORM_ACTION = re.compile(r"""<form\b[^<>]*\baction=["']?([^"'\s<>]+)""", re.IGNORECASE)
@@ -49,13 +56,24 @@ def is_sign_in_url(location: str) -> bool:
 
 
 def is_page(body: bytes) -> bool:
-    """Whether a body is a whole HTML document, whatever its `Content-Type` says."""
-    return _PAGE.match(body, 0, 4096) is not None
+    """Whether a body is meant as a whole HTML document, whatever its `Content-Type` says."""
+    return _first_tag(body) in _PAGE_TAGS
+
+
+def is_html(body: bytes) -> bool:
+    """Whether a body is a page, or a fragment of one."""
+    return (tag := _first_tag(body)) in _PAGE_TAGS or tag in _FRAGMENT_TAGS
+
+
+def _first_tag(body: bytes) -> bytes | None:
+    found = _FIRST_TAG.match(body, 0, 4096)
+    return found[1].lower() if found else None
 
 
 def signs_of_sign_in(page: bytes) -> int:
     """Counts two signs: that the page has a field for signing in, and that it says so.
 
+    A short page that forwards the browser to a sign-in page has both.
     A page that says that the work was done loses one, since its form may be part of the layout.
     """
     html = page[:_MOST_PAGE_BYTES].decode(errors="replace")
@@ -64,4 +82,8 @@ def signs_of_sign_in(page: bytes) -> int:
     headings = _HEADING.findall(html)
     if len(html) <= _SHORT_PAGE_CHARS:  # All of it counts, but for links such as a menu's.
         headings.append(_LINK_OR_TAG.sub(" ", html))
-    return has_form + any(map(_WORDS.search, headings)) - any(map(_DONE.search, headings))
+    forwards = len(html) <= _SHORT_PAGE_CHARS and any(
+        map(is_sign_in_url, _FORWARDS_TO.findall(html))
+    )
+    signs = 2 if forwards else has_form + any(map(_WORDS.search, headings))
+    return signs - any(map(_DONE.search, headings))

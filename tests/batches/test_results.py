@@ -11,6 +11,7 @@ from paceline.operations import lanes
 from paceline.store.jobs import control
 from tests.support.batches import PLAIN, created, each_item, items_of, numbers_of, response_of
 
+ONLY_FAILURES = 'size = 10, items = "items", failures = "e", failure_id = "at"'
 THROTTLE = {"status": 429, "headers": {"Retry-After": 30}, "body": {}}
 
 
@@ -37,6 +38,7 @@ def first_time(numbers, result):
         {"index": {"_id": "7", "status": 400, "error": {"type": "mapper_parsing_exception"}}},
         {"status": 200, "body": {"ok": False}},
         False,
+        "error",
     ],
     ids=json.dumps,
 )
@@ -228,6 +230,11 @@ def test_secrets_are_masked_in_each_result(engine, monkeypatch):
         ("size = 10", {"results": [{"success": False}, {}]}, "set batch.results"),
         ("size = 10", {"errors": [{"row": 3}], "saved": 9}, "set batch.failures"),
         ('size = 10, failures = "e", failure_id = "at"', {"e": [{"row": 3}]}, "no item's id at at"),
+        ("size = 10", {"stats": {"accepted": 8, "rejected": 2}}, "set batch.failures"),
+        (ONLY_FAILURES, {"failed_rows": [{"at": 3}]}, "set batch.failures"),
+        (ONLY_FAILURES, {"e": {"3": "No email"}}, "no list at e"),
+        (ONLY_FAILURES, {"ok": False, "error": "no_such_list", "e": []}, "not of which items"),
+        (PLAIN, {"success": False, "results": [{}] * 10}, "not of which items"),
     ],
 )
 def test_a_reply_that_does_not_fit_stops_the_lane_at_once(engine, batch, reply, problem):
@@ -252,3 +259,26 @@ def test_after_the_settings_are_corrected_held_jobs_repeat_their_call(engine):
     engine.run()
     first, *_, last = engine.api.calls
     assert (first.key, first.body, engine.states) == (last.key, last.body, {"succeeded": 30})
+
+
+@pytest.mark.parametrize("batch", [PLAIN, ONLY_FAILURES])
+def test_a_reply_that_is_broken_json_is_a_lost_one(engine, batch):
+    engine.configure(batch)
+    replies = iter([b'{"results": [{}, {"error": "no"}], "e": [{"at": 1}'])
+    whole = {"results": [{}, {"error": "no"}], "e": [{"at": 1}]}
+    engine.api.respond = lambda call: (200, next(replies, whole))
+    engine.submit(2)
+    engine.run()
+    first, second = engine.api.calls
+    assert (first.key, first.body) == (second.key, second.body)
+    assert [(j.state, j.uncertain) for j in engine.jobs] == [("succeeded", True), ("dead", True)]
+
+
+@pytest.mark.parametrize("batch", [PLAIN, ONLY_FAILURES])
+def test_empty_lists_do_not_hide_that_the_call_was_throttled(engine, batch):
+    engine.configure(batch)
+    replies = iter([{"ok": False, "error": "ratelimited", "results": [], "e": []}])
+    engine.api.respond = lambda call: (200, next(replies, {"results": [{}, {}]}))
+    engine.submit(2)
+    engine.run()
+    assert (engine.batches, engine.states) == ([[0, 1], [0, 1]], {"succeeded": 2})

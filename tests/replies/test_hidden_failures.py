@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from paceline.replies import read_reply
+from paceline.replies import Rule, read_reply
 
 
 def encoded(body):
@@ -227,3 +227,109 @@ def test_a_firewall_s_page_is_no_success_even_as_a_202():
     page = b"<!DOCTYPE html><html><head></head><body>Are you a robot?</body></html>"
     assert read(page, status=202).outcome_lost
     assert read_reply(202, {"x-amzn-waf-action": "challenge"}, b"", 0).blocked == "credentials"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"status": "FAILED"},
+        {"status": False, "message": "bad"},
+        {"code": 400, "msg": "bad"},
+        {"stat": "fail", "code": 1},
+        {"id": None, "error": "bad"},
+        {"error": "expired", "error_description": "Sign in again"},
+        json.dumps({"ok": False}),
+        "Error: no such list",
+        b"ERROR",
+        b"ERR: 105, bad number",
+        b"Unauthorized.\n",
+        b'<?xml version="1.0"?>\n<Error><Code>NoSuchList</Code></Error>',
+        b"<s:Envelope><s:Header/><s:Body>\n<s:Fault><faultcode>s:Client</faultcode></s:Fault>",
+    ],
+    ids=str,
+)
+def test_other_ways_to_refuse_a_write(body):
+    assert read(body).outcome == "fail"
+    assert read(body, method="GET").outcome == read(body, 201).outcome == "success"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"status": False},
+        {"code": 404},
+        {"code": 200, "msg": "ok"},
+        {"error": "none", "message": "Saved"},
+        {"status": "ok", "error": "a field was ignored"},
+        False,
+        b"Error handling is the subject of this text.",
+        b"<errors/>",
+        b"<result><error>0</error></result>",
+    ],
+    ids=str,
+)
+def test_words_that_refuse_nothing(body):
+    assert read(body).outcome == "success"
+
+
+def read_typed(body, status=200, method="POST", kind="application/json; charset=utf-8", **more):
+    return read_reply(status, {"Content-Type": kind}, body, 0, method=method, **more)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'{"id":7,"na',
+        b'{"ok":tru',
+        b'{"a":1}{"error":"boom"}',
+        b"{'ok': False}",
+        b'<b>Notice</b>: Undefined index<br />{"success":false}',
+        b"Database connection failed",
+        b"[" + b'{"id":1},' * 600_000,
+    ],
+    ids=lambda body: str(body[:30]),
+)
+def test_broken_json_proves_nothing(body):
+    write, lookup = read_typed(body), read_typed(body, method="GET", kind="application/hal+json")
+    assert (write.outcome, write.outcome_lost) == ("fail", True)
+    assert (lookup.outcome, lookup.cause) == ("retry", "HTTP 200: broken JSON")
+    assert read_typed(body, 201).outcome == "success"
+    assert read_typed(body, truncated=True).outcome == "success"
+    assert read_typed(body, rules=[Rule(status=200, outcome="success")]).outcome == "success"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"OK",
+        b"User created",
+        b'\xef\xbb\xbf{"id":1}',
+        b'{"id":1}\n{"id":2}\n',
+        b'{"name":"caf\xe9\n","score":NaN}',
+        b")]}'\n[1]",
+        b'Notice: Undefined index in a.php on line 3\n{"id":1}',
+        '{"id":1}'.encode("utf-16"),
+    ],
+)
+def test_a_flaw_that_leaves_the_reply_readable_is_let_pass(body):
+    assert read_typed(body).outcome == "success"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b'<script>window.location="/login"</script>',
+        b"<script>top.location.replace('https://sso.example.com/x')</script>",
+        b'<html><head><meta http-equiv="refresh" content="0;url=/sso"></head></html>',
+        b'<div><h1>Log in</h1><input type="password"></div>',
+    ],
+)
+def test_a_scrap_of_html_that_leads_to_signing_in_reads_like_a_401(body):
+    assert read(body).blocked == "credentials"
+
+
+def test_a_fragment_is_held_only_if_it_may_be_about_signing_in():
+    assert read(b"<h1>Session expired</h1>").outcome_lost
+    assert read(b'<script>location="/home"</script>').outcome_lost
+    assert read(b"<p>Hello</p>").outcome == "success"

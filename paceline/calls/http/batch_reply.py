@@ -11,15 +11,17 @@ from paceline.jobs.batch_outcomes import shared_result
 from paceline.jobs.claims import Result
 from paceline.jobs.steps import Sequel
 from paceline.replies import Outcome, Reply, Rule, read_reply
-from paceline.replies.body import decode_json
+from paceline.replies.body import decode_json, is_broken_json
 from paceline.replies.echoes import RequestBody
 from paceline.replies.expect import check_expectations
-from paceline.replies.hidden_failures import has_failed_part
+from paceline.replies.hidden_failures import find_failure, has_failed_part, tallies_failures
 from paceline.replies.items import Entry, ItemReply, is_ruled, omitted, read_item
 from paceline.replies.pairing import Misfit, pair
+from paceline.replies.paths import follow
 from paceline.replies.usage import read_tokens_used, read_usage
 
 _SUCCESS: Final = Reply(Outcome.SUCCESS)
+_NOT_WHICH: Final = "the reply reports a failure, but not of which items"
 _UNCONFIRMED: Final = "a batch's 202 is not polled"
 
 
@@ -44,37 +46,50 @@ class BatchReader:
         ):
             return call
         try:
-            batch = self._batch
-            found = pair(call.body, batch.ids(items), batch.layout) if batch.lists_items else None
-            if found is None:
-                return self._whole(call, call.status, headers, len(items))
+            return self._read(call, call.status, headers, items)
         except Misfit as error:
             reply = Reply(Outcome.FAIL, quotas=call.reply.quotas, cause=str(error))
             reply = replace(reply, usage=call.reply.usage)
             return replace(call, reply=reply, outcome_lost=True, misfit=True)
+
+    def _read(
+        self, call: Result, status: int, headers: Mapping[str, str], items: Sequence[Prepared]
+    ) -> Result:
+        batch, failed, found = self._batch, call.reply.outcome is not Outcome.SUCCESS, None
+        if batch.lists_items:
+            found = pair(call.body, batch.ids(items), batch.layout, call_failed=failed)
+        if found is None:
+            return self._whole(call, status, headers, len(items))
         now = self._clock()
-        results = [self._item(*each, call.status, now) for each in zip(found, items, strict=True)]
+        results = [self._item(*each, status, now) for each in zip(found, items, strict=True)]
+        # The API may have rolled the items back, unless a rule made successes of its failures.
+        if failed and not self._rules and all(r.reply.outcome is Outcome.SUCCESS for r in results):
+            document = decode_json(call.body)
+            if find_failure(document, call.body, RequestBody(b""), shows_record=False):
+                raise Misfit(_NOT_WHICH)
         reply = read_reply(200, headers, b"", now, rules=self._header_rules)
         if b"usage" in call.body and isinstance(document := decode_json(call.body), dict):
             reply = replace(
                 reply, tokens_used=read_tokens_used(document), usage=read_usage(document)
             )
-        return Result(reply, call.status, items=tuple(results))
+        return Result(reply, status, items=tuple(results))
 
     def _whole(self, call: Result, status: int, headers: Mapping[str, str], count: int) -> Result:
         """Judges a reply that has no list of results. Raises Misfit if it needed one."""
         batch, reply = self._batch, call.reply
-        if call.truncated and batch.lists_items:
+        if batch.lists_items and (call.truncated or is_broken_json(call.body)):
             if len(call.body) >= self._action.max_reply_mb * 1_000_000:
                 raise Misfit(
                     f"the reply is over {self._action.max_reply_mb} MB; raise max_reply_mb"
                 )
-            cut = replace(reply, outcome=Outcome.RETRY, cause="the reply was cut off")
-            return replace(call, reply=cut, outcome_lost=True)
+            cause = "the reply was cut off" if call.truncated else "the reply is broken JSON"
+            lost = replace(reply, outcome=Outcome.RETRY, cause=cause)
+            return replace(call, reply=lost, outcome_lost=True)
         missing = f"the reply has no list at {' or '.join(batch.layout.results)}"
         if reply.outcome is Outcome.SUCCESS:
             if batch.results and status != 202:
                 raise Misfit(missing)
+            self._check_for_failures(call, status, headers)
             judged = self._judged(call)
             if judged.reply.outcome is not Outcome.SUCCESS:
                 return judged
@@ -89,7 +104,18 @@ class BatchReader:
             raise Misfit(missing if batch.results else "some items failed; set batch.results")
         if batch.results or count == 1:
             return call
-        raise Misfit("the reply reports a failure, but not of which items; set batch.failures")
+        raise Misfit(_NOT_WHICH if batch.failures else f"{_NOT_WHICH}; set batch.failures")
+
+    def _check_for_failures(self, call: Result, status: int, headers: Mapping[str, str]) -> None:
+        """Raises Misfit if a reply that would make every item a success tells of failed ones."""
+        document = decode_json(call.body)
+        for path in self._batch.layout.failures:
+            if follow(document, path):
+                raise Misfit(f"the reply has no list at {path}")
+        if tallies_failures(document) and not is_ruled(
+            self._rules, status, dict(headers), call.body
+        ):
+            raise Misfit("some items failed; set batch.failures to their list")
 
     def _item(self, entry: Entry | None, item: Prepared, status: int, now: float) -> Result:
         method = (

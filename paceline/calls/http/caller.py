@@ -143,6 +143,7 @@ class HttpCaller:
             method=request.method,
             request_body=request.body or b"",
             expects_json=self._expects_json,
+            truncated=cut,
         )
         # A write took effect even if its reply was cut off. A GET is useless without all of it.
         if cut and self._is_lookup and reply.outcome is Outcome.SUCCESS:
