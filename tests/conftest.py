@@ -12,6 +12,7 @@ from tests.support.clockwork import Clockwork
 from tests.support.project import Project
 from tests.support.service import Service
 from tests.support.store import Store
+from tests.support.vault import secret_manager
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -50,6 +51,12 @@ def database_url(request, tmp_path):
 @pytest.fixture
 def api():
     with Api() as server:
+        yield server
+
+
+@pytest.fixture
+def vault(monkeypatch):
+    with secret_manager(monkeypatch) as server:
         yield server
 
 

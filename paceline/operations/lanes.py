@@ -85,11 +85,12 @@ def get_status(
     try:
         overall = {quota: each.overall for quota, each in config.policies.items() if each.overall}
         served = [name for name, each in backend.targets.items() if not each.group]
+        continued = {name for name, each in known.items() if each.steps or each.pages}
     except ConfigError:  # A task module that does not import must not stop `status`.
-        overall, served = {}, []
+        overall, served, continued = {}, [], set()
     attended = backend.db.read(ownership.attended_runs)
     found = backend.db.read(
-        status.status, wanted, limit, offset, quotas, overall, attended, _summarize
+        status.status, wanted, limit, offset, quotas, overall, attended, continued, _summarize
     )
     untaken = bool(found.counts.waiting) and backend.db.read(work_is_untaken, served)
     return _with_stranded(backend, replace(found, untaken=untaken), wanted)

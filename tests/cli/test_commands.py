@@ -141,3 +141,19 @@ def test_a_run_by_hand_that_is_stuck_says_so(run, service, monkeypatch):
         fire = partial(client.schedules.run, "digest")
         by_hand.run_to_end(service.services.settings, client.backend, "digest", fire, tell)
     assert "paceline status" in told[0]
+
+
+@pytest.mark.usefixtures("_anywhere")
+def test_correcting_a_dead_job_from_the_command_line_and_the_library(run, service):
+    service.submit("mine", "a", {"price": "dear"})
+    service.answer("mine", 422)
+    assert "needs one id" in run("replay a b --payload '{}'", expect=2)
+    assert "not valid JSON" in run("replay a --payload '{'", expect=2)
+    assert "Replayed 1 job" in run("""replay a --payload '{"price": 1.10}'""")
+    shown = run("show a")
+    assert '{"price":1.10}' in shown
+    assert "after 1 call" in shown
+    service.answer("mine", 422)
+    with Client() as client:
+        assert client.correct("a", {"price": 2}).target == "mine"
+        assert client.show("a").job.input == {"price": 2}

@@ -1,12 +1,15 @@
 import os
 import shutil
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from benchmarks.replicas import Replicas
 from paceline.base.access import dashboard_key
 from paceline.store.jobs import dispatch
 from tests.support.project import TOKEN
+from tests.support.waiting import wait_until
 
 MARKUP = '<img src=x onerror="document.title=1">'
 PAGES = ("/", "/jobs", "/job?id=bad", "/dead", "/runs", "/schedules", "/workers")
@@ -16,7 +19,7 @@ OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
 ]
 
 
@@ -30,18 +33,31 @@ def chromium():
 
 
 @pytest.fixture
-def page(chromium, service):
-    """Signed in by the link that `paceline up` prints. Any script or policy error fails."""
-    with service.listening() as url, chromium.new_context(base_url=url) as context:
+def service(any_service):
+    return any_service
+
+
+@contextmanager
+def watched_page(chromium, url, **options):
+    """Any script or policy error fails, and so does a request to another address."""
+    with chromium.new_context(base_url=url, **options) as context:
         page, problems = context.new_page(), []
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda line: "Policy" in line.text and problems.append(line.text))
         page.on("request", lambda sent: sent.url.startswith(url) or problems.append(sent.url))
         page.on("dialog", lambda dialog: dialog.accept())
+        context.set_default_timeout(60_000)
+        yield page
+        assert problems == []
+
+
+@pytest.fixture
+def page(chromium, service):
+    """Signed in by the link that `paceline up` prints."""
+    with service.listening() as url, watched_page(chromium, url) as page:
         page.goto(f"/signin#{dashboard_key(TOKEN)}")
         page.wait_for_url(f"{url}/")
         yield page
-        assert problems == []
 
 
 def press(page, name):
@@ -162,3 +178,110 @@ def test_an_open_form_keeps_its_target_while_the_targets_change(page, service):
     service.post("/api/schedules", name="other", settings={"every": "day", "target": "mine"})
     expect(page.get_by_role("link", name="other")).to_be_visible()
     expect(page.locator("select[name=target]")).to_have_value("theirs")
+
+
+def tab_to(page, control):
+    """Reaches a control with the Tab key alone."""
+    for _ in range(60):
+        page.keyboard.press("Tab")
+        if control.evaluate("node => node === document.activeElement"):
+            return
+    pytest.fail(f"Tab never reaches {control}")
+
+
+def states(service):
+    return {f"{job['target']}/{job['id']}": job["state"] for job in service.get("/api/jobs").json}
+
+
+def test_selected_rows_alone_are_replayed_or_cancelled_by_keyboard(page, service):
+    for target, id in (("theirs", "a"), ("mine", "a"), ("mine", "b")):
+        service.submit(target, id)
+        service.answer(target, 422)
+    page.goto("/jobs")
+    press(page, "Replay selected")
+    expect(page.locator("#toast")).to_have_text("Select some jobs first.")
+    tab_to(page, page.get_by_label("Select a", exact=True).first)
+    page.keyboard.press("Space")
+    expect(page.locator("#live")).to_have_text("Held still")
+    service.submit("mine", "unseen")
+    press(page, "Replay selected")
+    expect(page.locator("#toast")).to_have_text("Replayed 1 job.")
+    expect(page.get_by_label("Select unseen")).to_be_visible()
+    expect(page.locator(":checked")).to_have_count(0)
+    assert [job for job, state in states(service).items() if state == "dead"] == [
+        "mine/b",
+        "theirs/a",
+    ]
+
+    page.get_by_label("Select all").press("Space")
+    expect(page.locator("output")).to_have_text("4 selected")
+    service.answer("mine", 200)
+    service.submit("mine", "later")
+    press(page, "Cancel selected")
+    expect(page.locator("#toast")).to_contain_text("Cancelled 3 jobs. 1 other had changed")
+    assert sorted(states(service).values()) == [*["cancelled"] * 3, "succeeded", "waiting"]
+    assert states(service)["mine/later"] == "waiting"
+
+
+def test_correcting_a_payload_by_keyboard(page, service):
+    service.submit("mine", "bad", {"note": f"</textarea>{MARKUP}", "big": 2**70 + 1})
+    service.answer("mine", 422)
+    page.goto("/job?id=bad")
+    tab_to(page, page.get_by_text("Correct the payload"))
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    shown = (box := page.get_by_label("Payload, as JSON")).input_value()
+    expect(box).to_be_focused()
+    box.fill(shown[:-1])
+    press(page, "Save and replay")
+    expect(page.locator("#toast")).to_contain_text("not valid JSON")
+    box.fill(shown.replace("note", "text"))
+    press(page, "Save and replay")
+    expect(page.locator(".timeline")).to_contain_text("Payload corrected")
+    expect(page.locator("main")).to_be_focused()
+    job = service.get("/api/job", id="bad").json["job"]
+    assert job["input"] == {"text": f"</textarea>{MARKUP}", "big": 2**70 + 1}
+    assert job["state"] == "waiting"
+
+
+def test_mending_a_credential_behind_an_https_proxy(chromium, postgres, vault, api, tmp_path):
+    vault.values["crm-key"] = "expired-secret"
+
+    def respond(call):
+        key = call.headers["Authorization"]
+        return (200, {}) if key == "renewed-secret" else (401, {"error": f"bad key {key}"})
+
+    api.respond = respond
+    (tmp_path / "paceline.toml").write_text(
+        f'[targets.crm]\nurl = "{api.url}"\nheaders = {{ Authorization = "${{secret:crm-key}}" }}'
+    )
+    with (
+        Replicas(tmp_path, postgres.new_database(), count=1) as served,
+        served.client() as client,
+        watched_page(chromium, served.url, ignore_https_errors=True) as page,
+    ):
+        page.goto("/workers")
+        page.get_by_label("Token").fill(served.token)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("region", name="Replicas")).to_contain_text("serving")
+        assert [cookie["secure"] for cookie in page.context.cookies()] == [True]
+
+        client.submit_many("crm", [{"n": n} for n in range(3)])
+        page.goto("/")
+        expect(page.locator("h1")).to_have_text("crm is on hold")
+        expect(page.locator(".reason")).to_contain_text("credentials")
+        called = wait_until(lambda: [job for job in client.jobs() if job.response])[0]
+        page.goto(f"/job?id={called.id}")
+        expect(page.locator(".timeline")).to_contain_text("bad key [secret]")
+        assert "expired-secret" not in page.content()
+
+        # Paused, so that the lane's own probes cannot end the hold before the page's form does.
+        page.goto("/")
+        press(page, "Pause")
+        expect(page.locator(".lane")).to_contain_text("paused")
+        vault.values["crm-key"] = "renewed-secret"
+        page.locator(".lane").get_by_role("button", name="Resume", exact=True).press("Enter")
+        expect(page.locator("h1")).to_have_text("All caught up", timeout=120_000)
+        assert sorted(call.json["n"] for call in api.accepted) == [0, 1, 2]
+        press(page, "Sign out")
+        expect(page.get_by_label("Token")).to_be_visible()

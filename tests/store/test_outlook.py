@@ -97,3 +97,24 @@ def test_lanes_beyond_a_page_are_counted_and_can_be_reached(store):
         3,
         3,
     )
+
+
+@pytest.mark.parametrize("more_calls", ['then = "other"', 'method = "GET"\npages = {}'])
+def test_no_finish_is_forecast_for_jobs_that_lead_to_more_calls(store, more_calls):
+    store.configure(
+        f'limits = ["1/second"]\n{more_calls}', '[targets.other]\nurl = "http://127.0.0.1/"'
+    )
+    submit(store, 10)
+    assert only_lane(store).remaining_s is None
+
+
+def test_a_failing_tenant_is_listed_ahead_of_busier_ones(store):
+    for key in "abc":
+        submit(store, 5, key)
+    submit(store, 1, "small")
+    store.answer(*store.claim("api/small"), 500, lane="api/small")
+    store.db.write(dispatch.beat)
+    status = lanes.get_status(store.backend, limit=2)
+    assert [lane.name for lane in status.lanes] == ["api/small", "api/a"]
+    assert verdict(status, 0).headline == "Calls are failing on api/small"
+    assert verdict(lanes.get_status(store.backend, limit=1), 0).headline.endswith(" or more")

@@ -7,8 +7,9 @@ import msgspec
 from sqlalchemy import ColumnElement, bindparam, func, select
 
 from paceline.jobs.batches import read_sizing
-from paceline.jobs.lifecycle import READY
+from paceline.jobs.lifecycle import READY, State
 from paceline.jobs.status import ACTIVITY_SPAN_S, ACTIVITY_STEP_S
+from paceline.jobs.steps import read_step
 from paceline.pacing import Cost, Forecast, Ledger, Policy
 from paceline.store.database import Transaction
 from paceline.store.lanes.lane import Lane, Step
@@ -28,8 +29,15 @@ _sampled = jobs.alias()
 _IN_SAMPLE: Final = _sampled.c.seq.in_(
     _TIMED.with_only_columns(jobs.c.seq).order_by(jobs.c.wake_at).limit(100).correlate(queues)
 )
+_OLDEST_STEP: Final = (
+    select(jobs.c.step)
+    .where(jobs.c.queue_id == queues.c.id, jobs.c.state == State.WAITING.value)
+    .order_by(jobs.c.queue_id, jobs.c.state, jobs.c.seq)
+    .limit(1)
+)
 _LINES: Final = select(
-    *queues.c["lane", "run", "private", "waiting", "sizing"],
+    *queues.c["lane", "run", "private", "target", "waiting", "sizing", "over_budget"],
+    _OLDEST_STEP.scalar_subquery(),
     _FIRST.scalar_subquery(),
     _FIRST.with_only_columns(jobs.c.calls).scalar_subquery(),
     _TIMED.order_by(jobs.c.wake_at.desc()).limit(1).scalar_subquery(),
@@ -52,6 +60,8 @@ class Line(NamedTuple):
     """None is ready, and the first is backing off from a fault."""
     mean_cost: Cost = Cost()
     """Of the jobs at the head of the line."""
+    open_ended: bool = False
+    """Their calls cannot be counted: steps, polls or pages follow, or a budget stops them."""
 
 
 class Measured(NamedTuple):
@@ -91,11 +101,16 @@ def read_lines(
     names: Collection[str],
     where: Sequence[ColumnElement[bool]],
     attended: Collection[str],
+    continued: Collection[str],
 ) -> dict[str, Line]:
-    """Reads each lane's line from the queues in `where`. `attended` runs have an owner present."""
+    """Reads each lane's line from the queues in `where`.
+
+    `attended` runs have an owner present, and the jobs of `continued` targets have steps or pages.
+    """
     lines: dict[str, Line] = {}
     rows = tx.execute(_LINES.where(*where), {"lanes": list(names)})
-    for lane, run, private, waiting, stored, first_at, calls, last_at, units, tokens in rows:
+    for lane, run, private, target, waiting, stored, over_budget, step, *rest in rows:
+        first_at, calls, last_at, units, tokens = rest
         if private and run not in attended:
             continue
         cost = Cost() if units is None else Cost(units, tokens)
@@ -103,10 +118,15 @@ def read_lines(
             sizing = read_sizing(stored)
             waiting, cost = sizing.calls_for(waiting), sizing.cost
         own = Line(waiting, first_at or READY, last_at or READY, bool(first_at and calls), cost)
+        oldest = read_step(step)
+        open_ended = bool(over_budget or target in continued or oldest.poll or oldest.root)
+        own = own._replace(open_ended=open_ended)
         if other := lines.get(lane):
             sooner = min(own, other, key=lambda line: line.first_at)
             own = sooner._replace(
-                waiting=waiting + other.waiting, last_at=max(own.last_at, other.last_at)
+                waiting=waiting + other.waiting,
+                last_at=max(own.last_at, other.last_at),
+                open_ended=open_ended or other.open_ended,
             )
         lines[lane] = own
     return lines
@@ -169,6 +189,8 @@ def outlook(
         next_call_s = max(next_call_s or 0.0, line.first_at - now)
     if pace.hold or line.retrying:  # Nobody can tell how many more tries it will take.
         return Outlook(next_call_s, None, retrying=True)
+    if line.open_ended:
+        return Outlook(next_call_s)
     told = policy.limits or shared or pace.reported.gauges
     guessing = pace.learned.throttled_period or pace.learned.estimate or not told
     if guessing and not measured.steady and line.first_at <= now:

@@ -68,12 +68,13 @@ def status(
     quotas: Collection[str] | None,
     overall: Mapping[str, Policy],
     attended: Collection[str],
+    continued: Collection[str],
     summarize: Summarize,
 ) -> Status:
     """Reads the totals, and up to `limit` lanes: troubled ones first, then the busiest.
 
     `quotas` are those of the wanted targets, `overall` the limits on each quota's lanes together,
-    and `attended` the runs whose owner is present.
+    `attended` the runs whose owner is present, and `continued` the targets with steps or pages.
     """
     where = queue_conditions(wanted)
     with_jobs = select(queues.c.lane, *SUMS).where(*where).group_by(queues.c.lane)
@@ -94,7 +95,7 @@ def status(
     top = tx.execute(query.limit(limit).offset(offset)).all()
     listed = select(lanes).where(lanes.c.name.in_([row.lane for row in top]))
     states = {row.name: Lane(row) for row in tx.execute(listed)}
-    lines = read_lines(tx, states, where, attended)
+    lines = read_lines(tx, states, where, attended, continued)
     private_runs = _private_runs(tx, where)
     spent, over_budget = _spending(tx, where)
     shared = read_shared_limits(tx, {states[name].quota for name in lines}, overall)
