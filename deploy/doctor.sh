@@ -60,9 +60,12 @@ create_topic() {
     fi
     found=$(cloud pubsub subscriptions describe "$1" --format=json)
     differences=$(helper subscription "${@:2}" <<<"$found")
-    if [[ $found == *_deleted-topic_* ]]; then
-        fault "$1 gets no messages, since its topic was once deleted. Deploy again afterwards" \
+    if [[ $found == *_deleted-topic_* || $found == *'"detached": true'* ]]; then
+        fault "$1 gets no messages, since it was cut off from its topic. Deploy again afterwards" \
             pubsub subscriptions delete "$1"
+    elif [[ $found == *'"pushEndpoint"'* && $* != *--push-endpoint* ]]; then
+        fault "$1 pushes its messages, and the dispatcher has to pull them" \
+            pubsub subscriptions modify-push-config "$1" --push-endpoint=
     elif [[ -n $differences ]]; then
         fault "the subscription $1 has $differences" \
             pubsub subscriptions update "$@" --expiration-period=never

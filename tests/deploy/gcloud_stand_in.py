@@ -144,11 +144,11 @@ def _subscription(flags):
         "ackDeadlineSeconds": int(flags["ack-deadline"]),
         "messageRetentionDuration": f"{retention_s}s",
         "expirationPolicy": {} if flags["expiration-period"] == "never" else {"ttl": "2678400s"},
-        "pushConfig": {},
+        "pushConfig": {"pushEndpoint": url} if (url := flags.get("push-endpoint")) else {},
     }
-    if "push-endpoint" in flags:
+    if "push-auth-service-account" in flags:
         token = {"serviceAccountEmail": flags["push-auth-service-account"]}
-        found["pushConfig"] = {"pushEndpoint": flags["push-endpoint"], "oidcToken": token}
+        found["pushConfig"]["oidcToken"] = token
         found["retryPolicy"] = {
             "minimumBackoff": flags["min-retry-delay"],
             "maximumBackoff": flags["max-retry-delay"],

@@ -14,6 +14,7 @@ def test_it_changes_nothing_and_the_commands_that_it_prints_mend_what_it_finds(d
     state["grants"] = [grant for grant in state["grants"] if grant[:2] not in lost]
     state["pubsub subscriptions"]["paceline-wake-ups"]["push-endpoint"] = "https://old.invalid/"
     state["pubsub subscriptions"]["paceline-task-queue"]["expiration-period"] = "31d"
+    state["pubsub subscriptions"]["paceline-dead-letters"]["push-endpoint"] = "https://a.invalid/"
     state["sql instances"]["paceline-store"]["activationPolicy"] = "NEVER"
     deployed.set(**state)
 
@@ -21,6 +22,7 @@ def test_it_changes_nothing_and_the_commands_that_it_prints_mend_what_it_finds(d
     assert (deployed.changes, deployed.state) == ([], state)
     faults = [
         "paceline-task-queue has an expiry",
+        "paceline-dead-letters pushes its messages",
         "paceline-wake-ups has pushConfig.pushEndpoint https://old.invalid/ instead of",
         f"{AGENT} lacks pubsub.publisher",
         f"{account('push')} lacks run.invoker",
