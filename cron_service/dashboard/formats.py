@@ -1,6 +1,7 @@
 """How values are written on a page."""
 
 import json
+import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -38,6 +39,12 @@ def rate(per_s: float) -> str:
 def short_id(text: str) -> str:
     """Cuts the middle out of a long id, since ids tend to differ at their ends."""
     return text if len(text) <= 24 else f"{text[:10]}…{text[-13:]}"
+
+
+def destination(target: str) -> str:
+    """Puts into words the name that `--to URL` gives a target: its host, and a hash of the URL."""
+    found = re.fullmatch(r"(.+)-[0-9a-f]{8}", target)
+    return f"a URL on {found[1]}" if found else target
 
 
 def moment(at: float | None) -> Markup:
@@ -83,6 +90,7 @@ FILTERS: Final[dict[str, Callable[..., Any]]] = {
     "alone": alone,
     "as_json": as_json,
     "chart": chart,
+    "destination": destination,
     "duration": format_duration,
     "editable": editable,
     "in_zone": in_zone,

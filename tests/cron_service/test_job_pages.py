@@ -8,12 +8,19 @@ from msgspec import Raw
 from cron_service.auth import Authenticator
 from cron_service.site import create_site
 from paceline.base.errors import InputError
+from paceline.cli.results import export
 from paceline.operations import fetches, jobs, lanes, runs, spending
 from paceline.store.scope import Scope
 from tests.fetch.conftest import Fetching, in_turn, items
 from tests.support import batches
 from tests.support.project import TOKEN
-from tests.support.runs import send
+from tests.support.runs import deliver, rows, send
+
+
+def get(store, path):
+    site = create_site(Authenticator(store.backend, TOKEN), local=True, https=False)
+    (browser := site.test_client()).post("/signin", data={"token": TOKEN})
+    return browser.get(path)
 
 
 @pytest.fixture
@@ -21,9 +28,7 @@ def words(store):
     """Returns the text of a page."""
 
     def read(path):
-        site = create_site(Authenticator(store.backend, TOKEN), local=True, https=False)
-        (browser := site.test_client()).post("/signin", data={"token": TOKEN})
-        page = browser.get(path)
+        page = get(store, path)
         assert page.status_code == 200
         return " ".join(re.sub(r"<[^>]*>", " ", page.text).split())
 
@@ -85,6 +90,19 @@ def test_a_run_shows_what_it_has_spent_of_its_budget(store, words):
     assert "over budget" in page
     assert "Spent 180 tokens of a budget of 250 tokens" in page
     assert "Spent 180 tokens." in words("/")
+
+
+def test_a_runs_results_download_as_the_command_writes_them(store, tmp_path, monkeypatch):
+    run = send(store, rows("a", "=1+1"))
+    deliver(store, run, lambda row: 422 if row["id"] else 200)
+    for suffix in ("csv", "jsonl"):
+        export(store.backend, run, file := tmp_path / f"out.{suffix}")
+        path = f"/runs/results?run={run.id}&format={suffix}"
+        assert path.replace("&", "&amp;") in get(store, "/runs").text
+        assert get(store, path).data == file.read_bytes()
+    assert get(store, f"/runs/results?run={run.id}&format=exe").status_code == 400
+    monkeypatch.setattr("cron_service.dashboard.runs._MOST_DOWNLOADED_BYTES", 10)
+    assert f"paceline results {run.id}" in get(store, path).json["error"]
 
 
 def test_among_many_tenants_only_the_troubled_ones_get_cards(store, words):
