@@ -115,10 +115,14 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__, "__version__"})
 
 
-def __getattr__(name: str) -> Any:
+def _find(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("paceline")
     for module, names in _HOMES.items():
         if name in names:
             return globals().setdefault(name, getattr(import_module(f"paceline.{module}"), name))
     raise AttributeError(f"module 'paceline' has no attribute {name!r}")
+
+
+if not TYPE_CHECKING:  # A type checker would otherwise accept any name, however misspelt.
+    __getattr__ = _find

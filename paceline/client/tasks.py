@@ -15,9 +15,19 @@ P = ParamSpec("P")
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
 T = TypeVar("T")
+T_contra = TypeVar("T_contra", contravariant=True)
 _NO_PAYLOAD: Any = object()
 DEFINED: dict[str, definition.Task] = {}
 """The latest task of each name in this process, for the test sandbox, which has no workers."""
+
+
+# Protocols, because pyright cannot bind a method whose `self` is a `Callable`.
+class _TakesPayload(Protocol[T_contra]):
+    def __call__(self, payload: T_contra, /) -> object: ...
+
+
+class _TakesNothing(Protocol):
+    def __call__(self) -> object: ...
 
 
 class TaskFunction(Protocol[P, R_co]):
@@ -29,7 +39,7 @@ class TaskFunction(Protocol[P, R_co]):
 
     @overload
     def submit(
-        self: Callable[[T], object],
+        self: _TakesPayload[T],
         payload: T,
         *,
         client: "Client | None" = None,
@@ -37,7 +47,7 @@ class TaskFunction(Protocol[P, R_co]):
     ) -> "JobHandle": ...
     @overload
     def submit(
-        self: Callable[[], object],
+        self: _TakesNothing,
         *,
         client: "Client | None" = None,
         **options: "Unpack[SubmitOptions]",

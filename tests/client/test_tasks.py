@@ -43,6 +43,7 @@ async def use(client: paceline.AsyncClient) -> None:
     send.submit({"number": 1}, prio=1)  # wrong
     sweep.submit({"number": 1})  # wrong
     await client.pause(1)  # wrong
+    paceline.Clinet()  # wrong
 """
 
 
