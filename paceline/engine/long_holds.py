@@ -10,8 +10,7 @@ from paceline.engine.maintenance import Periodic
 from paceline.jobs.long_holds import ON_HELD_AFTER_S, held_job, hopeless_before
 from paceline.jobs.submission import NewJob
 from paceline.store.database import Database
-from paceline.store.jobs.insert import record
-from paceline.store.jobs.long_holds import HeldQueue, give_up, held_queues
+from paceline.store.jobs.long_holds import HeldQueue, give_up, held_queues, tell
 from paceline.store.scope import Scope
 
 _LOOK_EVERY_S: Final = 1.0
@@ -53,7 +52,7 @@ class LongHolds(Periodic):
         return False
 
     def _call_back(self, page: list[HeldQueue], config: Config, now: float) -> None:
-        batch: dict[str, NewJob] = {}
+        batch: dict[str, tuple[str, NewJob]] = {}
         told = {}
         for queue in page:
             target, hold = config.targets[queue.target], queue.pace.hold
@@ -64,7 +63,7 @@ class LongHolds(Periodic):
             patience_s = min(patience_s, target.give_up_after or patience_s)
             if hopeless_before(queue.pace, patience_s, now) is not None:
                 job = held_job(queue.lane, queue.target, hold, config.targets[target.on_held])
-                batch[job.submission.id], told[queue.id] = job, hold.since
+                batch[job.submission.id], told[queue.id] = (queue.lane, job), hold.since
         if batch:
-            self._db.write(record, list(batch.values()))
+            self._db.write(tell, list(batch.values()), now)
             self._told |= told

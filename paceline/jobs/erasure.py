@@ -44,7 +44,7 @@ class Erased(Struct, frozen=True):
     """How much of a key was erased."""
 
     jobs: int
-    """Callbacks and the notices of alerts included."""
+    """Callbacks, and the notices of alerts and holds, included."""
     lanes: int
     schedules: int
     tokens: int
@@ -67,6 +67,12 @@ def is_about(alert: Mapping[str, Any] | bytes | None, key: str, schedules: Colle
     if kind == Kind.SCHEDULE_FAILING:
         return subject in schedules
     return told.get("key") == key or (kind == Kind.LANE_HELD and split_lane(subject)[1] == key)
+
+
+def is_hold_of(payload: bytes | None, key: str) -> bool:
+    """Whether this is what `on_held` is told of one of the key's lanes."""
+    told = _as_object(payload)
+    return told.get("key") == key and split_lane(str(told.get("lane")))[1] == key
 
 
 def is_message_of(attributes: Mapping[str, str], data: bytes, key: str) -> bool:

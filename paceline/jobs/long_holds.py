@@ -11,6 +11,8 @@ from paceline.pacing import Pace
 from paceline.pacing.hold import Hold
 
 ON_HELD_AFTER_S: Final = 600.0
+HELD: Final = "held-"
+"""How the id of a job for `on_held` starts."""
 GAVE_UP: Final = "its lane was held for too long"
 
 
@@ -40,5 +42,5 @@ def held_job(lane: str, target: str, hold: Hold, told: TargetRules) -> NewJob:
         "cause": hold.reason,
         "since": hold.since,
     }
-    job_id = f"held-{payloads.digest([lane, target, hold.since])}"
+    job_id = f"{HELD}{payloads.digest([lane, target, hold.since])}"
     return prepare_or_refuse(Submission(told.name, Raw(payloads.encode(payload)), job_id), told)

@@ -4,11 +4,12 @@ import pytest
 
 from paceline.base.errors import ConfigError
 from paceline.engine.long_holds import LongHolds
-from paceline.jobs.long_holds import GAVE_UP
+from paceline.jobs.long_holds import GAVE_UP, held_job
 from paceline.jobs.records import JobFilter
 from paceline.operations import jobs
 from paceline.pacing.hold import Breaker, Hold
 from paceline.sending.delivery import Delivery
+from paceline.store.erasure.erase import erase
 from paceline.store.jobs import control
 from paceline.store.scope import Scope
 from tests.support.runs import rows, send
@@ -89,6 +90,31 @@ def test_keys_that_share_a_hold_are_given_up_only_after_a_probe(store):
 def test_on_held_names_another_target(store):
     with pytest.raises(ConfigError, match=r"targets\.api\.on_held: expected one of api"):
         store.configure('on_held = "absent"')
+
+
+def test_erasing_a_key_takes_what_the_application_was_told_of_it(store):
+    store.configure('on_held = "told"', TOLD)
+    for key in ("gone", "other"):
+        store.submit(key, key=key)
+        store.drain(f"api/{key}", lambda claim: (401,), until_s=700)
+    look(store)
+    assert erase(store.db, "gone", store.config).jobs == 2
+    (notice,) = notices(store)
+    assert b'"key":"other"' in bytes(notice.input)
+
+
+def test_a_key_that_is_erased_during_a_look_is_not_told_of(store, monkeypatch):
+    store.configure('on_held = "told"', TOLD)
+    store.submit("a", key="gone")
+    reject_for(store, 700)
+
+    def erase_first(*arguments):
+        assert erase(store.db, "gone", store.config).jobs == 1
+        return held_job(*arguments)
+
+    monkeypatch.setattr("paceline.engine.long_holds.held_job", erase_first)
+    look(store)
+    assert notices(store) == []
 
 
 def test_the_application_is_told_once_for_each_hold(store):

@@ -50,7 +50,7 @@ def _finish(tx: Transaction, key: str, rules: JobRules) -> Erased:
         count += deleted
     for run_id in runs.affected(tx, names) if count else ():
         runs.drop_rows(tx, run_id)
-    count += mentions.delete_alerts(tx, key, owners)
+    count += mentions.delete_alerts(tx, key, owners) + mentions.delete_hold_notices(tx, key)
     mentions.delete_parked(tx, key)
     mentions.drop_from_holds(tx, names)
     turns.delete_ended(tx)  # One is named for its secret, and so maybe for the key.

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from msgspec import json
 from sqlalchemy import delete, literal, select, update
 
-from paceline.jobs.erasure import is_about, is_message_of
+from paceline.jobs.erasure import is_about, is_hold_of, is_message_of
+from paceline.jobs.long_holds import HELD
 from paceline.pacing.shared_hold import SharedHold
 from paceline.store import tokens
 from paceline.store.database import Transaction
@@ -25,6 +26,15 @@ def delete_alerts(tx: Transaction, key: str, schedules: Collection[str]) -> int:
     )
     rows = tx.execute(notices).all()
     return delete_by_seq(tx, [seq for seq, payload in rows if is_about(payload, key, schedules)])
+
+
+def delete_hold_notices(tx: Transaction, key: str) -> int:
+    """Deletes the jobs that told `on_held` of the key. Returns how many, with their callbacks."""
+    notices = select(jobs.c.seq, jobs.c.payload).where(
+        id_starts_with(literal(HELD), "0", "f"), ~jobs.c.pruned
+    )
+    rows = tx.execute(notices).all()
+    return delete_by_seq(tx, [seq for seq, payload in rows if is_hold_of(payload, key)])
 
 
 def delete_parked(tx: Transaction, key: str) -> None:

@@ -27,10 +27,13 @@ def hash_of(name: str) -> str:
 
 def too_late(tx: Transaction, batch: Sequence[NewJob]) -> set[int]:
     """The positions of the jobs that were submitted before their key was last erased."""
+    return erased_after(tx, [(job.key, job.submitted_at) for job in batch])
+
+
+def erased_after(tx: Transaction, keys: Sequence[tuple[str, float | None]]) -> set[int]:
+    """The positions of the keys that were last erased after the times beside them."""
     travelled = {
-        position: (hash_of(job.key), job.submitted_at)
-        for position, job in enumerate(batch)
-        if job.key and job.submitted_at
+        position: (hash_of(key), at) for position, (key, at) in enumerate(keys) if key and at
     }
     if not travelled:
         return set()

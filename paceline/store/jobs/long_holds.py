@@ -1,5 +1,6 @@
 """Finds the held lanes that have jobs waiting, and gives those jobs up."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import func, select
@@ -8,8 +9,11 @@ from paceline.base.chunking import BATCH
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.long_holds import GAVE_UP, hopeless_before
+from paceline.jobs.submission import NewJob, split_lane
 from paceline.pacing import Pace
 from paceline.store.database import Transaction
+from paceline.store.jobs.erased import erased_after
+from paceline.store.jobs.insert import record
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes.lane import Lane
 from paceline.store.schema.jobs import jobs, lanes, queues
@@ -35,6 +39,13 @@ def held_queues(
     )
     rows = tx.execute(query.order_by(queues.c.id).limit(limit)).all()
     return [HeldQueue(row.queue_id, row.name, row.target, Lane(row).pace) for row in rows], tx.now
+
+
+def tell(tx: Transaction, notices: Sequence[tuple[str, NewJob]], seen_at: float) -> None:
+    """Records each lane's job for `on_held`, unless its key was erased since its hold was seen."""
+    gone = erased_after(tx, [(split_lane(lane)[1], seen_at) for lane, _ in notices])
+    if batch := [job for position, (_, job) in enumerate(notices) if position not in gone]:
+        record(tx, batch)
 
 
 def give_up(tx: Transaction, queue: HeldQueue, patience_s: float) -> int:
