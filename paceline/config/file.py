@@ -15,7 +15,7 @@ from paceline.calls.command.presets import Presets
 from paceline.calls.http.action import HttpAction
 from paceline.calls.python.definition import Task
 from paceline.config.fetches import check_fetch, with_children
-from paceline.config.targets import Target, read_target, task_target
+from paceline.config.targets import Target, fill_in, read_target, task_target
 from paceline.jobs.alerts import AlertSettings
 from paceline.jobs.lifecycle import Retries
 from paceline.jobs.payloads import loose_name
@@ -165,7 +165,7 @@ def with_tasks(targets: Mapping[str, Target], tasks: Iterable[Task]) -> dict[str
         if kept := targets.get(task.name):
             if not kept.awaits_worker or kept.group != target.group:
                 raise ConfigError(f"targets.{task.name}: a task has the same name")
-            target = replace(kept, action=target.action)
+            target = fill_in(kept, target, targets.values())
         merged[task.name] = target
     return merged
 
@@ -187,7 +187,10 @@ def check_callbacks(
             continue
         where, is_step = f"targets.{target.name}.{key}", key == "then"
         if name not in targets:
-            raise ConfigError(f"{where}: expected one of {', '.join(targets)}, found {name!r}")
+            raise ConfigError(
+                f"{where}: expected one of {', '.join(targets)}, found {name!r}; for a worker's "
+                f"task, give the service's file a [targets.{name}] table with its `group`"
+            )
         if name in path:
             what = "steps" if is_step else "callbacks"
             raise ConfigError(f"{where}: {what} go in a circle: {' → '.join((*path, name))}")

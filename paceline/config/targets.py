@@ -1,10 +1,11 @@
 """A target: what to do with a job, and how to pace and retry it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, Struct, to_builtins
+from msgspec.structs import replace
 
 from paceline.base.errors import ConfigError
 from paceline.base.names import NAME, not_a_name
@@ -37,6 +38,7 @@ GROUP_TIMEOUT_S: Final = 86400
 GROUP_REPLY_MB: Final = MAX_REPLY_BYTES // 1_000_000
 ACTIONS: Final[dict[str, type[Struct]]] = {"url": HttpAction, "command": CommandAction}
 """The key that marks each kind of target, and the settings that go with it."""
+_OF_THE_QUOTA: Final = frozenset({"limits", "overall_limits", "concurrency", "reserve"})
 _ASKS: Final = ("url", "method", "query", "body", "form", "headers", "auth")
 
 
@@ -148,7 +150,19 @@ def read_target(name: str, table: Mapping[str, Any]) -> Target:
 
 
 def read_workers_target(name: str, table: Mapping[str, Any], where: str) -> Target:
-    return _read(WorkersAction, name, table, where)
+    return _read(WorkersAction, name, table, where, stated=frozenset(table))
+
+
+def fill_in(kept: Target, task: Target, others: Iterable[Target]) -> Target:
+    """The task, with the keys of the table that the file keeps for it in place of its own.
+
+    The file alone paces a quota that is used outside the group, since not every host sees the task.
+    """
+    assert isinstance(kept.action, WorkersAction)
+    stated = kept.action.stated
+    if any(other.quota == kept.quota and other.group != kept.group for other in others):
+        stated |= {"quota", *_OF_THE_QUOTA}
+    return replace(task, **{key: getattr(kept, key) for key in stated})
 
 
 def task_target(task: Task) -> Target:

@@ -7,10 +7,16 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from paceline.base.errors import ConfigError
+from paceline.base.errors import ConfigError, Unavailable
 from paceline.base.logs import EventLog
-from paceline.config.file import Config
-from paceline.config.manifest import check_schedules, check_tasks, registered_target
+from paceline.config.file import Config, check_callbacks
+from paceline.config.manifest import (
+    as_deployed,
+    check_schedules,
+    check_tasks,
+    leading_out,
+    registered_target,
+)
 from paceline.config.targets import Target
 from paceline.schedules.manifest import Manifest
 from paceline.store.database import Database, Transaction
@@ -45,7 +51,12 @@ class TargetRegistry:
     def target(self, name: str | None) -> Target:
         # A deployed target needs no store, so its jobs can be published while that is down.
         if name in self.deployed.targets or (not name and self.deployed.targets):
-            return self.deployed.target(name)
+            if not (target := self.deployed.target(name)).awaits_worker:
+                return target
+            try:
+                return self.config.targets[target.name]
+            except Unavailable:
+                return self._snapshot.config.targets[target.name]
         return self.knowing([name or ""]).target(name)
 
     def knowing(self, names: Iterable[str]) -> Config:
@@ -111,25 +122,28 @@ def _with_registered(deployed: Config, tasks: Iterable[Target]) -> Config:
     for target in targets.values():
         users.setdefault(target.quota, set()).add(target.group)
     added = []
-    for task in tasks:
-        if task.name in targets:
-            continue
-        if users.get(task.quota, set()) - {task.group}:
+    for task in filter(None, (as_deployed(task, deployed) for task in tasks)):
+        kept = deployed.targets.get(task.name)
+        if users.get(task.quota, set()) - {task.group} and not (kept and kept.quota == task.quota):
             log.warning("task.quota_taken", task=task.name, group=task.group, quota=task.quota)
             continue
         targets[task.name] = task
         added.append(task)
-
-    def within(group: str | None, name: str | None) -> str | None:
-        return name if name in targets and targets[name].group == group else None
-
     for task in added:
-        targets[task.name] = replace(
-            task,
-            on_success=within(task.group, task.on_success),
-            on_failure=within(task.group, task.on_failure),
-            on_held=within(task.group, task.on_held),
-            then=within(task.group, task.then),
-        )
+        own = {name for name, target in targets.items() if target.group == task.group}
+        if keys := leading_out(task, deployed.targets.get(task.name), own):
+            targets[task.name] = _without(task, keys)
+    for task in added:
+        if kept := deployed.targets.get(task.name):
+            try:
+                check_callbacks(targets[task.name], targets)
+            except ConfigError as error:  # The file has since closed a circle.
+                log.warning("task.callbacks_dropped", task=task.name, error=str(error))
+                targets[task.name] = _without(task, leading_out(task, kept, ()))
     only = next(iter(deployed.targets)) if len(deployed.targets) == 1 else None
     return replace(deployed, targets=targets, default_target=only)
+
+
+def _without(task: Target, keys: list[str]) -> Target:
+    keys = [*keys, "on_held_after"] if "on_held" in keys else keys
+    return replace(task, **dict.fromkeys(keys))

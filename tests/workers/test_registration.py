@@ -100,6 +100,40 @@ def test_the_services_file_decides_settings_and_who_inherits_jobs(service):
     service.run_one(Outcome.SUCCESS)
 
 
+def test_a_table_in_the_file_replaces_only_the_keys_that_it_has(service):
+    service.deploy('[targets.invoice]\ngroup = "billing"\nattempts = 8\non_failure = "pager"')
+    own = {"attempts": 1, "limits": ["2/second"], "if_uncertain": "hold", "key": "shop"}
+    service.register("a", {"invoice": own})
+    service.registry.refresh()
+    target = service.registry.target("invoice")
+    assert (target.attempts, target.on_failure) == (8, "pager")
+    assert (target.limits, target.if_uncertain, target.key) == (("2/second",), "hold", "shop")
+
+
+def test_a_table_in_the_file_opens_no_way_out_of_the_group(service):
+    service.deploy('[targets.invoice]\ngroup = "billing"')
+    for settings in ({"quota": "pager"}, {"on_failure": "pager"}, {"then": "pager"}):
+        with pytest.raises(InputError, match="outside the group"):
+            service.register("a", {"invoice": settings})
+    service.deploy('[targets.invoice]\ngroup = "billing"\nquota = "pager"')
+    service.register("a", {"invoice": {"limits": ["1/day"], "attempts": 2}})
+    target = service.registry.refresh().targets["invoice"]
+    assert (target.quota, target.limits, target.attempts) == ("pager", (), 2)
+
+
+def test_a_task_and_the_file_cannot_close_a_circle_of_callbacks(service):
+    tasks = {"invoice": {"on_success": "remind"}, "remind": {}}
+    service.register("a", tasks)
+    service.deploy(
+        '[targets.invoice]\ngroup = "billing"\n'
+        '[targets.remind]\ngroup = "billing"\non_success = "invoice"'
+    )
+    targets = service.registry.refresh().targets
+    assert (targets["invoice"].on_success, targets["remind"].on_success) == (None, "invoice")
+    with pytest.raises(InputError, match="in a circle"):
+        service.register("b", tasks)
+
+
 def test_removing_a_group_stops_its_schedules_and_frees_its_names(service):
     service.register("a", scheduled=["invoice"])
     with pytest.raises(InputError, match="still has live workers"):

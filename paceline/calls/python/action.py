@@ -39,6 +39,8 @@ class WorkersAction(_TakesAnyPayload, frozen=True, kw_only=True):
     """A group's target as the service knows it. Only the group's workers have the code."""
 
     timeout: ClassVar[float] = 0.0  # The worker enforces its own.
+    stated: frozenset[str] = frozenset()
+    """The keys of its table."""
 
     def caller(self) -> Caller:
         raise ConfigError("only a worker of its group can run this target")
