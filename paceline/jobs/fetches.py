@@ -5,6 +5,7 @@ a job of its own, and ends when they have. With `each`, every record begins anot
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Final
 
 from msgspec import Raw, Struct
@@ -133,11 +134,21 @@ def children(
         try:
             value = payloads.decode_stored(line)
             record = value if isinstance(value, dict) else {"value": value}
-            payload = record if used is None else payloads.only_fields(record, sorted(used))
-            given.payload = Raw(payloads.encode(payload))
-            job = prepare(given, target)
+            given.payload = Raw(payloads.encode(record))
+            job = _prepare_trimmed(given, target, record, used)
         except InputError as error:
             job = misfit(given, target, error)
         copied = {name: follow(record, path) for name, path in settings.copy.items()}
         page = Page(copied=copied) if target.reads_pages else None
         yield NewPage(replace(job, has_callback=True), root, own, page, output)
+
+
+def _prepare_trimmed(
+    given: Submission, target: TargetRules, record: dict[str, Any], used: set[str] | None
+) -> NewJob:
+    """A record that does not fit is checked whole, so that the error lists the fields it has."""
+    if used is not None:
+        with suppress(InputError):
+            trimmed = payloads.encode(payloads.only_fields(record, sorted(used)))
+            return prepare(replace(given, payload=Raw(trimmed)), target)
+    return prepare(given, target)
