@@ -3,18 +3,23 @@
 Those are the jobs of a stopped lane, the jobs that the run's budget cannot cover, and the jobs that
 the API throttles on their own account.
 A lane is stopped if its hold needs a person: every job is refused, or it sends no more probes.
+
+A run's last few jobs in a lane are its tail. No later job can show whether they or the lane are at
+fault, so a tail that is turned away for long counts too, and is left waiting.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Final
 
 from msgspec.structs import replace
-from sqlalchemy import Row, Select, func, select, text
+from sqlalchemy import ColumnElement, FromClause, Row, Select, func, select, text
 
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.runs import Named, Standstill, needs_person
 from paceline.pacing import Hold
+from paceline.pacing.blame import NO_WITNESS_WAIT_S
+from paceline.pacing.hold import FAULTS
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.jobs.spending import OVER_BUDGET
@@ -27,33 +32,91 @@ _UNFINISHED: Final = jobs.c.state.in_((State.WAITING.value, State.RUNNING.value)
 _AWAITS_PAGES: Final = (
     jobs.c.wake_at.is_(None) & jobs.c.lease_until.is_(None) & ~jobs.c.order_blocked
 )
-_THROTTLED: Final = func.coalesce(jobs.c.blamed, "") == "throttle"
+TAIL_PATIENCE_S: Final = 60.0
+"""How long a tail waits for its account to be mended, and the longest pause that it doubts."""
+_TAIL_THROTTLES: Final = 4
+"""Fewer throttles than this may be a limit's, even if each stated wait was obeyed."""
 
 
 def find(tx: Transaction, run: str) -> Standstill:
     query = select(lanes).where(lanes.c.held, lanes.c.name.in_(_busy(run, queues.c.lane)))
     held = _held(tx.execute(query).all())
-    found = _find(tx, run, {lane.name: hold for lane, hold in held if needs_person(hold)})
+    found = _find(tx, run, _stopped(tx, run, held))
     dormant = {lane.name: hold for lane, hold in held if lane.pace.breaker.dormant}
     return replace(found, dormant=dormant)
 
 
+def _stopped(tx: Transaction, run: str, held: list[tuple[Lane, Hold]]) -> dict[str, Hold]:
+    """The holds that need a person, and those of a tail whose account worked until then."""
+    rejected = {
+        lane.name
+        for lane, hold in held
+        if hold.kind in ("credentials", "credit")
+        and tx.now >= hold.since + TAIL_PATIENCE_S
+        and lane.pace.breaker.succeeded_at
+        and not lane.pace.shared_hold
+    }
+    tails = rejected and rejected.intersection(tx.execute(_tails(run)).scalars())
+    return {lane.name: hold for lane, hold in held if needs_person(hold) or lane.name in tails}
+
+
+def _throttled_tails(tx: Transaction, run: str) -> list[str]:
+    """The lanes whose tail has long been throttled, though no limit that they know explains it."""
+    tails = _tails(run).having(func.sum(queues.c.rejected_calls) >= _TAIL_THROTTLES)
+    found = []
+    for lane in map(Lane, tx.execute(select(lanes).where(lanes.c.name.in_(tails)))):
+        pace, succeeded_at = lane.pace, lane.pace.breaker.succeeded_at
+        shut_s = tx.now - succeeded_at
+        if (
+            succeeded_at
+            and shut_s >= NO_WITNESS_WAIT_S
+            and not pace.learned.explains_wait(shut_s)
+            and pace.paused_until < tx.now + TAIL_PATIENCE_S
+        ):
+            found.append(lane.name)
+    return found
+
+
+def _tails(run: str) -> Select[Any]:
+    left = func.sum(queues.c.waiting + queues.c.running)
+    return _busy(run, queues.c.lane).group_by(queues.c.lane).having(left < FAULTS)
+
+
+def _is_throttled(job: FromClause, run: str, tails: Collection[str]) -> ColumnElement[bool]:
+    blamed = func.coalesce(job.c.blamed, "") == "throttle"
+    if not tails:
+        return blamed
+    # A 503 may be a limiter's, but also an outage, which is waited out.
+    return blamed | (
+        job.c.queue_id.in_(_busy(run, queues.c.id).where(queues.c.lane.in_(tails)))
+        & func.coalesce(job.c.strikes, "").contains('"throttle"')
+        & (func.coalesce(job.c.status, 500) < 500)
+        & (job.c.calls >= _TAIL_THROTTLES)
+    )
+
+
 def _find(tx: Transaction, run: str, holds: dict[str, Hold]) -> Standstill:
+    tails = _throttled_tails(tx, run)
+    is_throttled = _is_throttled(jobs, run, tails)
     others = _busy(run, queues.c.id).where(queues.c.lane.not_in(holds), ~OVER_BUDGET)
     left = select(jobs.c.seq).where(jobs.c.queue_id.in_(others), _UNFINISHED, ~_AWAITS_PAGES)
-    if tx.execute(left.where(~_THROTTLED, ~jobs.c.order_blocked).limit(1)).first():
+    if tx.execute(left.where(~is_throttled, ~jobs.c.order_blocked).limit(1)).first():
         return Standstill(holds)
     over_budget = bool(tx.execute(_busy(run, queues.c.id).where(OVER_BUDGET).limit(1)).first())
     head = jobs.alias()
     behind_throttled = select(head.c.seq).where(
-        text(IN_ORDER_GROUP), head.c.order_group == jobs.c.order_group, head.c.blamed == "throttle"
+        text(IN_ORDER_GROUP),
+        head.c.order_group == jobs.c.order_group,
+        _is_throttled(head, run, tails),
     )
-    movable = left.where(~_THROTTLED, ~behind_throttled.exists())
+    movable = left.where(~is_throttled, ~behind_throttled.exists())
     # A job can be behind one that a step has taken to another lane, where the budget stopped it.
     can_move = owes_callback(run) if over_budget else movable.exists() | owes_callback(run)
     if tx.execute(select(can_move)).scalar():
         return Standstill(holds)
-    named = left.add_columns(jobs.c.id, func.count().over()).where(_THROTTLED).order_by(jobs.c.seq)
+    named = (
+        left.add_columns(jobs.c.id, func.count().over()).where(is_throttled).order_by(jobs.c.seq)
+    )
     if not (found := tx.execute(named.limit(MOST_NAMED)).all()):
         return Standstill(holds, complete=bool(holds or over_budget), over_budget=over_budget)
     (example,) = views.jobs_by_seq(tx, [found[0].seq])
@@ -68,8 +131,10 @@ def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:
     """
     own = _busy(run, queues.c.lane).where(queues.c.lane.in_(names))
     with UnitOfWork(tx) as work:
-        for lane, hold in _held(work.lock_lanes(set(tx.execute(own).scalars()))):
-            if not (needs_person(hold) or lane.pace.breaker.dormant):
+        held = _held(work.lock_lanes(set(tx.execute(own).scalars())))
+        stopped = _stopped(tx, run, held)
+        for lane, _ in held:
+            if not (lane.name in stopped or lane.pace.breaker.dormant):
                 continue
             lane.pace.resume(tx.now)
             save_lanes(tx, [lane])
