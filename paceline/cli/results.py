@@ -38,7 +38,11 @@ from paceline.sending.spool import Spool
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Write CSV to standard output.")
 @click.option(
-    "--pick", "picks", metavar="NAME=PATH", multiple=True, help="A column from the reply."
+    "--pick",
+    "picks",
+    metavar="NAME=PATH",
+    multiple=True,
+    help="A column from the reply: a path, or header:NAME.",
 )
 def results(run: str | None, output: Path, as_csv: bool, picks: tuple[str, ...]) -> None:
     """Write each record of RUN with its outcome, in input order. Default: the latest run."""

@@ -64,6 +64,8 @@ class Result(Struct, frozen=True, omit_defaults=True, gc=False):
     """One for each job of a batch, unless the call failed as a whole."""
     misfit: bool = False
     """The reply does not fit the target's settings, so the lane has to stop."""
+    headers: dict[str, str] = {}
+    """Those that may be stored, by lower-case name. A batch's items share the call's."""
 
     @property
     def size(self) -> int:

@@ -91,6 +91,8 @@ class Job(Struct, kw_only=True):
     """The `seq` of the fetch that it is a page of. A fetch's own job has its own, once begun."""
     corrected_after: int | None = None
     """Set if an operator has corrected its payload: how many calls it had had by then."""
+    headers: dict[str, str] = {}
+    """For a row of a run, those of a successful reply, by lower-case name and without secrets."""
 
     @property
     def may_have_run(self) -> bool:

@@ -7,10 +7,12 @@ from msgspec.structs import astuple, replace
 
 from paceline.base.errors import InputError
 from paceline.calls.action import MAX_REPLY_BYTES
+from paceline.calls.secrets import MASK
 from paceline.jobs.claims import Report, Result
 from paceline.jobs.steps import Sequel
 from paceline.jobs.submission import printable, split_lane
 from paceline.replies import MAX_WAIT_S, Quota, Reply
+from paceline.replies.kept_headers import kept_headers
 from paceline.replies.reply import Usage
 
 _OLDEST_CALL_S: Final = 31 * 86400.0
@@ -40,6 +42,7 @@ def _vetted_result(result: Result) -> Result:
         status=result.status if 100 <= (result.status or 0) <= 999 else None,
         body=result.body[:MAX_REPLY_BYTES],
         truncated=result.truncated or len(result.body) > MAX_REPLY_BYTES,
+        headers=kept_headers(result.headers, MASK),
         items=tuple(_vetted_result(replace(each, items=())) for each in result.items),
     )
 

@@ -27,9 +27,8 @@ class Answer(Struct, frozen=True):
 
     def read(self, source: str) -> Any:
         """The value of a source: a path in the body, or `header:NAME`. None if it is absent."""
-        if not source.startswith(HEADER):
+        if (name := header_in(source)) is None:
             return follow(self.document, source)
-        name = source.removeprefix(HEADER).strip().lower()
         return self.link("next") if name == "link" else self.headers.get(name)
 
     def link(self, relation: str) -> str | None:
@@ -54,8 +53,13 @@ class Answer(Struct, frozen=True):
         return quote(path, safe="%/?:@!$&'()*+,;=[]")
 
 
+def header_in(source: str) -> str | None:
+    """The lower-case name of the header that a source names, or None if it is a path."""
+    return source.removeprefix(HEADER).strip().lower() if source.startswith(HEADER) else None
+
+
 def is_source(text: str) -> bool:
-    return bool(text[len(HEADER) :].strip()) if text.startswith(HEADER) else is_path(text)
+    return is_path(text) if (name := header_in(text)) is None else bool(name)
 
 
 def _origin(url: str) -> tuple[str, str | None, int | None]:

@@ -25,7 +25,9 @@ from paceline.files.write import (
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Job
-from paceline.replies.paths import exact_json, follow, is_path
+from paceline.replies.kept_headers import names_secret
+from paceline.replies.paths import exact_json, follow
+from paceline.replies.sources import header_in, is_source
 from paceline.sending.decimals import TYPED
 from paceline.sending.explain import explain
 from paceline.sending.unsent import INVALID, Unsent
@@ -67,10 +69,10 @@ def read_picks(texts: Iterable[str]) -> dict[str, str]:
     picks: dict[str, str] = {}
     for text in texts:
         name, _, path = (" ".join(part.split()) for part in text.partition("="))
-        if not (name and is_path(path)):
+        if not (name and is_source(path)):
             raise InputError(f"--pick needs NAME=PATH, such as new_id=data.0.id; it is {text!r}")
-        if path.startswith("header:"):
-            raise InputError(f"--pick {text}: a reply's headers are not kept, only its body")
+        if names_secret(header_in(path) or ""):
+            raise InputError(f"--pick {text}: that header may hold a secret, so it is never kept")
         if name in (*picks, _STATE, INPUT) or name.startswith((MARK, f"{INPUT}.")):
             raise InputError(f"--pick {text}: the name {name!r} is taken; choose another")
         if "+" in name:
@@ -125,7 +127,10 @@ def write_picks(
         if not (isinstance(line, Job) and line.state is State.SUCCEEDED):
             return [str(line.state), *[None] * len(picks)]
         reply = _reply(line)
-        values = {name: follow(reply, path) for name, path in picks.items()}
+        values = {
+            name: line.headers.get(header) if (header := header_in(path)) else follow(reply, path)
+            for name, path in picks.items()
+        }
         lacking.update(name for name, value in values.items() if value is None)
         succeeded += 1
         return [str(line.state), *values.values()]

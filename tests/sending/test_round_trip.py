@@ -206,7 +206,9 @@ def test_picks_reach_into_json_held_as_text(store, tmp_path, capsys):
     assert "1 of 1 replies have nothing at choices.1" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("text", ["id", "=id", "a=", "a=b..c", "state=s", "a+b=c", "a=header:ETag"])
+@pytest.mark.parametrize(
+    "text", ["id", "=id", "a=", "a=b..c", "state=s", "a+b=c", "a=header:", "a=header:Set-Cookie"]
+)
 def test_a_bad_pick_is_refused(text):
     with pytest.raises(InputError, match="--pick"):
         read_picks([text])

@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Final
 
 from msgspec.structs import replace
@@ -20,9 +21,10 @@ from paceline.calls.http.batch import Prepared
 from paceline.calls.http.batch_reply import BatchReader
 from paceline.calls.http.connections import NotConnected, route_to
 from paceline.calls.http.sequels import Exchange
-from paceline.calls.secrets import UsedSecrets, mask, mask_reply
+from paceline.calls.secrets import MASK, UsedSecrets, mask, mask_reply
 from paceline.jobs.claims import UNSTARTED, Claim, Result
 from paceline.replies import Outcome, Reply, Rule, read_reply
+from paceline.replies.kept_headers import kept_headers
 
 CONNECT_TIMEOUT_S: Final = 10.0
 _DEFAULT_HEADERS: Final = {
@@ -87,6 +89,10 @@ class HttpCaller:
         else:
             exchange = Exchange(claim, result, request, replied, own_secrets, secrets.values)
             result = self._sequels.after(exchange)
+        if result.reply.outcome is Outcome.SUCCESS or 300 <= (result.status or 0) < 400:
+            # A redirect may yet be declared a success.
+            hide = partial(_masked_text, used=secrets.values) if secrets.values else str
+            result = replace(result, headers=kept_headers(replied, MASK, hide))
         return _masked(result, secrets.values) if secrets.values else result
 
     def _request(
@@ -155,12 +161,13 @@ class HttpCaller:
         return Result(reply, response.status, body, cut, outcome_lost=reply.outcome_lost)
 
 
+def _masked_text(text: str, used: list[str]) -> str:
+    return text and mask(text.encode(), used).decode()
+
+
 def _masked(result: Result, used: list[str]) -> Result:
     """Masks secrets, once the reply has been judged. Masking first could change the verdict."""
-
-    def masked(text: str) -> str:
-        return text and mask(text.encode(), used).decode()
-
+    masked = partial(_masked_text, used=used)
     reply, sequel = result.reply, result.sequel
     if reply.cause:
         reply = replace(reply, cause=masked(reply.cause))

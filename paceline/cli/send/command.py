@@ -31,7 +31,13 @@ def delivery_options(command: F) -> F:
     for option in reversed(
         (
             _option("results", "FILE", "Write each outcome: .jsonl, .csv or .xlsx.", type=_PATH),
-            _option("pick", "NAME=PATH", "A column from the reply.", "picks", multiple=True),
+            _option(
+                "pick",
+                "NAME=PATH",
+                "A column from the reply: a path, or header:NAME.",
+                "picks",
+                multiple=True,
+            ),
             _option("failed", "FILE", "Write the failed rows, to correct and send.", type=_PATH),
             _option("header", "'NAME: VALUE'", "Add a header.", "headers", multiple=True),
             _option("budget", "AMOUNT", "The most the run may spend: '2M tokens', '$5' or none."),

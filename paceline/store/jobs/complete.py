@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from random import Random
 from typing import Final
 
+from msgspec import json
 from msgspec.structs import replace
 from sqlalchemy import bindparam, delete
 
@@ -105,7 +106,7 @@ class _Recorder:
         ended = EndedBatch(self._work, lane, self._rules, report, jobs, befores)
         ended.settle(permit, self._sequels, self._rng)
         for job, result, before in zip(jobs, ended.results, befores, strict=True):
-            self._note(job, report, result, before)
+            self._note(job, report, replace(result, headers=report.result.headers), before)
 
     def save(self) -> None:
         LOG_CALLS(self._work.tx, self._log)
@@ -119,7 +120,8 @@ class _Recorder:
     def _note(self, job: StoredJob, report: Report, result: Result, before: JobState) -> None:
         number, times = job.progress.calls, (report.sent_at, report.answered_at)
         answer = result.reply.outcome, result.status, result.reply.cause or None, before.runner
-        reply = result.truncated, result.body
+        headers = result.headers if self._work.queue(job.queue_id).run else None
+        reply = result.truncated, result.body, json.encode(headers).decode() if headers else None
         self._log.append((job.seq, number, *times, *answer, *reply, *purpose(before)))
         if number > FIRST_CALLS_KEPT + LAST_CALLS_KEPT:
             _drop_calls(self._work.tx, job, FIRST_CALLS_KEPT + 1, number - LAST_CALLS_KEPT)

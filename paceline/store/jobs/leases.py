@@ -104,7 +104,7 @@ def _expire(tx: Transaction, rules: JobRules, rng: Random, condition: Any) -> in
             if permit := limits.lanes[queue.lane].expire(before.token or ""):
                 sent_at[before.token] = permit.at
             times = sent_at.get(before.token, tx.now), tx.now
-            answer = LOST, None, after.cause, before.runner, False, None
+            answer = LOST, None, after.cause, before.runner, False, None, None
             log.append((job.seq, after.calls, *times, *answer, *purpose(before)))
         LOG_CALLS(tx, log)
         limits.save()

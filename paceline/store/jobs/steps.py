@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Final
 
+from msgspec import json
 from msgspec.structs import replace
 from sqlalchemy import bindparam, select
 
@@ -20,7 +21,7 @@ from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork
 from paceline.store.schema.jobs import calls, jobs
 
 _MOVE: Final = BulkUpdate(jobs, ("queue_id", "seq"))
-_REPLY: Final = select(*calls.c["body", "status", "truncated"]).where(
+_REPLY: Final = select(*calls.c["body", "status", "truncated", "headers"]).where(
     calls.c.job == bindparam("seq"), calls.c.number == bindparam("number")
 )
 
@@ -81,6 +82,7 @@ class Sequels:
             earlier = {"seq": job.seq, "number": read_step(before.step).accepted_by}
             if sequel.keeps_reply and (kept := work.tx.execute(_REPLY, earlier).first()):
                 result = replace(result, body=kept[0] or b"", status=kept[1], truncated=kept[2])
+                result = replace(result, headers=json.decode(kept[3] or "{}"))
             if sequel.handover and sequel.handover.lane != queue.lane:
                 self._moves.append((job, queue, sequel.handover))
         work.move(job, lifecycle.carry_on(before, result, new_idempotency_key(), work.tx.now))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain
 from typing import Any, Final
 
-from msgspec import Raw
+from msgspec import Raw, json
 from msgspec.structs import replace
 from sqlalchemy import (
     ColumnElement,
@@ -44,7 +44,7 @@ SELECT_JOBS: Final = select(
     *jobs.c["digest", "cancelling", "order_blocked", "deadline_at", "accepted", "step"],
     *jobs.c["batch", "corrected_after"],
     *queues.c["lane", "run"],
-    *calls.c["body", "truncated"],
+    *calls.c["body", "truncated", "headers"],
 ).select_from(jobs.join(queues, queues.c.id == jobs.c.queue_id).outerjoin(calls, LAST_CALL))
 
 
@@ -198,7 +198,7 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
     seq, job_id, target, state, status, attempts, payload, uncertain, cause, *rest = row
     detail, priority, called, created_at, wake_at, finished_at, pruned, digest, *rest = rest
     cancelling, order_blocked, deadline_at, accepted, step, batch, corrected_after, *rest = rest
-    lane, run, body, cut = rest
+    lane, run, body, cut, headers = rest
     in_batch, reached = read_batch(batch) if batch else None, read_step(step)
     return Job(
         id=job_id,
@@ -233,6 +233,7 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
         polling=reached.poll is not None and finished_at is None,
         fetch=reached.root,
         corrected_after=corrected_after,
+        headers=json.decode(headers) if headers else {},
     )
 
 

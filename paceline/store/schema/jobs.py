@@ -194,6 +194,8 @@ calls = Table(
     Column("runner", Text),
     required("truncated", Boolean, "false"),
     Column("body", LargeBinary),
+    # A JSON object. Kept only for the jobs of runs.
+    Column("headers", Text),
     # The later step that it was made for, whether it was a poll, and how many jobs it carried.
     Column("step", Text),
     Column("poll", Boolean),
