@@ -33,7 +33,8 @@ def runs(context: click.Context, limit: int, as_json: bool) -> None:
     elif found:
         header = ("RUN", "STARTED", "STATE", "ROWS", "DONE", "FAILED", "LEFT", "FILE", "TARGET")
         echo_table(header, (_row(backend, run) for run in found))
-        if stopped := next((run for run in found if run.state is RunState.INTERRUPTED), None):
+        sends = (run for run in found if run.command != FETCH_COMMAND)
+        if stopped := next((run for run in sends if run.state is RunState.INTERRUPTED), None):
             echo(f"\nAn interrupted run continues when asked: paceline runs resume {stopped.id}")
     else:
         echo("No runs yet. `paceline send` starts one.")
@@ -72,7 +73,8 @@ def delete(run: str) -> None:
 def _row(backend: Backend, run: Run) -> tuple[object, ...]:
     state, counts, left = figures(backend, run)
     numbers = [f"{count:,}" for count in (run.total, counts.succeeded, counts.dead, left)]
+    noun = "child job" if run.command == FETCH_COMMAND else "callback"
     for column, callbacks in ((2, run.callbacks.dead), (3, run.callbacks.unfinished)):
-        numbers[column] += f" + {plural(callbacks, 'callback')}" if callbacks else ""
+        numbers[column] += f" + {plural(callbacks, noun)}" if callbacks else ""
     file = Path(run.source).name
     return run.id, local_time(run.created_at), state, *numbers, file, run.target
