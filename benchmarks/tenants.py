@@ -113,7 +113,7 @@ def measure(tenants: int, database_url: str, folder: Path, api: Api) -> Iterator
         direct = stack.enter_context(paceline.Client(folder=folder))
         fill(direct, tenants)
         stack.enter_context(server([PACELINE, "serve", "--port", port], port, folder))
-        # A service that starts looks at every waiting lane once. This job waits for that to end.
+        # A service that starts looks at every waiting lane once, and this job comes meanwhile.
         first_ms = median_ms(lambda n: direct.submit("crm", n, key="late").result(600), 1)
         for url, first_to_erase in ((None, ERASURES), (service, 0)):
             client = stack.enter_context(paceline.Client(url, folder=folder))

@@ -90,6 +90,18 @@ def test_a_lane_is_released_only_where_it_can_be_run(store):
     assert store.release() == ["invoice"]
 
 
+def test_after_a_start_waiting_lanes_come_due_a_few_at_a_time(store):
+    keys = [f"shop-{n}" for n in range(230)]
+    for key in keys:
+        store.submit(key, key=key, run_at=store.now + 86400)
+    store.db.write(DueLanes(store.scope).reconsider)
+    store.submit("new", key="new")
+    released = store.release()
+    assert "api/new" in released and len(released) == 101
+    store.now += 1
+    assert sorted([*released, *store.release()]) == sorted(f"api/{key}" for key in [*keys, "new"])
+
+
 def test_a_paused_service_gives_workers_nothing(store):
     store.configure(more=GROUP)
     store.submit("a", target="invoice")

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Final, NamedTuple
 
 from msgspec import Struct
-from sqlalchemy import bindparam, func, select, text, update
+from sqlalchemy import Double, Integer, bindparam, func, literal, select, text, update
 
 from paceline.base.chunking import BATCH
 from paceline.base.timings import WAKE_UP_PATIENCE_S
@@ -17,6 +17,8 @@ from paceline.store.schema.jobs import HAS_DEADLINE, OWES_CALLBACK, heartbeats, 
 from paceline.store.scope import Scope
 
 _DISPATCHER: Final = "dispatcher"
+_LOOKS_AT_ONCE: Final = 100
+_LOOKS_APART_S: Final = 0.25
 
 
 class NextDue(Struct, frozen=True):
@@ -49,9 +51,16 @@ class DueLanes:
             .values(due_at=bindparam("again_at"))
             .returning(queues.c.lane, queues.c.target)
         )
-        later = select(queues.c.id).where(in_scope, queues.c.due_at > bindparam("later"))
-        later = later.with_for_update(skip_locked=True)
-        self._hasten = update(queues).where(queues.c.id.in_(later)).values(due_at=bindparam("now"))
+        waiting = select(queues.c.id).where(in_scope, queues.c.due_at > bindparam("later"))
+        later = waiting.with_for_update(skip_locked=True).subquery()
+        group = (func.row_number(type_=Integer).over(order_by=later.c.id) - 1) // _LOOKS_AT_ONCE
+        look_at = bindparam("now", type_=Double) + group * literal(_LOOKS_APART_S)
+        looks = select(later.c.id, look_at.label("at")).subquery()
+        self._hasten = (
+            update(queues)
+            .where(queues.c.id == looks.c.id, queues.c.due_at > looks.c.at)
+            .values(due_at=looks.c.at)
+        )
         next_wake_up = select(queues.c.due_at).where(queues.c.due_at.is_not(None), in_reach)
         # `+ 0` keeps SQLite to the small index of jobs that owe a callback.
         owed = select(jobs.c.seq).where(text(OWES_CALLBACK), jobs.c.queue_id + 0 == queues.c.id)
@@ -67,7 +76,10 @@ class DueLanes:
         return NextDue(tx.now, *tx.execute(self._next_due).one())
 
     def reconsider(self, tx: Transaction) -> None:
-        """Makes every waiting lane due, since its wait may rest on a limit that has changed."""
+        """Makes every waiting lane due, since its wait may rest on a limit that has changed.
+
+        They come due a few at a time, or new jobs would wait behind thousands of them.
+        """
         tx.execute(self._hasten, {"later": tx.now + WAKE_UP_PATIENCE_S, "now": tx.now})
 
     def release(self, tx: Transaction, lead_s: float) -> list[DueLane]:
