@@ -30,6 +30,9 @@ def check(group: str | None, key: str | None, as_json: bool, modules: tuple[str,
         raise click.UsageError("MODULES go with --group; otherwise list them under `tasks`")
     settings = Settings.from_env()
     findings = [*_check_files(settings, group, modules, key), _check_store(settings)]
+    if group and not settings.service_url:
+        unset = "PACELINE_URL is not set, so a worker needs `serve` or `up` to run in this folder"
+        findings.append(Finding("service", "skipped", unset))
     if as_json:
         echo_json([finding._asdict() for finding in findings])
     else:

@@ -68,6 +68,7 @@ def test_for_a_worker_it_checks_the_groups_secrets_and_the_token(project):
     project.env["PACELINE_TOKEN"] = TOKEN
     server = project.start("serve", "--port", port)
     wait_until(lambda: "serve.started" in server.output())
+    assert verdicts(project, "--group", "far", expect=1)["service"] == "skipped"
     project.env["PACELINE_URL"] = f"http://127.0.0.1:{port}"
     found = verdicts(project, "--group", "far", expect=1)
     assert found == {"configuration": "ok", "remote: secret FAR_KEY": "failed", "service": "ok"}
