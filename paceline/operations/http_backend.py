@@ -2,11 +2,13 @@
 
 from decimal import Decimal
 from functools import partial
+from http import HTTPStatus
 from typing import Any, Final
 from urllib.parse import urlsplit
 
 import msgspec
 import requests
+from urllib3.exceptions import ProtocolError
 
 from paceline.base import tracing
 from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound, Unavailable
@@ -17,6 +19,7 @@ from paceline.operations.local_backend import UNSTORABLE
 from paceline.operations.operation import Operation
 
 _CONNECT_TIMEOUT_S: Final = 10
+_REPEATS: Final = 2
 _LOOPBACK: Final = ("127.0.0.1", "localhost", "::1")
 _ERRORS: Final = {400: InputError, 401: Forbidden, 403: Forbidden, 404: NotFound, 413: InputError}
 
@@ -58,9 +61,7 @@ class HttpBackend:
         except UnicodeEncodeError:
             raise InputError(UNSTORABLE) from None
         try:
-            response = session.send(
-                prepared, timeout=self._timeouts, allow_redirects=False, **self._environment
-            )
+            response = self._send(session, prepared, operation.repeatable(arguments))
         except requests.RequestException as error:
             raise Unavailable(f"cannot reach {self.url} ({type(error).__name__})") from None
         try:
@@ -73,6 +74,26 @@ class HttpBackend:
             )
             raise Unavailable(unexpected) from None
         raise _ERRORS.get(response.status_code, Unavailable)(problem)
+
+    def _send(
+        self, session: requests.Session, request: requests.PreparedRequest, repeatable: bool
+    ) -> requests.Response:
+        """A replica that dies takes its requests with it, and the next try reaches another."""
+        send = partial(
+            session.send,
+            request,
+            timeout=self._timeouts,
+            allow_redirects=False,
+            **self._environment,
+        )
+        for _ in range(_REPEATS if repeatable else 0):
+            try:
+                if (response := send()).status_code != HTTPStatus.BAD_GATEWAY:
+                    return response
+            except requests.ConnectionError as error:
+                if not any(isinstance(reason, ProtocolError) for reason in error.args):
+                    raise  # It was never made, or it timed out, as against being cut.
+        return send()
 
     def close(self) -> None:
         self._session.get().close()

@@ -1,7 +1,7 @@
 """Declares an operation, and maps its arguments to and from a request."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, get_type_hints
 
@@ -15,6 +15,8 @@ from paceline.operations.local_backend import LocalBackend
 P = ParamSpec("P")
 R = TypeVar("R")
 Method = Literal["GET", "POST"]
+Repeatable = Callable[[Mapping[str, Any]], bool]
+"""Says of a request's arguments whether sending them twice does no more than once."""
 
 
 class Backend(Protocol):
@@ -45,6 +47,7 @@ class Operation(Generic[P, R]):
         path: str,
         role: Role,
         per_key: bool = False,
+        repeatable: Repeatable | None = None,
     ) -> None:
         self.function = function
         self.name = function.__name__
@@ -52,6 +55,7 @@ class Operation(Generic[P, R]):
         self.path = f"/api{path}"
         self.role = role
         self.per_key = per_key
+        self.repeatable: Repeatable = repeatable or (lambda _: method == "GET")
 
     def __call__(self, backend: Backend, /, *args: P.args, **kwargs: P.kwargs) -> R:
         result: R = backend.perform(self, args, kwargs)
@@ -105,10 +109,14 @@ class Operation(Generic[P, R]):
 
 
 def operation(
-    method: Method, path: str, role: Role, per_key: bool = False
+    method: Method,
+    path: str,
+    role: Role,
+    per_key: bool = False,
+    repeatable: Repeatable | None = None,
 ) -> Callable[[Callable[Concatenate[LocalBackend, P], R]], Operation[P, R]]:
     """Declares an operation. Its role is checked for it, but it must check a token's scope.
 
     It refuses a token that is limited to one key, unless `per_key` says that it keeps to that key.
     """
-    return lambda function: Operation(function, method, path, role, per_key)
+    return lambda function: Operation(function, method, path, role, per_key, repeatable)
