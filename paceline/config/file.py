@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, Final
 
@@ -89,6 +90,12 @@ class Config(Struct, frozen=True, dict=True):
     def shared(self, target: str) -> Mapping[SharedKind, str]:
         action = self.targets[target].action if target in self.targets else None
         return action.shared if isinstance(action, HttpAction) else {}
+
+    @cached_property
+    def listeners(self) -> frozenset[str]:
+        """The targets to which Paceline itself reports: callbacks, and the one for alerts."""
+        named = ((t.on_success, t.on_failure, t.on_held) for t in self.targets.values())
+        return frozenset(filter(None, (self.alerts.target, *chain(*named))))
 
     @cached_property
     def batching(self) -> dict[str, HttpAction]:

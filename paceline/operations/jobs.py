@@ -3,11 +3,11 @@
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import chain
-from typing import Annotated, Final
+from typing import Annotated, Any, Final
 
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
@@ -21,7 +21,7 @@ from paceline.jobs.fetches import Fetch
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import CallRecord, Counts, Found, Job, JobFilter, Seq
 from paceline.jobs.submission import REPLACED, NewJob, Submission, check_name, prepare
-from paceline.operations.key_tokens import prepare_for_key
+from paceline.operations.key_tokens import prepare_for_key, refuse_listeners
 from paceline.operations.lane_names import alone, narrow
 from paceline.operations.lanes import get_status
 from paceline.operations.local_backend import LocalBackend
@@ -86,7 +86,11 @@ def submit_job(
     return Receipt(job.id, job.target)
 
 
-@operation("POST", "/jobs", Role.SUBMITTER, per_key=True)
+def _all_have_ids(request: Mapping[str, Any]) -> bool:
+    return all(job.id for job in request["jobs"])
+
+
+@operation("POST", "/jobs", Role.SUBMITTER, per_key=True, repeatable=_all_have_ids)
 def submit(
     backend: LocalBackend,
     jobs: Annotated[list[Submission], Meta(max_length=MAX_JOBS_PER_REQUEST)],
@@ -105,7 +109,7 @@ def submit(
     return [job.id for job in jobs]
 
 
-@operation("POST", "/jobs/staging", Role.SUBMITTER)
+@operation("POST", "/jobs/staging", Role.SUBMITTER, repeatable=lambda _: True)
 def prepare_staging(
     backend: LocalBackend,
     jobs: Annotated[list[Submission], Meta(max_length=MAX_JOBS_PER_REQUEST)],
@@ -344,7 +348,9 @@ def prepare_all(backend: LocalBackend, jobs: Sequence[Submission]) -> list[NewJo
         if not job.id:
             job.id, job.origin = uuid.uuid4().hex, "generated"
     targets = {name: backend.target(name) for name in {job.target for job in jobs}}
-    check = partial(prepare_for_key, key) if (key := backend.access.key) else prepare
+    if key := backend.access.key:
+        refuse_listeners(targets.values(), backend.access, backend.registry.config)
+    check = partial(prepare_for_key, key) if key else prepare
     prepared, trace = [check(job, targets[job.target]) for job in jobs], tracing.current()
     for each in prepared:
         each.trace = trace

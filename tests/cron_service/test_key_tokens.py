@@ -4,9 +4,12 @@ import hashlib
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 from sqlalchemy import select
 
 import paceline
+from paceline.base.access import Access, Role
+from paceline.operations import jobs
 from paceline.operations.index import all_operations
 from paceline.store.schema import metadata
 from paceline.store.schema.tokens import tokens
@@ -125,6 +128,22 @@ def test_a_shop_sees_and_submits_its_own(shops):
         assert [job.key for job in client.jobs()] == ["ours"] * 7
         assert client.cancel(all=True) == 6
     assert shops.get("/api/jobs/counts").json["cancelled"] == 6
+
+
+def test_a_shop_cannot_forge_a_callback_or_an_alert(store):
+    listeners = "".join(
+        f'[targets.{name}]\nurl = "http://127.0.0.1/"\n' for name in ("done", "pager")
+    )
+    store.configure('on_success = "done"', listeners + '[alerts]\ntarget = "pager"')
+
+    def submit(target, *allowed):
+        access = Access(Role.SUBMITTER, targets=allowed, key="ours")
+        return jobs.submit_job(replace(store.backend, access=access), target, msgspec.Raw(b"1"))
+
+    for target in ("done", "pager"):
+        with pytest.raises(paceline.Forbidden, match=f"--target {target}"):
+            submit(target)
+    assert (submit("api").target, submit("done", "done").target) == ("api", "done")
 
 
 def test_the_dashboard_shows_a_shop_its_own(shops):
