@@ -44,6 +44,8 @@ class LiveReport(Struct, frozen=True, omit_defaults=True):
     answered_at: Amount = 0.0
     strikes: Strikes = {}
     """From the verdict on this call's previous try."""
+    streaming: bool = False
+    """Only the head of the reply has come. The call keeps its slot until a second report."""
 
 
 class Unpermitted(Struct, omit_defaults=True):

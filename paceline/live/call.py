@@ -144,6 +144,12 @@ class LiveCall:
         )
         return replace(reply, cause=f"HTTP {self._status}") if reply.cause else reply
 
+    def begin_stream(self) -> None:
+        """The caller is to read the body, which may take long. The lane need not wait for that."""
+        if (ticket := self._ticket) and (reply := self.read(b"")).outcome is Outcome.SUCCESS:
+            head = Ending(reply, self._status, self._sent_at, self._answered_at)
+            self._hub.post(self._address, lambda lane, _: lane.begin_stream(ticket, head))
+
     def end(self, reply: Reply | None) -> None:
         """Reports the reply, or that it is unknown, and frees the call's slot."""
         if self.is_open and (ticket := self._ticket):

@@ -145,6 +145,7 @@ class _Exchange:
         self.call.answered(response.status_code, response.headers)
         if response.is_closed or is_read_first(response.status_code, response.headers):
             return False
+        self.call.begin_stream()
         response.stream = _tapped(self._httpx)(response.stream, self._tap(response))
         return True
 

@@ -34,6 +34,8 @@ from paceline.replies import Outcome, Reply
 
 LINGER_S: Final = 0.02
 """How long a report waits for a request that it can travel with."""
+STREAM_S: Final = 0.25
+"""A reply that is still being read after this long is reported by its head, ahead of its end."""
 SPARE_S: Final = 0.05
 """How long a spare permit may be used."""
 HELD_WAIT_S: Final = 0.5
@@ -73,6 +75,8 @@ class LiveLane:
         self._blank = PermitRequest(quota=quota, key=key, caller=caller)
         self._waiting: dict[Ticket, None] = {}
         self._flying: set[Ticket] = set()
+        self._heads: dict[Ticket, Ending] = {}
+        """The replies that are being read and are not yet reported, oldest first."""
         self._spares: deque[tuple[str, Cost]] = deque()
         self._reports: list[LiveReport] = []
         self._unused: list[str] = []
@@ -119,9 +123,14 @@ class LiveLane:
         self._waiting.pop(ticket, None)
         self._ask_by(now)
 
+    def begin_stream(self, ticket: Ticket, head: Ending) -> None:
+        if ticket in self._flying and ticket.token:
+            self._heads[ticket] = head
+
     def end(self, ticket: Ticket, ending: Ending, now: float) -> None:
         if ticket not in self._flying:
             return
+        self._heads.pop(ticket, None)
         self._flying.remove(ticket)
         reply = ending.reply
         if reply and self._offline:
@@ -133,11 +142,7 @@ class LiveLane:
             if ticket.token and not self._offline:
                 self._throttled[ticket.token] = ticket
         if ticket.token:
-            times = ending.sent_at + self._offset.low, ending.answered_at + self._offset.high
-            times = times if reply else (0.0, 0.0)
-            self._reports.append(
-                LiveReport(ticket.token, reply, ending.status, *times, ticket.strikes)
-            )
+            self._report(ticket, ending)
         elif reply:
             counts = self._unpermitted.setdefault(math.ceil(now), Unpermitted())
             counts.accepted += reply.outcome is Outcome.SUCCESS
@@ -164,6 +169,7 @@ class LiveLane:
             self._return_spares()
             self._ask_by(now)
         wake_at = self._serve_offline(self._offline, now) if self._offline else math.inf
+        wake_at = min(wake_at, self._report_streams(now))
         if self._waiting:
             wake_at = min(wake_at, self._refuse_overdue(now))
         if self._flying and not self._offline:
@@ -230,6 +236,22 @@ class LiveLane:
         self._throttled.clear()
         for ticket in list(self._waiting):
             self._refuse(ticket, error)
+
+    def _report(self, ticket: Ticket, ending: Ending, *, streaming: bool = False) -> None:
+        times = ending.sent_at + self._offset.low, ending.answered_at + self._offset.high
+        times = times if ending.reply else (0.0, 0.0)
+        self._reports.append(
+            LiveReport(ticket.token, ending.reply, ending.status, *times, ticket.strikes, streaming)
+        )
+
+    def _report_streams(self, now: float) -> float:
+        """Reports the heads of replies that are slow to end. Returns when the next is due."""
+        for ticket, head in list(self._heads.items()):
+            if now < head.answered_at + STREAM_S:
+                return head.answered_at + STREAM_S
+            self._report(ticket, self._heads.pop(ticket), streaming=True)
+            self._ask_by(now)
+        return math.inf
 
     def _ask_by(self, at: float) -> None:
         if not self._offline or self._ask_at == math.inf:

@@ -67,6 +67,7 @@ def send_paced(
             response.connection = adapter
             call.answered(response.status_code, response.headers)
             if stream and not is_read_first(response.status_code, response.headers):
+                call.begin_stream()
                 _watch(response, Tap(call))
                 return response
             Tap(call).end(_read_keeping_raw(response) if stream else response.content)

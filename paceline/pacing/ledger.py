@@ -111,6 +111,18 @@ class Ledger(Struct, omit_defaults=True):
         self.history.settle(seen, used)
         self.arrival_mode.observe(seen)
 
+    def correct_tokens(self, policy: Policy, seen: Observation) -> None:
+        """Replaces the estimate of a call that was observed before its usage was known."""
+        if seen.reply.tokens_used is None:
+            return
+        more = seen.reply.tokens_used - seen.permit.cost.tokens
+        for counts, window in self._all_windows(policy):
+            if counts == "tokens":
+                window.spent.add(seen.answered_at, more)
+                window.spent.remove(seen.sent_at, -more)
+        if more > 0:  # The history may overcount, but never undercount.
+            self.history.add(seen.answered_at, Demand(0, 0.0, more))
+
     def abandon(self, policy: Policy, permit: Permit, now: float) -> None:
         if permit.wary:
             for counts, window in self._all_windows(policy):

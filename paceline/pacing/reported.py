@@ -89,13 +89,16 @@ class Reported(Struct, omit_defaults=True):
             elif gauge.own:
                 gauge.own.refund(permit, amount)
 
+    def note_usage(self, seen: Observation) -> None:
+        if seen.reply.tokens_used and seen.permit.cost.tokens:
+            self.tokens_used = 0.95 * self.tokens_used + seen.reply.tokens_used
+            self.tokens_estimated = 0.95 * self.tokens_estimated + seen.permit.cost.tokens
+
     def observe(self, seen: Observation, calls_since: int, reserve: float) -> bool:
         """Updates the gauges from a reply. Returns whether one is too low for such a call."""
         permit, reply = seen.permit, seen.reply
         self.release(permit)
-        if reply.tokens_used and permit.cost.tokens:
-            self.tokens_used = 0.95 * self.tokens_used + reply.tokens_used
-            self.tokens_estimated = 0.95 * self.tokens_estimated + permit.cost.tokens
+        self.note_usage(seen)
         spent = False
         unreported = dict(self.gauges)
         for key, quota, gauge in self._match(seen):

@@ -19,6 +19,8 @@ from paceline.store.database import POOL_SIZE
 class Process:
     """Plays the hub for one process."""
 
+    cost = Cost()
+
     def __init__(self, store, name="one", delay_s=0.0):
         self.store, self.down, self.requests, self.delay_s = store, False, 0, delay_s
         self.lane = LiveLane("api", "", name, Share(1.0), store.now)
@@ -34,7 +36,7 @@ class Process:
                 self.lane.answered(take_permits(store.backend, request), store.now)
 
     def join(self, max_wait_s=math.inf):
-        ticket = Ticket(Cost(), self.store.now, self.store.now + max_wait_s)
+        ticket = Ticket(self.cost, self.store.now, self.store.now + max_wait_s)
         self.lane.join(ticket, self.store.now)
         self.step()
         return ticket
@@ -52,6 +54,12 @@ class Process:
         now = self.store.now
         reply = read_reply(status, headers or {}, b"", now)
         self.lane.end(ticket, Ending(reply, status, now - took_s, now), now)
+        self.step()
+
+    def begin_stream(self, ticket, headers=None):
+        now = self.store.now
+        head = Ending(read_reply(200, headers or {}, b"", now), 200, now, now)
+        self.lane.begin_stream(ticket, head)
         self.step()
 
     def call(self, *reply, **options):
@@ -146,6 +154,52 @@ def test_a_long_call_keeps_its_slot(store):
         slow.rest(2)
         other.step()
     assert not waiting.granted.done()
+
+
+def test_an_open_stream_does_not_stop_a_lane_that_is_testing_a_learned_window(store):
+    process, ends_at, used = Process(store), 0.0, 0
+
+    def answer():
+        nonlocal ends_at, used
+        ends_at, used = (store.now + 2, 1) if store.now >= ends_at else (ends_at, used + 1)
+        return (200,) if used <= 10 else (429, {"Retry-After": str(math.ceil(ends_at - store.now))})
+
+    for _ in range(30):  # A program makes a call while it reads a stream.
+        outer = process.wait(max_wait_s=20)
+        if (reply := answer()) == (200,):
+            process.begin_stream(outer)
+            process.end(process.wait(max_wait_s=20), *answer())
+        process.end(outer, *reply)
+    assert "per 2 s, learned" in get_status(store.backend).lanes[0].belief
+
+
+def test_a_streams_quota_headers_count_before_it_ends(store):
+    process = Process(store)
+    process.begin_stream(
+        process.wait(), {"RateLimit-Policy": '"a";q=5;w=60', "RateLimit": '"a";r=0;t=60'}
+    )
+    process.rest(1)
+    with pytest.raises(NoPermit):
+        process.wait(max_wait_s=30)
+
+
+@pytest.mark.parametrize(("used", "left"), [(900, 100), (None, 500), (100, 900)])
+def test_a_long_stream_keeps_its_slot_counts_once_and_settles_its_tokens(store, used, left):
+    store.configure('concurrency = 1\nlimits = ["1000 tokens/hour"]')
+    process, now = Process(store), store.now
+    process.cost = Cost(1, 500)
+    process.begin_stream(ticket := process.wait())
+    process.rest(1)
+    store.submit("job")
+    assert not store.claim()
+    with pytest.raises(NoPermit):
+        process.wait(max_wait_s=15)
+    reply = replace(read_reply(200, {}, b"", now), tokens_used=used)
+    process.lane.end(ticket, Ending(reply, 200, now, now), store.now)
+    process.rest(2)
+    assert (live(store).accepted, live(store).in_flight) == (1, 0)
+    share = take_permits(store.backend, PermitRequest(quota="api", caller="one")).share
+    assert share.allowances[0].left == left
 
 
 def test_an_outage_fails_calls_fast_until_one_of_them_finds_it_over(store):

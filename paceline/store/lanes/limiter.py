@@ -5,6 +5,7 @@ counted whatever they carry. All of this happens under the lanes' locks, except 
 """
 
 import secrets
+import sys
 from collections.abc import Collection, Sequence
 from random import Random
 from typing import Any, Final, NamedTuple
@@ -18,6 +19,7 @@ from paceline.jobs.claims import UNSTARTED, Report
 from paceline.jobs.rules import JobRules
 from paceline.pacing import Blame, Cost, Forecast, Ledger, Observation, Permit, Policy, Verdict
 from paceline.pacing.hold import SLOWEST_PROBE_S
+from paceline.pacing.learning.cap import LearnedCap
 from paceline.pacing.policy import QuotaPolicy
 from paceline.pacing.shared_hold import SharedHold, SharedKind
 from paceline.replies import Outcome
@@ -185,7 +187,8 @@ class LaneLimiter:
     def room(self, in_flight: int) -> int:
         """An upper bound on the calls that could start now."""
         now = self._tx.now
-        room = self.lane.pace.room(self.lane.policy, in_flight, now)
+        unanswered, slots = self._set_streams_aside(in_flight)
+        room = min(slots, self.lane.pace.room(self.lane.policy, unanswered, now))
         if overall := self._overall:
             room = min(room, overall.room(self.overall_policy, 0, now))
         return min(room, int(self._shared_opens_at <= now)) if self._shared_holds else room
@@ -216,7 +219,7 @@ class LaneLimiter:
         """
         if not self._jobs_without_permit:
             return False
-        forecast = self.admits([cost], self._jobs_without_permit, rng)
+        forecast = self.admits([cost], self._jobs_without_permit + len(self._streams), rng)
         return not forecast.count and forecast.next_at is None
 
     def _behind(
@@ -232,7 +235,10 @@ class LaneLimiter:
         now, pace, holds = self._tx.now, self.lane.pace, self._shared_holds
         pace.shared_hold = holds[0].shown if holds else None
         pace.shared_failed_at = holds[0].failed_at if holds else 0.0
-        forecast = pace.forecast(self.lane.policy, costs, in_flight, now)
+        unanswered, slots = self._set_streams_aside(in_flight)
+        forecast = pace.forecast(self.lane.policy, costs, unanswered, now)
+        if forecast.count > slots:
+            forecast = Forecast(slots)
         if ledger := self._overall:
             overall = ledger.forecast(self.overall_policy, costs, 0, now)
             tied = overall.count == forecast.count and overall.impossible
@@ -242,6 +248,19 @@ class LaneLimiter:
             opens_at = min(max(now, self._shared_opens_at), now + SLOWEST_PROBE_S)
             return Forecast(int(opens_at == now), opens_at + rng.uniform(0, holds[0].spread_s(now)))
         return forecast
+
+    def _set_streams_aside(self, in_flight: int) -> tuple[int, int]:
+        """Returns the calls whose replies are awaited, and how many more a cap allows at once.
+
+        A stream has been answered, so only a cap counts it. Otherwise a lane that waits for every
+        reply, as it does to test a limit, would stand still for as long as any stream is open.
+        """
+        pace = self.lane.pace
+        if not self._streams or isinstance(pace.learned.estimate, LearnedCap):
+            return in_flight, sys.maxsize
+        caps = filter(None, (self.lane.policy.concurrency, pace.reported.concurrency))
+        slots = min(caps, default=sys.maxsize) - in_flight
+        return max(0, in_flight - len(self._streams)), max(0, slots)
 
     def acquire(self, costs: Sequence[Cost], in_flight: int, jobs: int = 1) -> list[str]:
         """Spends a permit on each call that `forecast` allowed, and returns their tokens."""
@@ -304,7 +323,8 @@ class LaneLimiter:
 
     def expire(self, token: str) -> Permit | None:
         """Gives up on hearing of a call. It may have been made, so its cost stays spent."""
-        if permit := self.take(token):
+        observed = token in self._streams
+        if (permit := self.take(token)) and not observed:
             self.lane.pace.abandon(self.lane.policy, permit, self._tx.now)
             if overall := self._overall:
                 overall.abandon(self.overall_policy, permit, self._tx.now)
@@ -328,7 +348,12 @@ class LaneLimiter:
         if (row := self.permits.pop(token, None)) is None:
             return None
         self._limiter.dropped.append(token)
+        self._streams.discard(token)
         return decode_permit(row.permit)
+
+    @property
+    def _streams(self) -> set[str]:
+        return self.lane.live.streams if self.lane.live else set()
 
     @property
     def _overall(self) -> Ledger | None:

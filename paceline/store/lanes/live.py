@@ -17,7 +17,7 @@ from paceline.jobs.permits import (
 from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import printable
 from paceline.pacing import Cost, Forecast, Ledger, Limit, Observation, Permit, Policy, Verdict
-from paceline.replies import Outcome
+from paceline.replies import Outcome, Reply
 from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes import limiter as limiters
@@ -62,6 +62,7 @@ class _Exchange:
         self._now, self._rng = now, rng
         self._live = limiter.lane.live = limiter.lane.live or LiveLine()
         self._live.forget_silent(now)
+        self._live.streams.intersection_update(limiter.permits)
 
     def run(self) -> PermitResponse:
         request, limiter, now = self._request, self._limiter, self._now
@@ -97,29 +98,25 @@ class _Exchange:
         if reply is None:
             limiter.expire(report.token)
             return None
+        if report.token in self._live.streams:
+            if not report.streaming:
+                self._end_stream(report, reply)
+            return None
         hold = self._lane.pace.hold
         refused = reply.outcome is Outcome.FAIL
         # Each caller has its own credentials and requests. So a refusal says nothing about the
         # lane: it neither begins a hold, nor shows that the jobs' account works again.
         alone = reply.blocked or (refused and hold and hold.kind != "outage")
-        permit = limiter.expire(report.token) if alone else limiter.take(report.token)
-        assert permit
-        answered_at = max(permit.at, min(report.answered_at, self._now))
-        seen = Observation(
-            permit,
-            replace(reply, not_found=refused, cause=printable(reply.cause)),
-            min(max(permit.at, report.sent_at), answered_at),
-            answered_at,
-            answered=report.status is not None,
-            job=-permit.serial,
-            strikes=report.strikes,
-            target=_TARGET,
-            status=report.status,
-        )
         if alone:
+            limiter.expire(report.token)
             self._lane.step(self._now).failed += 1
             counts.failed += 1
             return None
+        seen = self._observation(report, reply)
+        if report.streaming:
+            self._live.streams.add(report.token)
+        else:
+            limiter.take(report.token)
         verdict = limiter.observe(seen)
         if reply.outcome is Outcome.SUCCESS:
             counts.accepted += 1
@@ -128,6 +125,29 @@ class _Exchange:
         else:
             counts.failed += 1
         return verdict if reply.outcome is Outcome.THROTTLED else None
+
+    def _end_stream(self, report: LiveReport, reply: Reply) -> None:
+        """The lane has learned from the head of this reply, which leaves only its usage."""
+        seen = self._observation(report, reply)
+        self._limiter.take(report.token)
+        self._lane.pace.reported.note_usage(seen)
+        for ledger, policy in self._limiter.ledgers:
+            ledger.correct_tokens(policy, seen)
+
+    def _observation(self, report: LiveReport, reply: Reply) -> Observation:
+        permit = limiters.decode_permit(self._limiter.permits[report.token].permit)
+        answered_at = max(permit.at, min(report.answered_at, self._now))
+        return Observation(
+            permit,
+            replace(reply, not_found=reply.outcome is Outcome.FAIL, cause=printable(reply.cause)),
+            min(max(permit.at, report.sent_at), answered_at),
+            answered_at,
+            answered=report.status is not None,
+            job=-permit.serial,
+            strikes=report.strikes,
+            target=_TARGET,
+            status=report.status,
+        )
 
     def _count(self, some: Unpermitted) -> None:
         """Charges the limits for calls that were made while the store was down."""

@@ -38,6 +38,8 @@ class LiveLine(Struct, omit_defaults=True):
     job_asks_at: float = 0.0
     turns: int = 0
     """The permits that live calls have taken since that job began to wait."""
+    streams: set[str] = set()
+    """The permits of calls that the API has accepted, and whose replies are still being read."""
 
     def forget_silent(self, now: float) -> None:
         self.callers = {n: c for n, c in self.callers.items() if now < c.asks_at + _SHARING_S}
