@@ -11,20 +11,18 @@ from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Final
-from urllib.parse import urlsplit
 
 import click
 
 from paceline.base.durations import format_duration, parse_duration
 from paceline.base.errors import InputError, Unavailable
-from paceline.calls.http.action import HttpAction
 from paceline.cli.words import plural
 from paceline.config.settings import Settings
 from paceline.jobs.permits import PermitRequest
 from paceline.live import startup
 from paceline.operations.connect import connect
 from paceline.operations.operation import Backend
-from paceline.operations.permits import check_lane, take_permits
+from paceline.operations.permits import check_lane, find_quotas, take_permits
 
 _PACE: Final = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?(?:=(.+))?", re.ASCII)
 _FROM_TERMINAL: Final = (signal.SIGINT, signal.SIGQUIT)
@@ -91,26 +89,25 @@ def _read_pace(text: str, backend: Backend) -> tuple[str, str]:
             "--pace needs HOST[:PORT][=QUOTA], such as api.example.com or localhost:8080=crm, "
             "with no scheme or path"
         )
-    host, port = match[1].strip("[]").rstrip(".").lower(), match[2] and int(match[2])
+    host, port = match[1].strip("[]").rstrip(".").lower(), int(match[2] or 0) or None
     own_name = re.sub(r"[^\w.]+", "-", f"{host}-{port}" if port else host).strip("-.")[:100]
     quota = match[3] or _configured_quota(backend, host, port) or own_name
     return f"{host} {port}" if port else host, quota
 
 
-def _configured_quota(backend: Backend, host: str, port: int | str | None) -> str | None:
+def _configured_quota(backend: Backend, host: str, port: int | None) -> str | None:
     """The quota of the targets that call this host, so that the program shares it with them."""
-    quotas = set()
-    for target in backend.local.registry.deployed.targets.values() if backend.local else ():
-        if isinstance(target.action, HttpAction):
-            with suppress(ValueError):  # A template may stand for the port.
-                url = urlsplit(target.action.url)
-                its_port = url.port or (443 if url.scheme == "https" else 80)
-                if url.hostname == host and port in (None, its_port):
-                    quotas.add(target.quota)
+    try:
+        quotas = find_quotas(backend, host, port)
+    except Unavailable as error:
+        # A guess could put the program on a lane of its own, beyond the configured limits.
+        raise Unavailable(
+            f"{error}. To start without the service, name the quota, as in --pace {host}=QUOTA"
+        ) from error
     if len(quotas) > 1:
         raise InputError(
-            f"the targets that call {host} have different quotas: {', '.join(sorted(quotas))}. "
-            f"Name one, as in --pace {host}={min(quotas)}"
+            f"the targets that call {host} have different quotas: {', '.join(quotas)}. "
+            f"Name one, as in --pace {host}={quotas[0]}"
         )
     return next(iter(quotas), None)
 

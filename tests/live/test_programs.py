@@ -4,11 +4,13 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
 from benchmarks.api import Api
 from benchmarks.harness import free_port
+from tests.support.service import Service
 from tests.support.waiting import wait_until
 
 PYTHON = sys.executable
@@ -58,6 +60,23 @@ def test_run_paces_a_program_and_its_children_on_the_quota_of_the_host(project, 
         done = project.run("run", "--pace", host(api), "--", *program, expect=7)
     assert done.stderr.startswith("paceline: paced 6 calls, 1 throttled; waited ")
     assert "api: live calls: 6 accepted, 1 rejected\n" in project.run("status").stdout
+
+
+def test_run_through_a_service_uses_the_quota_of_its_target(project, api, tmp_path_factory):
+    service = Service(tmp_path_factory.mktemp("service"))
+    with closing(service.db), service.listening() as url:
+        project.env |= {"PACELINE_URL": url, "PACELINE_TOKEN": service.token("submitter", ["mine"])}
+        program = PYTHON, "-c", f"import requests; requests.get({api.url!r})"
+        project.run("run", "--pace", "127.0.0.1", "--", *program)
+        [lane] = service.get("/api/status").json["lanes"]
+    assert (lane["name"], lane["live"]["accepted"]) == ("mine", 1)
+
+
+def test_run_starts_without_its_service_only_if_told_the_quota(project):
+    project.env |= {"PACELINE_URL": f"http://127.0.0.1:{free_port()}", "PACELINE_TOKEN": "t"}
+    refused = project.run("run", "--pace", "api.test", "true", expect=1)
+    assert "--pace api.test=QUOTA" in refused.stderr
+    project.run("run", "--pace", "api.test=crm", "true")
 
 
 SDKS = """

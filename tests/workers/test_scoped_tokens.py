@@ -23,6 +23,7 @@ THEIRS = ("billing", "invoice", "their-", "confidential")
 NOT_THEIRS = ("tokens", "schedule_file")
 OTHER_MEANINGS = {
     "take_permits": {"renew": ["permit"], "reports": [{"token": "permit"}]},
+    "find_quotas": {"host": "127.0.0.1"},
     "register_worker": {"tasks": {"invoice": {}}},
     "estimate": {"jobs": 5},
     "set_budget": {"limit": 1},
