@@ -33,6 +33,7 @@ _MARK_NAME: Final = re.compile(r"\s*_?paceline\s*:", re.IGNORECASE)
 _FORMULA: Final = r"(\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n])"
 _NEEDS_GUARD: Final = re.compile(rf"(?!-\d+(\.\d+)?\Z)'*{_FORMULA}")
 _GUARDED: Final = re.compile(rf"'+{_FORMULA}")
+_decode_marks = msgspec.json.Decoder(dict[str, Literal[".", ","]]).decode
 
 
 def guard(text: str, typed: bool = False) -> str:
@@ -102,6 +103,19 @@ def restore(records: Records, fields: Fields) -> Records | None:
     rows = reader.rows(records.rows, tabular)
     marks = reader.decimal_marks
     return Records(rows, records.unit, columns, records.notes, records.numeric, marks)
+
+
+def noting_guards(rows: Iterator[tuple[int, Any]], records: Records) -> Iterator[tuple[int, Any]]:
+    """Passes on an unmarked table's rows, with a note if it looks like a file to fix."""
+    for place, row in rows:
+        yield place, row
+        if any(map(_GUARDED.match, (_content(row) or {}).values())):
+            records.notes.append(
+                f"On {records.unit} {place}, a cell starts with ' and is sent that way. If this is "
+                f"a file to fix, it has lost its last column, {MARK}:error, which removes those."
+            )
+            break
+    yield from rows
 
 
 class _Reader:
@@ -184,7 +198,7 @@ def _decimal_marks(cell: str) -> dict[str, str]:
     if not (text := cell.strip().partition(" ")[2]):
         return {}
     try:
-        return msgspec.json.decode(text, type=dict[str, Literal[".", ","]])
+        return dict(_decode_marks(text))
     except msgspec.DecodeError:
         raise InputError(f"its {MARK} cell was edited. Copy another row's, or clear it") from None
 

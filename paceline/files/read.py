@@ -14,7 +14,7 @@ from paceline.base.errors import InputError
 from paceline.files.delimited import read_delimited
 from paceline.files.formula_errors import flag_errors
 from paceline.files.json_text import is_json_lines, read_json, read_json_lines
-from paceline.files.marked import restore
+from paceline.files.marked import noting_guards, restore
 from paceline.files.options import STANDARD_STREAM, BadRow, Fields, Reading, Records
 from paceline.files.text import MAX_LINE, open_text
 from paceline.jobs import payloads
@@ -53,6 +53,8 @@ def open_records(
         try:
             records = _read(_rewindable(file, cleanup), path.suffix.lower(), reading, fields or {})
             restored = restore(records, fields or {})
+            if not restored and "error" in (records.columns or ()):
+                records.rows = noting_guards(records.rows, records)
             records = restored or records
             # A workbook's own errors have a type, but a file to fix holds them as text.
             if records.columns and (restored or records.unit != "row"):

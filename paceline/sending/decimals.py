@@ -45,7 +45,7 @@ class DecimalMarks:
         for column, cell, step in self._cells(record):
             if cell in numeric or step.setting or not ("," in cell or "." in cell):
                 continue
-            if "," in cell:
+            if "," in cell and step.kind != "int":
                 self._with_commas.add(column)
             point, comma = read_number(cell, "."), read_number(cell, ",")
             # In a column of whole numbers, 1,200 cannot be 1.2, and 1,5 is simply wrong.

@@ -169,6 +169,9 @@ def test_a_workbooks_number_among_decimal_commas_is_written_with_one(store, tmp_
 def test_another_file_keeps_its_columns_and_apostrophes(tmp_path):
     (path := tmp_path / "in.csv").write_text("state,error,phone\nNY,none,'+1 555\n")
     assert read(path) == [{"state": "NY", "error": "none", "phone": "'+1 555"}]
+    with open_records(path, Reading()) as records:
+        list(records.rows)
+    assert "On line 2, a cell starts with '" in records.notes[-1]
 
 
 def test_a_picked_column_is_kept_for_a_target_that_names_it(write):
