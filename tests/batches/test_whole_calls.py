@@ -213,3 +213,28 @@ def test_a_late_report_from_the_task_queue_spares_the_repeat_and_counts_once(any
         store.db.write(record_reports, reports, store.config, store.rng)
     assert (engine.states, store.counts.succeeded) == ({"cancelled": 1, "succeeded": 4}, 4)
     assert response_of(engine.jobs[3]) == {"made": 3}
+
+
+@pytest.mark.parametrize(("count", "bad"), [(100, 0), (166, 125), (1000, 150), (300, 299)])
+def test_one_job_that_gets_its_batches_throttled_keeps_no_other_waiting(engine, count, bad):
+    engine.configure('size = 100, items = "items", results = "results"')
+    engine.api.respond = unless(lambda n: n == bad, 429, {})
+    engine.submit(count)
+    engine.run(for_s=120)
+    assert engine.ids("waiting") == [bad]
+
+
+def test_a_real_limit_costs_the_last_batch_one_more_call_at_most(engine):
+    accept, reopens_at = each_item(created), engine.store.now + 600
+    accepted = []
+
+    def respond(call):
+        if accepted and engine.store.now < reopens_at:
+            return 429, {}
+        accepted.append(call)
+        return accept(call)
+
+    engine.api.respond = respond
+    engine.submit(20)
+    engine.run()
+    assert (engine.states, len(accepted)) == ({"succeeded": 20}, 3)

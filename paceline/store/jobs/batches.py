@@ -54,8 +54,16 @@ class EndedBatch:
             self._settle_each(summary, verdict, sequels, rng)
             self._resize(taken=len(self._jobs))
             return
+        is_last = self._queue.waiting + self._queue.running <= len(self._jobs)
         settled = batch_outcomes.settle_together(
-            self._befores, self.results[0], verdict, self._retries, self._now, rng, self._no_witness
+            self._befores,
+            self.results[0],
+            verdict,
+            self._retries,
+            self._now,
+            rng,
+            self._no_witness,
+            is_last,
         )
         for job, after in zip(self._jobs, settled.jobs, strict=True):
             self._work.move(job, after)
