@@ -19,8 +19,9 @@ from paceline.replies.reply import Outcome, Reply
 
 PAUSE_S: Final = 1.0
 """How long a lane waits after a call of which some items were throttled, with no wait stated."""
-_LONE_CALLS: Final = 5
-"""A batch with no other to be compared with is halved once it is throttled at this many calls."""
+_LONE_CALLS, _STUCK_CALLS = 5, 15
+"""With no untried batch to compare it with, a throttled batch is halved after this many calls. The
+second is for one that has others beside it, and is more than a limit by the minute would cost."""
 _SHARED_BYTES: Final = 1_000_000
 _LEAST_SHARE: Final = 2000
 
@@ -103,18 +104,18 @@ def settle_together(
     now: float,
     rng: Random,
     no_witness: bool = False,
-    is_last: bool = False,
+    others: int | None = None,
 ) -> Settled:
     """Ends a call that has one outcome for all its jobs.
 
     No job dies of a failure that may be another's: the batch is halved instead. `no_witness` says
-    that the lane has long been held, and has no other job with which to test the API. `is_last` says
-    that its queue has no other job left.
+    that the lane has long been held, and has no other job with which to test the API. `others` is
+    how many other jobs its queue has left, or None if they are many.
     """
     seed = rng.random()  # Jobs that stay together back off for equally long.
     after = [lifecycle.settle(job, result, verdict, retries, now, Random(seed)) for job in jobs]
     half_of = jobs[0].batch and read_batch(jobs[0].batch).half_of
-    if len(jobs) > 1 and (split := _split(after, result, verdict, half_of, no_witness, is_last)):
+    if len(jobs) > 1 and (split := _split(after, result, verdict, half_of, no_witness, others)):
         return Settled(halve([lifecycle.start_over(job, result, now) for job in jobs], split), True)
     if half_of or any(job.uncertain for job in after):
         return Settled(after)
@@ -138,7 +139,7 @@ def _split(
     verdict: Verdict,
     half_of: str | None,
     no_witness: bool,
-    is_last: bool,
+    others: int | None,
 ) -> Split | None:
     """Why to halve a batch, given what would become of its jobs otherwise."""
     reply = result.reply
@@ -152,8 +153,9 @@ def _split(
     if any(job.state == State.DEAD for job in after):
         return "failing"
     if reply.outcome is Outcome.THROTTLED:  # That is no reason to give up a lost call's key.
-        # Each half is the other's witness. Under a real limit both wait, and are split no further.
-        lone = is_last and min(job.calls for job in after) >= _LONE_CALLS
+        # Each half is the other's witness. Under a real limit, both wait.
+        most_calls = _STUCK_CALLS if others else _LONE_CALLS
+        lone = others is not None and max(job.calls for job in after) >= most_calls
         return "refused" if (verdict.blame is Blame.JOB or lone) and not uncertain else None
     again = after[0].faults > 1 and reply.crashed
     blamed = verdict.blame is Blame.JOB and not (uncertain and reply.overloaded)

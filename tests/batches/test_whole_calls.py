@@ -224,7 +224,15 @@ def test_one_job_that_gets_its_batches_throttled_keeps_no_other_waiting(engine, 
     assert engine.ids("waiting") == [bad]
 
 
-def test_a_real_limit_costs_the_last_batch_one_more_call_at_most(engine):
+def test_several_such_jobs_are_found_though_their_batches_are_throttled_alike(engine):
+    engine.configure('size = 100, items = "items", results = "results"')
+    engine.api.respond = unless(lambda n: n in (20, 150, 420), 429, {})
+    engine.submit(500)
+    engine.run(for_s=120)
+    assert engine.ids("waiting") == [20, 150, 420]
+
+
+def test_a_real_limit_costs_the_last_batch_one_more_call(engine):
     accept, reopens_at = each_item(created), engine.store.now + 600
     accepted = []
 

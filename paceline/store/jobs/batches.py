@@ -14,7 +14,7 @@ from paceline.jobs.rules import JobRules
 from paceline.jobs.steps import read_step
 from paceline.pacing import Blame, Hold, Permit, Verdict
 from paceline.pacing.blame import NO_WITNESS_WAIT_S
-from paceline.pacing.hold import REFUSALS
+from paceline.pacing.hold import FAULTS, REFUSALS
 from paceline.store.jobs import steps
 from paceline.store.jobs.insert import new_idempotency_key
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
@@ -54,7 +54,6 @@ class EndedBatch:
             self._settle_each(summary, verdict, sequels, rng)
             self._resize(taken=len(self._jobs))
             return
-        is_last = self._queue.waiting + self._queue.running <= len(self._jobs)
         settled = batch_outcomes.settle_together(
             self._befores,
             self.results[0],
@@ -63,7 +62,7 @@ class EndedBatch:
             self._now,
             rng,
             self._no_witness,
-            is_last,
+            self._others,
         )
         for job, after in zip(self._jobs, settled.jobs, strict=True):
             self._work.move(job, after)
@@ -107,6 +106,12 @@ class EndedBatch:
         if result.misfit:
             pace.breaker.hold = Hold("refusals", result.reply.cause, self._now).without_probes()
         return verdict
+
+    @property
+    def _others(self) -> int | None:
+        """How many other jobs the queue has left, if they would fill only a few batches."""
+        others = max(0, self._queue.waiting + self._queue.running - len(self._jobs))
+        return others if self._batching and others <= FAULTS * self._batching.caps.jobs else None
 
     @property
     def _no_witness(self) -> bool:
