@@ -28,9 +28,13 @@ def link(path: str, **query: object) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
-def rate(per_s: float) -> str:
-    """Writes a rate in the shortest unit of time that makes it at least one."""
-    fitting = (unit for unit, seconds in _UNITS.items() if per_s * seconds >= 1)
+def rate(per_s: float, limit: float | None = None) -> str:
+    """Writes a rate in the shortest unit of time that makes it at least one.
+
+    One that is near its `limit` gets the limit's unit, so that the two can be compared.
+    """
+    like = limit if limit and per_s >= limit / 10 else per_s
+    fitting = (unit for unit, seconds in _UNITS.items() if like * seconds >= 1)
     unit = next(fitting, "day" if per_s else "s")
     amount = per_s * _UNITS[unit]
     return f"{amount:,.{0 if amount >= 100 else 1}f}".removesuffix(".0") + f"/{unit}"

@@ -30,8 +30,12 @@ def list_jobs() -> str:
     if text:
         found = jobs.search_jobs(backend(), text, wanted, _PAGE, before)
     else:
-        listed = jobs.list_jobs(backend(), wanted, _PAGE, before)
-        has_older = listed and jobs.list_jobs(backend(), wanted, 1, listed[-1].seq)
+        more = jobs.list_jobs(backend(), wanted, _PAGE + 1, before)
+        listed = more[:_PAGE]
+        # Large payloads shorten a page, so a short one may not be the last.
+        has_older = more[_PAGE:] or (
+            listed and jobs.list_jobs(backend(), wanted, 1, listed[-1].seq)
+        )
         found = Found(listed, listed[-1].seq if has_older else None)
     counts = None
     if not (text or wanted.ids or wanted.cause or wanted.message is not None):

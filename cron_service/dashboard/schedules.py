@@ -80,7 +80,7 @@ def remove() -> ResponseReturnValue:
 
 
 def _stranded() -> dict[str, str]:
-    return lanes.get_status(backend(), limit=1).stranded_schedules
+    return lanes.stranded_schedules(backend(), backend().visible_targets)
 
 
 def _settings() -> dict[str, Any]:

@@ -182,8 +182,13 @@ def _with_stranded(backend: LocalBackend, found: Status, wanted: JobFilter) -> S
     return replace(
         found,
         unknown_targets={name: waiting[name] for name in sorted(unknown)},
-        stranded_schedules=backend.db.read(schedules.without_target, known, among),
+        stranded_schedules=stranded_schedules(backend, among),
     )
+
+
+def stranded_schedules(backend: LocalBackend, among: tuple[str, ...] | None) -> dict[str, str]:
+    """Names the schedules, of `among` those targets, whose target is no longer defined."""
+    return backend.db.read(schedules.without_target, set(backend.registry.config.targets), among)
 
 
 def _find(backend: LocalBackend, lane: str) -> LaneChange:

@@ -20,7 +20,7 @@ from paceline.pacing.learning.rate import LearnedRate
 from paceline.pacing.learning.window import LearnedWindow
 from paceline.pacing.ledger import Ledger
 from paceline.pacing.permits import Backlog, Demand, Forecast, Observation, Permit, forecast_queue
-from paceline.pacing.policy import ONE_CALL, Cost, Policy
+from paceline.pacing.policy import ONE_CALL, Cost, Limit, Policy
 from paceline.pacing.ramp import Ramp
 from paceline.pacing.reported import Reported
 from paceline.pacing.witnesses import Witnesses
@@ -291,6 +291,13 @@ class Pace(Struct, omit_defaults=True):
         if longer := self.learned.longer:
             rates.append(longer.rate)
         return min(rates, default=None)
+
+    def known_limits(self, policy: Policy) -> list[Limit]:
+        """The limits that have an amount and a period: configured, reported or learned."""
+        limits = [*policy.limits, *self.reported.limits(policy.reserve)]
+        if isinstance(window := self.learned.estimate, LearnedWindow):
+            limits.append(Limit(window.limit, window.period_s))
+        return limits
 
     def seconds_for(
         self, policy: Policy, jobs: int, now: float, mean_cost: Cost = ONE_CALL

@@ -20,6 +20,8 @@ _RECENT_S: Final = 30
 _STEADY_S: Final = 10
 _MOST_REJECTED: Final = 0.2
 """With more throttles per accepted call than this, the limit is still being learned."""
+_AT_LIMIT: Final = 0.9
+"""A lane that uses this share of a limit is held back by it."""
 
 _TIMED: Final = select(jobs.c.wake_at).where(
     jobs.c.queue_id == queues.c.id, jobs.c.wake_at.is_not(None)
@@ -154,7 +156,7 @@ def read_shared_limits(
 
 def measure(lane: Lane, cost: Cost, now: float) -> Measured:
     """Measures the pace since the lane last stood idle, over a few of its limit's periods."""
-    limits = lane.policy.limits
+    limits = lane.pace.known_limits(lane.policy)
     rate = lane.pace.rate(lane.policy)
     periods = [each.period_s for each in limits] + [1 / rate if rate else 0]
     period_s = max(each for each in [0, *periods] if each <= ACTIVITY_SPAN_S)
@@ -200,7 +202,14 @@ def outlook(
         shared.seconds_for(line, now) if shared else None,
         line.last_at - now if line.last_at > now else None,
     ]
-    if measured.steady and measured.per_s and (guessing or not next_call_s):
+    limits = pace.known_limits(policy)
+    limit_binds = any(
+        measured.per_s * limit.charge(line.mean_cost) >= _AT_LIMIT * limit.amount / limit.period_s
+        for limit in limits
+    )
+    if guessing and limits and not limit_binds and any(step.rejected for step in lane.activity):
+        return Outlook(next_call_s)  # Either the limit or the pace so far is about to prove wrong.
+    if measured.steady and measured.per_s and not limit_binds and (guessing or not next_call_s):
         # No known limit holds it back, so the pace so far is the better guide.
         estimates.append(line.waiting / measured.per_s)
     return Outlook(next_call_s, max((s for s in estimates if s is not None), default=None))
