@@ -4,6 +4,7 @@ A child inherits its parent's sockets and locks, but only the thread that forked
 either process may read the other's reply, and a lock that another thread held is never released.
 """
 
+import importlib
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -104,4 +105,8 @@ def _start_child() -> None:
         reset(owner)
 
 
+# The hook registered last runs first. These modules' hooks take locks that a thread inside
+# `no_fork` may need, so the wait for such threads has to come before them.
+for _module in ("logging", "concurrent.futures.thread"):
+    importlib.import_module(_module)
 os.register_at_fork(before=_prepare, after_in_parent=_resume_parent, after_in_child=_start_child)

@@ -147,6 +147,24 @@ os.write(stopped, b".")
 join(child)
 """
 
+LOGS_WHILE_A_FORK_WAITS = """
+from paceline.base import forks
+import concurrent.futures.thread, logging
+
+def section():
+    with forks.no_fork():
+        entered.set()
+        while not forks._sections.get().forking:
+            time.sleep(0.01)
+        with concurrent.futures.ThreadPoolExecutor() as pool:
+            print(pool.submit(logging.getLogger, "logged").result().name, flush=True)
+
+entered = threading.Event()
+threading.Thread(target=section).start()
+entered.wait()
+join(fork(int))
+"""
+
 
 def run(project, program, *arguments):
     command = [sys.executable, "-c", PRELUDE + program, *arguments]
@@ -184,3 +202,7 @@ def test_a_worker_made_before_a_fork_is_a_worker_of_its_own_in_each_process(proj
 
 def test_a_running_scheduler_is_stopped_in_a_child_and_can_start_there(any_project):
     run(any_project, SCHEDULERS)
+
+
+def test_a_thread_that_a_fork_waits_for_can_still_log_and_use_a_pool(project):
+    assert run(project, LOGS_WHILE_A_FORK_WAITS) == "logged\n"
