@@ -67,3 +67,15 @@ def test_unreadable_rows_are_all_listed_and_never_skipped(project, api):
     assert "line 3: 3 cells" in refused
     assert "1 more like it: line 6" in refused
     assert not api.calls
+
+
+def test_a_resumed_run_writes_numbers_as_typed_while_it_has_its_file(project, api):
+    api.respond = lambda call: (422, {"error": "No."})
+    body = '{ price = "{price:number}" }'
+    project.configure(f'[targets.crm]\nurl = "{api.url}"\nbody = {body}\n')
+    file = project.write("in.csv", "sku;price\na;3,5\nb;1.200\n")
+    done = project.run("send", file, "--to", "crm", "--failed", "fix.csv", expect=1)
+    for cells in (["3,5", "1.200"], ["3.5", "1200"]):
+        project.run(*printed_command(done.stdout, "--retry-failed"), expect=1)
+        assert [row["price"] for row in table(project, "fix.csv")] == cells
+        project.write("in.csv", "sku;price\na;unknown\n")

@@ -78,7 +78,7 @@ class Sender:
         if run.recorded == run.total:
             options = self._options
             if not (options.skip_invalid and (options.failed or options.results)):
-                return self._deliver(run, None)
+                return self._resume_recorded(run)
             partial = f"the invalid rows of run {run.id} are only in its input"
         if self._options.file == STANDARD_STREAM:
             raise InputError(f"{partial}; pipe them to `paceline send` again")
@@ -87,6 +87,18 @@ class Sender:
             if spool.content_digest != run.content_digest:
                 raise InputError(f"{partial}, and its file has changed since; send the file")
             return self._deliver(run, spool)
+
+    def _resume_recorded(self, run: Run) -> int:
+        """Only the file has its numbers as they were typed, so it is read if it is unchanged."""
+        options, has_numbers = self._options, run.tabular and self._profile.number_fields
+        if not (has_numbers and (options.failed or options.results) and options.file.is_file()):
+            return self._deliver(run, None)
+        with Spool(self._backend, self._profile, options) as spool:
+            unchanged = False
+            with suppress(InputError):
+                self._fill(spool)
+                unchanged = spool.content_digest == run.content_digest
+            return self._deliver(run, spool if unchanged else None)
 
     def _fill(self, spool: Spool) -> None:
         with open_records(
