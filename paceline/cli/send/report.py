@@ -203,6 +203,7 @@ class Reporter:
                 self.say(f"  {failure.count:,} {cause}: {one_line(example.detail or 'no reply')}")
             else:
                 words = f": {one_line(failure.message)}" if failure.message else ""
+                words = "" if cause.endswith(words) else words  # The message is only its code.
                 self.say(f"  {failure.count:,} failed: {cause}{words}")
             self.say(f"    such as job {example.id}: {reply_of(example)}")
         if others := dead - sum(failure.count for failure in failures):
