@@ -285,3 +285,23 @@ def test_mending_a_credential_behind_an_https_proxy(chromium, postgres, vault, a
         assert sorted(call.json["n"] for call in api.accepted) == [0, 1, 2]
         press(page, "Sign out")
         expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_tab_reaches_every_control_and_shows_where_it_is(page, service):
+    for id in ("bad", "next"):
+        service.submit("mine", id)
+    service.answer("mine", 422)
+    service.post("/api/schedules", name="daily", settings={"every": "day", "target": "mine"})
+    controls = """[...document.querySelectorAll("a, button, summary, input, [tabindex='0']")]
+        .filter((node) => node.checkVisibility())"""
+    note_focus = """addEventListener("keyup", () => {
+        const node = document.activeElement;
+        node.seen ||= getComputedStyle(node).outlineStyle !== "none";
+    })"""
+    for path in (*PAGES, "/schedule?name=daily"):
+        page.goto(path)
+        page.evaluate("document.querySelector('#live').ariaPressed = 'false'")  # Frozen.
+        page.evaluate(note_focus)
+        for _ in range(page.evaluate(f"{controls}.length")):
+            page.keyboard.press("Tab")
+        assert page.evaluate(f"{controls}.filter((n) => !n.seen).map((n) => n.outerHTML)") == []

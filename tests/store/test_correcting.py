@@ -6,9 +6,11 @@ import pytest
 from msgspec import Raw
 
 from paceline.base.errors import InputError
+from paceline.engine.maintenance import reading_messages
 from paceline.jobs.records import JobFilter
 from paceline.jobs.submission import Submission, prepare_or_refuse
 from paceline.operations import jobs
+from paceline.store.jobs import causes
 from paceline.store.jobs.insert import record
 from tests.support import runs
 
@@ -109,3 +111,11 @@ def test_a_job_that_fails_anew_moves_to_the_group_of_its_new_reply(store):
     assert messages() == ["Bad plan"]
     assert jobs.replay(store.backend, JobFilter(message="Bad email")) == 0
     assert jobs.replay(store.backend, JobFilter(message="Bad plan")) == 1
+
+
+def test_a_service_reads_messages_before_anyone_asks(store, monkeypatch):
+    refused(store, {"n": 1})
+    reading_messages(store.db)(None)
+    monkeypatch.setattr(causes, "read_message", lambda *_: pytest.fail("it was left unread"))
+    [group] = jobs.list_causes(store.backend, JobFilter(state=store.job("a").state))
+    assert group.message == "Bad email"
