@@ -123,6 +123,28 @@ def test_live_calls_go_first_and_the_backlog_keeps_a_fifth(store):
     assert order == "LLLLj" * 3
 
 
+def test_calls_made_in_turn_share_each_window_with_the_backlog(store):
+    store.configure('limits = ["20/2s"]')
+    store.submit(*map(str, range(200)))
+    while claims := store.claim():
+        store.now += 0.01
+        store.exchange(reports=map(store.report, claims))
+    process, began_at, live_at, jobs_at = Process(store), store.now, [], []
+    ticket, claims = process.join(), ()
+    while store.now < began_at + 5.9:
+        store.now += 0.025
+        claims = store.claim(reports=map(store.report, claims))  # The runner always asks first.
+        jobs_at += [store.now] * len(claims)
+        process.step()
+        if ticket is None:
+            ticket = process.join()
+        elif ticket.granted.done():
+            live_at.append(store.now)
+            ticket = process.end(ticket)
+    assert min(len(live_at), len(jobs_at)) >= 15
+    assert len(live_at) + len(jobs_at) == 40
+
+
 def test_processes_are_served_in_the_order_that_they_came(store):
     store.configure("concurrency = 1")
     first, second, third = (Process(store, name) for name in "zyx")

@@ -27,6 +27,7 @@ from paceline.store.bulk import BulkDelete, BulkInsert
 from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.lane import Lane, as_json, save_lanes
+from paceline.store.lanes.live_line import FOLLOW_S
 from paceline.store.lanes.overall import OverallLedgers
 from paceline.store.schema.jobs import permits, queues, shared_holds
 
@@ -202,15 +203,37 @@ class LaneLimiter:
             return self.admits(costs, in_flight, rng)
         now = self._tx.now
         live.forget_silent(now)
+        live.note_waiting(now)
         ahead = [place.cost for place in live.waiting(now)]
         forecast = self._behind(ahead, costs, in_flight, rng)
         if not forecast.count and len(ahead) > live.before_job:
             forecast = self._behind(ahead[: live.before_job], costs[:1], in_flight, rng)
+        if now < live.yields_until and self._in_series and (rate := self._rate):
+            most = live.even_jobs(rate, now)
+            forecast = Forecast(most, now + FOLLOW_S) if forecast.count > most else forecast
+        if forecast.next_at is None and self._awaits_live_reply:  # Which no runner hears of.
+            forecast = replace(forecast, next_at=now + FOLLOW_S)
         if forecast.count < len(costs) and not self._waits_for_tasks(costs[forecast.count], rng):
             live.job, live.job_asks_at = costs[forecast.count], forecast.next_at or now
         else:
             live.job = None
         return forecast
+
+    @property
+    def _in_series(self) -> bool:
+        """Whether a live call is waiting or in flight, or has only just ended."""
+        if self._tx.now < (self.lane.live_at or 0.0) + FOLLOW_S:
+            return True
+        waiting = self.lane.live and self.lane.live.waiting(self._tx.now)
+        return bool(waiting) or any(map(self.is_live, self.permits))
+
+    @property
+    def _awaits_live_reply(self) -> bool:
+        return any(map(self.is_live, self.permits.keys() - self._streams))
+
+    @property
+    def _rate(self) -> float | None:
+        return self.lane.pace.rate(self.lane.policy)
 
     def _waits_for_tasks(self, cost: Cost, rng: Random) -> bool:
         """Whether a job cannot start until a task that makes live calls has ended.
@@ -266,7 +289,7 @@ class LaneLimiter:
         """Spends a permit on each call that `forecast` allowed, and returns their tokens."""
         now, pace, overall = self._tx.now, self.lane.pace, self._overall
         if jobs and self.lane.live:
-            self.lane.live.turns = 0
+            self.lane.live.note_jobs(len(costs), self._rate)
         for hold in self._shared_holds:
             hold.spend(now, lane_failed=pace.has_failed)
         granted = pace.spend(self.lane.policy, costs, in_flight, now, not overall or overall.wary)

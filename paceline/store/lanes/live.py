@@ -168,6 +168,7 @@ class _Exchange:
         if self._lane.paused:
             me.waiting = []
             return PermitResponse(now, least_wait_s=_FOR_EVER_S, retry_after_s=_LONGEST_SLEEP_S)
+        live.note_waiting(now)
         line, in_flight = live.places(now), limiter.unexpired
         alone = not (live.job or self._lane.policy.concurrency)
         # Half of the room is left, so that spares never make another caller wait.

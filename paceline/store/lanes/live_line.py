@@ -11,6 +11,11 @@ LIVE_TURNS: Final = 4
 """While both wait, live calls get this many permits for each one that a job gets."""
 PATIENCE_S: Final = 1.0
 """A place in line is kept this long after its owner should have asked again."""
+FOLLOW_S: Final = 0.1
+"""A call that comes this soon after a reply is taken to continue a series."""
+_KEPT_WAITING_S: Final = 0.25
+_BACKLOG_SPEED: Final = 1.5
+"""While it yields, a backlog goes at this many times the lane's rate, so that no room is lost."""
 _SHARING_S: Final = 60.0
 """A process shares the lane's pace until it has been silent for this long."""
 
@@ -40,6 +45,29 @@ class LiveLine(Struct, omit_defaults=True):
     """The permits that live calls have taken since that job began to wait."""
     streams: set[str] = set()
     """The permits of calls that the API has accepted, and whose replies are still being read."""
+    yields_until: float = 0.0
+    """Until then, the backlog starts jobs evenly if live calls keep coming.
+
+    It would otherwise spend a window the moment it opens, and a program that makes one call after
+    another would get a single call in each.
+    """
+    jobs_spread_to: float = 0.0
+    """When the jobs that have started would have, had they been evenly spaced."""
+
+    def note_waiting(self, now: float) -> None:
+        """Has the backlog yield for as long again as a live call has been kept waiting."""
+        if self.job and (line := self.waiting(now)) and now - line[0].since > _KEPT_WAITING_S:
+            self.yields_until = max(self.yields_until, 2 * now - line[0].since)
+
+    def even_jobs(self, rate: float, now: float) -> int:
+        """How many jobs may start while the backlog yields. It always gets its turn."""
+        gap_s = 1 / (_BACKLOG_SPEED * rate)
+        self.jobs_spread_to = min(now, max(self.jobs_spread_to, now - gap_s - 2 * FOLLOW_S))
+        return max(int((now - self.jobs_spread_to) / gap_s), int(not self.before_job))
+
+    def note_jobs(self, calls: int, rate: float | None) -> None:
+        self.turns = 0
+        self.jobs_spread_to += calls / (_BACKLOG_SPEED * rate) if rate else 0.0
 
     def forget_silent(self, now: float) -> None:
         self.callers = {n: c for n, c in self.callers.items() if now < c.asks_at + _SHARING_S}
