@@ -85,13 +85,14 @@ def main(client: str, url: str, calls: str, warm_up: str = "0") -> None:
         call()
     print("ready", flush=True)
     input()
-    errors, began_at = 0, time.time()
+    errors, began_at, cpu_before_s = 0, time.time(), time.process_time()
     for _ in range(int(calls)):
         try:
             call()
         except Exception:
             errors += 1
-    print(json.dumps({"errors": errors, "began_at": began_at, "ended_at": time.time()}))
+    times = {"began_at": began_at, "ended_at": time.time()}
+    print(json.dumps({"errors": errors, "cpu_s": time.process_time() - cpu_before_s} | times))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ _CALLERS = Path(__file__).with_name("callers.py")
 class Result(NamedTuple):
     errors: int
     seconds: float
+    cpu_s: float
 
 
 class Fleet:
@@ -34,7 +35,8 @@ class Fleet:
     def wait(self) -> Result:
         ends = [json.loads(process.communicate()[0]) for process in self._processes]
         seconds = max(end["ended_at"] for end in ends) - min(end["began_at"] for end in ends)
-        return Result(sum(end["errors"] for end in ends), seconds)
+        errors, cpu_s = (sum(end[name] for end in ends) for name in ("errors", "cpu_s"))
+        return Result(errors, seconds, cpu_s)
 
 
 @contextmanager

@@ -53,12 +53,13 @@ def all_delays(url: str) -> Iterator[tuple[object, ...]]:
             )
 
 
-def rate(url: str, client: str) -> str:
+def rate(url: str, client: str) -> tuple[str, str]:
     with fleet([sys.executable], client, url, _FLEET_CALLS, warm_up=20) as callers:
         callers.wait_until_ready()
         callers.start()
-        errors, seconds = callers.wait()
-    return f"{errors} errors" if errors else f"{_FLEET_CALLS / seconds:,.0f}"
+        errors, seconds, cpu_s = callers.wait()
+    per_s = f"{errors} errors" if errors else f"{_FLEET_CALLS / seconds:,.0f}"
+    return per_s, f"{cpu_s / _FLEET_CALLS * 1000:.2f} ms"
 
 
 def print_delays() -> None:
@@ -74,5 +75,5 @@ def print_rates() -> None:
         "requests": "requests, unpaced",
     }
     with open_api() as url:
-        rates = ((name, rate(url, client)) for client, name in clients.items())
-        print_table((f"{PROCESSES} processes", "calls a second"), rates)
+        rates = ((name, *rate(url, client)) for client, name in clients.items())
+        print_table((f"{PROCESSES} processes", "calls a second", "CPU a call"), rates)
