@@ -23,11 +23,14 @@ _DONE: Final = frozenset(
 )
 _FAILED: Final = frozenset(
     {"failed", "failure", "error", "errored", "canceled", "cancelled", "aborted", "timedout"}
+    | {"timeout", "expired", "rejected", "declined", "denied"}
 )
 _RUNNING: Final = frozenset(
     {"running", "pending", "queued", "inprogress", "processing", "notstarted", "started"}
     | {"accepted", "submitted", "waiting", "scheduled"}
 )
+_DOUBTFUL: Final = re.compile(r"ing$|progress|queue|retry|partial|fail|error")
+"""Other states that suggest unfinished or flawed work. One such as `active` is a record's own."""
 
 
 class PollSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -120,6 +123,8 @@ def advance(
         return Polled("failed", why=f"the accepted work failed: {reply.cause}")
     if not done and states_progress:
         return _given_up(poll, f"the poll's reply has nothing at {settings.status or 'status'}")
+    if not done and _DOUBTFUL.search(state):
+        return _given_up(poll, f"the poll's state is {state[:40]}; set poll.done and poll.failed")
     if not done and answer.document is None and "html" in answer.headers.get("content-type", ""):
         return _given_up(poll, "the poll's reply is a web page")
     link = _link(answer, "resourceLocation")

@@ -64,6 +64,8 @@ def test_accepted_work_is_polled_to_its_end(engine, replies, paths):
         ([OPERATION, RUNNING, (404, {})], "", "HTTP 404"),
         ([OPERATION, (401, {})], "", "HTTP 401"),
         ([OPERATION, (200, {"odd": 1})], "", "nothing at status"),
+        ([LOCATION, (200, {"status": "Provisioning"})], "", "state is provisioning"),
+        ([LOCATION, (200, {"status": "completed_with_errors"})], "", "set poll.done"),
         ([OPERATION, (429, {}, {"Retry-After": "7200"})], "", "beyond the poll's timeout"),
         ([OPERATION, RUNNING], "poll = { timeout = 0.000001 }", "timeout"),
     ],
@@ -86,6 +88,13 @@ def test_failed_work_is_dead_and_only_a_replay_sends_it_again(any_engine):
     control.replay(engine.store.db, JobFilter(ids=("job",)))
     engine.run("work")
     assert engine.requests == ["POST /work", "GET /op", "POST /work"]
+
+
+@pytest.mark.parametrize("accepted", [OPERATION, LOCATION])
+@pytest.mark.parametrize("state", ["rejected", "expired"])
+def test_work_that_is_turned_down_is_dead(engine, accepted, state):
+    job = follow(engine, accepted, (200, {"status": state}))
+    assert (job.state, job.cause) == ("dead", f"the accepted work ended as {state}")
 
 
 def test_a_refused_result_leaves_the_operation_as_the_reply(engine):
