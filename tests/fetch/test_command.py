@@ -59,6 +59,23 @@ def test_a_failure_exits_1_with_the_reply_and_the_same_command_goes_on(project, 
     assert {call.headers["X-Key"] for call in api.calls} == {"key-of-the-test"}
 
 
+def test_a_rejected_token_exits_1_and_the_same_command_goes_on_with_a_new_one(any_project, api):
+    project = any_project
+    api.respond = lambda call: (
+        (200, items(0, 2)) if call.headers["X-Key"] == "the-new-key" else (401, {"no": "entry"})
+    )
+    command = "fetch", f"{api.url}/list", "-o", "out.jsonl", "--header", "X-Key: ${KEY}"
+    project.env["KEY"] = "the-old-key"
+    failed = project.run(*command, expect=1)
+    assert "the credentials are missing or rejected (HTTP 401)" in failed.stdout
+    assert '401 {"no":"entry"}' in failed.stdout
+    assert not (project.folder / "out.jsonl").exists()
+
+    project.env["KEY"] = "the-new-key"
+    project.run(*command)
+    assert project.read_jsonl("out.jsonl") == items(0, 2)
+
+
 def test_options_that_cannot_work_exit_2_before_any_call(project, api):
     refused = project.run("fetch", api.url, "--page", "p", "--offset", "o", expect=2)
     assert "different ways to page" in refused.stderr

@@ -6,6 +6,8 @@ A lane is stopped if its hold needs a person: every job is refused, or it sends 
 
 A run's last few jobs in a lane are its tail. No later job can show whether they or the lane are at
 fault, so a tail that is turned away for long counts too, and is left waiting.
+
+`paceline fetch` has nothing to show until it ends, so it also stops for a rejected account.
 """
 
 from collections.abc import Collection, Sequence
@@ -19,14 +21,16 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.runs import Named, Standstill, needs_person
 from paceline.pacing import Hold
 from paceline.pacing.blame import NO_WITNESS_WAIT_S
-from paceline.pacing.hold import FAULTS
+from paceline.pacing.hold import FAULTS, PROOF
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.jobs.spending import OVER_BUDGET
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
 from paceline.store.lanes.lane import Lane, save_lanes
 from paceline.store.runs.views import MOST_NAMED, owes_callback
+from paceline.store.schema.fetches import fetches
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
+from paceline.store.schema.runs import run_rows
 
 _UNFINISHED: Final = jobs.c.state.in_((State.WAITING.value, State.RUNNING.value))
 _AWAITS_PAGES: Final = (
@@ -47,17 +51,32 @@ def find(tx: Transaction, run: str) -> Standstill:
 
 
 def _stopped(tx: Transaction, run: str, held: list[tuple[Lane, Hold]]) -> dict[str, Hold]:
-    """The holds that need a person, and those of a tail whose account worked until then."""
-    rejected = {
-        lane.name
-        for lane, hold in held
-        if hold.kind in ("credentials", "credit")
-        and tx.now >= hold.since + TAIL_PATIENCE_S
-        and lane.pace.breaker.succeeded_at
-        and not lane.pace.shared_hold
-    }
-    tails = rejected and rejected.intersection(tx.execute(_tails(run)).scalars())
-    return {lane.name: hold for lane, hold in held if needs_person(hold) or lane.name in tails}
+    """The holds that need a person, and those on an account that the run has waited for enough."""
+    rejected = [(lane, hold) for lane, hold in held if hold.kind in ("credentials", "credit")]
+    if rejected and _is_fetch_command(tx, run):
+        given_up = {lane.name for lane, hold in rejected if _stops_a_fetch(lane, hold, tx.now)}
+    else:
+        given_up = {lane.name for lane, hold in rejected if _stops_a_tail(lane, hold, tx.now)}
+        given_up = given_up and given_up.intersection(tx.execute(_tails(run)).scalars())
+    return {lane.name: hold for lane, hold in held if needs_person(hold) or lane.name in given_up}
+
+
+def _stops_a_tail(lane: Lane, hold: Hold, now: float) -> bool:
+    is_own = bool(lane.pace.breaker.succeeded_at) and not lane.pace.shared_hold
+    return is_own and now >= hold.since + TAIL_PATIENCE_S
+
+
+def _stops_a_fetch(lane: Lane, hold: Hold, now: float) -> bool:
+    """An account that has just worked gets time to be mended. Any other gets a few probes."""
+    breaker = lane.pace.breaker
+    is_proven = breaker.probes.failed >= PROOF and now >= breaker.succeeded_at + TAIL_PATIENCE_S
+    return is_proven or now >= hold.since + TAIL_PATIENCE_S
+
+
+def _is_fetch_command(tx: Transaction, run: str) -> bool:
+    first = select(run_rows.c.job).where(run_rows.c.run == run, run_rows.c.position == 0)
+    unwritten = select(fetches.c.unwritten).where(fetches.c.job == first.scalar_subquery())
+    return bool(tx.execute(unwritten).scalar())
 
 
 def _throttled_tails(tx: Transaction, run: str) -> list[str]:
