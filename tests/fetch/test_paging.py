@@ -315,6 +315,23 @@ def test_a_later_page_that_lacks_its_records_is_not_the_end(engine):
     assert "no list of records at data" in engine.failure()
 
 
+def test_an_empty_page_with_an_error_is_not_the_end(engine):
+    failed = {"items": [], "error": "backend timed out"}
+    engine.api.respond = lambda call: (200, failed if query(call) else {"items": A, "error": None})
+    assert "an empty page has error" in engine.failure('offset = "at"')
+    assert engine.fetch('offset = "at", has_more = false') == A
+
+
+@pytest.mark.parametrize(
+    ("reply", "doubted"),
+    [(A, True), ({"data": A, "next": None}, False), ({"data": A, "total_count": 2}, False)],
+)
+def test_it_says_when_nothing_shows_that_one_page_is_all(engine, reply, doubted):
+    engine.api.respond = in_turn(reply)
+    assert engine.fetch("") == A
+    assert ("there is one page" in engine.state.inferred[0]) == doubted
+
+
 def test_a_page_over_the_size_limit_fails(engine):
     engine.api.respond = in_turn(["x" * 1_100_000])
     assert "max_reply_mb" in engine.failure(more="max_reply_mb = 1")

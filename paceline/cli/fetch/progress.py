@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from paceline.cli.send.progress import Watcher
 from paceline.cli.words import one_line, plural
+from paceline.fetching.source import with_option_names
 from paceline.jobs.runs import Run
 from paceline.operations import fetches
 from paceline.operations.operation import Backend
@@ -23,7 +24,7 @@ class FetchProgress(Watcher):
         for note in fetch.inferred:
             if news := [part for part in note.split("; ") if part not in self._said]:
                 self._said.update(news)
-                self.say(f"Inferred that {one_line('; '.join(news))}.")
+                self.say(f"Inferred that {with_option_names(one_line('; '.join(news)))}.")
         if busy := self._look(run)[1]:
             so_far = f"{plural(fetch.records, 'record')}; {busy[-1].summary}"
             self._tell(fetch.pages, None, so_far, f"{plural(fetch.pages, 'page')}, {so_far}")

@@ -79,6 +79,11 @@ class Signs:
         """A flag that says that the API has left records out."""
         return next((s for word, s in self._named if word in _CUT and s.value is True), None)
 
+    def error(self) -> Sign | None:
+        """An error that the reply reports beside its list."""
+        found = (Sign(name, self._answer.read(name)) for name in ("error", "errors"))
+        return next((s for s in found if s.value and as_flag(s.value) is not False), None)
+
     def total(self) -> Sign | None:
         return self._number(lambda word: bool(_TOTAL.fullmatch(word)))
 

@@ -239,6 +239,17 @@ class _Reading:
                 raise Misfit(missing + _unfollowed(way))
             if source and not is_stated:
                 self._inferred.append(f"the reply has nothing at {source}, so it is the only page")
+            elif self._may_be_one_of_many(after):
+                self._inferred.append(
+                    "there is one page, as the reply shows no other (if there are more, "
+                    "set `page`, `offset` or `cursor`)"
+                )
+        is_unproven = not self._found.records and after.seen != after.total and not more
+        if is_unproven and settings.has_more is None and (error := signs.error()):
+            raise Misfit(
+                f"an empty page has {error.source}, so it may not be the end. "
+                "If it is, set `has_more` to false"
+            )
         if settings.has_more is None and (cut := signs.cut()):
             raise Misfit(f"{cut.source} says that the API left records out; narrow the request")
         counted = f"{after.total:,}" if after.total and after.seen < after.total else None
@@ -252,6 +263,12 @@ class _Reading:
                 f"the list ended after {after.seen:,} records, but the API counts {counted}: "
                 f"{advice}. If that count is wrong, set `total` to false"
             )
+
+    def _may_be_one_of_many(self, after: Page) -> bool:
+        """Whether nothing shows that the only page of a fetch's own list is all of it."""
+        is_stated = self._settings.next or after.total is not None or self._signs.says_no_link()
+        is_own = self._page.copied is None and not self._settings.cursor
+        return is_own and bool(self._found.records) and not is_stated
 
     def _dead_end(self) -> str:
         if self._settings.page or self._settings.offset:
