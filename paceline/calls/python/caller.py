@@ -73,7 +73,7 @@ class PythonCaller:
         result = self._result(_reply_for(error), _traceback(error))
         if isinstance(error, Throttled):
             return result
-        if not (job.stopped and isinstance(error, asyncio.CancelledError)):
+        if not (job.stopped and isinstance(error, asyncio.CancelledError | InterruptedError)):
             _log_exception("The task %s failed for job %r", job, error)
         lost = outcome_is_lost(error)
         return replace(result, answered=not lost, outcome_lost=lost)
