@@ -2,6 +2,8 @@
 
 import json
 import socket
+import struct
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -22,6 +24,8 @@ class Call:
     handler: BaseHTTPRequestHandler
     status: int | None = None
     answered_at: float | None = None
+    unread_s: float = 0.0
+    """How long the request lay in its socket before `at`, while this process was busy."""
 
     @property
     def json(self) -> Any:
@@ -33,6 +37,15 @@ class Call:
 
 
 Respond = Callable[[Call], tuple[Any, ...] | None]
+
+
+def _unread_s(connection: socket.socket) -> float:
+    """At least how long ago the last bytes arrived. Only Linux tells, to a tick of 10 ms."""
+    if sys.platform != "linux":
+        return 0.0
+    info = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 56)
+    [last_data_recv_ms] = struct.unpack_from("I", info, 52)
+    return max(0.0, float(last_data_recv_ms) / 1000 - 0.02)
 
 
 class _Server(ThreadingHTTPServer):
@@ -98,7 +111,9 @@ class Api:
 
     def _answer(self, handler: BaseHTTPRequestHandler) -> None:
         body = handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
+        unread_s = _unread_s(handler.connection)
         call = Call(time.time(), handler.command, handler.path, handler.headers, body, handler)
+        call.unread_s = unread_s
         self.calls.append(call)
         try:
             self._write_answer(call, handler)

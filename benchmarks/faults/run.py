@@ -109,7 +109,7 @@ def endure(
     client.limit("metered", "1000/second", replace_all=True)
     _drain(client, misbehaviour, feed.accepted)
     findings = Judge(client, havoc).judge(feed.accepted, misbehaviour.log)
-    limited = [call.at for call in api.calls if call.path == "/limited"]
+    limited = [call.at - call.unread_s for call in api.calls if call.path == "/limited"]
     for span, most, limit in (
         (f"{WINDOW_S} s", most_in_any(limited, WINDOW_S), plan.per_window),
         ("an hour", metered, plan.per_hour),

@@ -106,7 +106,7 @@ def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Findings:
             breaches = [breach for job in jobs for breach in _check_job(client, job)]
     breaches += [f"{total} jobs became {len(jobs)}"] * (len(jobs) != total)
     breaches += [breach for chain in crm.log.items() for breach in _check_chain(*chain)]
-    if (most := most_in_any((call.at for call in api.calls), WINDOW_S)) > per_window:
+    if (most := most_in_any((c.at - c.unread_s for c in api.calls), WINDOW_S)) > per_window:
         breaches.append(f"{most} calls in {WINDOW_S} s, where the limit is {per_window}")
     calls = Counter(call.path.split("/")[1] for call in api.calls)
     answered = Counter(call.path for call in api.accepted if not call.path.startswith("/work"))
