@@ -78,6 +78,6 @@ def permit(
     folder: Folder = None,
 ) -> Permit:
     """A permit for one call on the lane of `quota` and `key`, for `with` or `async with`."""
-    if not 0 < cost <= 1e15:
-        raise InputError(f"cost needs to be a number above 0; it is {cost}")
+    if not (isinstance(cost, int | float) and 0 < cost <= 1e15):
+        raise InputError(f"cost needs to be a number above 0; it is {cost!r}")
     return Permit(Pacing.of(quota, key, max_wait, folder), Cost(float(cost), float(cost)))

@@ -288,6 +288,7 @@ def test_a_permit_is_entered_again_after_a_throttle(folder):
         ({"quota": "a/b"}, "quota"),
         ({"key": "a\nb"}, "key"),
         ({"cost": float("nan")}, "cost"),
+        ({"cost": "3"}, "cost"),
         ({"max_wait": -1}, "max_wait"),
         ({"cost": 11}, "can never fit"),
     ],
