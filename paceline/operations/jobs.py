@@ -340,6 +340,8 @@ def _waiting_for(backend: LocalBackend, job: Job) -> str:
         wait = format_duration(round(job.not_before - found.now))
         event = "next poll" if job.polling else "next try" if job.calls else "delay to end"
         return f"its {event}, in {wait}"
+    if lane and lane.trouble:
+        return f"its turn, but its lane is in trouble: {lane.trouble}"
     return f"its turn ({lane.belief})" if lane else "its turn"
 
 

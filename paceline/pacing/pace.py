@@ -53,10 +53,17 @@ class Pace(Struct, omit_defaults=True):
     """When that hold's latest failed probe was sent, by whichever lane."""
     resumed: bool = False
     """An operator has ended that hold, which the limiter has yet to act on."""
+    lifted_since: float = 0.0
+    """When the last hold that an operator lifted had begun."""
 
     @property
     def hold(self) -> Hold | None:
         return self.breaker.shown or self.shared_hold
+
+    def held_since(self, hold: Hold) -> float:
+        """When the lane stopped working. A resume that no success followed has not ended that."""
+        unbroken = self.lifted_since > self.breaker.succeeded_at
+        return min(self.lifted_since, hold.since) if unbroken else hold.since
 
     @property
     def has_failed(self) -> bool:
@@ -75,6 +82,8 @@ class Pace(Struct, omit_defaults=True):
 
     def resume(self, now: float) -> None:
         """Ends a hold, or a wait that the API has asked for, and tries again with one call."""
+        if hold := self.hold:
+            self.lifted_since = self.held_since(hold)
         if self.paused_until > now:
             self.paused_until = 0.0
             self.reported.look_again()

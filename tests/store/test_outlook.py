@@ -75,6 +75,29 @@ def test_a_lasting_throttle_is_told_in_the_apis_words(store):
     lane = only_lane(store)
     assert "Too much today" in lane.summary
     assert lane.remaining_s is None
+    assert "Too much today" in jobs.show_job(store.backend, "4").waiting_for
+
+
+def test_a_refusal_is_told_in_the_apis_words_though_its_job_is_dead(store):
+    store.submit("bad")
+    store.answer(*store.claim(), 422, {}, b'{"error": "Unknown plan"}')
+    store.submit("next")
+    assert only_lane(store).trouble == "its latest calls failed (HTTP 422: Unknown plan)"
+
+
+def test_a_hold_keeps_its_start_until_a_call_succeeds(store):
+    def try_now(status):
+        store.now += 60
+        lanes.resume(store.backend, "api")
+        store.answer(*store.claim(), status)
+        return only_lane(store).hold
+
+    store.submit("a")
+    began = try_now(401).since
+    assert [try_now(401).since for _ in range(2)] == [began, began]
+    assert try_now(200) is None
+    store.submit("b")
+    assert try_now(401).since >= began + 240
 
 
 def test_one_failing_job_is_not_healthy(store):

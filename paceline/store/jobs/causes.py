@@ -84,17 +84,19 @@ def messages(tx: Transaction, seqs: Sequence[int]) -> Iterator[tuple[int, int, s
             yield seq, call, kept
 
 
-def waiting_failure(tx: Transaction, in_queues: Sequence[ColumnElement[bool]]) -> str | None:
-    """The cause and message of the latest failure among some queues' oldest waiting jobs."""
+def latest_failure(
+    tx: Transaction, in_queues: Sequence[ColumnElement[bool]], state: State
+) -> str | None:
+    """The cause and message of the latest failure among the oldest waiting or newest dead jobs."""
     busiest = select(queues.c.id).where(*in_queues).order_by(queues.c.waiting.desc()).limit(1)
-    oldest = (
+    glanced = (
         select(jobs.c.seq)
-        .where(jobs.c.queue_id == busiest.scalar_subquery(), jobs.c.state == State.WAITING.value)
-        .order_by(jobs.c.seq)
+        .where(jobs.c.queue_id == busiest.scalar_subquery(), jobs.c.state == state.value)
+        .order_by(jobs.c.seq if state is State.WAITING else jobs.c.seq.desc())
         .limit(_GLANCE)
     )
     failed = select(*jobs.c["seq", "cause"]).join(calls, LAST_CALL)
-    failed = failed.where(jobs.c.seq.in_(oldest.correlate(None)), jobs.c.cause.is_not(None))
+    failed = failed.where(jobs.c.seq.in_(glanced.correlate(None)), jobs.c.cause.is_not(None))
     if not (row := tx.execute(failed.order_by(calls.c.answered_at.desc()).limit(1)).first()):
         return None
     words = [message for _, _, message in messages(tx, [row.seq]) if message]

@@ -18,6 +18,7 @@ from sqlalchemy import (
     true,
 )
 
+from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.spending import Spend
 from paceline.jobs.status import (
@@ -32,7 +33,7 @@ from paceline.jobs.submission import split_lane
 from paceline.pacing import Policy
 from paceline.store.database import Transaction
 from paceline.store.jobs import parked
-from paceline.store.jobs.causes import waiting_failure
+from paceline.store.jobs.causes import latest_failure
 from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.spending import OVER_BUDGET, SPENT
 from paceline.store.jobs.views import queue_conditions
@@ -227,7 +228,7 @@ def _describe(
         name=lane.name,
         counts=counts,
         paused=lane.paused,
-        hold=hold,
+        hold=hold and replace(hold, since=lane.pace.held_since(hold)),
         belief=belief,
         limit_per_s=lane.pace.rate(lane.policy),
         pace_per_s=measured.per_s,
@@ -262,5 +263,8 @@ def _trouble(
         words = "every call is throttled"
     else:
         return None
-    reply = waiting_failure(tx, [*where, queues.c.lane == lane.name])
+    in_lane = [*where, queues.c.lane == lane.name]
+    reply = latest_failure(tx, in_lane, State.WAITING)
+    if last.failed and not reply:  # A job that is refused for good does not wait.
+        reply = latest_failure(tx, in_lane, State.DEAD)
     return f"{words} ({reply})" if reply else words
