@@ -103,6 +103,7 @@ def test_as_of_spares_the_jobs_that_died_after_a_confirmation(store):
 def test_search_finds_any_text_in_a_payload_id_or_key(store):
     store.submit("order-17", payload={"email": "Ada@example.com", "off": "5%"}, key="Acme")
     jobs.submit_job(store.backend, "api", Raw(rb'{"name": "Zo\u00eb", "url": "a\/b"}'), "zoe")
+    store.submit("trip", payload={"who": "Rene\u0301e", "to": "\u0130zmir"})
     for text, expected in {
         "ada@EXAMPLE": ["order-17"],
         "acme": ["order-17"],
@@ -110,6 +111,9 @@ def test_search_finds_any_text_in_a_payload_id_or_key(store):
         " order-17 ": ["order-17"],
         "%": ["order-17"],
         "ZOË": ["zoe"],
+        "zoe\u0308": ["zoe"],
+        "renée": ["trip"],
+        "izmir": ["trip"],
         "a/b": ["zoe"],
         "api": [],
     }.items():

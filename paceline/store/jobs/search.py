@@ -7,6 +7,7 @@ back, and stops after a time with the place to go on from.
 import json
 import re
 import time
+import unicodedata
 from typing import Final
 
 from msgspec.structs import replace
@@ -24,8 +25,8 @@ _ESCAPES: Final = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 
 
 def search(tx: Transaction, text: str, wanted: JobFilter, limit: int, before: int | None) -> Found:
-    """Ignores case, and how JSON happens to have escaped a character."""
-    stop_at, needle = time.monotonic() + _BUDGET_S, text.casefold()
+    """Ignores case, how an accent is encoded, and how JSON happens to have escaped a character."""
+    stop_at, needle = time.monotonic() + _BUDGET_S, _fold(text)
     where = views.conditions(wanted, by_cause=True)
     seqs: list[int] = []
     if before is None and (wanted.ids is None or text in wanted.ids):
@@ -68,4 +69,11 @@ def _searchable(job_id: str, lane: str, payload: bytes | None) -> str:
     text = payload.decode(errors="replace") if payload else ""
     if "\\" in text:
         text = _ESCAPES.sub(lambda found: json.loads(f'"{found[0]}"'), text)
-    return f"{job_id}\n{lane.partition('/')[2]}\n{text}".casefold()
+    return _fold(f"{job_id}\n{lane.partition('/')[2]}\n{text}")
+
+
+def _fold(text: str) -> str:
+    if not text.isascii():
+        # Left to casefold, a Turkish capital dotted I keeps its dot as a character of its own.
+        text = unicodedata.normalize("NFC", text).replace("\u0130", "i")
+    return text.casefold()
