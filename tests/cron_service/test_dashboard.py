@@ -162,9 +162,11 @@ def test_a_double_click_pauses_the_lane_under_the_pointer_once(page, service):
     expect(page.locator("#live")).to_have_text("Held still")
     page.mouse.dblclick(place["x"] + 10, place["y"] + 10, delay=200)
     expect(button).to_have_text("Resume")
+    expect(page.locator(".verdict")).to_contain_text("3 jobs to go")
     assert button.bounding_box()["y"] == place["y"]
     page.mouse.move(0, 0)
     expect(page.locator(".lane")).to_have_count(3)
+    expect(page.locator(".verdict")).to_have_css("overflow", "visible")
     lanes = service.get("/api/status").json["lanes"]
     assert [lane["name"] for lane in lanes if lane["paused"]] == ["mine/c"]
 

@@ -80,6 +80,15 @@ function label(text, failed = false) {
   live.classList.toggle("bad", failed);
 }
 
+// It keeps its height until the next full refresh, so that nothing below it moves.
+function updateVerdict(page) {
+  const [old, fresh] = [main, page].map((root) => root.querySelector(".verdict"));
+  if (!old || !fresh) return;
+  const { height } = getComputedStyle(old);
+  morph(old, fresh);
+  Object.assign(old.style, { height, overflow: "hidden" });
+}
+
 let latestRefresh = 0;
 
 // `acted` is the form that was just posted, whose outcome is shown whatever the obstacle.
@@ -98,11 +107,13 @@ async function refresh(acted) {
   const page = new DOMParser().parseFromString(text, "text/html");
   const focused = document.activeElement;
   document.title = page.title;
-  // With the mouse still on the button, only its own card or row changes.
+  // With the mouse still on the button, only its own card or row changes, and the headline.
   const item = acted?.contains(pointedAt) && acted.closest("article[id], tr[id]");
   const fresh = item && page.getElementById(item.id);
-  if (fresh) morph(item, fresh);
-  else morph(main, page.querySelector("main"));
+  if (fresh) {
+    morph(item, fresh);
+    updateVerdict(page);
+  } else morph(main, page.querySelector("main"));
   if (focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
