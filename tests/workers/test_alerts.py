@@ -5,7 +5,7 @@ import pytest
 from paceline.base.errors import NotFound
 from paceline.engine.schedules import Ticker
 from paceline.jobs.alerts import MOST_OF_A_KIND, Alert, Kind, changes
-from paceline.operations import schedules, workers
+from paceline.operations import lanes, schedules, workers
 from paceline.replies import Outcome
 
 
@@ -76,6 +76,17 @@ def test_a_held_lane_is_told_of_in_text_that_slack_will_not_act_on(service):
     service.look(1)
     assert service.told == pair("lane_held")
     assert all("&lt;!channel&gt;" in notice["text"] for notice in service.notices)
+
+
+def test_a_resume_that_is_refused_is_no_recovery(service):
+    service.register("a")
+    service.submit("job")
+    service.run_one(Outcome.FAIL, blocked="credentials")
+    service.look(12, alive="a")
+    lanes.resume(service.backend, "invoice")
+    service.run_one(Outcome.FAIL, blocked="credentials")
+    service.look(1, alive="a")
+    assert service.told == pair("lane_held")[:1]
 
 
 def test_dead_letters_are_told_of_once_until_they_stop_growing(service):

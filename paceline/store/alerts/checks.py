@@ -76,7 +76,8 @@ def failing_schedules(tx: Transaction) -> Iterator[Alert]:
 
 def held_lanes(tx: Transaction) -> Iterator[Alert]:
     for row in tx.execute(_HELD).all():
-        if (hold := Lane(row).pace.hold) and hold.since < tx.now - HELD_FOR_S:
+        pace = Lane(row).pace
+        if (hold := pace.hold) and pace.held_since(hold) < tx.now - HELD_FOR_S:
             yield new_alert(Kind.LANE_HELD, row.name, tx.now, target=row.target, cause=hold.reason)
 
 
