@@ -16,28 +16,15 @@ from cron_service.dashboard.chart import chart
 from paceline.base.durations import format_duration
 from paceline.jobs import payloads
 from paceline.operations.lane_names import alone
-from paceline.operations.notices import plural, roughly
+from paceline.operations.notices import plural, rate, roughly
 
 _MOST_SHOWN: Final = 20_000
 _MOST_EDITED: Final = 100_000
-_UNITS: Final = {"s": 1, "min": 60, "h": 3600, "day": 86400}
 
 
 def link(path: str, **query: object) -> str:
     given = {name: value for name, value in query.items() if value is not None}
     return f"{path}?{urlencode(given)}" if given else path
-
-
-def rate(per_s: float, limit: float | None = None) -> str:
-    """Writes a rate in the shortest unit of time that makes it at least one.
-
-    One that is near its `limit` gets the limit's unit, so that the two can be compared.
-    """
-    like = limit if limit and per_s >= limit / 10 else per_s
-    fitting = (unit for unit, seconds in _UNITS.items() if like * seconds >= 1)
-    unit = next(fitting, "day" if per_s else "s")
-    amount = per_s * _UNITS[unit]
-    return f"{amount:,.{0 if amount >= 100 else 1}f}".removesuffix(".0") + f"/{unit}"
 
 
 def short_id(text: str) -> str:

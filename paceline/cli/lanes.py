@@ -13,7 +13,7 @@ from paceline.jobs.records import Counts
 from paceline.jobs.status import LaneStatus, Status
 from paceline.operations import lanes, running
 from paceline.operations.lanes import LaneChange, get_status
-from paceline.operations.notices import notices
+from paceline.operations.notices import notices, rate
 from paceline.store.database import Database
 from paceline.store.schedules.presence import running_programs
 
@@ -82,7 +82,7 @@ def _describe_work(lane: LaneStatus) -> str:
 
 
 def _describe(lane: LaneStatus) -> str:
-    pace = f"; delivering {lane.pace_per_s:,.1f} a second" if lane.pace_per_s >= 0.05 else ""
+    pace = f"; delivering {rate(lane.pace_per_s, lane.limit_per_s)}" if lane.pace_per_s else ""
     return one_line(lane.summary) + (pace if lane.busy else "")
 
 

@@ -1,10 +1,12 @@
 """What needs a person's attention, in the words that the CLI and the dashboard share."""
 
 import shlex
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from paceline.base.durations import format_duration
 from paceline.jobs.status import Status
+
+_UNITS: Final = {"s": 1, "min": 60, "h": 3600, "day": 86400}
 
 
 class Verdict(NamedTuple):
@@ -113,6 +115,18 @@ def notices(
 
 def roughly(seconds: float) -> str:
     return format_duration(max(1, round(seconds)) if seconds < 120 else 60 * round(seconds / 60))
+
+
+def rate(per_s: float, limit: float | None = None) -> str:
+    """Writes a rate in the shortest unit of time that makes it at least one.
+
+    One that is near its `limit` gets the limit's unit, so that the two can be compared.
+    """
+    like = limit if limit and per_s >= limit / 10 else per_s
+    fitting = (unit for unit, seconds in _UNITS.items() if like * seconds >= 1)
+    unit = next(fitting, "day" if per_s else "s")
+    amount = per_s * _UNITS[unit]
+    return f"{amount:,.{0 if amount >= 100 else 1}f}".removesuffix(".0") + f"/{unit}"
 
 
 def plural(count: int, noun: str) -> str:

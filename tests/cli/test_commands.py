@@ -11,6 +11,7 @@ from paceline.cli import main
 from paceline.config.file import Config
 from paceline.scheduler import by_hand
 from paceline.store.jobs.dispatch import beat
+from paceline.store.lanes.outlook import Measured
 from paceline.store.schema.jobs import queues
 from tests.support.project import TOKEN
 
@@ -35,6 +36,13 @@ def _anywhere(request, service, monkeypatch):
             monkeypatch.setenv("PACELINE_URL", url)
             monkeypatch.setenv("PACELINE_TOKEN", TOKEN)
         yield
+
+
+@pytest.mark.usefixtures("_anywhere")
+def test_a_slow_pace_is_written_as_on_the_dashboard(run, service, monkeypatch):
+    monkeypatch.setattr("paceline.store.lanes.status.measure", lambda *_: Measured(1 / 30))
+    service.submit("mine", "a")
+    assert "delivering 2/min" in run("status")
 
 
 def test_looking_creates_no_state(run, tmp_path):
