@@ -1,6 +1,8 @@
 """`--pick NAME=header:X`, and what of a reply's headers reaches the store."""
 
+import psycopg
 import pytest
+from psycopg import sql
 
 from tests.support.project import TOKEN
 
@@ -11,6 +13,16 @@ HEADERS = {
     "X-Echo": COOKIE,
     "X-Auth-Token": ISSUED,
 }
+
+
+def everything_stored(project):
+    yield from (path.read_bytes() for path in project.folder.rglob("*") if path.is_file())
+    if url := project.env.get("PACELINE_DATABASE_URL"):
+        with psycopg.connect(url) as db:
+            tables = db.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+            for (table,) in tables.fetchall():
+                for row in db.execute(sql.SQL("TABLE {}").format(sql.Identifier(table))):
+                    yield repr(row).encode()
 
 
 @pytest.mark.parametrize(
@@ -32,6 +44,6 @@ def test_a_header_is_picked_and_no_secret_is_stored(project, api, settings, remo
     assert [row["url"] for row in project.read_jsonl("out.jsonl")] == ["/leads/7?k=[secret]"] * 2
     later = project.run("results", "--pick", "echo=header:x-echo").stdout
     assert later.count('"echo":"[secret]"') == 2
-    stored = b"".join(path.read_bytes() for path in project.folder.rglob("*") if path.is_file())
+    stored = b"".join(everything_stored(project))
     assert b'"location":' in stored
     assert not [secret for secret in (COOKIE, ISSUED, OWN) if secret.encode() in stored]
