@@ -33,7 +33,9 @@ _IN_SAMPLE: Final = _sampled.c.seq.in_(
 )
 _OLDEST_STEP: Final = (
     select(jobs.c.step)
-    .where(jobs.c.queue_id == queues.c.id, jobs.c.state == State.WAITING.value)
+    .where(jobs.c.queue_id == queues.c.id)
+    # With `=`, PostgreSQL may walk the whole table in order of seq. A range keeps it on the index.
+    .where(jobs.c.state.between(State.WAITING.value, State.WAITING.value))
     .order_by(jobs.c.queue_id, jobs.c.state, jobs.c.seq)
     .limit(1)
 )
