@@ -251,6 +251,9 @@ class Breaker(Struct, omit_defaults=True):
 
     def _note_refusal(self, seen: Observation) -> bool:
         """Begins a hold after many refusals alike. True if the job is spared and tried again."""
+        if seen.pooled and not self.hold:  # Only the refusals of its single jobs will tell.
+            self._note_api_up(seen)
+            return False
         if self.hold and not self.by_refusals:
             self._note_api_up(seen)  # The API is up, and has let the call in.
         self.refusals.add(seen)

@@ -80,6 +80,8 @@ class Observation(Struct, frozen=True):
     status: int | None = None
     costly: bool = False
     """The call may have taken effect, and its job will not be repeated unless a person says so."""
+    pooled: bool = False
+    """It is one answer for many jobs, from an API that has taken others. Any one may be why."""
 
     @property
     def latency_s(self) -> float:

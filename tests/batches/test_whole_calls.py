@@ -2,12 +2,14 @@
 
 from collections import Counter
 from random import Random
+from unittest import mock
 
 import pytest
 
 from paceline.base.timings import LEASE_S
 from paceline.jobs.lifecycle import UNCERTAIN
 from paceline.jobs.records import JobFilter
+from paceline.pacing.hold import MOST_REFUSED, Breaker
 from paceline.store.jobs import control, leases
 from paceline.store.jobs.complete import record_reports, unrecorded
 from tests.support.batches import created, each_item, numbers_of, response_of, unless
@@ -246,3 +248,25 @@ def test_a_real_limit_costs_the_last_batch_one_more_call(engine):
     engine.submit(20)
     engine.run()
     assert (engine.states, len(accepted)) == ({"succeeded": 20}, 3)
+
+
+def test_many_batches_refused_in_a_row_hold_no_lane_that_has_taken_others(engine):
+    bad = set(range(103, 700, 4))
+    engine.configure(HUNDRED)
+    engine.api.respond = unless(bad.__contains__, 400, {})
+    engine.submit(700)
+    holds = []
+    with mock.patch.object(Breaker, "_trip", lambda _, kind, seen: holds.append(kind)):
+        engine.run(for_s=60)
+    assert holds == []
+    assert set(engine.ids("dead")) == bad
+
+
+def test_an_api_that_starts_to_refuse_every_batch_still_holds_the_lane(engine):
+    engine.configure(settings="concurrency = 8")
+    engine.api.respond = unless(lambda n: n >= 50, 400, {})
+    engine.submit(400)
+    engine.run(for_s=120)
+    assert len(engine.ids("succeeded")) == 50
+    assert len(engine.ids("dead")) <= MOST_REFUSED
+    assert len(engine.ids("waiting")) >= 350 - MOST_REFUSED

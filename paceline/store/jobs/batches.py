@@ -98,6 +98,8 @@ class EndedBatch:
         seen = lifecycle.observation(
             speaker, queue.paced_as, permit, report, self._retries, self._now
         )
+        if len(self._jobs) > 1 and queue.succeeded and not self._report.result.items:
+            seen = replace(seen, pooled=True)
         # Each refused item counts, or thousands could die before the lane saw enough refusals.
         for _ in range(min(summary.refused, REFUSALS) - 1):
             pace.breaker.refusals.add(seen)
