@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, Final
@@ -10,6 +9,7 @@ from typing import Any, Final
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from paceline.base.caching import cached_property
 from paceline.base.errors import ConfigError, UnknownTarget
 from paceline.base.tables import Duration, Seconds, Table, Tables, Text, Texts, read_table
 from paceline.calls.command.presets import Presets

@@ -1,12 +1,12 @@
 """A target: what to do with a job, and how to pace and retry it."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, Struct, to_builtins
 from msgspec.structs import replace
 
+from paceline.base.caching import cached_property
 from paceline.base.errors import ConfigError
 from paceline.base.names import NAME, not_a_name
 from paceline.base.tables import (

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any, Concatenate, Generic, Literal, ParamSpec, Protocol, TypeVar, get_type_hints
 
 import msgspec
@@ -10,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from paceline.base.access import Role
+from paceline.base.caching import cached_property
 from paceline.operations.local_backend import LocalBackend
 
 P = ParamSpec("P")

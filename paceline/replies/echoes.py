@@ -1,12 +1,12 @@
 """Telling the API's own words from the job's, where a reply repeats fields of the request."""
 
 from collections import defaultdict
-from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
 
+from paceline.base.caching import cached_property
 from paceline.replies.body import has_id
 
 

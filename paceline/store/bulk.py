@@ -7,7 +7,6 @@ as plain tuples for SQLite, and as one JSON array for PostgreSQL. Either gets ma
 from abc import ABC, abstractmethod
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import accumulate, chain, groupby
 from operator import itemgetter
 from typing import Any, Final, TypeVar
@@ -15,6 +14,7 @@ from typing import Any, Final, TypeVar
 import msgspec
 from sqlalchemy import LargeBinary, Table
 
+from paceline.base.caching import cached_property
 from paceline.store.database import Transaction
 
 BUDGET_BYTES: Final = 16_000_000

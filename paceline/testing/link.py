@@ -3,13 +3,13 @@
 import math
 import tomllib
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from pathlib import Path
 from textwrap import dedent
 from typing import Any, Final
 
 from msgspec.structs import replace
 
+from paceline.base.caching import cached_property
 from paceline.base.modules import import_user_module
 from paceline.base.tables import read_table
 from paceline.calls.python.definition import find_tasks

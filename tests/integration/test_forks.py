@@ -165,6 +165,23 @@ entered.wait()
 join(fork(int))
 """
 
+COMPUTES_DURING_A_FORK = """
+from paceline.base.caching import cached_property
+
+class Slow:
+    @cached_property
+    def value(self):
+        if os.getpid() == parent:
+            entered.set()
+            time.sleep(100)
+        return "computed"
+
+parent, entered, slow = os.getpid(), threading.Event(), Slow()
+threading.Thread(target=lambda: slow.value, daemon=True).start()
+entered.wait()
+join(fork(lambda: print(slow.value, flush=True)))
+"""
+
 
 def run(project, program, *arguments):
     command = [sys.executable, "-c", PRELUDE + program, *arguments]
@@ -206,3 +223,7 @@ def test_a_running_scheduler_is_stopped_in_a_child_and_can_start_there(any_proje
 
 def test_a_thread_that_a_fork_waits_for_can_still_log_and_use_a_pool(project):
     assert run(project, LOGS_WHILE_A_FORK_WAITS) == "logged\n"
+
+
+def test_a_child_computes_what_another_thread_was_computing_at_the_fork(project):
+    assert run(project, COMPUTES_DURING_A_FORK) == "computed\n"

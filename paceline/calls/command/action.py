@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable
-from functools import cached_property
 from itertools import chain
 from typing import Annotated, Any, Final, NamedTuple
 
 from msgspec import Meta, Struct, field
 
+from paceline.base.caching import cached_property
 from paceline.base.errors import ConfigError
 from paceline.base.tables import Duration, Flag, Invalid, Seconds, Text, TextTable
 from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Final, Literal
 
 from msgspec import Struct, field
 
+from paceline.base.caching import cached_property
 from paceline.base.errors import ConfigError
 from paceline.calls.http.urls import UrlTemplate
 from paceline.calls.templates import Field, Secret, parse

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import Annotated, Any, Final, Literal, NamedTuple
 from urllib.parse import urlencode
 
 from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
+from paceline.base.caching import cached_property
 from paceline.base.errors import ConfigError, InputError
 from paceline.base.tables import Duration, Invalid, Seconds, Table, Text, TextTable
 from paceline.calls.action import DEFAULT_TIMEOUT_S, Caller

@@ -1,11 +1,11 @@
 """A target's `batch` table, and how it puts the items of several jobs into one request's body."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
 from typing import Annotated, Any, Final, Literal, NamedTuple
 
 from msgspec import Meta, Raw, Struct, json
 
+from paceline.base.caching import cached_property
 from paceline.base.errors import ConfigError, InputError
 from paceline.base.tables import Count, Invalid, Table, Text
 from paceline.calls.templates import Field, Part, Shape
