@@ -11,9 +11,7 @@ from paceline.fetching.options import FetchOptions
 _NUMBER = click.IntRange(1, 10**9)
 
 
-@click.command()
-@click.argument("source", metavar="URL|TARGET")
-@click.option(
+output_option = click.option(
     "-o",
     "--output",
     type=click.Path(path_type=Path, readable=False),
@@ -21,6 +19,11 @@ _NUMBER = click.IntRange(1, 10**9)
     metavar="FILE",
     help="A .jsonl, .json, .csv, .tsv or .xlsx file. Default: standard output.",
 )
+
+
+@click.command()
+@click.argument("source", metavar="URL|TARGET")
+@output_option
 @click.option("--header", "headers", metavar="'NAME: VALUE'", multiple=True, help="Add a header.")
 @click.option("--records", metavar="PATH", help="Where a reply has its records.")
 @click.option("--next", metavar="SOURCE", help="Where a reply has the next page's URL or cursor.")

@@ -7,6 +7,7 @@ import click
 
 from paceline.base.errors import InputError
 from paceline.cli.backend import open_backend
+from paceline.cli.fetch.command import output_option
 from paceline.fetching.output import write_records
 from paceline.files.options import STANDARD_STREAM
 from paceline.operations import fetches
@@ -17,14 +18,7 @@ from paceline.sending.results import check_destination
 @click.argument("target", required=False)
 @click.option("--job", metavar="ID", help="The fetch's job. Default: the latest complete one.")
 @click.option("--run", metavar="RUN", help="In place of TARGET: every fetch of a run, in order.")
-@click.option(
-    "-o",
-    "--output",
-    type=click.Path(path_type=Path, readable=False),
-    default="-",
-    metavar="FILE",
-    help="A .jsonl, .json, .csv, .tsv or .xlsx file. Default: standard output.",
-)
+@output_option
 def records(target: str | None, job: str | None, run: str | None, output: Path) -> None:
     """Write the records of a complete fetch from TARGET, such as one that a schedule ran."""
     if bool(target) == bool(run) or (job and run):
