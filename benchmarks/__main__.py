@@ -3,6 +3,8 @@
 import importlib
 import sys
 
+from benchmarks.bytecode import compile_checkout
+
 NAMES = (
     "startup",
     "limits",
@@ -28,6 +30,7 @@ def main() -> None:
     wanted = sys.argv[1:] or NAMES
     if unknown := set(wanted) - set(NAMES):
         sys.exit(f"unknown benchmark {', '.join(unknown)}; there are: {', '.join(NAMES)}")
+    compile_checkout()
     for name in wanted:
         print(f"\n## {name}\n", flush=True)
         importlib.import_module(f"benchmarks.{name}").main()

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from benchmarks.api import Api
+from benchmarks.bytecode import compile_checkout
 from benchmarks.postgres import NotInstalled, Postgres
 from tests.support.clockwork import Clockwork
 from tests.support.project import Project
@@ -23,6 +24,10 @@ for name in list(os.environ):
     ours = name.startswith("PACELINE_") and not name.startswith("PACELINE_TEST_")
     if ours or name in ("PUBSUB_EMULATOR_HOST", "GOOGLE_CLOUD_PROJECT"):
         del os.environ[name]
+
+
+def pytest_configure():
+    compile_checkout()
 
 
 @pytest.hookimpl(wrapper=True)
