@@ -9,6 +9,13 @@ from pathlib import Path
 from benchmarks.harness import demo_api, folder_with_users, get_json, paceline, print_table
 
 RUNS = 7
+_ONE_SUBMIT = """
+import time
+started = time.time()
+import paceline
+paceline.Client().submit("users", {})
+print(time.time() - started)
+"""
 
 
 def help_s() -> float:
@@ -24,22 +31,22 @@ def first_call_s() -> float:
         return float(get_json(f"{api}/users")["first_call_at"]) - started
 
 
-def first_submit_s() -> float:
-    """A whole program that submits one job, to a store that exists."""
-    program = [sys.executable, "-c", "import paceline; paceline.Client().submit('users', {})"]
+def one_submit_s() -> tuple[float, float]:
+    """To a store that exists: from `import paceline` to the job's return, and the whole program."""
+    program = [sys.executable, "-c", _ONE_SUBMIT]
     with folder_with_users(0) as folder:
         (folder / "paceline.toml").write_text('[targets.users]\nurl = "http://127.0.0.1/"\n')
-        subprocess.run(program, cwd=folder, check=True)
+        subprocess.check_output(program, cwd=folder)
         started = time.time()
-        subprocess.run(program, cwd=folder, check=True)
-        return time.time() - started
+        return float(subprocess.check_output(program, cwd=folder)), time.time() - started
 
 
 def main() -> None:
     measures = {
         "`paceline --help`": help_s,
         "`paceline send`, to the first call": first_call_s,
-        "`import paceline`, to a first `submit`": first_submit_s,
+        "`import paceline`, to a first `submit`": lambda: one_submit_s()[0],
+        "that whole program, with Python's start and exit": lambda: one_submit_s()[1],
     }
     print_table(
         ("", f"median of {RUNS}"),

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from paceline.base import importing as _importing
 from paceline.base.errors import (
     ConfigError,
     Forbidden,
@@ -120,7 +121,9 @@ def _find(name: str) -> Any:
         return import_module("importlib.metadata").version("paceline")
     for module, names in _HOMES.items():
         if name in names:
-            return globals().setdefault(name, getattr(import_module(f"paceline.{module}"), name))
+            with _importing.quickly():
+                home = import_module(f"paceline.{module}")
+            return globals().setdefault(name, getattr(home, name))
     raise AttributeError(f"module 'paceline' has no attribute {name!r}")
 
 

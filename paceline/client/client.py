@@ -21,7 +21,7 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Job, JobFilter
 from paceline.jobs.status import Status
 from paceline.jobs.submission import REPLACED, Submission
-from paceline.operations import jobs, keys, lanes
+from paceline.operations import jobs, lanes
 from paceline.operations.bulk import checked_batches, submit_all
 from paceline.operations.decoding import decode
 from paceline.operations.jobs import Cause, JobDetail, When, instant
@@ -202,7 +202,9 @@ class Client:
 
     def erase(self, *, key: str) -> Erased:
         """Erases all that is kept of a key, jobs on their way included. Later jobs are accepted."""
-        return keys.erase_key(self.backend, _text(key))
+        from paceline.operations.keys import erase_key  # It reaches every part of the store.
+
+        return erase_key(self.backend, _text(key))
 
     def pause(self, lane: str) -> None:
         """A target's or quota's name covers all its keys; "name/key" is one lane."""

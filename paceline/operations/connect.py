@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from paceline.base import importing
 from paceline.base.forks import PerProcess, no_fork
 from paceline.config.settings import LOCAL_PROJECT, Settings
 from paceline.engine.registry import TargetRegistry
@@ -38,7 +39,8 @@ class BrokerFinder:
     def _open(self, address: _Address) -> "Broker":
         brokers = self._brokers.get()
         if address not in brokers:
-            with no_fork():  # A child would wait for ever on an import that was under way.
+            # A child would wait for ever on an import that was under way.
+            with no_fork(), importing.quickly():
                 from paceline.broker.pubsub import Broker  # Slow, and often not needed.
 
                 brokers.setdefault(address, Broker(*address))

@@ -11,12 +11,12 @@ from paceline.base.access import OWNER, Access, Role
 from paceline.base.errors import Forbidden, InputError, Unavailable
 from paceline.config.targets import Target
 from paceline.engine.registry import TargetRegistry
-from paceline.engine.waiting_workers import WaitingWorkers
 from paceline.jobs.records import JobFilter
 from paceline.store.database import UNSTORABLE_ERRORS, Database
 from paceline.store.jobs.insert import SharedIntake
 
 if TYPE_CHECKING:
+    from paceline.engine.waiting_workers import WaitingWorkers
     from paceline.operations.operation import Operation
 
 UNSTORABLE: Final = "a value holds a NUL character or invalid Unicode, or is too large a number"
@@ -29,7 +29,7 @@ class LocalBackend(Struct, frozen=True):
     access: Access = OWNER
     intake: SharedIntake | None = None
     """For a service, where many threads submit single jobs at once."""
-    waiting_workers: WaitingWorkers | None = None
+    waiting_workers: "WaitingWorkers | None" = None
     """For a service with no broker, whose workers wait for their wake-ups in a request."""
     caller_is_gone: Callable[[], bool] = lambda: False
     """Whether the request's connection has closed."""

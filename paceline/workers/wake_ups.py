@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from paceline.base import importing
 from paceline.config.settings import Settings
 from paceline.operations.workers import Standing
 
@@ -30,9 +31,10 @@ class WakeUps:
         if standing.long_poll:
             self._pull = self._long_poll
             return
-        from paceline.workers.subscription import GroupSubscription  # Pub/Sub is slow to import.
-
-        self._subscription = self._subscription or GroupSubscription(self._settings, self._group)
+        if self._subscription is None:
+            with importing.quickly():  # Pub/Sub is slow to import.
+                from paceline.workers.subscription import GroupSubscription
+            self._subscription = GroupSubscription(self._settings, self._group)
         self._subscription.follow(standing)
         self._pull = self._subscription.pull
 
