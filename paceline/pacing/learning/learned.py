@@ -1,92 +1,36 @@
-"""`Learned`, which stops a throttled lane, picks an estimate of its limit and paces it by that."""
+"""`Learned`, which paces a lane by a limit that only refusals show.
+
+1. A refusal stops the lane, unless it is noise or the expected end of a test (`refuse`).
+2. Single probes find when the API accepts calls again (`probing.py`).
+3. The stop is explained by a window, a rate, a cap or a lockout (`diagnosis.py`).
+4. That estimate paces the lane (`opens_at`), and now and then tests whether it could go faster.
+5. A test that passes raises the estimate or drops it, and so does idleness (`revision.py`).
+"""
 
 from copy import deepcopy
 
-from msgspec import Struct, field
-
-from paceline.pacing.learning.call_log import JITTER_S, CallLog
-from paceline.pacing.learning.cap import LearnedCap, as_cap
-from paceline.pacing.learning.catalogue import likeliest
+from paceline.pacing.learning import revision
+from paceline.pacing.learning.cap import LearnedCap
+from paceline.pacing.learning.diagnosis import diagnose
+from paceline.pacing.learning.knowledge import Knowledge, Prior
 from paceline.pacing.learning.lockout import LearnedLockout
-from paceline.pacing.learning.longer_limit import LongerLimit
-from paceline.pacing.learning.noise import Noise
-from paceline.pacing.learning.rate import CRAWL_RATE, LearnedRate
+from paceline.pacing.learning.probing import next_probe_at
+from paceline.pacing.learning.rate import LearnedRate
 from paceline.pacing.learning.throttled_period import (
-    BRIEF_S,
-    FIRST_GAP_S,
     TRANSIT_S,
     Burst,
-    LastThrottle,
     ThrottledPeriod,
     arrival,
-    probe_bucket_at,
-    probe_unknown_at,
-    probe_window_at,
 )
-from paceline.pacing.learning.window import LearnedWindow, as_window
+from paceline.pacing.learning.window import LearnedWindow
 from paceline.pacing.permits import ON_REPLY, Observation, Permit, Room
-from paceline.pacing.timeline import Timeline
-
-Estimate = LearnedWindow | LearnedRate | LearnedCap | LearnedLockout
 
 STREAK = 3
 """Refusals in a row that show a limiter, where one might be an accident."""
-LONGEST_BLIP_S = 3.0
-"""A longer throttled period is never taken for noise, even if the first probe ended it."""
-STALE_S = 600.0
-"""A lane that was idle for this long, and for three times its longest wait, starts afresh."""
-MEMORY_S = 120.0
-"""How long a single throttled period is remembered, to compare it with a second."""
 
 
-class Prior(Struct, array_like=True):
-    """What was known before the latest throttled period, so that `retract` can go back to it."""
-
-    estimate: Estimate | None
-    last_throttle: LastThrottle | None
-
-
-class Learned(Struct, omit_defaults=True):
-    """A lane's estimate of an unstated limit, and the evidence for the next estimate."""
-
-    estimate: Estimate | None = field(default=None, name="belief")
-    throttled_period: ThrottledPeriod | None = field(default=None, name="closure")
-    last_throttle: LastThrottle | None = field(default=None, name="clue")
-    burst: Burst = field(default_factory=Burst, name="run")
-    history: Timeline = field(default_factory=Timeline)
-    """When recent calls reached the API."""
-    accepted: int = 0
-    epoch: float = 0.0
-    """When a second, longer limit would last have opened. Probes for it are timed from here."""
-    accepted_by_epoch: int = 0
-    longer: LongerLimit | None = None
-    settled_serial: int = 0
-    """Refusals of permits up to this one belong to a throttled period that is over."""
-    streak: int = 0
-    noise: Noise = field(default_factory=Noise)
-    false_alarms: int = 0
-    """Estimates dropped because slowing down did not help. Each raises the streak needed."""
-    overloads: bool = False
-    """The refusals are 503s."""
-    depth: int = 1
-    """How many calls went through before the first refusal."""
-    cap_failures: int = 0
-    prior: Prior | None = None
-    longest_wait_s: float = 0.0
-    """The longest throttled period that has ended in a reopening."""
-    log: CallLog | None = None
-    """The calls since the lane was last idle, until they are many or match no limiter."""
-    guessed: bool = False
-    """The estimate is a match for that log, and not a measurement."""
-
-    @property
-    def limit_seen(self) -> bool:
-        """Whether the lane has been throttled and has reopened before."""
-        return bool(self.estimate or self.last_throttle)
-
-    @property
-    def accepted_since_epoch(self) -> int:
-        return self.accepted - self.accepted_by_epoch
+class Learned(Knowledge):
+    """Is told of each call as it starts and ends, and says when the next may start."""
 
     def explains_wait(self, wait_s: float) -> bool:
         """Whether a limit that was met before could refuse calls for this long.
@@ -122,32 +66,8 @@ class Learned(Struct, omit_defaults=True):
         return self.longer.seconds_for(used + jobs, self.epoch if used else now, now)
 
     def wake(self, idle_s: float, now: float) -> bool:
-        """Before a call, drop what idleness has made stale. Returns whether to ramp up anew."""
-        throttled, estimate = self.throttled_period, self.estimate
-        if (
-            throttled
-            and throttled.probe_at
-            and now > throttled.probe_at + max(2.0, throttled.length_s)
-        ):
-            # No job was there to probe with, so how long the API stayed closed is unknown.
-            self.drop_throttled_period()
-            return True
-        if throttled or (self.longer and now < self.epoch + self.longer.period_s + STALE_S):
-            return False  # The lane was waiting, and not idle.
-        if idle_s > MEMORY_S and not estimate:
-            self.log = CallLog()
-        if not estimate or isinstance(estimate, LearnedLockout) or idle_s < STALE_S:
-            return False
-        if isinstance(estimate, LearnedWindow):
-            if idle_s > 3 * estimate.period_s:
-                self.burst = Burst()
-                estimate.retest()
-        elif isinstance(estimate, LearnedCap) or idle_s > 30 / estimate.rate:
-            self._forget()
-            self.burst, self.noise, self.cap_failures = Burst(), Noise(), 0
-            self.log = CallLog()
-            return True
-        return False
+        """Before a call, drops what idleness has made stale. Returns whether to ramp up anew."""
+        return revision.after_idleness(self, idle_s, now)
 
     def spend(self, calls: int, now: float, latency_s: float) -> None:
         if self.throttled_period:
@@ -161,9 +81,9 @@ class Learned(Struct, omit_defaults=True):
             self.estimate.spend(calls, now)
         if isinstance(self.estimate, LearnedRate) and self.estimate.outgrown:
             if not self.estimate.contested:
-                self._forget()
+                self.forget()
             elif not self.throttled_period:
-                self._forget()
+                self.forget()
                 self.burst = Burst()
 
     def refund(self, permit: Permit) -> None:
@@ -189,7 +109,7 @@ class Learned(Struct, omit_defaults=True):
     def distrust_rate(self) -> None:
         """Forgets a rate that one job's own throttles may have dragged down."""
         if isinstance(self.estimate, LearnedRate):
-            self._forget()
+            self.forget()
 
     def retract(self) -> bool:
         """Forgets the last throttled period, whose refusals proved to be their jobs' own."""
@@ -203,11 +123,6 @@ class Learned(Struct, omit_defaults=True):
         )
         return True
 
-    def drop_throttled_period(self) -> None:
-        """Ends the throttled period without learning from it."""
-        self.throttled_period, self.burst, self.last_throttle = None, Burst(), None
-        self.log = None
-
     def accept(self, seen: Observation, latency_s: float) -> bool:
         """Records an accepted call. Returns whether the lane should ramp up anew."""
         self.streak = 0
@@ -220,16 +135,16 @@ class Learned(Struct, omit_defaults=True):
             self.log.latency_s = round(latency_s, 4)
         self._log_call(seen, accepted=True)
         if throttled is None:
-            self._test_estimate(seen, latency_s)
+            revision.after_accepted(self, seen, latency_s)
         elif seen.permit.serial > throttled.last_serial:
-            self._reopen(throttled, seen, latency_s)
-            paced = self._settled or not isinstance(self.estimate, LearnedWindow | None)
+            diagnose(self, throttled, seen, latency_s)
+            paced = self.settled_window or not isinstance(self.estimate, LearnedWindow | None)
             surely_window = self.estimate and throttled.stated and not throttled.may_be_brief
             ramp_anew = not (paced or surely_window or throttled.leaky)
         elif throttled.is_stray(seen) and not self.estimate:
             self.throttled_period = None
             self.noise.starts_trial(self.burst.accepted, at_once=True)
-        self._count_towards_longer(seen, arrived_at)
+        revision.count_towards_longer(self, seen, arrived_at)
         self.accepted += 1
         self.burst.accept(
             seen.permit, arrived_at, self.last_throttle.in_flight if self.last_throttle else None
@@ -277,18 +192,10 @@ class Learned(Struct, omit_defaults=True):
         if wait_s and seen.sent_at < self.burst.last_at + 1:
             self.history.add(seen.answered_at, 1)  # Some limiters count refusals.
         if self.throttled_period.refuse(seen, wait_s):
-            self.throttled_period.probe_at = self._next_probe(
-                self.throttled_period, seen.answered_at
+            self.throttled_period.probe_at = next_probe_at(
+                self, self.throttled_period, seen.answered_at
             )
         return True
-
-    @property
-    def _settled(self) -> LearnedWindow | None:
-        """The estimated window, if it has held for a whole cycle."""
-        estimate = self.estimate
-        if isinstance(estimate, LearnedWindow) and estimate.cycles and not estimate.doubted:
-            return estimate
-        return None
 
     def note_refusal(self, seen: Observation) -> None:
         """Records a refusal where a limiter may have counted it, without acting on it."""
@@ -299,49 +206,6 @@ class Learned(Struct, omit_defaults=True):
     def _log_call(self, seen: Observation, *, accepted: bool) -> None:
         if self.log and not self.log.add(seen, self.burst.accepted, accepted=accepted):
             self.log = None
-
-    def _adopt_match(self, now: float, above: float = 0.0) -> bool:
-        """Takes the likeliest match with a rate `above` this one as the estimate, if any."""
-        if self.log and not self.log.rule_out():
-            self.log = None
-        found = self.log.matches() if self.log else []
-        if not (log := self.log) or not (faster := [m for m in found if m.rate > above]):
-            return False
-        match = likeliest(faster)
-        former, self.guessed = self.estimate, True
-        if match.is_window:
-            self.estimate = window = LearnedWindow.matched(match, found, former, log)
-            self.history = log.counted(match.meter, now, refusals=window.counts_refusals)
-        else:
-            mark = log.refused_at, self.accepted
-            self.estimate = rate = LearnedRate.matched(match, found, former, mark)
-            rate.next_at = match.opens_at(log.calls, now) + JITTER_S
-        return True
-
-    def _forget(self) -> None:
-        self.estimate = self.last_throttle = self.longer = None
-
-    def _count_towards_longer(self, seen: Observation, arrived_at: float) -> None:
-        longer = self.longer
-        if longer and seen.sent_at >= self.epoch + longer.period_s:
-            longer.rest, self.epoch = max(0, longer.rest - 1), 0.0
-        if not self.epoch:
-            self.epoch, self.accepted_by_epoch = arrived_at, self.accepted
-        if longer and longer.is_exceeded(self.accepted_since_epoch):
-            self.longer = None
-
-    def _outlasts_estimate(self, throttled: ThrottledPeriod, burst: Burst) -> bool:
-        """Whether the API has been closed for so long that a second limit must be the cause."""
-        estimate = self.estimate
-        if window := self._settled:
-            full = burst.accepted >= window.limit
-            return throttled.length_s > window.period_s * (0.5 if full else 1)
-        if isinstance(estimate, LearnedWindow):
-            several = self.accepted_since_epoch > 2 * estimate.limit
-            return several and throttled.length_s > max(LONGEST_BLIP_S, 3 * estimate.period_s)
-        if isinstance(estimate, LearnedRate) and not estimate.contested:
-            return throttled.length_s > max(LONGEST_BLIP_S, 4 / estimate.rate)
-        return False
 
     def _alarmed(self, seen: Observation, stated: bool, guarded: bool) -> bool:
         """Whether to stop the lane. One refusal is enough, unless a known limit had room."""
@@ -357,176 +221,3 @@ class Learned(Struct, omit_defaults=True):
         if isinstance(self.estimate, LearnedWindow):
             return self.estimate.explains(seen, self.burst, self.history)
         return isinstance(self.estimate, LearnedCap) and self.estimate.explains(seen)
-
-    def _test_estimate(self, seen: Observation, latency_s: float) -> None:
-        if isinstance(self.estimate, LearnedRate):
-            self.estimate.accept(seen, latency_s)
-        elif isinstance(self.estimate, LearnedCap | LearnedLockout):
-            self.estimate.accept(seen)
-        elif isinstance(self.estimate, LearnedWindow):
-            period_s = self.estimate.period_s
-            if self.estimate.begins_cycle(seen, self.burst):
-                self.burst = Burst()
-                if self.estimate.doubted:
-                    self._forget()
-                elif self.estimate.period_s < period_s:
-                    self._adopt_match(seen.sent_at, above=0.999 * self.estimate.rate)
-            elif lockout := self.estimate.as_lockout():
-                self.estimate, self.log = lockout, None
-                lockout.spend(self.burst.accepted - lockout.burst_size, seen.answered_at)
-            elif self.estimate.outgrown:
-                self._forget()
-            elif self.estimate.doubted and self.estimate.stretched > 2:
-                self.log = None  # The limit has changed, or a rival had a part of it.
-        elif not self.estimate and seen.sent_at > self.burst.opened_at + MEMORY_S:
-            self.burst, self.last_throttle = Burst(), None
-
-    def _next_probe(self, throttled: ThrottledPeriod, now: float) -> float:
-        if self.longer and self.longer.is_reached(self.accepted_since_epoch):
-            ends_at = self.epoch + self.longer.period_s
-            if now < ends_at and self._outlasts_estimate(throttled, self.burst):
-                return ends_at
-        if self.limit_seen and self.log and (probe_at := self.log.probe_at(now)):
-            # A match may be a coincidence, so the wait grows no faster than the stops seen.
-            return min(probe_at, now + 2 * max(self.longest_wait_s, throttled.length_s))
-        if isinstance(self.estimate, LearnedRate):
-            return probe_bucket_at(throttled, now, self.estimate.first_gap_s, self.epoch)
-        if isinstance(self.estimate, LearnedLockout):
-            return probe_bucket_at(throttled, now, FIRST_GAP_S, throttled.at + TRANSIT_S)
-        if window := self._settled:
-            return probe_window_at(throttled, self.burst, now, window.period_s, self.epoch)
-        probe_at = probe_unknown_at(throttled, self.burst, now)
-        if self.log and throttled.length_s > BRIEF_S:
-            on_the_clock_at = self.log.straddled_at(now, self.burst.accepted) or probe_at
-            return on_the_clock_at if now + 0.1 < on_the_clock_at < probe_at - 0.3 else probe_at
-        return probe_at
-
-    def _reopen(self, throttled: ThrottledPeriod, probe: Observation, latency_s: float) -> None:
-        """Ends a throttled period. A lockout, a second limit or a match may explain it."""
-        estimate, last_throttle, burst = self.estimate, self.last_throttle, self.burst
-        self.throttled_period, self.burst, self.settled_serial = None, Burst(), probe.permit.serial
-        self.last_throttle = LastThrottle(
-            throttled.refused_at, self.accepted, throttled.in_flight, burst.accepted
-        )
-        closed_s = probe.sent_at - throttled.at
-        self.longest_wait_s = max(self.longest_wait_s, closed_s)
-        if isinstance(estimate, LearnedLockout):
-            if estimate.explains(closed_s):
-                return
-            self.estimate = estimate = self.last_throttle = last_throttle = None
-        if self._outlasts_estimate(throttled, burst):
-            self._measure_longer(closed_s, probe.sent_at)
-            return
-        # Calls in flight explain a stop that is no longer than they last, if the API has a cap.
-        telling = (
-            (throttled.length_s > latency_s and burst.accepted > 1)
-            or isinstance(estimate, LearnedWindow | LearnedRate)
-            or (
-                last_throttle and not as_cap(burst, throttled, last_throttle, self.depth, latency_s)
-            )
-        )
-        guessed, self.guessed = self.guessed and self.log is not None, False
-        if telling and self._adopt_match(probe.sent_at):
-            return
-        refuted = guessed and not self.log
-        if refuted and isinstance(estimate, LearnedRate):
-            estimate.depth = max(estimate.depth, self.depth)
-        leaks = isinstance(estimate, LearnedWindow) and closed_s < BRIEF_S and not throttled.stated
-        if refuted and isinstance(estimate, LearnedRate) and closed_s > 2 / estimate.rate:
-            self._forget()  # It may be an unusual window, whose shape even calls would hide.
-        elif not (leaks and self._suspect_noise()):
-            self._measure(throttled, burst, last_throttle, probe, latency_s)
-
-    def _measure_longer(self, closed_s: float, now: float) -> None:
-        accepted, span_s = self.accepted_since_epoch, now - self.epoch
-        self.longer = LongerLimit.measure(accepted, span_s, closed_s, self.longer)
-        self.epoch, self.log = 0.0, None
-        if isinstance(self.estimate, LearnedRate):
-            self.estimate.resume(now, self.accepted)
-
-    def _measure(
-        self,
-        throttled: ThrottledPeriod,
-        burst: Burst,
-        last_throttle: LastThrottle | None,
-        probe: Observation,
-        latency_s: float,
-    ) -> None:
-        """Picks what explains the shape of a throttled period: noise, window, cap or rate."""
-        estimate, closed_s = self.estimate, probe.sent_at - throttled.at
-        proven_rate = isinstance(estimate, LearnedRate) and (
-            estimate.proven or throttled.may_be_brief
-        )
-        window = (
-            None
-            if proven_rate
-            else as_window(burst, throttled, probe.sent_at, last_throttle, latency_s)
-        )
-        provoked = isinstance(estimate, LearnedRate) and estimate.contested
-        blip = throttled.length_s < BRIEF_S and closed_s < LONGEST_BLIP_S and not provoked
-        if blip or throttled.leaky:
-            brief = not (estimate or window) and closed_s < BRIEF_S
-            if self.noise.starts_trial(burst.accepted, at_once=brief or throttled.leaky):
-                self.estimate, self.burst, burst.carried = None, burst, burst.accepted
-                return
-        if self._settled and self._keep_window(self._settled, burst, throttled, probe.sent_at):
-            return
-        if window:
-            window.follow(estimate)
-            self.estimate = window
-            return
-        if last_throttle is None:
-            return
-        self.cap_failures += isinstance(estimate, LearnedCap)
-        cap = (
-            as_cap(burst, throttled, last_throttle, self.depth, latency_s)
-            if self.cap_failures < 2
-            else None
-        )
-        # A cap that is slower than the pace just reached cannot be what refused it.
-        if cap and not (
-            isinstance(estimate, LearnedRate) and cap.cap < 0.85 * estimate.pace * latency_s
-        ):
-            self.estimate = cap
-            return
-        pause_s = probe.sent_at - burst.last_at
-        if not isinstance(estimate, LearnedRate):
-            # The lane paused for a window that was none, so the measured rate would be too low.
-            guess = 1 / max(1e-3, pause_s) if isinstance(estimate, LearnedWindow) else 0.0
-            marks = [(last_throttle.refused_at, last_throttle.accepted)]
-            self.estimate = estimate = LearnedRate(guess, self.depth, marks)
-        estimate.remeasure(throttled, self.accepted, pause_s, latency_s)
-        estimate.spend(1, probe.sent_at)
-        if throttled.length_s > max(2.0, 3 / estimate.rate):
-            self.epoch = 0.0
-        if estimate.sinking and burst.accepted <= 3 and self._suspect_noise():
-            return
-        if estimate.collapsed:
-            self._forget()
-            self.false_alarms = min(3, self.false_alarms + 1)
-
-    def _suspect_noise(self) -> bool:
-        """Drops a slow estimate for a noise trial, since few calls would take long to refute it."""
-        estimate = self.estimate
-        slow = isinstance(estimate, LearnedWindow | LearnedRate) and estimate.rate < CRAWL_RATE
-        if not slow or self.noise.trials >= 4:
-            return False
-        self.estimate = self.log = self.longer = None
-        self.noise.start_trial(share=0.5)
-        return True
-
-    def _keep_window(
-        self, window: LearnedWindow, burst: Burst, throttled: ThrottledPeriod, reopened_at: float
-    ) -> bool:
-        """Adjusts a settled window to a throttled period. False if it cannot explain it."""
-        if (
-            1 < burst.accepted < window.limit
-            and reopened_at - burst.opened_at > 0.9 * window.period_s
-        ):
-            window.lower(burst.accepted)
-        elif window.blips < 2:
-            window.blips += 1
-            self.burst = burst
-        else:
-            return False
-        return True

@@ -1,6 +1,5 @@
-"""A burst of accepted calls, the throttled period that ends it, and when to probe during that."""
+"""A burst of accepted calls, and the throttled period that ends it."""
 
-import math
 from typing import Self
 
 from msgspec import Struct, field
@@ -122,8 +121,6 @@ class LastThrottle(Struct, array_like=True):
     burst_size: int
 
 
-FIRST_GAP_S, LONGEST_GAP_S = 0.1, 900.0
-COMMON_PERIODS_S = (4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 86400)
 ROUNDEST_PERIODS_S = (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 300, 600, 900, 1800, 3600)
 SMALL_LIMIT = 20
 """Below this, each probe is a large share of a window's calls, so fewer are made."""
@@ -132,50 +129,3 @@ SMALL_LIMIT = 20
 def rest_windows(tests: int) -> int:
     """How many windows pass before a small limit is tested again, after so many found no more."""
     return (3, 15, 45)[min(3, max(1, tests)) - 1]
-
-
-def probe_unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> float:
-    """When to probe a limit of unknown kind: first as for a bucket, and then as for a window."""
-    opened_at = burst.opened_at or throttled.at
-    # The time in which a bucket would have reopened, were the burst one second's worth.
-    if throttled.length_s <= min(0.3, 1.2 / max(1, burst.accepted)):
-        return probe_bucket_at(throttled, now, FIRST_GAP_S, opened_at)
-    if throttled.length_s > max(10.0, 50 * (throttled.at - opened_at)):
-        # A lockout is timed from the refusal, and for a window this is at most 2% late.
-        opened_at, now = throttled.at + TRANSIT_S, now + throttled.length_s / 25
-    if burst.accepted >= SMALL_LIMIT:
-        return _on_the_second(throttled, now, opened_at)
-    ends = (opened_at + s for s in ROUNDEST_PERIODS_S if opened_at + s > now)
-    return next(ends, now + LONGEST_GAP_S)
-
-
-def probe_bucket_at(
-    throttled: ThrottledPeriod, now: float, first_gap_s: float, origin: float
-) -> float:
-    """When to probe a bucket: at widening gaps, since it reopens as soon as it has one token."""
-    gap_s = max(first_gap_s, throttled.length_s)
-    if gap_s > max(1.0, 2 * first_gap_s):
-        return _on_the_second(throttled, now, origin)
-    return now + gap_s
-
-
-def probe_window_at(
-    throttled: ThrottledPeriod, burst: Burst, now: float, period_s: float, epoch: float
-) -> float:
-    """When to probe a known window: once soon, then at its end, then as for a longer window."""
-    if not throttled.length_s:
-        return now + FIRST_GAP_S
-    ends_at = (burst.opened_at or throttled.at) + period_s
-    return ends_at if now < ends_at else _on_the_second(throttled, now, epoch)
-
-
-def _on_the_second(throttled: ThrottledPeriod, now: float, origin: float) -> float:
-    """When a window that opened at `origin` is likely to end.
-
-    Periods are nearly always whole seconds, and mostly round ones.
-    """
-    age_s = now - origin
-    gap_s = min(LONGEST_GAP_S, max(1.0, throttled.length_s / 2, min(age_s, 60) / 5))
-    common_s = next((s for s in COMMON_PERIODS_S if s > age_s), math.inf)
-    near = common_s <= age_s + 1.5 * gap_s
-    return origin + (common_s if near else math.floor(age_s + gap_s))

@@ -1,0 +1,183 @@
+"""Decides what limit explains a throttled period, once a probe has ended it."""
+
+from paceline.pacing.learning.call_log import JITTER_S
+from paceline.pacing.learning.cap import LearnedCap, as_cap
+from paceline.pacing.learning.catalogue import likeliest
+from paceline.pacing.learning.knowledge import LONGEST_BLIP_S, Knowledge
+from paceline.pacing.learning.lockout import LearnedLockout
+from paceline.pacing.learning.longer_limit import LongerLimit
+from paceline.pacing.learning.rate import CRAWL_RATE, LearnedRate
+from paceline.pacing.learning.throttled_period import (
+    BRIEF_S,
+    Burst,
+    LastThrottle,
+    ThrottledPeriod,
+)
+from paceline.pacing.learning.window import LearnedWindow, as_window
+from paceline.pacing.permits import Observation
+
+
+def diagnose(
+    known: Knowledge, throttled: ThrottledPeriod, probe: Observation, latency_s: float
+) -> None:
+    """Ends a throttled period. A lockout, a second limit or a match may explain it."""
+    estimate, last_throttle, burst = known.estimate, known.last_throttle, known.burst
+    known.throttled_period, known.burst, known.settled_serial = None, Burst(), probe.permit.serial
+    known.last_throttle = LastThrottle(
+        throttled.refused_at, known.accepted, throttled.in_flight, burst.accepted
+    )
+    closed_s = probe.sent_at - throttled.at
+    known.longest_wait_s = max(known.longest_wait_s, closed_s)
+    if isinstance(estimate, LearnedLockout):
+        if estimate.explains(closed_s):
+            return
+        known.estimate = estimate = known.last_throttle = last_throttle = None
+    if known.outlasts_estimate(throttled, burst):
+        _measure_longer(known, closed_s, probe.sent_at)
+        return
+    # Calls in flight explain a stop that is no longer than they last, if the API has a cap.
+    telling = (
+        (throttled.length_s > latency_s and burst.accepted > 1)
+        or isinstance(estimate, LearnedWindow | LearnedRate)
+        or (last_throttle and not as_cap(burst, throttled, last_throttle, known.depth, latency_s))
+    )
+    guessed, known.guessed = known.guessed and known.log is not None, False
+    if telling and adopt_match(known, probe.sent_at):
+        return
+    refuted = guessed and not known.log
+    if refuted and isinstance(estimate, LearnedRate):
+        estimate.depth = max(estimate.depth, known.depth)
+    leaks = isinstance(estimate, LearnedWindow) and closed_s < BRIEF_S and not throttled.stated
+    if refuted and isinstance(estimate, LearnedRate) and closed_s > 2 / estimate.rate:
+        known.forget()  # It may be an unusual window, whose shape even calls would hide.
+    elif not (
+        leaks
+        and _suspect_noise(
+            known,
+        )
+    ):
+        _measure(known, throttled, burst, last_throttle, probe, latency_s)
+
+
+def adopt_match(known: Knowledge, now: float, above: float = 0.0) -> bool:
+    """Takes the likeliest match with a rate `above` this one as the estimate, if any."""
+    if known.log and not known.log.rule_out():
+        known.log = None
+    found = known.log.matches() if known.log else []
+    if not (log := known.log) or not (faster := [m for m in found if m.rate > above]):
+        return False
+    match = likeliest(faster)
+    former, known.guessed = known.estimate, True
+    if match.is_window:
+        known.estimate = window = LearnedWindow.matched(match, found, former, log)
+        known.history = log.counted(match.meter, now, refusals=window.counts_refusals)
+    else:
+        mark = log.refused_at, known.accepted
+        known.estimate = rate = LearnedRate.matched(match, found, former, mark)
+        rate.next_at = match.opens_at(log.calls, now) + JITTER_S
+    return True
+
+
+def _measure_longer(known: Knowledge, closed_s: float, now: float) -> None:
+    accepted, span_s = known.accepted_since_epoch, now - known.epoch
+    known.longer = LongerLimit.measure(accepted, span_s, closed_s, known.longer)
+    known.epoch, known.log = 0.0, None
+    if isinstance(known.estimate, LearnedRate):
+        known.estimate.resume(now, known.accepted)
+
+
+def _measure(
+    known: Knowledge,
+    throttled: ThrottledPeriod,
+    burst: Burst,
+    last_throttle: LastThrottle | None,
+    probe: Observation,
+    latency_s: float,
+) -> None:
+    """Picks what explains the shape of a throttled period: noise, window, cap or rate."""
+    estimate, closed_s = known.estimate, probe.sent_at - throttled.at
+    proven_rate = isinstance(estimate, LearnedRate) and (estimate.proven or throttled.may_be_brief)
+    window = (
+        None
+        if proven_rate
+        else as_window(burst, throttled, probe.sent_at, last_throttle, latency_s)
+    )
+    provoked = isinstance(estimate, LearnedRate) and estimate.contested
+    blip = throttled.length_s < BRIEF_S and closed_s < LONGEST_BLIP_S and not provoked
+    if blip or throttled.leaky:
+        brief = not (estimate or window) and closed_s < BRIEF_S
+        if known.noise.starts_trial(burst.accepted, at_once=brief or throttled.leaky):
+            known.estimate, known.burst, burst.carried = None, burst, burst.accepted
+            return
+    if known.settled_window and _keep_window(
+        known, known.settled_window, burst, throttled, probe.sent_at
+    ):
+        return
+    if window:
+        window.follow(estimate)
+        known.estimate = window
+        return
+    if last_throttle is None:
+        return
+    known.cap_failures += isinstance(estimate, LearnedCap)
+    cap = (
+        as_cap(burst, throttled, last_throttle, known.depth, latency_s)
+        if known.cap_failures < 2
+        else None
+    )
+    # A cap that is slower than the pace just reached cannot be what refused it.
+    if cap and not (
+        isinstance(estimate, LearnedRate) and cap.cap < 0.85 * estimate.pace * latency_s
+    ):
+        known.estimate = cap
+        return
+    pause_s = probe.sent_at - burst.last_at
+    if not isinstance(estimate, LearnedRate):
+        # The lane paused for a window that was none, so the measured rate would be too low.
+        guess = 1 / max(1e-3, pause_s) if isinstance(estimate, LearnedWindow) else 0.0
+        marks = [(last_throttle.refused_at, last_throttle.accepted)]
+        known.estimate = estimate = LearnedRate(guess, known.depth, marks)
+    estimate.remeasure(throttled, known.accepted, pause_s, latency_s)
+    estimate.spend(1, probe.sent_at)
+    if throttled.length_s > max(2.0, 3 / estimate.rate):
+        known.epoch = 0.0
+    if (
+        estimate.sinking
+        and burst.accepted <= 3
+        and _suspect_noise(
+            known,
+        )
+    ):
+        return
+    if estimate.collapsed:
+        known.forget()
+        known.false_alarms = min(3, known.false_alarms + 1)
+
+
+def _suspect_noise(known: Knowledge) -> bool:
+    """Drops a slow estimate for a noise trial, since few calls would take long to refute it."""
+    estimate = known.estimate
+    slow = isinstance(estimate, LearnedWindow | LearnedRate) and estimate.rate < CRAWL_RATE
+    if not slow or known.noise.trials >= 4:
+        return False
+    known.estimate = known.log = known.longer = None
+    known.noise.start_trial(share=0.5)
+    return True
+
+
+def _keep_window(
+    known: Knowledge,
+    window: LearnedWindow,
+    burst: Burst,
+    throttled: ThrottledPeriod,
+    reopened_at: float,
+) -> bool:
+    """Adjusts a settled window to a throttled period. False if it cannot explain it."""
+    if 1 < burst.accepted < window.limit and reopened_at - burst.opened_at > 0.9 * window.period_s:
+        window.lower(burst.accepted)
+    elif window.blips < 2:
+        window.blips += 1
+        known.burst = burst
+    else:
+        return False
+    return True

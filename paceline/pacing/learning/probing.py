@@ -1,0 +1,84 @@
+"""When a stopped lane sends its next probe: when the likeliest limit would reopen."""
+
+import math
+
+from paceline.pacing.learning.knowledge import Knowledge
+from paceline.pacing.learning.lockout import LearnedLockout
+from paceline.pacing.learning.rate import LearnedRate
+from paceline.pacing.learning.throttled_period import (
+    BRIEF_S,
+    ROUNDEST_PERIODS_S,
+    SMALL_LIMIT,
+    TRANSIT_S,
+    Burst,
+    ThrottledPeriod,
+)
+
+FIRST_GAP_S, LONGEST_GAP_S = 0.1, 900.0
+COMMON_PERIODS_S = (4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 86400)
+
+
+def next_probe_at(known: Knowledge, throttled: ThrottledPeriod, now: float) -> float:
+    if known.longer and known.longer.is_reached(known.accepted_since_epoch):
+        ends_at = known.epoch + known.longer.period_s
+        if now < ends_at and known.outlasts_estimate(throttled, known.burst):
+            return ends_at
+    if known.limit_seen and known.log and (probe_at := known.log.probe_at(now)):
+        # A match may be a coincidence, so the wait grows no faster than the stops seen.
+        return min(probe_at, now + 2 * max(known.longest_wait_s, throttled.length_s))
+    if isinstance(known.estimate, LearnedRate):
+        return _bucket_at(throttled, now, known.estimate.first_gap_s, known.epoch)
+    if isinstance(known.estimate, LearnedLockout):
+        return _bucket_at(throttled, now, FIRST_GAP_S, throttled.at + TRANSIT_S)
+    if window := known.settled_window:
+        return _window_at(throttled, known.burst, now, window.period_s, known.epoch)
+    probe_at = _unknown_at(throttled, known.burst, now)
+    if known.log and throttled.length_s > BRIEF_S:
+        on_the_clock_at = known.log.straddled_at(now, known.burst.accepted) or probe_at
+        return on_the_clock_at if now + 0.1 < on_the_clock_at < probe_at - 0.3 else probe_at
+    return probe_at
+
+
+def _unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> float:
+    """When to probe a limit of unknown kind: first as for a bucket, and then as for a window."""
+    opened_at = burst.opened_at or throttled.at
+    # The time in which a bucket would have reopened, were the burst one second's worth.
+    if throttled.length_s <= min(0.3, 1.2 / max(1, burst.accepted)):
+        return _bucket_at(throttled, now, FIRST_GAP_S, opened_at)
+    if throttled.length_s > max(10.0, 50 * (throttled.at - opened_at)):
+        # A lockout is timed from the refusal, and for a window this is at most 2% late.
+        opened_at, now = throttled.at + TRANSIT_S, now + throttled.length_s / 25
+    if burst.accepted >= SMALL_LIMIT:
+        return _on_the_second(throttled, now, opened_at)
+    ends = (opened_at + s for s in ROUNDEST_PERIODS_S if opened_at + s > now)
+    return next(ends, now + LONGEST_GAP_S)
+
+
+def _bucket_at(throttled: ThrottledPeriod, now: float, first_gap_s: float, origin: float) -> float:
+    """When to probe a bucket: at widening gaps, since it reopens as soon as it has one token."""
+    gap_s = max(first_gap_s, throttled.length_s)
+    if gap_s > max(1.0, 2 * first_gap_s):
+        return _on_the_second(throttled, now, origin)
+    return now + gap_s
+
+
+def _window_at(
+    throttled: ThrottledPeriod, burst: Burst, now: float, period_s: float, epoch: float
+) -> float:
+    """When to probe a known window: once soon, then at its end, then as for a longer window."""
+    if not throttled.length_s:
+        return now + FIRST_GAP_S
+    ends_at = (burst.opened_at or throttled.at) + period_s
+    return ends_at if now < ends_at else _on_the_second(throttled, now, epoch)
+
+
+def _on_the_second(throttled: ThrottledPeriod, now: float, origin: float) -> float:
+    """When a window that opened at `origin` is likely to end.
+
+    Periods are nearly always whole seconds, and mostly round ones.
+    """
+    age_s = now - origin
+    gap_s = min(LONGEST_GAP_S, max(1.0, throttled.length_s / 2, min(age_s, 60) / 5))
+    common_s = next((s for s in COMMON_PERIODS_S if s > age_s), math.inf)
+    near = common_s <= age_s + 1.5 * gap_s
+    return origin + (common_s if near else math.floor(age_s + gap_s))

@@ -1,0 +1,78 @@
+"""Revises an estimate between throttled periods, as calls pass or the lane lies idle."""
+
+from paceline.pacing.learning.call_log import CallLog
+from paceline.pacing.learning.cap import LearnedCap
+from paceline.pacing.learning.diagnosis import adopt_match
+from paceline.pacing.learning.knowledge import Knowledge
+from paceline.pacing.learning.lockout import LearnedLockout
+from paceline.pacing.learning.noise import Noise
+from paceline.pacing.learning.rate import LearnedRate
+from paceline.pacing.learning.throttled_period import (
+    Burst,
+)
+from paceline.pacing.learning.window import LearnedWindow
+from paceline.pacing.permits import Observation
+
+STALE_S = 600.0
+"""A lane that was idle for this long, and for three times its longest wait, starts afresh."""
+MEMORY_S = 120.0
+"""How long a single throttled period is remembered, to compare it with a second."""
+
+
+def after_accepted(known: Knowledge, seen: Observation, latency_s: float) -> None:
+    if isinstance(known.estimate, LearnedRate):
+        known.estimate.accept(seen, latency_s)
+    elif isinstance(known.estimate, LearnedCap | LearnedLockout):
+        known.estimate.accept(seen)
+    elif isinstance(known.estimate, LearnedWindow):
+        period_s = known.estimate.period_s
+        if known.estimate.begins_cycle(seen, known.burst):
+            known.burst = Burst()
+            if known.estimate.doubted:
+                known.forget()
+            elif known.estimate.period_s < period_s:
+                adopt_match(known, seen.sent_at, above=0.999 * known.estimate.rate)
+        elif lockout := known.estimate.as_lockout():
+            known.estimate, known.log = lockout, None
+            lockout.spend(known.burst.accepted - lockout.burst_size, seen.answered_at)
+        elif known.estimate.outgrown:
+            known.forget()
+        elif known.estimate.doubted and known.estimate.stretched > 2:
+            known.log = None  # The limit has changed, or a rival had a part of it.
+    elif not known.estimate and seen.sent_at > known.burst.opened_at + MEMORY_S:
+        known.burst, known.last_throttle = Burst(), None
+
+
+def count_towards_longer(known: Knowledge, seen: Observation, arrived_at: float) -> None:
+    longer = known.longer
+    if longer and seen.sent_at >= known.epoch + longer.period_s:
+        longer.rest, known.epoch = max(0, longer.rest - 1), 0.0
+    if not known.epoch:
+        known.epoch, known.accepted_by_epoch = arrived_at, known.accepted
+    if longer and longer.is_exceeded(known.accepted_since_epoch):
+        known.longer = None
+
+
+def after_idleness(known: Knowledge, idle_s: float, now: float) -> bool:
+    """Before a call, drop what idleness has made stale. Returns whether to ramp up anew."""
+    throttled, estimate = known.throttled_period, known.estimate
+    if throttled and throttled.probe_at and now > throttled.probe_at + max(2.0, throttled.length_s):
+        # No job was there to probe with, so how long the API stayed closed is unknown.
+        known.drop_throttled_period()
+        return True
+    if throttled or (known.longer and now < known.epoch + known.longer.period_s + STALE_S):
+        return False  # The lane was waiting, and not idle.
+    if idle_s > MEMORY_S and not estimate:
+        known.log = CallLog()
+    if not estimate or isinstance(estimate, LearnedLockout) or idle_s < STALE_S:
+        return False
+    if isinstance(estimate, LearnedWindow):
+        if idle_s > 3 * estimate.period_s:
+            known.burst = Burst()
+            estimate.retest()
+    elif isinstance(estimate, LearnedCap) or idle_s > 30 / estimate.rate:
+        known.forget()
+        known.burst, known.noise, known.cap_failures = Burst(), Noise(), 0
+        known.log = CallLog()
+        return True
+    return False
