@@ -87,6 +87,20 @@ def store(database_url):
 
 
 @pytest.fixture
+def engine(engine_class, tmp_path, api):
+    """The real store and callers on a fake clock, driven by the folder's `engine_class`."""
+    store = Store(f"sqlite:///{tmp_path}/store.db", fake_clock=True)
+    yield engine_class(store, api)
+    store.db.close()
+
+
+@pytest.fixture
+def any_engine(engine_class, store, api):
+    """The same, once on each database."""
+    return engine_class(store, api)
+
+
+@pytest.fixture
 def service(tmp_path):
     service = Service(tmp_path)
     with closing(service.db):

@@ -8,6 +8,7 @@ from decimal import Decimal
 from typing import Final
 
 from msgspec import DecodeError, Struct, json
+from msgspec.structs import replace
 
 from paceline.pacing import Cost
 from paceline.replies.pages.turning import Page
@@ -33,6 +34,10 @@ class Step(Struct, frozen=True, omit_defaults=True):
     root: int | None = None
     """The seq of the job that stands for the fetch which this job is part of."""
     page: Page | None = None
+
+    @property
+    def polls_batch(self) -> bool:
+        return self.poll is not None and self.poll.place is not None
 
     def stored(self) -> str | None:
         return None if self == FIRST else _encode(self).decode()
@@ -80,6 +85,12 @@ class Sequel(Struct, frozen=True, omit_defaults=True):
     failure: str | None = None
     """Why the job is dead, although its call went well."""
     page: PageRead | None = None
+
+
+def for_job(sequel: Sequel, step: Step) -> Sequel:
+    """Gives a poll's sequel what is one job's own: its next step, and its place in a batch."""
+    poll = sequel.poll and replace(sequel.poll, place=step.poll and step.poll.place)
+    return replace(sequel, poll=poll, then=step.then if sequel.then is None else sequel.then)
 
 
 def step_payload(payload: bytes, response: bytes) -> bytes:

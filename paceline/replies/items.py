@@ -46,6 +46,7 @@ class ItemReply(NamedTuple):
     reply: Reply
     status: int
     body: bytes
+    headers: dict[str, str] = {}  # noqa: RUF012
 
 
 def read_item(
@@ -74,7 +75,7 @@ def read_item(
         # Its error codes mean what they would under an error status.
         reply = read(400, ())
         reply = replace(reply, cause=reply.cause.replace("HTTP 400", "its item was refused", 1))
-    return ItemReply(reply, status, body)
+    return ItemReply(reply, status, body, headers)
 
 
 def omitted(status: int, method: str) -> ItemReply:

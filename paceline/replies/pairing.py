@@ -32,17 +32,17 @@ class Layout(NamedTuple):
 
 
 def pair(
-    body: bytes, ids: Sequence[str], layout: Layout, *, call_failed: bool = False
+    body: bytes, ids: Sequence[str], layout: Layout, *, may_be_empty: bool = False
 ) -> list[Entry | None] | None:
     """Returns each item's entry, or None for one that has none. `ids` are the items' own.
 
-    Returns None if the reply has none of the lists, or if the call failed and they are empty.
+    Returns None if the reply has none of the lists, or if they are empty and `may_be_empty`.
     Raises Misfit if they cannot be paired.
     """
     body = body.removeprefix(b"\xef\xbb\xbf")
     results = _entries(body, layout.results, failed=False, lines=layout.lines)
     failures = _entries(body, layout.failures, failed=True, lines=layout.lines)
-    if call_failed and not (results or failures):
+    if may_be_empty and not (results or failures):
         return None
     if results is None and (failures is None or (layout.results and not failures)):
         return None

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from paceline.base.tables import Duration, Seconds, Text, Texts
+from paceline.replies.body import has_id
 from paceline.replies.reply import Outcome, Reply
 from paceline.replies.sources import Answer, is_source
 
@@ -30,7 +31,7 @@ _RUNNING: Final = frozenset(
     | {"accepted", "submitted", "waiting", "scheduled"}
 )
 _DOUBTFUL: Final = re.compile(r"ing$|progress|queue|retry|partial|fail|error")
-"""Other states that suggest unfinished or flawed work. One such as `active` is a record's own."""
+"""Other states that suggest unfinished or flawed work. Such a reply is no result."""
 
 
 class PollSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -60,10 +61,18 @@ class Poll(Struct, frozen=True, omit_defaults=True):
     """An operation states how the work is going. A location answers 202 until it is the result."""
     result: str | None = None
     """Where the result of an operation will be."""
+    due_at: float = 0.0
+    last_status: int | None = None
+    """The status of the last poll's reply, if that was a 202 or a redirect."""
+    place: tuple[int, int] | None = None
+    """If the work is a whole batch, the job's place in it and the batch's size."""
 
 
 class Polled(Struct, frozen=True):
-    state: Literal["running", "done", "failed", "unconfirmed", "done without result"]
+    state: Literal[
+        "running", "done", "failed", "unconfirmed", "unrecognised", "done without result"
+    ]
+    """An unrecognised reply may be the result itself, but nothing shows that it is."""
     poll: Poll | None = None
     """The next poll, while the work is running."""
     wait_s: float = 0.0
@@ -118,26 +127,45 @@ def advance(
     ):
         if poll.kind == "location" and (link := _link(answer, _LOCATION)):
             poll = replace(poll, path=answer.on_origin(link) or poll.path)
+        poll = replace(poll, last_status=202 if answer.status == 202 else None)
         return _again(settings, poll, retry_after_s, now)
     if reply.outcome is Outcome.FAIL:
         return Polled("failed", why=f"the accepted work failed: {reply.cause}")
     if not done and states_progress:
         return _given_up(poll, f"the poll's reply has nothing at {settings.status or 'status'}")
     if not done and _DOUBTFUL.search(state):
-        return _given_up(poll, f"the poll's state is {state[:40]}; set poll.done and poll.failed")
+        return _given_up(poll, _unknown(state))
     if not done and answer.document is None and "html" in answer.headers.get("content-type", ""):
         return _given_up(poll, "the poll's reply is a web page")
     link = _link(answer, "resourceLocation")
     if result := (link and answer.on_origin(link)) or poll.result:
         return Polled("running", Poll(result, poll.started_at, "result"))
-    return Polled("done")
+    if done or _is_result(poll, answer, state):
+        return Polled("done")
+    return Polled("unrecognised", why=_unknown(state))
+
+
+def _is_result(poll: Poll, answer: Answer, state: str) -> bool:
+    """Whether a location's success, which has no known state, is what the work has made."""
+    if answer.status in (201, 204) or poll.last_status == 303:
+        return True
+    if state not in ("", "ok"):
+        return False
+    fields = answer.document
+    return poll.last_status == 202 or not isinstance(fields, dict) or has_id(fields)
+
+
+def _unknown(state: str) -> str:
+    if state:
+        return f"the poll's state is {state[:40]}; set poll.done and poll.failed"
+    return "the poll's reply does not say that the work has ended; set poll.status"
 
 
 def _read_refusal(settings: PollSettings, poll: Poll, answer: Answer) -> Polled | None:
     """Reads a redirect to the result, and an error that is the work's own."""
     link = _link(answer, _LOCATION) if answer.status < 400 else None
     if link and (path := answer.on_origin(link)):
-        return Polled("running", replace(poll, path=path), _LEAST_GAP_S)
+        return Polled("running", replace(poll, path=path, last_status=answer.status), _LEAST_GAP_S)
     is_verdict = answer.status in (400, 409, 422) and poll.kind != "result"
     if is_verdict and (state := _state(settings, answer)) in _words(settings.failed, {"failed"}):
         return Polled("failed", why=f"the accepted work ended as {state}")
@@ -155,7 +183,8 @@ def _again(settings: PollSettings, poll: Poll, retry_after_s: float | None, now:
             return _given_up(poll, "the API asked for a wait beyond the poll's timeout")
         gap_s = max(retry_after_s, _LEAST_GAP_S)
     # A plain float, since a message cannot carry a setting's own type.
-    return Polled("running", poll, float(min(gap_s, settings.timeout - age_s)))
+    gap_s = float(min(gap_s, settings.timeout - age_s))
+    return Polled("running", replace(poll, due_at=now + gap_s), gap_s)
 
 
 def _given_up(poll: Poll, why: str) -> Polled:

@@ -9,8 +9,7 @@ from paceline.base.errors import NotFound
 from paceline.jobs.submission import Submission
 from paceline.operations import fetches, jobs
 from paceline.store.jobs.callbacks import create_callbacks
-from tests.steps.conftest import Engine
-from tests.support.store import Store
+from tests.support.steps import Engine
 
 
 def query(call):
@@ -87,12 +86,5 @@ class Fetching(Engine):
 
 
 @pytest.fixture
-def engine(tmp_path, api):
-    store = Store(f"sqlite:///{tmp_path}/store.db", fake_clock=True)
-    yield Fetching(store, api)
-    store.db.close()
-
-
-@pytest.fixture
-def any_engine(store, api):
-    return Fetching(store, api)
+def engine_class():
+    return Fetching

@@ -7,7 +7,7 @@ from paceline.operations import lanes
 from paceline.replies import Outcome, Reply, polling
 from paceline.replies.polling import Poll, PollSettings
 from paceline.replies.sources import Answer
-from paceline.store.jobs import control
+from paceline.store.jobs import control, poll_turns
 
 TICKET = {"ticket": 1}
 OPERATION = 202, TICKET, {"Operation-Location": "/op"}
@@ -75,6 +75,56 @@ def test_work_that_cannot_be_confirmed_is_flagged(engine, replies, settings, why
     assert (job.state, job.accepted, job.status) == ("succeeded", True, 202)
     assert json.loads(bytes(job.response)) == TICKET
     assert why in job.detail
+
+
+@pytest.mark.parametrize(
+    ("replies", "why"),
+    [
+        ([(200, {"status": "weird"})], "state is weird"),
+        ([(202, {}), (200, {"id": 1, "state": "active"})], "state is active"),
+        ([(200, {"progress": 40})], "set poll.status"),
+        ([(202, {}), (200, {"total": 40})], None),
+        ([(200, {"id": 1})], None),
+        ([(200, [1, 2])], None),
+        ([(303, {}, {"Location": "/made"}), (200, {"status": "active"})], None),
+    ],
+)
+def test_a_location_is_flagged_unless_its_reply_is_known_to_be_the_result(engine, replies, why):
+    job = follow(engine, LOCATION, *replies)
+    assert (job.state, job.accepted) == ("succeeded", why is not None)
+    assert json.loads(bytes(job.response)) == replies[-1][1]
+    assert why in job.detail if why else job.detail is None
+
+
+def test_polls_and_first_calls_share_the_permits_and_polls_take_turns(any_engine):
+    engine = any_engine
+    start(engine, settings='limits = ["1/minute"]')
+    engine.store.submit(*map(str, range(100)), target="work")
+    engine.api.respond = lambda call: (
+        (202, {}, {"Location": f"/op/{len(engine.api.calls)}"})
+        if call.method == "POST"
+        else RUNNING
+    )
+    while len(engine.requests) < 60:
+        engine.turn("work")
+        engine.store.now += 61
+    polls = [request for request in engine.requests if request.startswith("GET")]
+    assert 28 <= len(polls) <= 32
+    assert len(set(polls)) >= 10
+
+
+def test_no_more_work_is_opened_while_too_many_polls_are_overdue(engine, monkeypatch):
+    monkeypatch.setattr(poll_turns, "MOST_OVERDUE", 5)
+    start(engine, settings='limits = ["1/minute"]')
+    engine.store.submit(*map(str, range(20)), target="work")
+    engine.api.respond = lambda call: OPERATION if call.method == "POST" else RUNNING
+    for _ in range(40):
+        engine.turn("work")
+        engine.store.now += 61
+    assert 5 <= engine.requests.count("POST /work") <= 8
+    engine.api.respond = lambda call: OPERATION if call.method == "POST" else SUCCEEDED
+    engine.run("work")
+    assert engine.store.counts.succeeded == engine.requests.count("POST /work") == 21
 
 
 def test_failed_work_is_dead_and_only_a_replay_sends_it_again(any_engine):

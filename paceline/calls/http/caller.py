@@ -18,6 +18,7 @@ from paceline.calls.credentials.renewal import CredentialError
 from paceline.calls.http import sequels
 from paceline.calls.http.action import HttpAction, Request
 from paceline.calls.http.batch import Prepared
+from paceline.calls.http.batch_polls import BatchPollReader
 from paceline.calls.http.batch_reply import BatchReader
 from paceline.calls.http.connections import NotConnected, route_to
 from paceline.calls.http.sequels import Exchange
@@ -54,7 +55,9 @@ class HttpCaller:
         if action.success_statuses:  # Short for one more rule.
             self._rules += (Rule(status=action.success_statuses, outcome="success"),)
         self._sequels = sequels.SequelReader(action, clock)
-        self._batches = action.batch and BatchReader(action, action.batch, self._rules, clock)
+        if action.batch:
+            self._batches = BatchReader(action, action.batch, self._rules, self._sequels, clock)
+            self._batch_polls = BatchPollReader(action.batch, self._batches, self._sequels)
         self._is_lookup = action.method.upper() in ("GET", "HEAD")
         self._expects_json = _expects_json(action, self._is_lookup, self._has_secrets)
 
@@ -84,11 +87,13 @@ class HttpCaller:
         result, replied = self._send(request, headers)
         if secrets.issued:
             result = _judge_credentials(result, secrets)
-        if self._batches and items:
-            result = self._batches.after(result, replied, items)
-        else:
-            exchange = Exchange(claim, result, request, replied, own_secrets, secrets.values)
+        exchange = Exchange(claim, result, request, replied, own_secrets, secrets.values)
+        if not items:
             result = self._sequels.after(exchange)
+        elif claim.step and claim.step.poll:
+            result = self._batch_polls.after(exchange, claim.step.poll, items)
+        else:
+            result = self._batches.after(exchange, items)
         if result.reply.outcome is Outcome.SUCCESS or 300 <= (result.status or 0) < 400:
             # A redirect may yet be declared a success.
             hide = partial(_masked_text, used=secrets.values) if secrets.values else str
@@ -104,7 +109,8 @@ class HttpCaller:
         def arguments(job: Claim) -> tuple[bytes, str, Callable[[str], str], bytes]:
             return job.payload, job.key, secret, job.input if action.sends_payload else b""
 
-        if action.batch and not (claim.step and claim.step.poll):
+        poll = claim.step and claim.step.poll
+        if action.batch and (not poll or poll.place):
             items = [action.item(*arguments(job)) for job in claim.members or (claim,)]
             return action.batch_request(items, claim.key, secret), items
         if claim.members:

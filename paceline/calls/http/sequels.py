@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from paceline.calls.http import links, pages
 from paceline.calls.http.action import HttpAction, Request
 from paceline.jobs.claims import UNSTARTED, Claim, Result
-from paceline.jobs.steps import Sequel, Step
+from paceline.jobs.steps import Sequel, Step, for_job
 from paceline.replies import Outcome, Reply, polling
+from paceline.replies.documents import read_document
 from paceline.replies.expect import check_expectations
 from paceline.replies.pages.settings import PageSettings
-from paceline.replies.paths import exact_json
 from paceline.replies.polling import Poll, Polled, PollSettings
 from paceline.replies.read import read_retry_after
 from paceline.replies.sources import Answer
@@ -37,7 +37,8 @@ class Exchange(Struct, gc=False):
         if self.request is None or self.result.status is None:
             return None
         headers = {name.lower(): value for name, value in self.headers.items()}
-        return Answer(self.request.url, self.result.status, headers, exact_json(self.result.body))
+        document = read_document(self.result.body, headers.get("content-type", ""))
+        return Answer(self.request.url, self.result.status, headers, document)
 
     def storable(self, path: str) -> str:
         return links.without_secrets(path, self.own_secrets, self.secrets)
@@ -77,15 +78,9 @@ class SequelReader:
         settings, hidden = self._action.pages or _INFERRED, (exchange.storable, exchange.secrets)
         return pages.read(settings, step.page, result, exchange.request, answer, *hidden)
 
-    def _after_call(self, exchange: Exchange) -> Result:
-        result, step = exchange.result, exchange.claim.step
-        if result is UNSTARTED:
-            return result
-        if step and step.poll:
-            return replace(result, sequel=self._after_poll(exchange, step, step.poll))
-        if result.reply.outcome is not Outcome.SUCCESS:
-            return result
-        sequel = self._after_202(exchange) if result.status == 202 else None
+    def after_success(self, result: Result, accepted: Sequel | None) -> Result:
+        """Checks a success against `expect`, unless it is polled, and notes what it leads to."""
+        sequel = accepted
         if self._action.expect and not (sequel and sequel.poll):
             reply = check_expectations(result.reply, result.body, self._action.expect)
             if reply.outcome is not Outcome.SUCCESS:
@@ -94,31 +89,52 @@ class SequelReader:
             sequel = replace(sequel or Sequel(), then=result.reply.then)
         return replace(result, sequel=sequel) if sequel else result
 
-    def _after_202(self, exchange: Exchange) -> Sequel:
-        answer, now = exchange.answer(), self._clock()
-        if self._action.poll is False or answer is None:
+    def after_202(self, exchange: Exchange) -> Sequel:
+        action, answer, now = self._action, exchange.answer(), self._clock()
+        if action.poll is False or answer is None:
             return Sequel(unconfirmed="polling is turned off")
-        wait_s = read_retry_after(exchange.headers, now, self._action.rules)
-        polled = polling.start(self._polls, answer, self._action.method.upper(), wait_s, now)
+        wait_s = read_retry_after(exchange.headers, now, action.rules)
+        # What a PUT has made is at its own URL, but that is not so of a batch.
+        method = "POST" if action.batch else action.method.upper()
+        polled = polling.start(self._polls, answer, method, wait_s, now)
         return _again(exchange, polled) or Sequel(unconfirmed=polled.why)
 
-    def _after_poll(self, exchange: Exchange, step: Step, poll: Poll) -> Sequel:
+    def read_poll(self, exchange: Exchange, poll: Poll) -> Polled:
         result, now = exchange.result, self._clock()
         reply, answer = result.reply, None if result.truncated else exchange.answer()
         if result.blameless:  # Its token had expired, and the next poll has a new one.
             reply = Reply(Outcome.RETRY)
         wait_s = read_retry_after(exchange.headers, now, self._action.rules)
-        polled = polling.advance(self._polls, poll, answer, reply, wait_s, now)
+        return polling.advance(self._polls, poll, answer, reply, wait_s, now)
+
+    def after_poll(self, exchange: Exchange, polled: Polled) -> Sequel:
+        """Its `then` is set only if a rule has chosen a step by the poll's reply."""
         if again := _again(exchange, polled):
-            return replace(again, then=step.then)
+            return again
         if polled.state == "failed":
             return Sequel(failure=polled.why)
-        if polled.state == "done" and reply.outcome is Outcome.SUCCESS:
-            reply = check_expectations(reply, result.body, self._action.expect)
-            then = step.then if reply.then is None else reply.then
-            return Sequel(then=then, failure=None if reply is result.reply else reply.cause)
+        if polled.state == "unrecognised":
+            return Sequel(unconfirmed=polled.why)
+        if polled.state == "done" and (reply := exchange.result.reply).outcome is Outcome.SUCCESS:
+            checked = check_expectations(reply, exchange.result.body, self._action.expect)
+            return Sequel(then=reply.then, failure=None if checked is reply else checked.cause)
         why = polled.why if polled.state == "unconfirmed" else None
-        return Sequel(then=step.then, unconfirmed=why, keeps_reply=True)
+        return Sequel(unconfirmed=why, keeps_reply=True)
+
+    def _after_call(self, exchange: Exchange) -> Result:
+        result, step = exchange.result, exchange.claim.step
+        if result is UNSTARTED:
+            return result
+        if step and step.poll:
+            polled = self.read_poll(exchange, step.poll)
+            if step.page and polled.state == "unrecognised":  # Its records will show what it is.
+                polled = Polled("done")
+            return replace(result, sequel=for_job(self.after_poll(exchange, polled), step))
+        if result.reply.outcome is not Outcome.SUCCESS:
+            return result
+        return self.after_success(
+            result, self.after_202(exchange) if result.status == 202 else None
+        )
 
 
 def _again(exchange: Exchange, polled: Polled) -> Sequel | None:

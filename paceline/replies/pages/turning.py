@@ -127,7 +127,7 @@ class _Reading:
     def _find(self) -> Found:
         document, is_child = self._answer.document, self._page.copied is not None
         if document is None:
-            raise Misfit("the reply is not JSON")
+            raise Misfit("the reply is not JSON, in UTF-8 or in a charset that it declares")
         if isinstance(document, dict) and "data" in document and document.get("errors"):
             raise Misfit("the reply has errors beside its data, so it may lack records")
         if path := self._page.records or self._settings.records:

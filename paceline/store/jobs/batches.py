@@ -11,7 +11,7 @@ from paceline.jobs.batches import read_batch, read_sizing
 from paceline.jobs.claims import Report
 from paceline.jobs.lifecycle import JobState, State
 from paceline.jobs.rules import JobRules
-from paceline.jobs.steps import read_step
+from paceline.jobs.steps import for_job, read_step
 from paceline.pacing import Blame, Hold, Permit, Verdict
 from paceline.pacing.blame import NO_WITNESS_WAIT_S
 from paceline.pacing.hold import FAULTS, REFUSALS
@@ -48,6 +48,9 @@ class EndedBatch:
 
     def settle(self, permit: Permit | None, sequels: steps.Sequels, rng: Random) -> None:
         call = self._report.result
+        if self._befores[0].polling:
+            self._settle_poll(permit, sequels)
+            return
         summary = batch_outcomes.summarize(self._befores, self.results, call)
         verdict = self._observe(permit, summary)
         if call.items:
@@ -71,6 +74,25 @@ class EndedBatch:
         elif len(self._jobs) == 1 and settled.jobs[0].state == State.DEAD:
             self._resize(bad=1)
 
+    def _settle_poll(self, permit: Permit | None, sequels: steps.Sequels) -> None:
+        if permit:
+            before, queue = self._befores[0], self._queue
+            seen = lifecycle.observation(
+                before, queue.paced_as, permit, self._report, self._retries, self._now
+            )
+            queue.rejected_calls += is_rejection(seen, self._lane.observe(seen))
+        for place, (job, before) in enumerate(zip(self._jobs, self._befores, strict=True)):
+            result = self.results[place]
+            if result.sequel and not self._report.result.items:  # The poll could not be made.
+                result = replace(result, sequel=for_job(result.sequel, read_step(before.step)))
+            self.results[place] = sequels.add(job, before, result)
+            self._part(job)
+
+    def _part(self, job: StoredJob) -> None:
+        """Frees a job that goes on, unless it waits for the poll of its whole batch."""
+        if job.progress.state == State.WAITING and not read_step(job.progress.step).polls_batch:
+            self._work.move(job, batch_outcomes.part(job.progress, new_idempotency_key()))
+
     def _settle_each(
         self, summary: Summary, verdict: Verdict, sequels: steps.Sequels, rng: Random
     ) -> None:
@@ -82,8 +104,7 @@ class EndedBatch:
             else:
                 after = lifecycle.settle(before, result, its_verdict, self._retries, self._now, rng)
                 self._work.move(job, after)
-            if job.progress.state == State.WAITING:
-                self._work.move(job, batch_outcomes.part(job.progress, new_idempotency_key()))
+            self._part(job)
 
     def _observe(self, permit: Permit | None, summary: Summary) -> Verdict:
         pace, queue, result = self._lane.lane.pace, self._queue, summary.result

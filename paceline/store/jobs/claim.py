@@ -21,7 +21,7 @@ from paceline.pacing import Cost, Forecast
 from paceline.store import bulk
 from paceline.store.database import Transaction
 from paceline.store.fetches.roots import FetchGate
-from paceline.store.jobs import line, steps
+from paceline.store.jobs import line, poll_turns, steps
 from paceline.store.jobs.complete import complete
 from paceline.store.jobs.line import ReadyJob
 from paceline.store.jobs.lookups import Lookups
@@ -137,9 +137,7 @@ class _Claimer:
         self, fronts: dict[int, list[ReadyJob]], spare_bytes: int, runner: str, rng: Random
     ) -> ClaimResponse:
         now, depth = self._now, self.depth
-        distinct = (job for q in self.queues for job in self._lookups.distinct(q, fronts[q.id]))
-        front = sorted(distinct, key=ReadyJob.position)
-        if not (front := self._spending.affordable(front)[:depth]):
+        if not (front := self._spending.affordable(self._in_order(fronts))[:depth]):
             return self._respond([], None, runner_has_room=self.slots > 0)
         # Keeping up with a steady feed would otherwise take a transaction for each job.
         gathered_at = min(each.job.progress.queued_at for each in front) + GATHER_S
@@ -170,6 +168,17 @@ class _Claimer:
         elif len(front) == depth or any(each.job.progress.wake_at is not None for each in ready):
             next_at = now
         return self._respond(claims, next_at, forecast.count <= count and self.slots > 0)
+
+    def _in_order(self, fronts: dict[int, list[ReadyJob]]) -> list[ReadyJob]:
+        """Merges the fronts of the lane's queues."""
+        merged, tx = [], self._work.tx
+        for queue in self.queues:
+            front = poll_turns.past_polls(tx, queue, fronts[queue.id], self.depth, self.batch_size)
+            merged += self._lookups.distinct(queue, front)
+        merged.sort(key=ReadyJob.position)
+        return poll_turns.take_turns(
+            merged, self._limiter.lane.pace.serial, self._rules.batch_sizes
+        )
 
     def _plan(
         self, ready: list[ReadyJob], front: list[ReadyJob], rng: Random

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Final, Self
+from typing import Final, NamedTuple, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -47,7 +47,23 @@ class Load(Struct, gc=False):
     def batch(cls, jobs: list[ReadyJob], caps: Caps, bound: bool = False) -> Self:
         """Its jobs are in the order of their submission, so that a repeat has the same body."""
         in_order = sorted(jobs, key=lambda ready: ready.job.seq)
-        return cls(in_order, caps.cost_of(list(map(cost_of, jobs))), caps, bound)
+        cost = Cost() if jobs[0].job.progress.polling else caps.cost_of(list(map(cost_of, jobs)))
+        return cls(in_order, cost, caps, bound)
+
+
+class _Binding(NamedTuple):
+    """What the jobs that have to go in one call have in common."""
+
+    batch: str
+    queue_id: int
+    target: str
+    polling: bool
+
+    @classmethod
+    def of(cls, ready: ReadyJob) -> Self:
+        job = ready.job.progress
+        target = read_step(job.step).target or ready.target
+        return cls(job.batch or "", ready.job.queue_id, target, job.polling)
 
 
 def cost_of(ready: ReadyJob) -> Cost:
@@ -74,29 +90,29 @@ class Packer:
         """Makes up to `most` calls of `ready`, which are the jobs of `front` that may start."""
         loads: list[Load] = []
         loose: dict[tuple[int, str], list[ReadyJob]] = {}
-        bound: dict[tuple[str, int, str], list[ReadyJob]] = {}
+        bound: dict[_Binding, list[ReadyJob]] = {}
         for each in ready:
             job = each.job.progress
             step = read_step(job.step)
             target = step.target or each.target
-            if step.poll or target not in self._rules.batching:
+            if (step.poll and not step.polls_batch) or target not in self._rules.batching:
                 loads.append(Load.single(each))
             # A held lane probes with single jobs, except where that would cost a lost call its key.
-            elif job.batch and (job.uncertain or not self._held):
-                bound.setdefault((job.batch, each.job.queue_id, target), []).append(each)
+            elif job.batch and (job.uncertain or step.poll or not self._held):
+                bound.setdefault(_Binding.of(each), []).append(each)
+            elif step.poll:  # It was replayed, and has left its batch.
+                loads.append(Load.batch([each], self._rules.batching[target].caps, bound=True))
             else:
                 loose.setdefault((each.job.queue_id, target), []).append(each)
         for (queue_id, target), jobs in loose.items():
             loads += self._fill(queue_id, target, jobs, most)
         first = dict(list(bound.items())[:most])
-        short = [key[0] for key, jobs in first.items() if len(jobs) < read_batch(key[0]).size]
+        short = [b.batch for b, jobs in first.items() if len(jobs) < read_batch(b.batch).size]
         seen = {each.job.seq for each in front}
         others = [each for each in line.bound(self._work.tx, short) if each.job.seq not in seen]
-        for (batch, queue_id, target), jobs in first.items():
-            rest = [
-                o for o in others if (o.job.progress.batch, o.job.queue_id) == (batch, queue_id)
-            ]
-            caps = self._rules.batching[target].caps
+        for binding, jobs in first.items():
+            rest = [other for other in others if _Binding.of(other) == binding]
+            caps = self._rules.batching[binding.target].caps
             loads.append(Load.batch([*jobs, *filter(may_start, rest)], caps, bound=True))
         place = {each.job.seq: place for place, each in enumerate(ready)}
         loads.sort(key=lambda load: min(place.get(each.job.seq, len(place)) for each in load.jobs))

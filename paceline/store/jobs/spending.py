@@ -18,7 +18,7 @@ from paceline.jobs.bounds import Most
 from paceline.jobs.claims import Report, Result
 from paceline.jobs.rules import JobRules
 from paceline.jobs.spending import Budget, Spend, charge, describe
-from paceline.jobs.steps import read_step
+from paceline.jobs.steps import Step, read_step
 from paceline.jobs.submission import split_lane
 from paceline.replies import Outcome
 from paceline.replies.reply import Usage
@@ -101,15 +101,18 @@ class Spending:
 
     def record(self, queue: Queue, carried: Sequence[StoredJob], result: Result) -> None:
         """Charges for a call, before its jobs move on. Polled work is charged by its last poll."""
-        step, sequel = read_step(carried[0].progress.step), result.sequel
-        if sequel.poll if sequel else step.poll:
-            if (reserved := self._stored.get(seq := carried[0].seq)) and not reserved.polling:
-                self._changed[seq] = reserved._replace(polling=True)
+        step = read_step(carried[0].progress.step)
+        if _is_unfinished(step, result):
+            for job in carried:
+                if (reserved := self._stored.get(job.seq)) and not reserved.polling:
+                    self._changed[job.seq] = reserved._replace(polling=True)
             return
         name = step.target or queue.target
         target = self._rules.targets.get(name)
         price, cost = target.price if target else None, Spend()
         usage, complete = _usage_of(result)
+        if step.poll and not (step.polls_batch or usage) and name in self._rules.batching:
+            return  # The poll of one item, whose batch has been charged.
         billed = bool(usage or step.poll or _was_taken(result))
         if billed and (usage or price):
             cost = charge(usage, price)
@@ -265,6 +268,15 @@ class _Plan:
             return self.stopped.setdefault(run, why)
         self._planned[run] += most
         return None
+
+
+def _is_unfinished(step: Step, result: Result) -> bool:
+    """Whether the work of a whole call has yet to be polled to its end."""
+    if result.items:
+        return any(
+            each.sequel and each.sequel.poll and each.sequel.poll.place for each in result.items
+        )
+    return bool(result.sequel.poll if result.sequel else step.poll)
 
 
 def _was_taken(result: Result) -> bool:
