@@ -1,4 +1,4 @@
-"""Steps, polls and fetches through a stack that keeps breaking, judged by the API's own log.
+"""Steps, polls, batches and fetches through a stack that keeps breaking, judged by the API's log.
 
 Each call has a *stage* in its job's chain. Once the API has seen a later stage, the reply to an
 earlier one is in the store, so that one must never be called again.
@@ -42,6 +42,12 @@ url = "{url}/update/{{response.id}}"
 method = "PUT"
 quota = "crm"
 
+[targets.bulk]
+url = "{url}/bulk"
+quota = "crm"
+batch = {{ size = 10, results = "." }}
+poll = {{ every = 0.2 }}
+
 [targets.export]
 url = "{url}/list/{{n}}/0"
 method = "GET"
@@ -50,6 +56,8 @@ pages = {{ each = "/list/{{id}}/0" }}
 """
 _CALLS_PER_JOB: Final = 4
 _JOBS_PER_FETCH: Final = 20
+_JOBS_PER_ITEM: Final = 3
+_STAGES: Final = {"look": 0, "create": 1, "update": 1, "bulk": 1, "work": 2, "results": 2}
 _PAGES: Final = 3
 _POLLS: Final = 2
 _MISDEED_SHARE: Final = 0.04
@@ -66,15 +74,18 @@ class Crm:
 
     def __init__(self, seed: int) -> None:
         self.log: defaultdict[str, list[Seen]] = defaultdict(list)
-        """By chain: a job's number, or a list's name."""
+        """By chain: a job's number, a batch's numbers, or a list's name."""
         self._seed = seed
 
     def __call__(self, call: Call) -> tuple[Any, ...] | None:
-        kind, name, *page = call.path.strip("/").split("/")
-        stage = int(page[0]) if page else {"look": 0, "create": 1, "update": 1, "work": 2}[kind]
+        path = call.path
+        if path == "/bulk":
+            path += "/" + "+".join(str(item["n"]) for item in call.json)
+        kind, name, *page = path.strip("/").split("/")
+        stage = int(page[0]) if page else _STAGES[kind]
         before = sum(seen.stage == stage for seen in self.log[name])
         self.log[name].append(Seen(stage, call))
-        rng = Random(f"{self._seed}{call.path}/{before}")
+        rng = Random(f"{self._seed}{path}/{before}")
         time.sleep(rng.expovariate(1 / 0.05))
         if not before and rng.random() < _MISDEED_SHARE:
             return rng.choice((None, (500, {}), (502, {})))
@@ -85,7 +96,13 @@ class Crm:
             return 200, {"id": None if int(name) % 2 else name}
         if kind == "create" or (kind == "work" and before < _POLLS):
             return 202, {}, {"Location": f"/work/{name}"}
-        return 200, {"status": "failed"} if _fails(int(name)) else {"did": kind, "n": int(name)}
+        if kind == "bulk" or (kind == "results" and before < _POLLS):
+            return 202, {}, {"Location": f"/results/{name}"}
+        ends = [
+            {"status": "failed"} if _fails(n) else {"did": kind, "n": n}
+            for n in map(int, name.split("+"))
+        ]
+        return 200, ends if kind == "results" else ends[0]
 
 
 def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Findings:
@@ -106,15 +123,19 @@ def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Findings:
             breaches = [breach for job in jobs for breach in _check_job(client, job)]
     breaches += [f"{total} jobs became {len(jobs)}"] * (len(jobs) != total)
     breaches += [breach for chain in crm.log.items() for breach in _check_chain(*chain)]
+    batches = [name for name, seen in crm.log.items() if seen[0].call.path == "/bulk"]
+    members = Counter(number for name in batches for number in name.split("+"))
+    breaches += [f"job {n} was in {times} batches" for n, times in members.items() if times > 1]
     if (most := most_in_any((c.at - c.unread_s for c in api.calls), WINDOW_S)) > per_window:
         breaches.append(f"{most} calls in {WINDOW_S} s, where the limit is {per_window}")
     calls = Counter(call.path.split("/")[1] for call in api.calls)
-    answered = Counter(call.path for call in api.accepted if not call.path.startswith("/work"))
+    answered = Counter((call.path, call.body) for call in api.accepted if call.key)
     figures: dict[str, object] = {
         "jobs with steps": sum(job.target == "upsert" for job in jobs),
         "fetches": sum(job.target == "export" for job in jobs),
         "calls": calls.total(),
         "polls": calls["work"],
+        "polls of batches": calls["results"],
         "calls for pages": calls["list"],
         **{f"fault: {name}": times for name, times in sorted(havoc.done.items())},
         "steps and pages repeated while unfinished": answered.total() - len(answered),
@@ -122,6 +143,12 @@ def run(plan: Plan, folder: Path, postgres: Postgres | None = None) -> Findings:
         "seconds": round(time.monotonic() - started),
     }
     return Findings(figures, breaches)
+
+
+def _target(number: int) -> str:
+    if number % _JOBS_PER_FETCH == 0:
+        return "export"
+    return "upsert" if number % _JOBS_PER_ITEM else "bulk"
 
 
 def _fails(number: int) -> bool:
@@ -134,8 +161,7 @@ def _submit(client: Client, numbers: range) -> None:
     give_up_at, left = time.monotonic() + _STUCK_S, list(numbers)
     while left and time.monotonic() < give_up_at:
         with suppress(Unavailable):
-            target = "upsert" if left[-1] % _JOBS_PER_FETCH else "export"
-            client.submit(target, {"n": left[-1]}, id=str(left[-1]))
+            client.submit(_target(left[-1]), {"n": left[-1]}, id=str(left[-1]))
             left.pop()
 
 
@@ -157,7 +183,7 @@ def _check_job(client: Client, job: Job) -> Iterator[str]:
         if list(map(json.loads, lines)) != expected:
             yield f"fetch {number} has the wrong records: {lines}"
     elif not _fails(number) and job.response != {
-        "did": ("update", "work")[number % 2],
+        "did": "results" if job.target == "bulk" else ("update", "work")[number % 2],
         "n": number,
     }:
         yield f"job {number} has the wrong response: {job.response}"

@@ -5,7 +5,9 @@ Those that change its state are the arrows of the diagram in docs/architecture.m
 
 from enum import StrEnum
 from random import Random
+from string import punctuation
 from typing import Final
+from urllib.parse import quote
 
 from msgspec import Struct
 from msgspec.json import Decoder, encode
@@ -157,7 +159,7 @@ def settle(
         rotate = job.faults > 2 and not (result.blameless or suspect)
         return _wait(replace(job, queued_at=now) if rotate else job, READY, now)
     if outcome is Outcome.FAIL or reply.blocked:
-        return _finish(job, State.DEAD, now, job.cause)
+        return _finish(job, State.DEAD, now, job.cause, _redirection(result))
     if job.attempts >= retries.attempts:
         unproven = retries.attempts == 1 and not own_fault
         return _wait(job, now + VERDICT_S, now) if unproven else _give_up(job, now)
@@ -327,6 +329,12 @@ def unblock(job: JobState, run_at: float | None) -> JobState:
 def _give_up(job: JobState, now: float) -> JobState:
     tried = "1 attempt" if job.attempts == 1 else f"{job.attempts} attempts"
     return _finish(job, State.DEAD, now, job.cause, f"gave up after {tried}")
+
+
+def _redirection(result: Result) -> str | None:
+    """Where a redirect led. It is no part of the cause, by which failures are grouped."""
+    location = result.headers.get("location") if 300 <= (result.status or 0) < 400 else None
+    return location and f"it leads to {quote(location[:500], safe=punctuation)}"
 
 
 def _needs_decision(result: Result, retries: Retries) -> bool:

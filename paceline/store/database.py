@@ -109,6 +109,11 @@ class Transaction:
                 self._now = time.time()
         return self._now
 
+    def release_cache(self) -> None:
+        """Frees the pages that SQLite has cached, after a read that will not be repeated."""
+        if not self.on_postgres:
+            self._connection.exec_driver_sql("PRAGMA shrink_memory")
+
     def tick(self) -> None:
         self._now = None
 

@@ -344,3 +344,34 @@ def test_secrets_reach_every_page_and_are_not_stored(engine, monkeypatch, tmp_pa
     assert secret not in str(engine.fetch("", "/list?token=${KEY}"))
     assert [query(call)["token"] for call in engine.api.calls] == [secret] * 3
     assert not any(secret.encode() in file.read_bytes() for file in tmp_path.glob("store.db*"))
+
+
+@pytest.mark.parametrize(
+    ("body", "charset", "value"),
+    [
+        (b"[NaN, -Infinity, 1.5]", "utf-8", [None, None, 1.5]),
+        (rb'"a\ud83d \ud83d\ude00 \\ud800 \uDC00"', "utf-8", "a\ufffd \U0001f600 \\ud800 \ufffd"),
+        ('"Zoë"'.encode("latin-1"), "ISO-8859-1", "Zoë"),
+        ('"Zoë"'.encode(), "ISO-8859-1", "Zoë"),
+        ('"Иван"'.encode("cp1251"), '"windows-1251"', "Иван"),
+    ],
+)
+def test_a_page_with_flawed_json_or_a_declared_charset_is_read(engine, body, charset, value):
+    headers = {"Content-Type": f"application/json; charset={charset}"}
+    engine.api.respond = in_turn((200, b'{"data": [{"v": %b}]}' % body, headers))
+    engine.target()
+    assert engine.fetch() == [{"v": value}]
+
+
+@pytest.mark.parametrize("declared", ["", "; charset=nonsense", "; charset=hex"])
+def test_a_charset_is_never_guessed(engine, declared):
+    headers = {"Content-Type": f"application/json{declared}"}
+    engine.api.respond = in_turn((200, '[{"v": "Zoë"}]'.encode("latin-1"), headers))
+    assert "charset" in engine.failure()
+
+
+def test_a_redirect_says_where_it_leads_without_its_secrets(engine):
+    engine.api.respond = in_turn((301, b"", {"Location": "/v2/list/?token=s3cret-value"}))
+    why = engine.failure()
+    assert "it leads to /v2/list/?token=" in why
+    assert "s3cret" not in why

@@ -31,7 +31,7 @@ def test_every_fault_once_on_replicas_of_serve_behind_nginx(tmp_path):
 def test_every_fault_once_repeats_no_finished_step_poll_or_page(tmp_path):
     found = sequels.run(SHORT, tmp_path)
     assert found.breaches == []
-    assert found.figures["fetches"] and found.figures["polls"]
+    assert all(found.figures[name] for name in ("fetches", "polls", "polls of batches"))
 
 
 def test_the_judge_counts_the_fullest_span():

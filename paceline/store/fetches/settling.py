@@ -86,7 +86,7 @@ def _failure(row: Any, stored: StoredJob, job: Job) -> str | None:
     if job.state is State.CANCELLED:
         return "one of its jobs was cancelled"
     if job.state is State.DEAD:
-        return job.cause or "one of its jobs failed"
+        return "; ".join(filter(None, (job.cause, job.detail))) or "one of its jobs failed"
     if row.count is None and read_step(stored.progress.step).page:
         return f"a page was never read: {job.detail}"
     return None

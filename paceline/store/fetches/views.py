@@ -65,4 +65,6 @@ def records_after(tx: Transaction, root: int, after: str) -> tuple[bytes, str | 
     if last is None:
         return b"", None
     chosen = select(pages.c.records).where(*following, pages.c.position <= last)
-    return b"".join(filter(None, tx.execute(chosen.order_by(pages.c.position)).scalars())), last
+    records = b"".join(filter(None, tx.execute(chosen.order_by(pages.c.position)).scalars()))
+    tx.release_cache()  # Or an export would fill the cache of each connection in the pool.
+    return records, last
