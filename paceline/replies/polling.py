@@ -8,7 +8,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from paceline.base.tables import Duration, Seconds, Text, Texts
-from paceline.replies.body import has_id
 from paceline.replies.reply import Outcome, Reply
 from paceline.replies.sources import Answer, is_source
 
@@ -32,6 +31,10 @@ _RUNNING: Final = frozenset(
 )
 _DOUBTFUL: Final = re.compile(r"ing$|progress|queue|retry|partial|fail|error")
 """Other states that suggest unfinished or flawed work. Such a reply is no result."""
+_PROGRESS: Final = re.compile(
+    r"(job|task|operation)?(status|state|phase|progress)|percent(complete|done)"
+)
+"""The names of fields that tell how work is going."""
 
 
 class PollSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -62,8 +65,8 @@ class Poll(Struct, frozen=True, omit_defaults=True):
     result: str | None = None
     """Where the result of an operation will be."""
     due_at: float = 0.0
-    last_status: int | None = None
-    """The status of the last poll's reply, if that was a 202 or a redirect."""
+    see_other: bool = False
+    """A 303 has led to its path, which is how an API points at what the work has made."""
     place: tuple[int, int] | None = None
     """If the work is a whole batch, the job's place in it and the batch's size."""
 
@@ -127,7 +130,7 @@ def advance(
     ):
         if poll.kind == "location" and (link := _link(answer, _LOCATION)):
             poll = replace(poll, path=answer.on_origin(link) or poll.path)
-        poll = replace(poll, last_status=202 if answer.status == 202 else None)
+        poll = replace(poll, see_other=False)
         return _again(settings, poll, retry_after_s, now)
     if reply.outcome is Outcome.FAIL:
         return Polled("failed", why=f"the accepted work failed: {reply.cause}")
@@ -147,12 +150,10 @@ def advance(
 
 def _is_result(poll: Poll, answer: Answer, state: str) -> bool:
     """Whether a location's success, which has no known state, is what the work has made."""
-    if answer.status in (201, 204) or poll.last_status == 303:
+    if answer.status == 201 or poll.see_other:
         return True
-    if state not in ("", "ok"):
-        return False
-    fields = answer.document
-    return poll.last_status == 202 or not isinstance(fields, dict) or has_id(fields)
+    fields = answer.document if isinstance(answer.document, dict) else ()
+    return state == "ok" or not (state or any(map(_PROGRESS.fullmatch, map(_word, fields))))
 
 
 def _unknown(state: str) -> str:
@@ -165,7 +166,9 @@ def _read_refusal(settings: PollSettings, poll: Poll, answer: Answer) -> Polled 
     """Reads a redirect to the result, and an error that is the work's own."""
     link = _link(answer, _LOCATION) if answer.status < 400 else None
     if link and (path := answer.on_origin(link)):
-        return Polled("running", replace(poll, path=path, last_status=answer.status), _LEAST_GAP_S)
+        return Polled(
+            "running", replace(poll, path=path, see_other=answer.status == 303), _LEAST_GAP_S
+        )
     is_verdict = answer.status in (400, 409, 422) and poll.kind != "result"
     if is_verdict and (state := _state(settings, answer)) in _words(settings.failed, {"failed"}):
         return Polled("failed", why=f"the accepted work ended as {state}")
