@@ -1,6 +1,7 @@
 """A runner's main loop: report finished calls, claim jobs, start their calls, and repeat."""
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Iterable
@@ -40,6 +41,16 @@ class _Lane:
         self.reports: list[Report] = []
         self.ask_at = 0.0
         """When the lane may have a permit and a job for it."""
+        self.most_calls = sys.maxsize
+        """This runner's share of the lane's ceiling."""
+
+    @property
+    def free(self) -> int:
+        return max(0, self.most_calls - len(self.flights))
+
+    @property
+    def due_at(self) -> float:
+        return self.ask_at if self.free else math.inf
 
 
 class FetchLoop:
@@ -105,7 +116,7 @@ class FetchLoop:
         reporting = [name for name, lane in self._lanes.items() if lane.reports]
         others = [(name, lane) for name, lane in self._lanes.items() if not lane.reports]
         if self._claiming:
-            asking = [name for name, lane in others if lane.ask_at <= now][: self._runner.free]
+            asking = [name for name, lane in others if lane.due_at <= now][: self._runner.free]
         else:  # One last look tells the dispatcher what is left.
             asking = [name for name, lane in others if not lane.flights]
         reporting = reporting[: max(MAX_LANES // 2, MAX_LANES - len(asking))]
@@ -116,7 +127,7 @@ class FetchLoop:
         if not lanes or any(lane.reports or not (claiming or lane.flights) for lane in lanes):
             return self._retry_at if lanes else 0.0
         may_ask = claiming and self._runner.free > 0
-        return max(self._retry_at, min(lane.ask_at for lane in lanes) if may_ask else math.inf)
+        return max(self._retry_at, min(lane.due_at for lane in lanes) if may_ask else math.inf)
 
     def _wait(self, until: float) -> None:
         """Waits for something to happen, then a little more while that makes for a fuller batch."""
@@ -170,7 +181,10 @@ class FetchLoop:
         """Reports these lanes' finished calls and claims their next jobs, in one transaction."""
         runner, asked_at = self._runner, time.monotonic()
         slots = runner.free if self._claiming else 0
-        requests = [ClaimRequest(name, tuple(self._lanes[name].reports), slots) for name in names]
+        requests = [
+            ClaimRequest(name, tuple(lane.reports), min(slots, lane.free))
+            for name, lane in zip(names, map(self._lanes.__getitem__, names), strict=True)
+        ]
         try:
             responses = runner.source.claim(runner.name, requests, slots)
         except Unavailable as error:
@@ -215,6 +229,8 @@ class FetchLoop:
             runner.pool.start(partial(self._execute, flight))
         wait_s = math.inf if response.wait_s is None else response.wait_s
         lane.ask_at = runner.offset.at + wait_s
+        is_shared = runner.share < 1 and response.ceiling
+        lane.most_calls = math.ceil(runner.share * response.ceiling) if is_shared else sys.maxsize
         del self._lanes[name]
         if lane.flights or (wait_s <= MAX_PERMIT_WAIT_S and self._claiming):
             self._lanes[name] = lane

@@ -83,6 +83,10 @@ class InProcessEngine:
         """Has the loop look at the store now, since work may have become due."""
         self._loop.wake()
 
+    def keep_to(self, share: float) -> None:
+        """Uses only this share of the calls that each lane allows at once, from its next claim."""
+        self._runner.share = share
+
     def drain(self, wait_s: float) -> None:
         """Starts no more calls, and waits for those in flight. The loop goes on until `stop`."""
         self._runner.stop(wait_s, abandon=False)

@@ -57,6 +57,8 @@ class Runner:
         self.source = source
         self.hand_back = hand_back
         self.slots = min(slots, open_files.most_calls())
+        self.share = 1.0
+        """How much of a lane's ceiling to use. A host leaves the rest to another runner."""
         self.targets = targets
         self.threads = _THREADS_PER_SLOT * self.slots
         self.pool = ThreadPool(self.threads)

@@ -121,6 +121,8 @@ class ClaimResponse(Struct, frozen=True):
     """In answer to a worker's renewal: the jobs whose calls should stop."""
     woken: tuple[str, ...] = ()
     """The lanes on which the reports have put work, such as a job's next step."""
+    ceiling: int = 0
+    """The most calls that the lane lets all runners together have in flight. 0 if not told."""
 
 
 Lease = tuple[int, str]

@@ -24,7 +24,13 @@ def take_over(settings: Settings, db: Database, config: Config, own_name: str) -
     with suppress(Unavailable, OSError):  # Then the leases expire in the usual way.
         folder.mkdir(exist_ok=True)
         _held_for_life.append(locks.acquire(folder / own_name))
-        for path in folder.iterdir():
+    expire(settings, db, config)
+
+
+def expire(settings: Settings, db: Database, config: Config) -> None:
+    """Expires the leases of the folder's dead runners."""
+    with suppress(Unavailable, OSError):
+        for path in state_path(settings.folder, "runners").iterdir():
             if not locks.is_held(path):
                 while db.write(expire_runner, path.name, config, Random()):
                     pass

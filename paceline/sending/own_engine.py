@@ -14,6 +14,7 @@ from paceline.local import dead_runners
 from paceline.local.stack import QUIET_WAIT_S, say_waiting_for_calls
 from paceline.sending.destination import check_deliverable
 from paceline.sending.options import Options
+from paceline.sending.second_engine import SecondEngine, can_share
 from paceline.store.database import Database
 
 _STDOUT: Final = 1
@@ -29,6 +30,8 @@ class OwnEngine:
         self._db = db
         self._config = settings.load_whole_config()
         self._engine: InProcessEngine | None = None
+        self._can_share = can_share(self._config, target)
+        self._second: SecondEngine | None = None
         self._cleanup = ExitStack()
         check_deliverable(self._config, target)
 
@@ -39,6 +42,9 @@ class OwnEngine:
         tasks = [] if settings.database_url or unread_file else [pruning(db, config)]
         if self._options.results == STANDARD_STREAM:
             self._divert_standard_output()
+        if self._can_share:
+            self._second = SecondEngine(settings, db, config, run, self._keep_to)
+            tasks.append(self._second)
         self._engine = InProcessEngine(db, lambda: config, lambda t: t.group is None, tasks, run)
         dead_runners.take_over(settings, db, config, self._engine.runner_name)
         self._engine.start()
@@ -52,13 +58,20 @@ class OwnEngine:
 
         Ctrl-C ends the wait, and puts their jobs back in line.
         """
-        engine, self._engine = self._engine, None
+        engines = [each for each in (self._engine, self._second) if each]
+        self._engine = self._second = None
         with self._cleanup:
-            if engine:
+            for engine in engines:
                 self._cleanup.callback(engine.stop, 0)
-                if not engine.stop(QUIET_WAIT_S, abandon=False):
-                    say_waiting_for_calls(engine.in_flight)
+                engine.stop(0, abandon=False)
+            if not all(engine.stop(QUIET_WAIT_S, abandon=False) for engine in engines):
+                say_waiting_for_calls(max(engine.in_flight for engine in engines))
+                for engine in engines:
                     engine.stop(math.inf, abandon=False)
+
+    def _keep_to(self, share: float) -> None:
+        if engine := self._engine:
+            engine.keep_to(share)
 
     def _divert_standard_output(self) -> None:
         """Until `stop`, what tasks print goes to standard error, and so not among the results."""

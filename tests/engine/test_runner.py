@@ -12,6 +12,7 @@ from paceline.engine import fetch_loop, in_flight, leases, runner
 from paceline.engine.outbox import Outbox
 from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Report, Result
+from paceline.pacing.ramp import HIGHEST_CEILING
 from paceline.replies import Outcome, Reply
 from tests.support.store import Store
 from tests.support.waiting import wait_until
@@ -194,3 +195,14 @@ def test_more_busy_lanes_than_one_claim_holds_starve_no_other(rig, api, monkeypa
     order = [call.json["id"] for call in api.calls]
     assert len(order) == 361
     assert order.index("lone") < 40
+
+
+def test_a_runner_with_half_a_share_leaves_the_rest_of_a_lane_and_does_not_ask_for_it(rig, api):
+    asked = []
+    rig.runner.share = 0.5
+    rig.store.submit(*map(str, range(400)))
+    rig.trouble = asked.append
+    rig.run_lanes("api").result(60)
+    assert len(api.calls) == 400
+    assert max(request.slots for request in asked[1:]) <= HIGHEST_CEILING // 2
+    assert all(request.slots or request.reports for request in asked)

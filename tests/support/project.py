@@ -24,6 +24,7 @@ class Project:
     def __init__(self, folder, database_url=None):
         self.folder = folder
         self.env = {"PACELINE_DATABASE_URL": database_url} if database_url else {}
+        self.program = (sys.executable, "-P", "-m", "paceline")
         self._processes = []
         self._clients = []
 
@@ -93,16 +94,16 @@ class Project:
         process.wait()
 
     def parts(self, process):
-        """The pids of the live parts of the stack that a command started, by name."""
+        """The pids of the live processes that a command started, by their last argument."""
         listing = subprocess.run(
             ["ps", "-A", "-ww", "-o", "pid=,pgid=,args="], capture_output=True, text=True
         )
-        rows = [line.split() for line in listing.stdout.splitlines() if "local.serve" in line]
+        rows = [line.split() for line in listing.stdout.splitlines() if "-m paceline." in line]
         return {row[-1]: int(row[0]) for row in rows if int(row[1]) == process.pid}
 
     def _spawn(self, arguments, **options):
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "paceline", *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             cwd=self.folder,
             env=os.environ | self.env,
             start_new_session=True,

@@ -266,4 +266,7 @@ class _Claimer:
             ):
                 queue.due_at += WAKE_UP_PATIENCE_S
         ask_at = earliest(next_at, *(queue.timer_at for queue in self.queues))
-        return ClaimResponse(now, tuple(claims), None if ask_at is None else max(0.0, ask_at - now))
+        wait_s, lane = None if ask_at is None else max(0.0, ask_at - now), self._limiter.lane
+        return ClaimResponse(
+            now, tuple(claims), wait_s, ceiling=lane.pace.ramp.ceiling(lane.policy)
+        )
