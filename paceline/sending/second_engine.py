@@ -159,7 +159,7 @@ def _main() -> None:
     engine.start()
     orders.read(1)
     while not engine.stop(_LAST_CALLS_S, abandon=False):
-        if select.select([orders], [], [], 0)[0] and not orders.read1():
+        if select.select([orders], [], [], 0)[0] and not orders.read(1):
             break
     engine.stop(0)
 
