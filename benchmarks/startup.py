@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.harness import demo_api, folder_with_users, get_json, paceline, print_table
@@ -42,7 +43,7 @@ def one_submit_s() -> tuple[float, float]:
 
 
 def main() -> None:
-    measures = {
+    measures: dict[str, Callable[[], float]] = {
         "`paceline --help`": help_s,
         "`paceline send`, to the first call": first_call_s,
         "`import paceline`, to a first `submit`": lambda: one_submit_s()[0],

@@ -6,8 +6,7 @@ from flask.typing import ResponseReturnValue
 from cron_service.auth import Authenticator
 from paceline.base.errors import Unavailable
 from paceline.jobs.status import is_stalled
-from paceline.store.health import work_is_untaken
-from paceline.store.jobs.dispatch import last_beat
+from paceline.store.health import last_beat, work_is_untaken
 
 
 def blueprint(authenticator: Authenticator) -> Blueprint:

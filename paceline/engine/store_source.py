@@ -22,7 +22,7 @@ class StoreSource:
         on_claim: Callable[[Transaction], None] = lambda tx: None,
         on_reported: Callable[[], None] = lambda: None,
     ) -> None:
-        """`on_claim` runs within each claim's transaction, and `on_reported` after its commit."""
+        """`on_claim` runs at the end of each claim, and `on_reported` after its commit."""
         self.serving = rules, scope
         self._db = db
         self._on_claim = on_claim
@@ -34,8 +34,8 @@ class StoreSource:
         self, runner: str, requests: Sequence[ClaimRequest], slots: int
     ) -> list[ClaimResponse]:
         def work(tx: Transaction) -> list[ClaimResponse]:
-            self._on_claim(tx)
             responses = claim.claim(tx, runner, requests, slots, *self.serving, self._rng)
+            self._on_claim(tx)
             self._erasures.look(tx)
             return responses
 

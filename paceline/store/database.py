@@ -12,14 +12,16 @@ from sqlalchemy import (
     URL,
     Connection,
     CursorResult,
+    Double,
     Engine,
     Executable,
     Table,
     create_engine,
     event,
     exc,
+    literal_column,
     make_url,
-    text,
+    select,
 )
 
 from paceline.base.errors import ConfigError, Unavailable
@@ -40,9 +42,11 @@ _VALUE_TOO_LARGE: Final = "54000"
 _LONG_LOG_BYTES: Final = 64_000_000
 _MOST_DEFERRED_BYTES: Final = 1_000_000
 _CHECK_LOG_EVERY_S: Final = 5.0
-_POSTGRES_CLOCK: Final = text("SELECT date_part('epoch', clock_timestamp())")
+POSTGRES_CLOCK: Final = literal_column("date_part('epoch', clock_timestamp())", Double)
+_READ_CLOCK: Final = select(POSTGRES_CLOCK)
 _BEGIN_POSTGRES: Final = "; ".join(
     (
+        f"SELECT {POSTGRES_CLOCK}",  # Before BEGIN, since only the first result is read.
         "BEGIN",
         # A frozen instance must not keep a lane locked for so long that others' leases expire.
         "SET LOCAL idle_in_transaction_session_timeout = '6s'",
@@ -65,7 +69,11 @@ class Transaction:
     """One transaction, used by one thread."""
 
     def __init__(
-        self, connection: Connection, clock: Clock | None = None, limits_responses: bool = False
+        self,
+        connection: Connection,
+        clock: Clock | None = None,
+        limits_responses: bool = False,
+        began_at: float | None = None,
     ) -> None:
         self.limits_responses = limits_responses
         self._clock = clock
@@ -73,11 +81,14 @@ class Transaction:
         self._deferred: dict[str, tuple[str, str]] = {}
         self.on_postgres = connection.dialect.name == "postgresql"
         self._now: float | None = None
+        self._just_read = began_at
+        """The clock as the last statement gave it. Any further statement may wait for a lock."""
 
     @property
     def connection(self) -> Connection:
         """The connection, on which every deferred write has been made."""
         self.flush()
+        self._just_read = None
         return self._connection
 
     def defer(self, rows: str, statement: str, parameter: str) -> None:
@@ -93,7 +104,7 @@ class Transaction:
     def flush(self) -> None:
         if self._deferred:
             statements, parameters = zip(*self._deferred.values(), strict=True)
-            self._deferred = {}
+            self._deferred, self._just_read = {}, None
             parts = ", ".join(f"write{n} AS ({each})" for n, each in enumerate(statements))
             self._connection.exec_driver_sql(f"WITH {parts} SELECT", parameters)
 
@@ -104,7 +115,7 @@ class Transaction:
             if self._clock:
                 self._now = self._clock()
             elif self.on_postgres:
-                self._now = self._connection.execute(_POSTGRES_CLOCK).scalar_one()
+                self._now = self._just_read or self._connection.execute(_READ_CLOCK).scalar_one()
             else:
                 self._now = time.time()
         return self._now
@@ -114,8 +125,10 @@ class Transaction:
         if not self.on_postgres:
             self._connection.exec_driver_sql("PRAGMA shrink_memory")
 
-    def tick(self) -> None:
-        self._now = None
+    def tick(self, to: float | None = None) -> None:
+        """Moves `now` on. `to` is POSTGRES_CLOCK as the last statement gave it, if it did."""
+        self._now = None if self._clock else to
+        self._just_read = None
 
     def execute(
         self,
@@ -249,16 +262,18 @@ class Database:
             connection.exec_driver_sql("PRAGMA auto_vacuum=INCREMENTAL")
             connection.exec_driver_sql("VACUUM")
 
-    def _begin(self, connection: Connection, sqlite_begin: str, *, synced: bool) -> None:
+    def _begin(self, connection: Connection, sqlite_begin: str, *, synced: bool) -> Transaction:
         if not self.is_sqlite:
-            connection.exec_driver_sql(_BEGIN_POSTGRES if synced else _BEGIN_POSTGRES_UNSYNCED)
-            return
+            begin = _BEGIN_POSTGRES if synced else _BEGIN_POSTGRES_UNSYNCED
+            began_at = connection.exec_driver_sql(begin).scalar_one()
+            return Transaction(connection, self._clock, self.limits_responses, began_at)
         # SQLite's setting stays with the connection, and cannot change inside a transaction.
         if connection.info.get("synced", True) is not synced:
             connection.info["synced"] = None  # In case the next line is interrupted.
             connection.exec_driver_sql(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
             connection.info["synced"] = synced
         connection.exec_driver_sql(sqlite_begin)
+        return Transaction(connection, self._clock, self.limits_responses)
 
     def _transact(
         self, sqlite_begin: str, work: Callable[[Transaction], T], *, synced: bool = True
@@ -269,8 +284,7 @@ class Database:
             tries += 1
             try:
                 with self.engine.begin() as connection:
-                    self._begin(connection, sqlite_begin, synced=synced)
-                    result = work(tx := Transaction(connection, self._clock, self.limits_responses))
+                    result = work(tx := self._begin(connection, sqlite_begin, synced=synced))
                     tx.flush()
                     return result
             except exc.TimeoutError:

@@ -8,18 +8,27 @@ erases the note when it acts on any. A note that grows old means that none is be
 from collections.abc import Collection
 from typing import Final
 
-from sqlalchemy import delete, select
+from sqlalchemy import select
 
 from paceline.base.timings import STALLED_AFTER_S
 from paceline.jobs.status import is_stalled
+from paceline.store.bulk import BulkDelete
 from paceline.store.database import Transaction
-from paceline.store.jobs.dispatch import last_beat
 from paceline.store.schema.jobs import heartbeats, queues
 from paceline.store.scope import Scope
 from paceline.store.workers.groups import is_due
 
+DISPATCHER: Final = "dispatcher"
 _UNANSWERED: Final = "unanswered turn"
 _NOTE: Final = heartbeats.c.name == _UNANSWERED
+_DROP: Final = BulkDelete(heartbeats, "name")
+
+
+def last_beat(tx: Transaction) -> float | None:
+    at: float | None = tx.execute(
+        select(heartbeats.c.at).where(heartbeats.c.name == DISPATCHER)
+    ).scalar()
+    return at
 
 
 def dispatcher_is_alive(tx: Transaction) -> bool:
@@ -32,7 +41,7 @@ def note_wake_up(tx: Transaction) -> None:
 
 
 def answer_wake_ups(tx: Transaction) -> None:
-    tx.execute(delete(heartbeats).where(_NOTE))
+    _DROP(tx, [(_UNANSWERED,)])
 
 
 def work_is_untaken(tx: Transaction, targets: Collection[str]) -> bool:

@@ -10,13 +10,13 @@ from paceline.base.chunking import BATCH
 from paceline.base.timings import WAKE_UP_PATIENCE_S
 from paceline.jobs import lifecycle
 from paceline.store.database import Transaction
+from paceline.store.health import DISPATCHER
 from paceline.store.jobs.leases import RUNNING
 from paceline.store.jobs.staged import ANY_STAGED
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import HAS_DEADLINE, OWES_CALLBACK, heartbeats, jobs, queues
 from paceline.store.scope import Scope
 
-_DISPATCHER: Final = "dispatcher"
 _LOOKS_AT_ONCE: Final = 100
 _LOOKS_APART_S: Final = 0.25
 
@@ -111,13 +111,6 @@ def expire_overdue(tx: Transaction) -> int:
     return len(overdue)
 
 
-def beat(tx: Transaction, name: str = _DISPATCHER) -> None:
+def beat(tx: Transaction, name: str = DISPATCHER) -> None:
     tx.insert_missing(heartbeats, [{"name": name, "at": tx.now}])
     tx.execute(update(heartbeats).where(heartbeats.c.name == name).values(at=tx.now))
-
-
-def last_beat(tx: Transaction) -> float | None:
-    at: float | None = tx.execute(
-        select(heartbeats.c.at).where(heartbeats.c.name == _DISPATCHER)
-    ).scalar()
-    return at

@@ -258,22 +258,30 @@ def open_queues(
     """
     tx = work.tx
     names = {lane for lane, _ in wanted}
-    if new := sorted(names - {row.name for row in work.lock_lanes(names)}):
-        create_lanes(tx, new)
-        work.lock_lanes(new)
+
+    def lock_lanes() -> None:
+        if new := sorted(names - {row.name for row in work.lock_lanes(names)}):
+            create_lanes(tx, new)
+            work.lock_lanes(new)
 
     def existing() -> tuple[dict[tuple[str, str], Queue], bool]:
         rows = _RUN_QUEUES(tx, {"lanes": names, "ids": ids}, run=run)
         tracked = work.track(cast(Any, row[:-1]) for row in rows)
         return {(q.lane, q.target): q for q in tracked}, any(row[-1] for row in rows)
 
+    if tx.on_postgres:
+        lock_lanes()
     found, any_known = existing()
     missing = [
         {"lane": lane, "target": target, "run": run, "private": private}
         for lane, target in wanted - found.keys()
     ]
+    if not missing:
+        return found, any_known
+    if not tx.on_postgres:  # A writer has all of SQLite locked, and a queue's lane exists.
+        lock_lanes()
     tx.insert_missing(queues, missing)
-    return existing() if missing else (found, any_known)
+    return existing()
 
 
 def new_idempotency_key() -> str:

@@ -7,14 +7,14 @@ from typing import Any, Final, Self
 
 from msgspec import Struct
 from msgspec.structs import astuple
-from sqlalchemy import Row, bindparam, delete, select, text
+from sqlalchemy import Row, Select, bindparam, delete, select, text
 
 from paceline.base.chunking import chunks
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import JobState
 from paceline.store.bulk import BulkUpdate
-from paceline.store.database import Transaction
-from paceline.store.lookup import Lookup
+from paceline.store.database import POSTGRES_CLOCK, Transaction
+from paceline.store.lookup import Among, Lookup
 from paceline.store.schema.budgets import budgets
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 
@@ -78,12 +78,19 @@ SELECT_QUEUES: Final = select(
     *(_BUDGETED if name == "budgeted" else queues.c[name] for name in Queue.__struct_fields__)
 )
 
-_MOST_PARAMETERS: Final = 10_000
-_LOCK_LANES: Final = Lookup(
-    lambda among: (
+
+def _locking(among: Among) -> Select[*tuple[Any, ...]]:
+    return (
         select(lanes).where(among(lanes.c.name, "names")).order_by(lanes.c.name).with_for_update()
     )
+
+
+_MOST_PARAMETERS: Final = 10_000
+_LOCK_LANES: Final = Lookup(_locking)
+_LOCK_LANES_AND_READ_CLOCK: Final = Lookup(
+    lambda among: select(_locking(among).subquery(), POSTGRES_CLOCK.label("locked_at"))
 )
+"""The outer query gets each row, and so reads the clock, only once that row has been locked."""
 _QUEUES_BY_ID: Final = SELECT_QUEUES.where(queues.c.id.in_(bindparam("ids", expanding=True)))
 _JOBS_BY_SEQ: Final = select(*JOB_COLUMNS).where(jobs.c.seq.in_(bindparam("seqs", expanding=True)))
 _QUEUE_IDENTITY: Final = Queue.__struct_fields__.index("private")
@@ -138,8 +145,10 @@ class UnitOfWork:
 
     def lock_lanes(self, names: Collection[str]) -> Sequence[Row[*tuple[Any, ...]]]:
         """Locks lanes in name order, so that two transactions cannot deadlock."""
-        rows = _LOCK_LANES(self.tx, {"names": names})
-        self.tx.tick()
+        on_postgres = self.tx.on_postgres
+        lock = _LOCK_LANES_AND_READ_CLOCK if on_postgres else _LOCK_LANES
+        rows = lock(self.tx, {"names": names})
+        self.tx.tick(rows[-1].locked_at if rows and on_postgres else None)
         return rows
 
     def track(self, rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Queue]:

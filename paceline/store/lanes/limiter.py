@@ -8,7 +8,7 @@ import secrets
 import sys
 from collections.abc import Collection, Sequence
 from random import Random
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -29,14 +29,23 @@ from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.lane import Lane, as_json, save_lanes
 from paceline.store.lanes.live_line import FOLLOW_S
 from paceline.store.lanes.overall import OverallLedgers
-from paceline.store.schema.jobs import permits, queues, shared_holds
+from paceline.store.lookup import Lookup
+from paceline.store.schema.jobs import permits, queues, quotas, shared_holds
 
-_ACTIVE_QUEUES: Final = SELECT_QUEUES.where(
-    queues.c.lane.in_(bindparam("lanes", expanding=True)),
-    or_(queues.c.waiting > 0, queues.c.running > 0, queues.c.due_at.is_not(None)),
+_ACTIVE_QUEUES: Final = Lookup(
+    lambda among: SELECT_QUEUES.add_columns(
+        select(permits.c.lane).where(permits.c.lane == queues.c.lane).exists().label("has_permits"),
+        select(quotas.c.name).exists().label("any_ledger"),
+    ).where(
+        among(queues.c.lane, "lanes"),
+        or_(queues.c.waiting > 0, queues.c.running > 0, queues.c.due_at.is_not(None)),
+    )
 )
-_PERMITS: Final = select(*permits.c["lane", "token", "jobs", "expires_at", "permit"]).where(
-    permits.c.lane.in_(bindparam("lanes", expanding=True))
+"""The last two columns spare the statements that would find nothing."""
+_PERMITS: Final = Lookup(
+    lambda among: select(*permits.c["lane", "token", "jobs", "expires_at", "permit"]).where(
+        among(permits.c.lane, "lanes")
+    )
 )
 _ADD_PERMITS: Final = BulkInsert(permits, ("lane", "token", "jobs", "expires_at", "permit"))
 _DROP_PERMITS: Final = BulkDelete(permits, "token")
@@ -84,12 +93,14 @@ def open_limiter(
     locked = work.lock_lanes(names)
     active: dict[str, list[Queue]] = {row.name: [] for row in locked}
     target_of = {}
-    for queue in work.track(work.tx.execute(_ACTIVE_QUEUES, {"lanes": list(active)})):
+    rows = _ACTIVE_QUEUES(work.tx, {"lanes": active})
+    for queue in work.track(cast(Any, row[:-2]) for row in rows):
         active[queue.lane].append(queue)
         if targets is None or queue.target in targets:
             target_of[queue.lane] = queue.paced_as
     wanted = [row for row in locked if targets is None or row.name in target_of]
-    limiter = Limiter(work.tx, wanted, rules, target_of)
+    idle = {row.lane for row in rows if not row.has_permits}
+    limiter = Limiter(work.tx, wanted, rules, target_of, idle, not rows or rows[0].any_ledger)
     for name, lane in limiter.lanes.items():
         lane.expire_orphans(sum(queue.running for queue in active[name]))
     return limiter, active
@@ -104,20 +115,26 @@ class Limiter:
         locked: Sequence[Row[*tuple[Any, ...]]],
         rules: JobRules,
         targets: dict[str, str],
+        idle: Collection[str] = (),
+        any_ledger: bool = True,
     ) -> None:
-        """`targets` names a target of each lane that has work, whose settings apply to it."""
+        """`targets` names a target of each lane that has work, whose settings apply to it.
+
+        The caller may have read, under the locks, that the `idle` lanes have no permit out, or that
+        no quota has an overall ledger.
+        """
         self.tx = tx
         self.lanes = {
             row.name: LaneLimiter(self, row, rules.policy(targets.get(row.name, "")))
             for row in locked
         }
         policies = {each.lane.quota: each.overall_policy for each in self.lanes.values()}
-        self.overall = OverallLedgers(tx, policies)
+        self.overall = OverallLedgers(tx, policies, any_ledger)
         self.added: list[_PermitRow] = []
         self.dropped: list[str] = []
         self._saved_holds = self._load_shared_holds(rules, targets)
-        rows = map(_PermitRow._make, tx.execute(_PERMITS, {"lanes": list(self.lanes)}))
-        for row in rows:
+        busy = self.lanes.keys() - idle
+        for row in map(_PermitRow._make, _PERMITS(tx, {"lanes": busy}) if busy else ()):
             self.lanes[row.lane].permits[row.token] = row
 
     def save(self) -> None:

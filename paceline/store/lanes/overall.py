@@ -9,19 +9,22 @@ from typing import Final
 
 import msgspec
 from msgspec import Struct, field
-from sqlalchemy import ColumnElement, bindparam, func, or_, select
+from sqlalchemy import ColumnElement, func, or_, select
 
 from paceline.pacing import Ledger, Policy
 from paceline.store.bulk import BulkDelete, BulkUpdate
 from paceline.store.database import Transaction
 from paceline.store.lanes.lane import as_json
+from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import lanes, quotas
 
-_LOCK: Final = (
-    select(quotas)
-    .where(quotas.c.name.in_(bindparam("names", expanding=True)))
-    .order_by(quotas.c.name)
-    .with_for_update()
+_LOCK: Final = Lookup(
+    lambda among: (
+        select(quotas)
+        .where(among(quotas.c.name, "names"))
+        .order_by(quotas.c.name)
+        .with_for_update()
+    )
 )
 _SAVE: Final = BulkUpdate(quotas, ("ledger", "name"))
 _DROP: Final = BulkDelete(quotas, "name")
@@ -38,13 +41,13 @@ _decode_pace = msgspec.json.Decoder(_LedgerOfPace).decode
 class OverallLedgers:
     """Locks the ledgers that some quotas have, and creates those that their policies call for."""
 
-    def __init__(self, tx: Transaction, policies: Mapping[str, Policy]) -> None:
+    def __init__(self, tx: Transaction, policies: Mapping[str, Policy], any_stored: bool) -> None:
         self._tx = tx
-        rows = tx.execute(_LOCK, {"names": list(policies)}).all()
+        rows = _LOCK(tx, {"names": policies}) if any_stored else ()
         limited = {quota for quota, policy in policies.items() if policy.limits}
         if missing := sorted(limited - {row.name for row in rows}):
             tx.insert_missing(quotas, [{"name": quota} for quota in missing])
-            rows = tx.execute(_LOCK, {"names": list(policies)}).all()
+            rows = _LOCK(tx, {"names": policies})
         if rows:
             tx.tick()
         self.ledgers = {row.name: self._open(*row) for row in rows}

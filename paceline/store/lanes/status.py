@@ -32,9 +32,9 @@ from paceline.jobs.status import (
 from paceline.jobs.submission import split_lane
 from paceline.pacing import Policy
 from paceline.store.database import Transaction
+from paceline.store.health import last_beat
 from paceline.store.jobs import parked
 from paceline.store.jobs.causes import latest_failure
-from paceline.store.jobs.dispatch import last_beat
 from paceline.store.jobs.spending import OVER_BUDGET, SPENT
 from paceline.store.jobs.views import queue_conditions
 from paceline.store.lanes.lane import Lane

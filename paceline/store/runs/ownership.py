@@ -18,7 +18,7 @@ from paceline.jobs.runs import Run, RunPlan, RunState, Start
 from paceline.jobs.spending import Spend
 from paceline.jobs.status import is_stalled
 from paceline.store.database import Transaction
-from paceline.store.jobs.dispatch import last_beat
+from paceline.store.health import last_beat
 from paceline.store.jobs.spending import SPENT, decode_budget
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes.status import SUMS
