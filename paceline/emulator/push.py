@@ -6,7 +6,9 @@ import math
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 
+from paceline.base.thread_pool import ThreadPool
 from paceline.emulator import wire
 from paceline.emulator.backlog import LeasedMessage
 from paceline.emulator.broker import EmulatedBroker
@@ -39,7 +41,7 @@ def envelope(config: Proto, delivery: LeasedMessage) -> bytes:
 
 
 class Pusher:
-    """Pushes one subscription's messages. One thread pulls, and each push has its own thread."""
+    """Pushes one subscription's messages. One thread pulls, and a pool of them pushes."""
 
     def __init__(self, broker: EmulatedBroker, config: Proto, limits: Limits = LAPTOP) -> None:
         self.config = config
@@ -48,6 +50,7 @@ class Pusher:
         self._flow = PushFlow(limits)
         self._in_flight = 0
         self._changed = threading.Condition()  # Guards the two above.
+        self._pool = ThreadPool(limits.most)
         self._stopped = threading.Event()
         threading.Thread(target=self._run, name="emulator-pusher", daemon=True).start()
 
@@ -71,7 +74,8 @@ class Pusher:
                 with self._changed:
                     self._in_flight += 1
                     self._flow.sent(time.monotonic())
-                threading.Thread(target=self._push, args=deliveries, daemon=True).start()
+                self._pool.start(partial(self._push, *deliveries))
+        self._pool.close()
 
     def _await_room(self) -> bool:
         """Waits for a place in the window and the end of any pause. False once stopped."""

@@ -11,13 +11,13 @@ from typing import Final
 
 from paceline.base import open_files
 from paceline.base.logs import EventLog
+from paceline.base.thread_pool import ThreadPool
 from paceline.base.timings import LEASE_S
 from paceline.calls.action import Caller
 from paceline.config.targets import Target
 from paceline.engine.fetch_loop import FetchLoop
 from paceline.engine.in_flight import ClockOffset, InFlightCall
 from paceline.engine.steps import caller_of
-from paceline.engine.thread_pool import ThreadPool
 from paceline.jobs.claims import UNSTARTED, JobSource, Report, Result
 from paceline.replies import Outcome, Reply
 

@@ -17,8 +17,8 @@ from typing import Final, NamedTuple
 from paceline.base.errors import ConfigError, PacelineError, Unavailable
 from paceline.base.forks import PerProcess
 from paceline.base.logs import EventLog
+from paceline.base.thread_pool import ThreadPool
 from paceline.config.settings import Settings
-from paceline.engine.thread_pool import ThreadPool
 from paceline.jobs.permits import Allowance, PermitRequest, Share
 from paceline.live.lane import LiveLane
 from paceline.operations.connect import connect

@@ -1,7 +1,8 @@
-"""The HTTP server of `serve` and of a local part: waitress, with three things that it lacks.
+"""The HTTP server of `serve` and of a local part: waitress, with four things that it lacks.
 
-It finishes its requests before it stops, drops idle connections to make room for new ones, and
-lets the application answer a request that is too large without reading its body.
+It finishes its requests before it stops, drops idle connections to make room for new ones, keeps a
+connection open after a 204, and lets the application answer a request that is too large without
+reading its body.
 """
 
 import logging
@@ -17,6 +18,7 @@ from flask import Flask
 from waitress.adjustments import Adjustments
 from waitress.channel import HTTPChannel
 from waitress.server import TcpWSGIServer
+from waitress.task import WSGITask
 from waitress.utilities import RequestEntityTooLarge
 
 from paceline.base import open_files
@@ -28,7 +30,21 @@ _QUIET_S: Final = 1.0
 """A connection that has sent nothing for this long is not about to."""
 
 
+class _Task(WSGITask):
+    def set_close_on_finish(self) -> None:
+        """waitress closes after any reply with no Content-Length, even one that cannot have a body.
+
+        Each message that is pushed to the function would then cost a new connection.
+        """
+        request: Any = self.request
+        asked_to = self.version != "1.1" or request.headers.get("CONNECTION", "").lower() == "close"
+        if self.has_body or asked_to:
+            super().set_close_on_finish()
+
+
 class _Channel(HTTPChannel):
+    task_class = _Task
+
     def is_idle(self, now: float) -> bool:
         """Whether it has no request to receive, serve or answer. A new one gets time to send."""
         just_opened = self.last_activity == self.creation_time > now - _QUIET_S

@@ -22,6 +22,7 @@ HEAD = f"POST /api/job HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOK
 
 @pytest.fixture
 def port(service):
+    service.app.add_url_rule("/nothing", "nothing", lambda: ("", 204))
     with bind(0) as bound:
         server = HttpServer(service.app, bound)
         yield bound.getsockname()[1]
@@ -41,6 +42,13 @@ def answer(connection):
     with closing(http.client.HTTPResponse(connection)) as response:
         response.begin()
         return response.status, json.loads(response.read())
+
+
+def test_a_reply_with_no_body_ends_the_connection_only_if_asked_to(port):
+    request = "GET /nothing HTTP/1.1\r\nHost: localhost\r\n"
+    with connect(port, f"{request}\r\n{request}Connection: close\r\n\r\n") as connection:
+        replies = b"".join(iter(lambda: connection.recv(4096), b""))
+    assert replies.count(b"HTTP/1.1 204") == 2
 
 
 @pytest.mark.parametrize("more", ["", "Expect: 100-continue\r\n"])

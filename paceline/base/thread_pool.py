@@ -1,4 +1,4 @@
-"""The threads that make calls."""
+"""A pool of threads, for calls and pushes."""
 
 import threading
 from collections.abc import Callable
