@@ -54,6 +54,14 @@ def demo_api(*options: object) -> Iterator[str]:
         yield f"http://127.0.0.1:{port}"
 
 
+def make_certificate(folder: Path) -> tuple[Path, Path]:
+    """Returns a self-signed certificate for 127.0.0.1, and its key."""
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem"
+    make += " -out ca.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run(make.split(), cwd=folder, check=True, capture_output=True)
+    return folder / "ca.pem", folder / "key.pem"
+
+
 def get_json(url: str) -> Any:
     return requests.get(url, timeout=60).json()
 

@@ -4,14 +4,13 @@ import gzip
 import json
 import socket
 import ssl
-import subprocess
 import threading
 import time
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from benchmarks.harness import free_port
+from benchmarks.harness import free_port, make_certificate
 from paceline.calls.http import connections
 from tests.support.calling import call
 from tests.support.waiting import wait_until
@@ -139,11 +138,8 @@ def test_a_failed_handshake_is_not_uncertain():
 
 
 def test_a_private_certificate_authority(api, tmp_path, monkeypatch):
-    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem"
-    make += " -out ca.pem -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(make.split(), cwd=tmp_path, check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key.pem")
+    context.load_cert_chain(*make_certificate(tmp_path))
     accept = api._server.socket.accept
     api._server.get_request = lambda: (context.wrap_socket(accept()[0], server_side=True), None)
 
