@@ -137,7 +137,7 @@ def settle(
         status=result.status,
         cause=reply.cause or None,
         strikes=encode(verdict.strikes).decode() if verdict.strikes else job.strikes,
-        blamed=failure_kind(reply) if own_fault else job.blamed,
+        blamed=failure_kind(reply) if own_fault else _still_blamed(job, reply),
     )
     if outcome is Outcome.FAIL and result.status == 409 and job.uncertain:
         outcome = Outcome.RETRY  # The repeat has probably met its original, which is still running.
@@ -335,6 +335,11 @@ def _redirection(result: Result) -> str | None:
     """Where a redirect led. It is no part of the cause, by which failures are grouped."""
     location = result.headers.get("location") if 300 <= (result.status or 0) < 400 else None
     return location and f"it leads to {quote(location[:500], safe=punctuation)}"
+
+
+def _still_blamed(job: JobState, reply: Reply) -> str | None:
+    """A job that fails in another way is no longer waiting for a limit of its own."""
+    return None if job.blamed == "throttle" and failure_kind(reply) == "fault" else job.blamed
 
 
 def _needs_decision(result: Result, retries: Retries) -> bool:

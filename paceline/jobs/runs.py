@@ -152,6 +152,10 @@ class Standstill(Struct, frozen=True):
     """The lanes that have been held for so long that their probes are rare."""
     over_budget: bool = False
     """Some of the jobs wait for a larger budget."""
+    unwitnessed: bool = False
+    """No job got through after some of the throttled ones, so the lane's limit may be the cause."""
+    retest_due: bool = False
+    """A throttled job has yet to be tried with its lane at rest, and soon will be."""
 
 
 def needs_person(hold: Hold) -> bool:

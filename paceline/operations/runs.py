@@ -327,9 +327,14 @@ def blocked_by(backend: LocalBackend, run: str) -> list[str]:
 
 
 @operation("GET", "/run/standstill", Role.VIEWER)
-def find_standstill(backend: LocalBackend, run: str) -> Standstill:
-    """Show a run's stopped lanes, and whether it has only jobs that waiting will not deliver."""
-    return backend.db.read(standstill.find, get_run(backend, run).id)
+def find_standstill(
+    backend: LocalBackend, run: str, idle_s: Annotated[float, Meta(ge=0)] = 0.0
+) -> Standstill:
+    """Show a run's stopped lanes, and whether it has only jobs that waiting will not deliver.
+
+    `idle_s` is how long that has been so, with no job ending.
+    """
+    return backend.db.read(standstill.find, get_run(backend, run).id, idle_s)
 
 
 @operation("POST", "/runs/restart-lanes", Role.SUBMITTER)

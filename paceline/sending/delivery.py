@@ -153,11 +153,11 @@ class Delivery:
             return Stop(blockers=tuple(blockers)) if blockers else None
         return None
 
-    def restart_lanes(self) -> Standstill | None:
+    def restart_lanes(self, idle_s: float = 0.0) -> Standstill | None:
         """Has the lanes that stopped before this `send` try again, and so too, with `--keep-going`,
         those whose jobs are all refused. If there are none, returns how the run stands.
         """
-        found = runs.find_standstill(self._backend, self.run.id)
+        found = runs.find_standstill(self._backend, self.run.id, idle_s)
         lanes = [
             lane
             for lane, hold in (found.holds | found.dormant).items()
@@ -169,12 +169,13 @@ class Delivery:
 
     def _standstill(self, now: float) -> Standstill | None:
         """Why to stop, once every row that can be delivered has been."""
-        found, left = self.restart_lanes(), self.run.counts.unfinished
+        found, left = self.restart_lanes(now - self._moved_at), self.run.counts.unfinished
         self._looked_at = now
         stuck = found is not None and found.complete and not self.unrecorded
         if not stuck or left != self._left:
             self._moved_at, self._left = now, left
-        if found and found.throttled.count and now < self._moved_at + THROTTLED_PATIENCE_S:
+        patient = now < self._moved_at + THROTTLED_PATIENCE_S
+        if found and found.throttled.count and (patient or found.retest_due):
             return None
         return found if stuck else None
 

@@ -258,8 +258,11 @@ class Reporter:
         if standstill.over_budget and run.budget:
             self.say(f"Stopped at the budget of {run.budget}: {run.budget.obstacle}.")
         if standstill.example:
-            self._name(standstill.throttled, "kept being throttled while others went through")
+            when = "at the end" if standstill.unwitnessed else "while others went through"
+            self._name(standstill.throttled, f"kept being throttled {when}")
             self.say(f"  A call replied: {reply_of(standstill.example)}")
+        if standstill.unwitnessed:
+            self.say("  No later job shows whether that limit is per job or on all calls.")
         left = run.counts.unfinished + run.callbacks.unfinished
         self.say(f"Left waiting: {plural(left, 'job')}.")
 

@@ -6,6 +6,10 @@ A lane is stopped if its hold needs a person: every job is refused, or it sends 
 
 A run's last few jobs in a lane are its tail. No later job can show whether they or the lane are at
 fault, so a tail that is turned away for long counts too, and is left waiting.
+So does a lane whose credentials are rejected for long, before any job of the run has got through.
+
+While a lane runs at its limit, a job can be blamed for throttles that were the limit's. Its next
+call after the rest have ended settles that, so the run waits for it.
 
 `paceline fetch` has nothing to show until it ends, so it also stops for a rejected account.
 """
@@ -22,6 +26,7 @@ from paceline.jobs.runs import Named, Standstill, needs_person
 from paceline.pacing import Hold
 from paceline.pacing.blame import NO_WITNESS_WAIT_S
 from paceline.pacing.hold import FAULTS, PROOF
+from paceline.pacing.learning.window import LearnedWindow
 from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.jobs.spending import OVER_BUDGET
@@ -29,7 +34,7 @@ from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
 from paceline.store.lanes.lane import Lane, save_lanes
 from paceline.store.runs.views import MOST_NAMED, owes_callback
 from paceline.store.schema.fetches import fetches
-from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
+from paceline.store.schema.jobs import IN_ORDER_GROUP, calls, jobs, lanes, queues
 from paceline.store.schema.runs import run_rows
 
 _UNFINISHED: Final = jobs.c.state.in_((State.WAITING.value, State.RUNNING.value))
@@ -40,12 +45,17 @@ TAIL_PATIENCE_S: Final = 60.0
 """How long a tail waits for its account to be mended, and the longest pause that it doubts."""
 _TAIL_THROTTLES: Final = 4
 """Fewer throttles than this may be a limit's, even if each stated wait was obeyed."""
+_SETTLING_S: Final = 2.0
+"""After this long at rest, a limit too brief to have been learned has room again."""
+_BACKOFF_GROWTH: Final = 3
+"""A job that has backed off for some time is next tried within this many times as long."""
 
 
-def find(tx: Transaction, run: str) -> Standstill:
+def find(tx: Transaction, run: str, idle_s: float) -> Standstill:
+    """`idle_s` is how long the run has had only such jobs, with none of them ending."""
     query = select(lanes).where(lanes.c.held, lanes.c.name.in_(_busy(run, queues.c.lane)))
     held = _held(tx.execute(query).all())
-    found = _find(tx, run, _stopped(tx, run, held))
+    found = _find(tx, run, _stopped(tx, run, held), idle_s)
     dormant = {lane.name: hold for lane, hold in held if lane.pace.breaker.dormant}
     return replace(found, dormant=dormant)
 
@@ -58,12 +68,21 @@ def _stopped(tx: Transaction, run: str, held: list[tuple[Lane, Hold]]) -> dict[s
     else:
         given_up = {lane.name for lane, hold in rejected if _stops_a_tail(lane, hold, tx.now)}
         given_up = given_up and given_up.intersection(tx.execute(_tails(run)).scalars())
+        given_up |= _never_let_in(tx, run, rejected)
     return {lane.name: hold for lane, hold in held if needs_person(hold) or lane.name in given_up}
 
 
 def _stops_a_tail(lane: Lane, hold: Hold, now: float) -> bool:
     is_own = bool(lane.pace.breaker.succeeded_at) and not lane.pace.shared_hold
     return is_own and now >= hold.since + TAIL_PATIENCE_S
+
+
+def _never_let_in(tx: Transaction, run: str, held: list[tuple[Lane, Hold]]) -> set[str]:
+    """Credentials that were wrong from the start seldom come right, though credit may return."""
+    since = tx.now - TAIL_PATIENCE_S
+    names = {lane.name for lane, hold in held if hold.kind == "credentials" and hold.since <= since}
+    let_in = select(queues.c.lane).where(queues.c.run == run, queues.c.succeeded > 0)
+    return names and names.difference(tx.execute(let_in).scalars())
 
 
 def _stops_a_fetch(lane: Lane, hold: Hold, now: float) -> bool:
@@ -114,7 +133,7 @@ def _is_throttled(job: FromClause, run: str, tails: Collection[str]) -> ColumnEl
     )
 
 
-def _find(tx: Transaction, run: str, holds: dict[str, Hold]) -> Standstill:
+def _find(tx: Transaction, run: str, holds: dict[str, Hold], idle_s: float) -> Standstill:
     tails = _throttled_tails(tx, run)
     is_throttled = _is_throttled(jobs, run, tails)
     others = _busy(run, queues.c.id).where(queues.c.lane.not_in(holds), ~OVER_BUDGET)
@@ -133,14 +152,42 @@ def _find(tx: Transaction, run: str, holds: dict[str, Hold]) -> Standstill:
     can_move = owes_callback(run) if over_budget else movable.exists() | owes_callback(run)
     if tx.execute(select(can_move)).scalar():
         return Standstill(holds)
-    named = (
-        left.add_columns(jobs.c.id, func.count().over()).where(is_throttled).order_by(jobs.c.seq)
-    )
+    throttled = left.where(is_throttled)
+    unblamed = func.count().filter(~_is_throttled(jobs, run, ())).over()
+    named = throttled.add_columns(jobs.c.id, func.count().over(), unblamed).order_by(jobs.c.seq)
     if not (found := tx.execute(named.limit(MOST_NAMED)).all()):
         return Standstill(holds, complete=bool(holds or over_budget), over_budget=over_budget)
     (example,) = views.jobs_by_seq(tx, [found[0].seq])
-    throttled = Named(found[0][2], [row.id for row in found])
-    return Standstill(holds, True, throttled, example, over_budget=over_budget)
+    _, _, count, unwitnessed = found[0]
+    return Standstill(
+        holds,
+        True,
+        Named(count, [row.id for row in found]),
+        example,
+        over_budget=over_budget,
+        unwitnessed=bool(unwitnessed),
+        retest_due=_is_retest_due(tx, run, throttled, idle_s),
+    )
+
+
+def _is_retest_due(tx: Transaction, run: str, throttled: Select[Any], idle_s: float) -> bool:
+    """Whether a throttled job is soon to be called for the first time since its lane had room."""
+    busy = select(lanes).where(lanes.c.name.in_(_busy(run, queues.c.lane)))
+    shut_s = _SETTLING_S + max(_shut_for_s(Lane(row)) for row in tx.execute(busy))
+    idle_since = tx.now - idle_s
+    latest = idle_since + max(TAIL_PATIENCE_S, _BACKOFF_GROWTH * shut_s)
+    retested = select(calls.c.job).where(views.LAST_CALL, calls.c.sent_at >= idle_since + shut_s)
+    due = throttled.where(
+        func.coalesce(jobs.c.wake_at, lifecycle.READY) < latest, ~retested.exists()
+    )
+    return tx.now < latest and bool(tx.execute(due.limit(1)).first())
+
+
+def _shut_for_s(lane: Lane) -> float:
+    """How long the limit that a lane has learned can refuse calls."""
+    learned = lane.pace.learned
+    period_s = learned.estimate.period_s if isinstance(learned.estimate, LearnedWindow) else 0.0
+    return max(period_s, learned.longest_wait_s) if learned.limit_seen else 0.0
 
 
 def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:
