@@ -16,10 +16,9 @@ from msgspec.structs import replace
 from paceline.base.chunking import BATCH
 from paceline.base.errors import InputError
 from paceline.calls.conversions import refuse_shortened
-from paceline.calls.templates import OMIT
 from paceline.files.options import BadRow, Fields, Records
 from paceline.jobs import payloads
-from paceline.jobs.rows import Comparison, Marks, Row
+from paceline.jobs.rows import Comparison, Row
 from paceline.jobs.spending import parse_budget
 from paceline.jobs.submission import NewJob, Submission, prepare
 from paceline.operations import runs, spending
@@ -27,13 +26,13 @@ from paceline.operations.operation import Backend
 from paceline.operations.profile import Profile
 from paceline.pacing import Cost
 from paceline.sending.decimals import TYPED, DecimalMarks, Typed
+from paceline.sending.identities import Identities, RepeatedIds
 from paceline.sending.options import Options
 from paceline.sending.unsent import DUPLICATE, INVALID, Unsent, UnsentRows
 
 _BATCH_BYTES: Final = 4_000_000
 _MOST_COLUMNS: Final = 200
 _MOST_KEYS: Final = 10_000
-_NO_MARKS: Final = Marks()
 _decode = msgspec.json.Decoder(list[Row]).decode
 _typed = msgspec.json.Decoder(Typed).decode
 _encode = msgspec.json.Encoder(enc_hook=float).encode  # A target's durations subclass float.
@@ -68,15 +67,12 @@ class Spool:
         self._content = hashlib.blake2b(digest_size=12)
         self._key_field = options.key_field or profile.key_field
         self._record_fields = () if options.id_field else profile.record_fields
-        self._seen: dict[int, int] = {}
-        self._seen_rounded: dict[int, int] = {}
-        """As `_seen`, for the rows' rounded readings. Only where the two differ."""
-        self._last: dict[int, int] = {}
-        """For `--duplicates last`: by the hash of an id, the index of its last record."""
+        self._ids = RepeatedIds(options.id_field)
+        self._identities = Identities(
+            profile.name, options.id_field, self._record_fields, self._payload
+        )
         self._can_skip = True
         """False once a row is unreadable or repeats an id, which `--skip-invalid` cannot settle."""
-        self._records: set[int] = set()
-        self._repeated_records: set[str] = set()
         self._batches: list[tuple[int, int, int]] = []
         """The position after each, and its offset and size in the file."""
 
@@ -138,8 +134,8 @@ class Spool:
                 batch, size = [], 0
         self._keep(batch)
         self._file.flush()
-        for seen in (self._seen, self._seen_rounded, self._records, self._last):
-            seen.clear()
+        self._ids.clear()
+        self._identities.end_file()
         self.columns = tuple(fields) if self.tabular or len(fields) <= _MOST_COLUMNS else ()
         if self.unsent.invalid and not (self._options.skip_invalid and self._can_skip):
             raise InputError(self._refusal())
@@ -152,9 +148,8 @@ class Spool:
             found += _decode(os.pread(self._file.fileno(), size, offset))[start - end :]
             if (read := read + size) > 2 * _BATCH_BYTES:
                 break
-        for row in found if self._repeated_records else ():
-            if row.marks.record in self._repeated_records:
-                row.marks = replace(row.marks, repeated=True)
+        for row in found if self._record_fields else ():
+            row.marks = self._identities.completed(row.marks)
         return found
 
     def batches(self) -> Iterator[list[Row]]:
@@ -183,8 +178,8 @@ class Spool:
             count = 0
             for read in reads:
                 decimals.observe(read.record, read.numeric)
-                if keeps_last and (mark := self._id_mark(read.record)) is not None:
-                    self._last[mark] = count
+                if keeps_last:
+                    self._ids.look_ahead(read.record, count)
                 pickle.dump(tuple(read), copy)
                 count += 1
             copy.seek(0)
@@ -204,26 +199,12 @@ class Spool:
         self._can_skip &= record.record is not None
         return _Read(place, record.record, record.problem, None, tuple(records.numeric))
 
-    def _id_mark(self, record: Any) -> int | None:
-        """A hash of its `--id`, which is smaller than the id. None if it has no usable id."""
-        if not (field := self._options.id_field):
-            return None
-        try:
-            text = payloads.text_field(record, field)
-            refuse_shortened(field, text)
-        except InputError:
-            return None
-        return int(payloads.short_hash(text.encode()), 16) if text.strip() else None
-
     def _duplicate(self, index: int, read: _Read) -> Unsent | None:
         """Settles a repeated id. Validity plays no part, or an outdated row could be sent."""
-        if (mark := self._id_mark(read.record)) is None:
-            return None
         if self._options.duplicates == "last":
-            is_last = self._last[mark] == index
-            return None if is_last else _unsent(DUPLICATE, "a later row has the same id", read)
-        if not (first := self._seen.get(mark)):
-            self._seen[mark] = read.place
+            outdated = self._ids.has_later(read.record, index)
+            return _unsent(DUPLICATE, "a later row has the same id", read) if outdated else None
+        if (first := self._ids.earlier_place(read.record, read.place)) is None:
             return None
         given = payloads.text_field(read.record, self._options.id_field or "")
         problem = f"the id {given!r} is also on {self.unit} {first}"
@@ -245,9 +226,7 @@ class Spool:
                 'If it may be, pass --blanks omit, or set blanks = "omit" on the target'
             )
         job = self._job(record, payload)
-        name = self._record_of(job, payload)
-        rounded = self._rounded_identity(job, read.rounded)
-        return Row(job, Marks(name, rounded=rounded) if name or rounded else _NO_MARKS)
+        return Row(job, self._identities.identify(job, payload, read.rounded))
 
     def _refusal(self) -> str:
         lines, count = self.unsent.listing(self.unit), self.unsent.invalid
@@ -277,54 +256,8 @@ class Spool:
             refuse_shortened(options.id_field, given.id)
             _refuse_blanks(record, [options.id_field])
         if self._target:
-            job = prepare(given, self._target, payload)
-        else:
-            job = NewJob(given, payloads.digest(payload), name, given.key)
-        if not options.id_field:
-            mark = int(job.digest, 16)
-            occurrence = self._seen[mark] = self._seen.get(mark, 0) + 1
-            given.id = self._content_id(job.digest, occurrence)
-        return job
-
-    def _content_id(self, digest: str, occurrence: int) -> str:
-        return payloads.short_hash(f"{self._profile.name} {digest} {occurrence}".encode())
-
-    def _record_of(self, job: NewJob, payload: Any) -> str | None:
-        """A hash of the values in its URL, and of its key, which may choose another account."""
-        if not self._record_fields:
-            return None
-        texts = [job.key]
-        for field in self._record_fields:
-            value = field.read(payload, job.key)
-            texts.append(
-                "" if value in (OMIT, None, "") else payloads.as_text(field.convert(value))
-            )
-        record = payloads.digest(texts)
-        if (mark := int(record, 16)) in self._records:
-            self._repeated_records.add(record)
-        self._records.add(mark)
-        return record
-
-    def _rounded_identity(self, job: NewJob, rounded: Any) -> tuple[str, str] | None:
-        """Its id and digest by the rounded reading, which is None where that is the same row.
-
-        Rounding can make rows equal, and so it changes the occurrence of rows that it leaves alone.
-        """
-        digest = job.digest if rounded is None else payloads.digest(self._payload(rounded))
-        if field := self._options.id_field:
-            job_id = job.submission.id if rounded is None else payloads.field(rounded, field)
-        elif rounded is None and not self._seen_rounded:
-            return None
-        else:
-            own, mark = int(job.digest, 16), int(digest, 16)
-            before = self._seen.get(mark, 0) - (mark == own)
-            occurrence = self._seen_rounded.get(mark, before) + 1
-            if mark != own:
-                self._seen_rounded.setdefault(own, self._seen[own] - 1)
-            if mark != own or mark in self._seen_rounded:
-                self._seen_rounded[mark] = occurrence
-            job_id = self._content_id(digest, occurrence)
-        return None if (job_id, digest) == (job.submission.id, job.digest) else (job_id, digest)
+            return prepare(given, self._target, payload)
+        return NewJob(given, payloads.digest(payload), name, given.key)
 
     def _payload(self, record: Any) -> Any:
         if self.tabular and self._profile.omits_blanks:

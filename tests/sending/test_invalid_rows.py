@@ -39,3 +39,10 @@ def test_a_number_cut_short_names_no_record(store, cell):
             read_target("api", {"url": "http://h/"} | settings).action.check({"n": cell}, "")
     with checked(store, [{"n": cell}] * 2, id_field="n", skip_invalid=True) as (spool, _):
         assert (spool.total, spool.unsent.invalid) == (0, 2)
+
+
+@pytest.mark.parametrize(("keep", "sent"), [("first", 1), ("last", 2)])
+def test_duplicates_are_found_among_records_that_share_a_line(project, api, keep, sent):
+    file = project.write("in.json", '[{"id": "a", "n": 1}, {"id": "a", "n": 2}]')
+    project.run("send", file, "--to", api.url, "--id", "id", "--duplicates", keep)
+    assert [call.json["n"] for call in api.calls] == [sent]
