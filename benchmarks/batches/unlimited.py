@@ -15,10 +15,13 @@ from benchmarks.throughput.measure import Rate, children_cpu_s, median_of
 RECORDS = round(60_000 * float(os.environ.get("BENCHMARK_SCALE", "1")))
 _SINGLY = '[targets.users]\nurl = "{url}"'
 
+Sender = Callable[[Path, str, Path], float]
+"""Takes the folder, the API's URL and its certificate, and returns the seconds that it took."""
+
 
 def main() -> None:
     node_peers()
-    senders = {
+    senders: dict[str, Sender] = {
         "BullMQ, one record a call": _with_bullmq,
         "`paceline send`, one a call": partial(_with_paceline, _SINGLY, ""),
         "`paceline send`, 100 a call": partial(_with_paceline, TARGET, "/batch"),
@@ -35,7 +38,7 @@ def main() -> None:
     print_table(header, rows)
 
 
-def _measure(sender: Callable[[Path, str, Path], float], scheme: str) -> Rate:
+def _measure(sender: Sender, scheme: str) -> Rate:
     ports = {"http": free_port(), "https": free_port()}
     with folder_with_users(RECORDS) as folder:
         certificate, key = harness.make_certificate(folder)
