@@ -27,6 +27,7 @@ MAX_LEVELS: Final = 5
 MAX_CHILDREN: Final = 100_000
 """The most records on a page whose records each get a job."""
 STOPPED: Final = "its fetch had stopped"
+UNDELIVERED: Final = "some of its records were not delivered"
 FETCH_COMMAND: Final = "fetch"
 """The `command` of a run that `paceline fetch` made."""
 _DIGITS: Final = 7

@@ -90,6 +90,61 @@ def test_each_may_name_targets_on_other_lanes_down_to_one_that_is_sent_the_recor
     assert (told["id"], told["state"]) == (engine.id, "succeeded")
 
 
+def sync_with_one_refusal(engine):
+    """Sends six records, two to a page, on to an API that refuses the first."""
+
+    def respond(call):
+        if call.method == "POST":
+            return (422, {}) if call.json["id"] in refused else (201, {})
+        at = int(query(call).get("at", 0))
+        page = {"data": items(at, at + 2), "next": f"?at={at + 2}" if at < 4 else None}
+        return 200, [] if "from" in query(call) else page
+
+    refused, engine.api.respond = {0}, respond
+    sink = 'method = "GET"\n[targets.sink]\nurl = "URL/sink"'
+    engine.target('each = "sink", since = "from=id"', more=sink)
+    engine.submit()
+    found = engine.finish("sink")
+    assert (found.job.state, found.job.cause) == ("dead", "some of its records were not delivered")
+    assert (found.job.detail, found.failed.status) == ("records: 6; pages: 3; dead letters: 1", 422)
+    assert posted(engine) == [0, 1, 2, 3, 4, 5]
+    return refused
+
+
+def posted(engine):
+    return sorted(call.json["id"] for call in engine.api.calls if call.method == "POST")
+
+
+def test_a_refused_record_stops_no_other_and_the_next_fetch_repeats_none(any_engine):
+    engine = any_engine
+    sync_with_one_refusal(engine)
+    assert engine.fetch(lanes=("sink",)) == []
+    assert engine.paths[-1] == "/list?from=5"
+
+
+def test_replaying_a_fetch_sends_only_its_refused_records(any_engine):
+    engine = any_engine
+    refused = sync_with_one_refusal(engine)
+    replay(engine)
+    assert engine.finish("sink").job.state == "dead"
+    refused.clear()
+    replay(engine)
+    assert engine.finish("sink").is_complete
+    assert (posted(engine), engine.records) == ([0, 0, 0, 1, 2, 3, 4, 5], items(0, 6))
+
+
+def test_a_refused_record_may_be_replayed_by_itself(any_engine):
+    engine = any_engine
+    sync_with_one_refusal(engine).clear()
+    record = engine.state.failed.id
+    control.replay(engine.store.db, JobFilter(ids=(record,)))
+    engine.finish("sink")
+    assert engine.store.job(record).state == "succeeded"
+    replay(engine)
+    assert engine.finish("sink").is_complete
+    assert posted(engine) == [0, 0, 1, 2, 3, 4, 5]
+
+
 def test_a_failed_page_stops_the_fetch_and_a_replay_repeats_no_other(any_engine):
     engine = any_engine
     engine.api.respond = lambda call: (400, {}) if "/1/" in call.path else shop(call)

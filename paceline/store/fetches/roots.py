@@ -3,12 +3,12 @@
 from typing import Final
 
 from msgspec import json
-from sqlalchemy import bindparam, delete, select, text, update
+from sqlalchemy import bindparam, delete, func, select, text, update
 
 from paceline.base.chunking import BATCH
 from paceline.jobs import fetches as rules_of_fetches
 from paceline.jobs import lifecycle, payloads
-from paceline.jobs.fetches import FIRST_PAGE, STOPPED
+from paceline.jobs.fetches import FIRST_PAGE, STOPPED, UNDELIVERED
 from paceline.jobs.lifecycle import State
 from paceline.jobs.rules import Targets
 from paceline.jobs.steps import read_step
@@ -28,6 +28,13 @@ _IS_UNDER_WAY: Final = select(jobs.c.seq).where(
 _UNSETTLED: Final = select(pages.c.job).where(text(UNSETTLED), pages.c.root == bindparam("root"))
 # `+ ""` keeps SQLite from reading every failed job through the index by state.
 _FAILED: Final = (jobs.c.state + "").in_((State.DEAD.value, State.CANCELLED.value))
+_DEAD_DELIVERIES: Final = (
+    select(pages.c.job)
+    .join(jobs, jobs.c.seq == pages.c.job)
+    .where(pages.c.root == bindparam("root"), pages.c.address.is_(None))
+    .where(jobs.c.state + "" == State.DEAD.value)
+)
+_IS_SETTLED: Final = select(pages.c.job).where(pages.c.job == bindparam("seq"), ~pages.c.unsettled)
 
 
 class FetchGate:
@@ -39,7 +46,10 @@ class FetchGate:
         self._under_way: dict[int, bool] = {}
 
     def lets_call(self, job: StoredJob, target: str) -> bool:
-        """A root makes no call, and starts its pages. A page is cancelled if its root has ended."""
+        """A root makes no call, and starts its pages. A page is cancelled if its root has ended.
+
+        A record that was not delivered, and has been replayed by itself, no longer needs its root.
+        """
         work, root = self._work, read_step(job.progress.step).root
         if root is None and (job.progress.step or self._targets[target].pages is None):
             return True
@@ -49,15 +59,19 @@ class FetchGate:
         assert root is not None
         if root not in self._under_way:
             self._under_way[root] = bool(work.tx.execute(_IS_UNDER_WAY, {"root": root}).first())
-        if not self._under_way[root]:
-            work.move(job, lifecycle.cancel(job.progress, work.tx.now, STOPPED))
-        return self._under_way[root]
+        if self._under_way[root] or work.tx.execute(_IS_SETTLED, {"seq": job.seq}).first():
+            return True
+        work.move(job, lifecycle.cancel(job.progress, work.tx.now, STOPPED))
+        return False
 
     def _start(self, root: StoredJob, target: str) -> None:
         """Adds the first page. After a replay, puts a batch of the failed pages back in line."""
         work, tx = self._work, self._work.tx
         work.write_jobs()
         tx.insert_missing(fetches, [{"job": root.seq}])
+        if root.progress.step:
+            dead = _DEAD_DELIVERIES.params(root=root.seq).correlate(None)
+            tx.execute(update(pages).where(pages.c.job.in_(dead)).values(unsettled=True))
         unsettled = jobs.c.seq.in_(_UNSETTLED.params(root=root.seq))
         lost = select(jobs.c.seq).where(unsettled, _FAILED, jobs.c.pruned).limit(1)
         if root.progress.step is None or tx.execute(lost).first():
@@ -94,7 +108,15 @@ def complete_if_settled(work: UnitOfWork, root: StoredJob) -> None:
         return
     fetch = tx.execute(_FETCH, {"root": root.seq}).one()
     detail = f"records: {fetch.records:,}; pages: {fetch.pages:,}"
-    work.move(root, lifecycle.end_pages(root.progress, tx.now, None, detail))
+    counted = _DEAD_DELIVERIES.with_only_columns(func.count(), func.min(pages.c.job))
+    dead, first = tx.execute(counted, {"root": root.seq}).one()
+    if dead:
+        detail += f"; dead letters: {dead:,}"
+        tx.execute(update(fetches).where(fetches.c.job == root.seq).values(failed=first))
+    work.move(
+        root, lifecycle.end_pages(root.progress, tx.now, UNDELIVERED if dead else None, detail)
+    )
+    # The dead letters keep their records, so the next fetch need not read those again.
     if not fetch.unwritten:
         remember_mark(tx, root.seq)
 

@@ -83,11 +83,14 @@ def _settle(
 
 
 def _failure(row: Any, stored: StoredJob, job: Job) -> str | None:
+    """Why the fetch has to stop. A record that is refused holds up no other."""
     if job.state is State.CANCELLED:
         return "one of its jobs was cancelled"
+    if not read_step(stored.progress.step).page:
+        return None
     if job.state is State.DEAD:
         return "; ".join(filter(None, (job.cause, job.detail))) or "one of its jobs failed"
-    if row.count is None and read_step(stored.progress.step).page:
+    if row.count is None:
         return f"a page was never read: {job.detail}"
     return None
 

@@ -34,9 +34,11 @@ pages = Table(
     required("position", Text),
     # Whether its records are the fetch's output, and not only the parents of that.
     required("is_output", Boolean),
-    # It has yet to succeed, be counted, and get its children.
+    # It has yet to succeed, be counted, and get its children. A job that only delivers a record
+    # is settled by its death too.
     required("unsettled", Boolean),
     # Hashes of its request and of its records, which no other page of its list may share.
+    # A job that only delivers a record has neither.
     Column("address", Text),
     Column("fingerprint", Text),
     Column("count", BigInteger),
