@@ -8,6 +8,8 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import requests
 
@@ -75,6 +77,31 @@ def with_permit(url: str) -> Call:
     def call() -> None:
         with paceline.permit("api") as permit:
             permit.report(200, {}, b"{}")
+
+    return call
+
+
+def with_connection(url: str) -> Callable[[], tuple[int, dict[str, str], bytes]]:
+    """The standard library's client, which leaves most of the CPU to whatever paces it."""
+    connection = HTTPConnection(urlsplit(url).netloc)
+
+    def call() -> tuple[int, dict[str, str], bytes]:
+        connection.request("POST", "/", b'{"id": 1}', {"Content-Type": "application/json"})
+        if (reply := connection.getresponse()).status != 200:
+            raise RuntimeError(reply.status)
+        return reply.status, dict(reply.headers), reply.read()
+
+    return call
+
+
+def with_paced_connection(url: str) -> Call:
+    import paceline
+
+    post = with_connection(url)
+
+    def call() -> None:
+        with paceline.permit("api") as permit:
+            permit.report(*post())
 
     return call
 

@@ -17,7 +17,7 @@ from benchmarks.peers.environment import open_api
 from paceline.live import hub
 
 _SPACINGS = (("one after another", 0.0, 1000), ("10 ms apart", 0.01, 200), ("0.1 s apart", 0.1, 40))
-_FLEET_CALLS = 8000
+_FLEET_CALLS = 16_000
 
 
 def timed_ms(call: Call, gap_s: float) -> float:
@@ -71,6 +71,8 @@ def print_delays() -> None:
 def print_rates() -> None:
     clients = {
         "permit": "`permit` and `report` alone",
+        "paced_connection": "http.client with `permit`",
+        "connection": "http.client, unpaced",
         "adapter": "requests with the adapter",
         "requests": "requests, unpaced",
     }

@@ -68,7 +68,10 @@ class PermitRequest(Struct, frozen=True, kw_only=True):
     wants: Annotated[tuple[Want, ...], Meta(max_length=MOST_WANTED)] = ()
     """In order. They replace whatever the caller wanted before."""
     spares: Annotated[int, Meta(ge=0, le=MOST_WANTED)] = 0
-    """More permits like the last of `wants`, for calls about to come, if the lane has plenty."""
+    """More permits like the last of `wants`, for calls about to come, if the lane has plenty.
+
+    Each may be used only in the place of a call that has ended.
+    """
     reports: Annotated[tuple[LiveReport, ...], Meta(max_length=MOST_REPORTED)] = ()
     unused: tuple[Token, ...] = ()
     """Permits whose calls were never started."""

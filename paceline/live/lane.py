@@ -4,7 +4,7 @@ It does no I/O and reads no clock. `hub.py` tells it what happens, and sends its
 
 Three things keep the store out of a call's way. A reply is reported with the next request for a
 permit, if that comes soon. Calls that wait together share one request. And a process that calls
-in quick succession takes a few spare permits, which it gives back if they are not used at once.
+in quick succession takes spare permits for its next calls, and soon gives back any that are left.
 """
 
 import math
@@ -36,7 +36,7 @@ LINGER_S: Final = 0.02
 """How long a report waits for a request that it can travel with."""
 STREAM_S: Final = 0.25
 """A reply that is still being read after this long is reported by its head, ahead of its end."""
-SPARE_S: Final = 0.05
+SPARE_S: Final = 0.2
 """How long a spare permit may be used."""
 HELD_WAIT_S: Final = 0.5
 """A call at a held lane waits this long to be its probe, so that a false alarm fails nothing."""
@@ -47,9 +47,8 @@ _FIRST_SILENCE_S: Final = 15.0
 _ASK_WITHIN_S: Final = 2.0
 """However short its `max_wait`, a call waits this long for the store's first answer."""
 _RETRY_STORE_S: Final = 1.0
-_QUICK_CALLS: Final = 64
+_QUICK_CALLS: Final = MOST_WANTED
 """After this many calls within a second, with no throttle, spares are worth taking."""
-_MOST_SPARES: Final = 16
 _LONGEST_BACKOFF_S: Final = 60.0
 
 
@@ -78,6 +77,8 @@ class LiveLane:
         self._heads: dict[Ticket, Ending] = {}
         """The replies that are being read and are not yet reported, oldest first."""
         self._spares: deque[tuple[str, Cost]] = deque()
+        self._slots = 0
+        """The calls that were in flight when the spares came. Spares never make them more."""
         self._reports: list[LiveReport] = []
         self._unused: list[str] = []
         self._throttled: dict[str, Ticket] = {}
@@ -150,7 +151,8 @@ class LiveLane:
             counts.failed += reply.outcome in (Outcome.RETRY, Outcome.FAIL)
         plain = reply and reply.outcome is Outcome.SUCCESS
         pressing = self._waiting or self._answer.contended or self._leaving or not plain
-        self._ask_by(now if pressing else now + LINGER_S)
+        if pressing or not self._spares:  # Otherwise it goes when they are used up or returned.
+            self._ask_by(now if pressing else now + LINGER_S)
 
     def leave(self, now: float) -> None:
         """The process is exiting, so calls that are still open will never be reported."""
@@ -202,6 +204,7 @@ class LiveLane:
         self._spares += [
             (token, asked.tickets[-1].cost) for token in response.tokens[len(asked.tickets) :]
         ]
+        self._slots = len(self._flying)
         if self._throttled:
             self._return_spares()
         rest = asked.tickets[len(response.tokens) :]
@@ -272,11 +275,11 @@ class LiveLane:
         seconds = [second for second in self._unpermitted if second <= now or self._leaving]
         own_now = now - self._stalled_s
         quick = len(self._started) == _QUICK_CALLS and self._started[0] > own_now - 1
-        lately = sum(at > own_now - SPARE_S / 2 for at in self._started) if quick else 0
+        lately = sum(at > own_now - 0.8 * SPARE_S for at in self._started) if quick else 0
         request = replace(
             self._blank,
             wants=tuple(Want(t.cost.units, t.cost.tokens, now - t.since) for t in tickets),
-            spares=min(lately, _MOST_SPARES),
+            spares=min(lately, MOST_WANTED),
             reports=tuple(self._reports[:MOST_REPORTED]),
             unused=tuple(self._unused),
             renew=tuple(t.token for t in self._flying if t.token) if renewing else (),
@@ -304,6 +307,8 @@ class LiveLane:
         if not self._spares or now >= self._answered_at + SPARE_S or ticket.previous or ticket.job:
             return False
         token, cost = self._spares[0]
+        if len(self._flying) >= self._slots:
+            return False
         if ticket.cost.units != cost.units or ticket.cost.tokens > cost.tokens:
             return False
         self._spares.popleft()

@@ -20,6 +20,8 @@ class Process:
     """Plays the hub for one process."""
 
     cost = Cost()
+    peers = ()
+    """Processes that go on while this one waits."""
 
     def __init__(self, store, name="one", delay_s=0.0):
         self.store, self.down, self.requests, self.delay_s = store, False, 0, delay_s
@@ -42,10 +44,11 @@ class Process:
         return ticket
 
     def wait(self, max_wait_s=math.inf):
-        ticket = self.join(max_wait_s)
+        ticket, all_of = self.join(max_wait_s), self.peers or (self,)
         while not ticket.granted.done():
-            self.store.now = max(self.store.now, self.lane.wake_at) + 1e-4
-            self.step()
+            self.store.now = max(self.store.now, min(each.lane.wake_at for each in all_of)) + 1e-4
+            for each in all_of:
+                each.step()
         ticket.granted.result()
         return ticket
 
@@ -103,6 +106,73 @@ def test_spares_that_go_unused_are_not_spent(store):
     assert max(process.call() for _ in range(50)) < store.now < 1_800_000_010
     with pytest.raises(NoPermit):
         process.wait(max_wait_s=60)
+
+
+def together(store, count):
+    processes = [Process(store, str(n)) for n in range(count)]
+    for process in processes:
+        process.peers = processes
+    return processes
+
+
+def with_spares(store, name):
+    """A process that has just been given spares, and has no call in flight."""
+    process = Process(store, name)
+    for _ in range(100):
+        process.call()
+    asked = process.requests
+    while process.requests == asked:
+        process.call()
+    return process
+
+
+def test_many_quick_processes_each_ask_once_for_many_calls(store):
+    processes = together(store, 8)
+    for _ in range(100):
+        for process in processes:
+            process.call(took_s=0.0005)
+    before, began_at = sum(process.requests for process in processes), store.now
+    for _ in range(150):
+        for process in processes:
+            process.call(took_s=0.0005)
+    assert sum(process.requests for process in processes) - before < 8 * 150 / 20
+    assert store.now - began_at == pytest.approx(8 * 150 * 0.0005, rel=0.01)
+
+
+def test_spares_add_no_calls_in_flight(store):
+    process = with_spares(store, "one")
+    tickets = [process.join() for _ in range(30)]
+    assert 1 < sum(ticket.granted.done() for ticket in tickets) == live(store).in_flight < 10
+
+
+def test_the_spares_of_a_killed_process_keep_nobody_waiting(store):
+    with_spares(store, "killed")
+    other, killed_at = Process(store, "other"), store.now
+    while store.now < killed_at + 2 * LEASE_S:
+        asked_at = store.now
+        assert other.call() == asked_at
+        other.rest(0.5)
+    assert live(store).in_flight == 0
+
+
+def test_quick_processes_keep_a_limit_and_use_all_of_it(store):
+    store.configure('limits = ["300/2s"]')
+    processes, times = together(store, 3), []
+    for turn in range(700):
+        times.append(processes[turn % 3].call())
+        for process in processes:
+            process.step()
+    assert busiest(times, 2) == 300
+    assert times[-1] - times[0] < 5
+
+
+def test_a_slow_api_gets_no_spares(store):
+    process = Process(store)
+    for _ in range(10):
+        process.call(took_s=1)
+    process.rest()
+    request = PermitRequest(quota="api", caller="one", wants=(Want(),), spares=10)
+    assert len(take_permits(store.backend, request).tokens) == 1
 
 
 def test_live_calls_go_first_and_the_backlog_keeps_a_fifth(store):

@@ -17,7 +17,17 @@ from sqlalchemy import Row, bindparam, or_, select, update
 from paceline.base.timings import LEASE_S
 from paceline.jobs.claims import UNSTARTED, Report
 from paceline.jobs.rules import JobRules
-from paceline.pacing import Blame, Cost, Forecast, Ledger, Observation, Permit, Policy, Verdict
+from paceline.pacing import (
+    Blame,
+    Cost,
+    Forecast,
+    Ledger,
+    Observation,
+    Pace,
+    Permit,
+    Policy,
+    Verdict,
+)
 from paceline.pacing.hold import SLOWEST_PROBE_S
 from paceline.pacing.learning.cap import LearnedCap
 from paceline.pacing.policy import QuotaPolicy
@@ -206,7 +216,8 @@ class LaneLimiter:
         """An upper bound on the calls that could start now."""
         now = self._tx.now
         unanswered, slots = self._set_streams_aside(in_flight)
-        room = min(slots, self.lane.pace.room(self.lane.policy, unanswered, now))
+        pace, policy = self._widened(self._spares)
+        room = min(slots, pace.room(policy, unanswered, now))
         if overall := self._overall:
             room = min(room, overall.room(self.overall_policy, 0, now))
         return min(room, int(self._shared_opens_at <= now)) if self._shared_holds else room
@@ -270,13 +281,19 @@ class LaneLimiter:
             return Forecast(0, both.next_at)
         return replace(both, count=both.count - len(ahead))
 
-    def admits(self, costs: Sequence[Cost], in_flight: int, rng: Random) -> Forecast:
-        """How many of these calls the limits let start now, and when the next could."""
+    def admits(
+        self, costs: Sequence[Cost], in_flight: int, rng: Random, spares: int = 0
+    ) -> Forecast:
+        """How many of these calls the limits let start now, and when the next could.
+
+        The last `spares` of them are spare permits.
+        """
         now, pace, holds = self._tx.now, self.lane.pace, self._shared_holds
         pace.shared_hold = holds[0].shown if holds else None
         pace.shared_failed_at = holds[0].failed_at if holds else 0.0
         unanswered, slots = self._set_streams_aside(in_flight)
-        forecast = pace.forecast(self.lane.policy, costs, unanswered, now)
+        pace, policy = self._widened(self._spares + spares)
+        forecast = pace.forecast(policy, costs, unanswered, now)
         if forecast.count > slots:
             forecast = Forecast(slots)
         if ledger := self._overall:
@@ -288,6 +305,17 @@ class LaneLimiter:
             opens_at = min(max(now, self._shared_opens_at), now + SLOWEST_PROBE_S)
             return Forecast(int(opens_at == now), opens_at + rng.uniform(0, holds[0].spread_s(now)))
         return forecast
+
+    def _widened(self, spares: int) -> tuple[Pace, Policy]:
+        """A view of the lane whose ramp has a slot more for each spare permit.
+
+        Spares count against every limit, but add nothing to the load that the ramp bounds.
+        """
+        pace, policy = self.lane.pace, self.lane.policy
+        if not spares or policy.concurrency:
+            return pace, policy
+        ramp, ceiling = replace(pace.ramp, size=pace.ramp.size + spares), pace.ramp.ceiling(policy)
+        return replace(pace, ramp=ramp), replace(policy, concurrency=ceiling + spares)
 
     def _set_streams_aside(self, in_flight: int) -> tuple[int, int]:
         """Returns the calls whose replies are awaited, and how many more a cap allows at once.
@@ -302,7 +330,9 @@ class LaneLimiter:
         slots = min(caps, default=sys.maxsize) - in_flight
         return max(0, in_flight - len(self._streams)), max(0, slots)
 
-    def acquire(self, costs: Sequence[Cost], in_flight: int, jobs: int = 1) -> list[str]:
+    def acquire(
+        self, costs: Sequence[Cost], in_flight: int, jobs: int = 1, spares: int = 0
+    ) -> list[str]:
         """Spends a permit on each call that `forecast` allowed, and returns their tokens."""
         now, pace, overall = self._tx.now, self.lane.pace, self._overall
         if jobs and self.lane.live:
@@ -310,6 +340,11 @@ class LaneLimiter:
         for hold in self._shared_holds:
             hold.spend(now, lane_failed=pace.has_failed)
         granted = pace.spend(self.lane.policy, costs, in_flight, now, not overall or overall.wary)
+        if (others := self._spares) or spares:  # The lane learns from the calls truly in flight.
+            most = in_flight + len(costs) - spares
+            granted = [
+                replace(p, in_flight=max(1, min(p.in_flight, most) - others)) for p in granted
+            ]
         if overall:
             overall.book(self.overall_policy, granted)
         prefix = secrets.token_hex(8)
@@ -394,6 +429,10 @@ class LaneLimiter:
     @property
     def _streams(self) -> set[str]:
         return self.lane.live.streams if self.lane.live else set()
+
+    @property
+    def _spares(self) -> int:
+        return self.lane.live.spares(self._tx.now) if self.lane.live else 0
 
     @property
     def _overall(self) -> Ledger | None:

@@ -170,19 +170,31 @@ class _Exchange:
             return PermitResponse(now, least_wait_s=_FOR_EVER_S, retry_after_s=_LONGEST_SLEEP_S)
         live.note_waiting(now)
         line, in_flight = live.places(now), limiter.unexpired
-        alone = not (live.job or self._lane.policy.concurrency)
-        # Half of the room is left, so that spares never make another caller wait.
-        spares = [me.waiting[-1][1]] * (2 * self._request.spares if alone else 0)
-        forecast = limiter.admits([place.cost for place in line] + spares, in_flight, self._rng)
+        in_line = [place.cost for place in line]
+        forecast = limiter.admits(in_line, in_flight, self._rng)
         costs = [place.cost for place in line[: forecast.count] if place.caller == name]
+        spares = self._spares(in_line, costs[-1]) if forecast.count == len(line) else []
         del me.waiting[: len(costs)]
         live.turns += len(costs) if live.job else 0
-        costs += spares[: max(0, forecast.count - len(line)) // 2]
-        tokens = tuple(limiter.acquire(costs, in_flight, jobs=0)) if costs else ()
+        tokens: tuple[str, ...] = ()
+        if costs:
+            tokens = tuple(limiter.acquire(costs + spares, in_flight, jobs=0, spares=len(spares)))
+        me.spares = len(spares)
         if not me.waiting:
             return PermitResponse(now, tokens)
         busy = bool(in_flight or forecast.count)
         return replace(self._turn_away(me, line[forecast.count :], forecast, busy), tokens=tokens)
+
+    def _spares(self, in_line: list[Cost], cost: Cost) -> list[Cost]:
+        """Takes at most half of the room that the line leaves, so that no other caller waits."""
+        limiter, twice = self._limiter, 2 * self._request.spares
+        if not twice or self._live.job or self._lane.policy.concurrency:
+            return []
+        # Only a wary permit is booked late enough to cover a call that starts well after it.
+        if not all(ledger.wary for ledger, _ in limiter.ledgers):
+            return []
+        forecast = limiter.admits(in_line + [cost] * twice, limiter.unexpired, self._rng, twice)
+        return [cost] * (max(0, forecast.count - len(in_line)) // 2)
 
     def _turn_away(
         self, me: Caller, rest: list[Place], forecast: Forecast, busy: bool

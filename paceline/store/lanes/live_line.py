@@ -4,6 +4,7 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct, field
 
+from paceline.base.timings import LEASE_S
 from paceline.jobs.status import LiveCounts
 from paceline.pacing import Cost
 
@@ -26,6 +27,8 @@ class Caller(Struct, array_like=True):
     asks_at: float
     waiting: list[tuple[float, Cost]] = []
     """Its calls in line, each with the time when it began to wait."""
+    spares: int = 0
+    """The spare permits that it got when it last asked."""
 
 
 class Place(NamedTuple):
@@ -79,6 +82,10 @@ class LiveLine(Struct, omit_defaults=True):
         present = ((n, c) for n, c in self.callers.items() if now <= c.asks_at + PATIENCE_S)
         places = (Place(since, name, cost) for name, c in present for since, cost in c.waiting)
         return sorted(places, key=lambda place: place[:2])
+
+    def spares(self, now: float) -> int:
+        """The permits that need no slot of their own. Each follows another call of its process."""
+        return sum(each.spares for each in self.callers.values() if now <= each.asks_at + LEASE_S)
 
     def places(self, now: float) -> list[Place]:
         """The whole line: the live calls, with a place among them for a job if one is waiting."""

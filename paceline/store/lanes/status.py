@@ -176,6 +176,7 @@ def _live(tx: Transaction, lane: Lane) -> LiveStatus | None:
         return LiveStatus(*astuple(lane.live.counts))
     flying = permits.c.lane == lane.name, permits.c.jobs == 0, permits.c.expires_at >= tx.now
     in_flight = tx.execute(select(func.count()).where(*flying)).scalar_one()
+    in_flight = max(0, in_flight - lane.live.spares(tx.now))
     waiting = len(lane.live.waiting(tx.now))
     accepted, rejected, failed = astuple(lane.live.counts)
     return LiveStatus(accepted, rejected, failed, in_flight, waiting, active=True)
