@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from paceline.base.errors import InputError
-from paceline.base.timings import LEASE_S, WAKE_UP_PATIENCE_S
+from paceline.base.timings import GATHER_S, LEASE_S, WAKE_UP_PATIENCE_S
 from paceline.jobs.claims import UNSTARTED, Report
 from paceline.operations import lanes
 from paceline.store.jobs import dispatch
@@ -191,6 +191,32 @@ def test_jobs_that_trickle_into_a_busy_lane_are_claimed_together(store):
     store.submit("c")
     store.now += grant.wait_s
     assert [claim.id for claim in store.claim()] == ["b", "c"]
+
+
+def test_a_job_that_comes_just_after_a_claim_wakes_a_runner_only_if_none_has_taken_it(store):
+    store.submit("a")
+    store.claim()
+    store.submit("b")
+    assert store.release() == []
+    store.now += GATHER_S
+    assert store.release() == ["api"]
+
+
+def test_a_job_that_finds_its_lane_idle_again_wakes_a_runner_at_once(store):
+    store.submit("a")
+    [first] = store.claim()
+    store.exchange(reports=[store.report(first)], slots=100)
+    store.submit("b")
+    assert store.release() == ["api"]
+
+
+def test_a_clock_that_is_set_back_does_not_put_off_a_new_jobs_wake_up(store):
+    store.submit("a")
+    store.claim()
+    store.now -= 3600
+    store.submit("b")
+    store.now += 2 * GATHER_S
+    assert store.release() == ["api"]
 
 
 def test_a_call_that_never_started_gives_its_permit_back(store):

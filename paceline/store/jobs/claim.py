@@ -265,6 +265,9 @@ class _Claimer:
                 and queue.due_at <= now + MAX_PERMIT_WAIT_S
             ):
                 queue.due_at += WAKE_UP_PATIENCE_S
+            queue.gathers_until = None
+            if runner_has_room and (claims or next_at) and not queue.run:  # Files come in bulk.
+                queue.gather(next_at or now, now)
         ask_at = earliest(next_at, *(queue.timer_at for queue in self.queues))
         wait_s, lane = None if ask_at is None else max(0.0, ask_at - now), self._limiter.lane
         return ClaimResponse(

@@ -146,7 +146,7 @@ class Inserter:
         queue = self._queues[job.queue]
         if waiting and not order_blocked:
             wake_at = starts_at if starts_at > now else lifecycle.READY
-            queue.wake(wake_at, now)
+            queue.wake_for_new_job(wake_at, now)
             if order_group:
                 self._live_groups.add(order_group)
         queue.count(state, +1)

@@ -10,6 +10,7 @@ from msgspec.structs import astuple
 from sqlalchemy import Row, Select, bindparam, delete, select, text
 
 from paceline.base.chunking import chunks
+from paceline.base.timings import GATHER_S
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import JobState
 from paceline.store.bulk import BulkUpdate
@@ -42,6 +43,7 @@ class Queue(Struct):
     over_budget: bool
     step: str | None = None
     sizing: str | None = None
+    gathers_until: float | None = None
 
     @property
     def paced_as(self) -> str:
@@ -56,6 +58,17 @@ class Queue(Struct):
         self.due_at = earliest(self.due_at, max(at, now))
         if at != lifecycle.READY:
             self.timer_at = earliest(self.timer_at, at)
+
+    def gather(self, runner_asks_at: float, now: float) -> None:
+        """Puts off the wake-ups for new jobs, since the runner that is here will likely take them.
+
+        Otherwise a steady feed would cause a wake-up and a claim for every few jobs.
+        """
+        self.gathers_until = min(runner_asks_at, now + GATHER_S) + GATHER_S
+
+    def wake_for_new_job(self, at: float, now: float) -> None:
+        until = min(self.gathers_until or now, now + 2 * GATHER_S)  # The clock may be set back.
+        self.wake(at, max(now, until))
 
 
 class StoredJob(Struct, gc=False):

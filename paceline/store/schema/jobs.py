@@ -73,6 +73,8 @@ queues = Table(
     # When a runner should next be woken, and when the next delayed job is ready.
     Column("due_at", Double),
     Column("timer_at", Double),
+    # A runner has just claimed from it, so new jobs wake nobody before this time.
+    Column("gathers_until", Double),
     required("waiting", BigInteger, 0),
     required("running", BigInteger, 0),
     required("succeeded", BigInteger, 0),
