@@ -14,14 +14,12 @@ from paceline.jobs import lifecycle
 from paceline.jobs.batches import Batch, Split, read_batch
 from paceline.jobs.claims import Result
 from paceline.jobs.lifecycle import JobState, Retries, State
+from paceline.jobs.throttle_search import Cut
 from paceline.pacing import Blame, Verdict
 from paceline.replies.reply import Outcome, Reply
 
 PAUSE_S: Final = 1.0
 """How long a lane waits after a call of which some items were throttled, with no wait stated."""
-_LONE_CALLS, _STUCK_CALLS = 5, 15
-"""With no untried batch to compare it with, a throttled batch is halved after this many calls. The
-second is for one that has others beside it, and is more than a limit by the minute would cost."""
 _SHARED_BYTES: Final = 1_000_000
 _LEAST_SHARE: Final = 2000
 
@@ -104,29 +102,32 @@ def settle_together(
     now: float,
     rng: Random,
     no_witness: bool = False,
-    others: int | None = None,
+    cut: Cut | None = None,
 ) -> Settled:
     """Ends a call that has one outcome for all its jobs.
 
     No job dies of a failure that may be another's: the batch is halved instead. `no_witness` says
-    that the lane has long been held, and has no other job with which to test the API. `others` is
-    how many other jobs its queue has left, or None if they are many.
+    that the lane has long been held, and has no other job with which to test the API. `cut` is how
+    to part it if it was throttled.
     """
     seed = rng.random()  # Jobs that stay together back off for equally long.
     after = [lifecycle.settle(job, result, verdict, retries, now, Random(seed)) for job in jobs]
     half_of = jobs[0].batch and read_batch(jobs[0].batch).half_of
-    if len(jobs) > 1 and (split := _split(after, result, verdict, half_of, no_witness, others)):
-        return Settled(halve([lifecycle.start_over(job, result, now) for job in jobs], split), True)
+    if len(jobs) > 1 and (split := _split(after, result, verdict, half_of, no_witness, cut)):
+        fresh = [lifecycle.start_over(job, result, now) for job in jobs]
+        unproven = cut == "witness" and verdict.blame is not Blame.JOB
+        return Settled(halve(fresh, split, witness=unproven), True)
     if half_of or any(job.uncertain for job in after):
         return Settled(after)
     return Settled([replace(j, batch=None) if j.state == State.WAITING else j for j in after])
 
 
-def halve(jobs: Sequence[JobState], split: Split) -> list[JobState]:
-    """Binds the waiting jobs into two batches."""
+def halve(jobs: Sequence[JobState], split: Split, *, witness: bool = False) -> list[JobState]:
+    """Binds the waiting jobs into two batches. With `witness`, one is the middle job alone."""
     waiting = [place for place, job in enumerate(jobs) if job.state == State.WAITING]
     halved, middle = list(jobs), len(waiting) // 2
-    for half in filter(None, (waiting[:middle], waiting[middle:])):
+    first = waiting[middle : middle + 1] if witness else waiting[:middle]
+    for half in filter(None, (first, sorted(set(waiting).difference(first)))):
         batch = Batch.of([jobs[place].idempotency_key for place in half], split).stored()
         for place in half:
             halved[place] = replace(jobs[place], batch=batch)
@@ -139,7 +140,7 @@ def _split(
     verdict: Verdict,
     half_of: str | None,
     no_witness: bool,
-    others: int | None,
+    cut: Cut | None,
 ) -> Split | None:
     """Why to halve a batch, given what would become of its jobs otherwise."""
     reply = result.reply
@@ -153,10 +154,7 @@ def _split(
     if any(job.state == State.DEAD for job in after):
         return "failing"
     if reply.outcome is Outcome.THROTTLED:  # That is no reason to give up a lost call's key.
-        # Each half is the other's witness. Under a real limit, both wait.
-        most_calls = _STUCK_CALLS if others else _LONE_CALLS
-        lone = others is not None and max(job.calls for job in after) >= most_calls
-        return "refused" if (verdict.blame is Blame.JOB or lone) and not uncertain else None
+        return "throttled" if (verdict.blame is Blame.JOB or cut) and not uncertain else None
     again = after[0].faults > 1 and reply.crashed
     blamed = verdict.blame is Blame.JOB and not (uncertain and reply.overloaded)
     return "failing" if blamed or (again and (half_of == "failing" or no_witness)) else None

@@ -14,6 +14,7 @@ from typing import Final, Generic, Literal, NamedTuple, Self, TypeVar
 from msgspec import Struct, json
 from msgspec.structs import replace
 
+from paceline.jobs.throttle_search import ThrottleSearch
 from paceline.pacing import Cost
 from paceline.pacing.policy import Limit
 
@@ -24,7 +25,7 @@ _NEWS: Final = 0.05
 """The weight of the latest batch in a moving average."""
 
 T = TypeVar("T")
-Split = Literal["refused", "failing"]
+Split = Literal["refused", "failing", "throttled"]
 
 
 class Batch(Struct, frozen=True, omit_defaults=True):
@@ -34,7 +35,7 @@ class Batch(Struct, frozen=True, omit_defaults=True):
     """Its call's `Idempotency-Key`."""
     size: int
     half_of: Split | None = None
-    """Set if it is one half of a larger batch, which was refused or kept failing."""
+    """Set if it is a part of a larger batch, which was refused, kept failing or was throttled."""
 
     @classmethod
     def of(cls, keys: Sequence[str], half_of: Split | None = None) -> Self:
@@ -160,6 +161,7 @@ class Sizing(Struct, frozen=True, omit_defaults=True):
     """That batch's cost."""
     halves: float = 0.0
     """The calls that halving has lately added to each new batch."""
+    search: ThrottleSearch = ThrottleSearch()
 
     def size(self, most: int) -> int:
         return max(1, int(min(most, math.log(2) / (self.bad_share or 1e-9))))

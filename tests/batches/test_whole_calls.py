@@ -234,6 +234,36 @@ def test_several_such_jobs_are_found_though_their_batches_are_throttled_alike(en
     assert engine.ids("waiting") == [20, 150, 420]
 
 
+@pytest.mark.parametrize(
+    ("count", "bad"),
+    [(20, [2, 19]), (100, [72, 97]), (100, [13, 38, 92]), (166, [103, 145]), (300, [247, 278])],
+    ids=str,
+)
+def test_several_such_jobs_in_the_last_batch_keep_no_other_waiting(engine, count, bad):
+    engine.configure('size = 100, items = "items", results = "results"')
+    engine.api.respond = unless(bad.__contains__, 429, {})
+    engine.submit(count)
+    engine.run(for_s=120)
+    assert engine.ids("waiting") == bad
+
+
+@pytest.mark.parametrize("period_s", [1, 3, 5, 10, 60])
+def test_a_limit_of_one_call_does_not_grind_the_last_batches_into_single_jobs(engine, period_s):
+    accept, accepted_at = each_item(created), []
+
+    def respond(call):
+        if accepted_at and engine.store.now < accepted_at[-1] + period_s:
+            return 429, {}
+        accepted_at.append(engine.store.now)
+        return accept(call)
+
+    engine.api.respond = respond
+    engine.submit(50)
+    engine.run()
+    assert engine.states == {"succeeded": 50}
+    assert len(accepted_at) <= 12
+
+
 def test_a_real_limit_costs_the_last_batch_one_more_call(engine):
     accept, reopens_at = each_item(created), engine.store.now + 600
     accepted = []

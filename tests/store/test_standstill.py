@@ -1,5 +1,6 @@
 """A run's last jobs, which no later job can be compared with."""
 
+import itertools
 import json
 from collections import Counter
 from types import SimpleNamespace
@@ -160,3 +161,13 @@ def test_a_row_that_is_always_throttled_keeps_a_run_for_a_minute(store, monkeypa
     _, stop = watch(store, monkeypatch, 60, respond)
     assert (stop.standstill.throttled.count, stop.standstill.unwitnessed) == (1, False)
     assert THROTTLED_PATIENCE_S < store.now - stored_at[-1] < THROTTLED_PATIENCE_S + 10
+
+
+@pytest.mark.parametrize("last", [(429,), (401,)])
+def test_rows_that_are_throttled_on_their_own_do_not_hide_a_last_row(store, monkeypatch, last):
+    def respond(row):
+        return (429,) if row in range(3, 9) else last if next(good) >= 73 else (200,)
+
+    good = itertools.count()
+    counts, stop = watch(store, monkeypatch, 80, respond)
+    assert (counts.succeeded, counts.waiting, stop.standstill.complete) == (73, 7, True)

@@ -12,9 +12,11 @@ from paceline.jobs.claims import Report
 from paceline.jobs.lifecycle import JobState, State
 from paceline.jobs.rules import JobRules
 from paceline.jobs.steps import for_job, read_step
+from paceline.jobs.throttle_search import Cut
 from paceline.pacing import Blame, Hold, Permit, Verdict
 from paceline.pacing.blame import NO_WITNESS_WAIT_S
 from paceline.pacing.hold import FAULTS, REFUSALS
+from paceline.replies.reply import Outcome, Reply
 from paceline.store.jobs import steps
 from paceline.store.jobs.insert import new_idempotency_key
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
@@ -53,6 +55,7 @@ class EndedBatch:
             return
         summary = batch_outcomes.summarize(self._befores, self.results, call)
         verdict = self._observe(permit, summary)
+        cut = self._search(summary.result.reply)
         if call.items:
             self._settle_each(summary, verdict, sequels, rng)
             self._resize(taken=len(self._jobs))
@@ -65,7 +68,7 @@ class EndedBatch:
             self._now,
             rng,
             self._no_witness,
-            self._others,
+            cut,
         )
         for job, after in zip(self._jobs, settled.jobs, strict=True):
             self._work.move(job, after)
@@ -130,11 +133,31 @@ class EndedBatch:
             pace.breaker.hold = Hold("refusals", result.reply.cause, self._now).without_probes()
         return verdict
 
+    def _search(self, reply: Reply) -> Cut | None:
+        """Notes how the call fared, and says how to part its batch if it is among the last."""
+        pace, sizing, cut = self._lane.lane.pace, read_sizing(self._queue.sizing), None
+        if reply.outcome is Outcome.SUCCESS:
+            job = self._befores[0]
+            part = job.batch is not None and read_batch(job.batch).half_of == "throttled"
+            search = sizing.search.after_pass(len(self._jobs), fresh_part=part and not job.strikes)
+            if search.confirmed and pace.learned.retract():
+                pace.ramp.restore()
+        elif reply.outcome is Outcome.THROTTLED and self._is_near_end and not reply.blocked:
+            stop = pace.learned.throttled_period
+            shut_s = self._now - stop.at if stop else 0.0
+            explained = pace.learned.explains_wait(shut_s)
+            search, cut = sizing.search.after_throttle(len(self._jobs), shut_s, explained=explained)
+        else:
+            return None
+        if search != sizing.search:
+            self._queue.sizing = replace(sizing, search=search).stored()
+        return cut
+
     @property
-    def _others(self) -> int | None:
-        """How many other jobs the queue has left, if they would fill only a few batches."""
-        others = max(0, self._queue.waiting + self._queue.running - len(self._jobs))
-        return others if self._batching and others <= FAULTS * self._batching.caps.jobs else None
+    def _is_near_end(self) -> bool:
+        """Whether the queue's other jobs would fill only a few batches."""
+        others = self._queue.waiting + self._queue.running - len(self._jobs)
+        return self._batching is not None and others <= FAULTS * self._batching.caps.jobs
 
     @property
     def _no_witness(self) -> bool:

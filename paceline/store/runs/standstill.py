@@ -67,7 +67,7 @@ def _stopped(tx: Transaction, run: str, held: list[tuple[Lane, Hold]]) -> dict[s
         given_up = {lane.name for lane, hold in rejected if _stops_a_fetch(lane, hold, tx.now)}
     else:
         given_up = {lane.name for lane, hold in rejected if _stops_a_tail(lane, hold, tx.now)}
-        given_up = given_up and given_up.intersection(tx.execute(_tails(run)).scalars())
+        given_up = {name for name in given_up if _is_tail(tx, run, name)}
         given_up |= _never_let_in(tx, run, rejected)
     return {lane.name: hold for lane, hold in held if needs_person(hold) or lane.name in given_up}
 
@@ -100,9 +100,10 @@ def _is_fetch_command(tx: Transaction, run: str) -> bool:
 
 def _throttled_tails(tx: Transaction, run: str) -> list[str]:
     """The lanes whose tail has long been throttled, though no limit that they know explains it."""
-    tails = _tails(run).having(func.sum(queues.c.rejected_calls) >= _TAIL_THROTTLES)
+    often = func.sum(queues.c.rejected_calls) >= _TAIL_THROTTLES
+    throttled = _busy(run, queues.c.lane).group_by(queues.c.lane).having(often)
     found = []
-    for lane in map(Lane, tx.execute(select(lanes).where(lanes.c.name.in_(tails)))):
+    for lane in map(Lane, tx.execute(select(lanes).where(lanes.c.name.in_(throttled)))):
         pace, succeeded_at = lane.pace, lane.pace.breaker.succeeded_at
         shut_s = tx.now - succeeded_at
         if (
@@ -110,35 +111,46 @@ def _throttled_tails(tx: Transaction, run: str) -> list[str]:
             and shut_s >= NO_WITNESS_WAIT_S
             and not pace.learned.explains_wait(shut_s)
             and pace.paused_until < tx.now + TAIL_PATIENCE_S
+            and _is_tail(tx, run, lane.name)
         ):
             found.append(lane.name)
     return found
 
 
-def _tails(run: str) -> Select[Any]:
-    left = func.sum(queues.c.waiting + queues.c.running)
-    return _busy(run, queues.c.lane).group_by(queues.c.lane).having(left < FAULTS)
+def _is_tail(tx: Transaction, run: str, lane: str) -> bool:
+    """Whether few jobs are left, apart from those that are throttled on their own account."""
+    own = jobs.c.queue_id.in_(_busy(run, queues.c.id).where(queues.c.lane == lane))
+    left = select(jobs.c.seq).where(own, _UNFINISHED, ~_is_blamed(jobs))
+    return len(tx.execute(left.limit(FAULTS)).all()) < FAULTS
 
 
-def _is_throttled(job: FromClause, run: str, tails: Collection[str]) -> ColumnElement[bool]:
-    blamed = func.coalesce(job.c.blamed, "") == "throttle"
-    if not tails:
-        return blamed
+def _is_blamed(job: FromClause) -> ColumnElement[bool]:
+    return func.coalesce(job.c.blamed, "") == "throttle"
+
+
+def _is_often_throttled(job: FromClause) -> ColumnElement[bool]:
     # A 503 may be a limiter's, but also an outage, which is waited out.
-    return blamed | (
-        job.c.queue_id.in_(_busy(run, queues.c.id).where(queues.c.lane.in_(tails)))
-        & func.coalesce(job.c.strikes, "").contains('"throttle"')
+    return (
+        func.coalesce(job.c.strikes, "").contains('"throttle"')
         & (func.coalesce(job.c.status, 500) < 500)
         & (job.c.calls >= _TAIL_THROTTLES)
     )
 
 
+def _is_throttled(job: FromClause, run: str, tails: Collection[str]) -> ColumnElement[bool]:
+    in_tail = job.c.queue_id.in_(_busy(run, queues.c.id).where(queues.c.lane.in_(tails)))
+    return _is_blamed(job) | (in_tail & _is_often_throttled(job))
+
+
 def _find(tx: Transaction, run: str, holds: dict[str, Hold], idle_s: float) -> Standstill:
-    tails = _throttled_tails(tx, run)
-    is_throttled = _is_throttled(jobs, run, tails)
     others = _busy(run, queues.c.id).where(queues.c.lane.not_in(holds), ~OVER_BUDGET)
     left = select(jobs.c.seq).where(jobs.c.queue_id.in_(others), _UNFINISHED, ~_AWAITS_PAGES)
-    if tx.execute(left.where(~is_throttled, ~jobs.c.order_blocked).limit(1)).first():
+    unblamed = left.where(~_is_blamed(jobs), ~jobs.c.order_blocked).limit(1)
+    if tx.execute(unblamed.where(~_is_often_throttled(jobs))).first():
+        return Standstill(holds)
+    tails = _throttled_tails(tx, run)
+    is_throttled = _is_throttled(jobs, run, tails)
+    if tx.execute(unblamed.where(~is_throttled)).first():
         return Standstill(holds)
     over_budget = bool(tx.execute(_busy(run, queues.c.id).where(OVER_BUDGET).limit(1)).first())
     head = jobs.alias()
@@ -153,8 +165,8 @@ def _find(tx: Transaction, run: str, holds: dict[str, Hold], idle_s: float) -> S
     if tx.execute(select(can_move)).scalar():
         return Standstill(holds)
     throttled = left.where(is_throttled)
-    unblamed = func.count().filter(~_is_throttled(jobs, run, ())).over()
-    named = throttled.add_columns(jobs.c.id, func.count().over(), unblamed).order_by(jobs.c.seq)
+    tallies = func.count().over(), func.count().filter(~_is_blamed(jobs)).over()
+    named = throttled.add_columns(jobs.c.id, *tallies).order_by(jobs.c.seq)
     if not (found := tx.execute(named.limit(MOST_NAMED)).all()):
         return Standstill(holds, complete=bool(holds or over_budget), over_budget=over_budget)
     (example,) = views.jobs_by_seq(tx, [found[0].seq])
