@@ -38,6 +38,8 @@ _FAILURE_TALLY = re.compile(
 _STATUS_KEYS = ("status", "statusCode", "status_code", "httpStatusCode", "code")
 _TELLING_PART_KEYS = _TELLING_KEYS.union(_STATUS_KEYS)
 _FAILED_STATES = ("error", "ERROR", "fail", "failed", "FAILED", "failure", "rejected")
+_GOOD_STATES = ("ok", "success", "true", "200")
+_OWN_CODE = re.compile(r"(?!2\d\d$)-?\d+")
 _ERROR_STATUS = re.compile(r"[45]\d\d")
 _REPLY_KEYS = frozenset({"body", "headers", "httpHeaders", "response", "result"})
 # An object with any other field may be a record, whose status or error describes itself.
@@ -53,6 +55,15 @@ _ENVELOPE_KEYS = {
     *("message", "msg", "errmsg", "errormessage", "reason", "details", "stacktrace"),
     *("data", "body", "requestid", "time", "timestamp", "stat", "description", "errordescription"),
 }
+# Fields in which some APIs wrap the envelope. `data` is not one, since it usually holds a record.
+_WRAPPER_KEYS = ("response", "result", "meta", "d")
+# A code such as 0 or 1 means success to some APIs and failure to others, so the message decides.
+_TROUBLE = re.compile(
+    r"(invalid|incorrect|missing|unable to|cannot|could not|failed to|error:)\s.*"
+    r"|((?!(no|none|nothing|without|zero)\b)[a-z]+ ){0,6}"
+    r"(error|failed|failure|invalid|not found|is required|denied|unauthori[sz]ed)[.!]?",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def find_failure(
@@ -175,15 +186,20 @@ def _failed_text(document: Any, body: bytes, sent: RequestBody) -> str | None:
     return None if sent.holds(body[:_MOST_TEXT_BYTES].decode(errors="replace")) else "error"
 
 
-def _failed_envelope(document: dict[str, Any], sent: RequestBody) -> str | None:
+def _failed_envelope(
+    document: dict[str, Any], sent: RequestBody, nested: bool = False
+) -> str | None:
     """Judges an object that has only the fields of an envelope, in any spelling.
 
     No record looks like that, so weaker signs count here, such as `{"Success": "false"}`.
     """
-    names = {_plain(name) for name in document} - (set() if has_id(document) else {"id"})
-    if not names <= _ENVELOPE_KEYS:
+    names = {_plain(name) for name in document}
+    if not names <= {*_ENVELOPE_KEYS, *_WRAPPER_KEYS, "id"}:
         return None
     own = {_plain(name): value for name, value in sent.without_echo(document).items()}
+    if has_id(document):  # In JSON-RPC 1.0, nothing but these three fields marks the protocol.
+        is_rpc = names <= {"id", "result", "error"} and not own.get("result")
+        return "error" if is_rpc and _is_error_object(own.get("error")) else None
     flags = [str(own[name]).lower() for name in ("ok", "success", "issuccess") if name in own]
     if flags:
         return "success is false" if flags[0] in ("false", "0") else None
@@ -196,13 +212,36 @@ def _failed_envelope(document: dict[str, Any], sent: RequestBody) -> str | None:
     if explained and (own.get("status") is False or _ERROR_STATUS.fullmatch(str(own.get("code")))):
         return "error status"
     if isinstance(error := own.get("error"), str) and error.lower() not in _NO_ERROR_WORDS:
-        reports_success = not states.isdisjoint(("ok", "success", "true", "200"))
+        reports_success = not states.isdisjoint(_GOOD_STATES)
         if not (reports_success or own.get("data") or own.get("result")):
             return "error"
     if any(own.get(name) and own[name] not in _NO_ERROR_CODES for name in _ERROR_KEYS):
         return "error"
     errors = own.get("errors")
-    return "errors" if errors and _lists_errors(errors, alone=len(own) == 1) else None
+    if errors and _lists_errors(errors, alone=len(own) == 1):
+        return "errors"
+    if own.get("data") or not states.isdisjoint(_GOOD_STATES):
+        return None
+    if isinstance(error, dict) and _is_error_object({_plain(k): v for k, v in error.items()}):
+        return None if own.get("result") else "error"
+    if not own.get("result") and _explains_number(own):
+        return "error status"
+    if nested or not own.keys().isdisjoint(("status", "code")):  # The outer verdict stands.
+        return None
+    wrapped = (own.get(name) for name in _WRAPPER_KEYS)
+    found = (_failed_envelope(e, sent, nested=True) for e in wrapped if e and isinstance(e, dict))
+    return next(filter(None, found), None)
+
+
+def _explains_number(fields: dict[str, Any]) -> bool:
+    """Whether an envelope has a numeric code of the API's own, and words that show its meaning."""
+    codes = [str(fields.get(name)) for name in ("status", "code")]
+    if not any(_OWN_CODE.fullmatch(code) for code in codes):
+        return False
+    message, errors = fields.get("message") or fields.get("msg"), fields.get("errors")
+    if "0" in codes and errors and isinstance(errors, list | dict):
+        return True
+    return isinstance(message, str) and _TROUBLE.fullmatch(message[:200].strip()) is not None
 
 
 def _plain(name: str) -> str:
