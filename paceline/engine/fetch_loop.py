@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterable
 from functools import partial
+from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Final
 
@@ -68,6 +69,8 @@ class FetchLoop:
         self._ends_at = ends_at
         # In the order last served, so that no lane starves while slots are scarce.
         self._lanes = {name: _Lane() for name in lanes}
+        self._reporting: dict[str, None] = {}
+        """The lanes that have reports, the longest waiting first."""
         self._events: SimpleQueue[tuple[InFlightCall, Report] | list[str]] = SimpleQueue()
         self._closing = threading.Lock()
         self._closed = False
@@ -111,23 +114,28 @@ class FetchLoop:
         """Picks the lanes for one claim, the longest unserved first.
 
         Lanes with reports and lanes that only ask may each take half of it, so that thousands of
-        one kind starve none of the other.
+        one kind starve none of the other. It reads no further than it must, as there may be many.
         """
-        reporting = [name for name, lane in self._lanes.items() if lane.reports]
-        others = [(name, lane) for name, lane in self._lanes.items() if not lane.reports]
+        others = ((name, lane) for name, lane in self._lanes.items() if not lane.reports)
         if self._claiming:
-            asking = [name for name, lane in others if lane.due_at <= now][: self._runner.free]
+            due = (name for name, lane in others if lane.due_at <= now)
+            asking = list(islice(due, min(MAX_LANES, self._runner.free)))
         else:  # One last look tells the dispatcher what is left.
-            asking = [name for name, lane in others if not lane.flights]
-        reporting = reporting[: max(MAX_LANES // 2, MAX_LANES - len(asking))]
+            asking = list(islice((name for name, lane in others if not lane.flights), MAX_LANES))
+        reporting = list(islice(self._reporting, max(MAX_LANES // 2, MAX_LANES - len(asking))))
         return reporting + asking[: MAX_LANES - len(reporting)]
 
     def _next_due_at(self) -> float:
-        lanes, claiming = self._lanes.values(), self._claiming
-        if not lanes or any(lane.reports or not (claiming or lane.flights) for lane in lanes):
-            return self._retry_at if lanes else 0.0
-        may_ask = claiming and self._runner.free > 0
-        return max(self._retry_at, min(lane.due_at for lane in lanes) if may_ask else math.inf)
+        if not (lanes := self._lanes.values()):
+            return 0.0
+        claiming = self._claiming
+        if self._reporting or not (claiming or all(lane.flights for lane in lanes)):
+            return self._retry_at
+        due_at, now = math.inf, time.monotonic()
+        for lane in lanes if claiming and self._runner.free > 0 else ():
+            if (due_at := min(due_at, lane.due_at)) <= now:
+                break
+        return max(self._retry_at, due_at)
 
     def _wait(self, until: float) -> None:
         """Waits for something to happen, then a little more while that makes for a fuller batch."""
@@ -159,6 +167,7 @@ class FetchLoop:
         lane = self._lanes.get(flight.lane)
         if lane and lane.flights.pop(id(flight.call), None):
             lane.reports.append(report)
+            self._reporting[flight.lane] = None
             self.in_flight -= 1
             self.payload_bytes -= flight.call.claim.size
             self._runner.note_reply(report.result.size)
@@ -212,11 +221,10 @@ class FetchLoop:
     def _apply(self, name: str, response: ClaimResponse, asked_at: float) -> None:
         runner, lane = self._runner, self._lanes[name]
         self._outbox.forget(lane.reports)
-        self._leases.release(lane.reports)
         again = (Outcome.THROTTLED, Outcome.RETRY)
         if put_back := [report for report in lane.reports if report.result.reply.outcome in again]:
             self._outbox.hand_back(name, map(_without_body, put_back))
-        lane.reports = []
+        self._drop_reports(name)
         for claim in response.claims:
             target = runner.targets.get(claim.target)
             timeout_s = target.action.timeout if target else 0.0
@@ -237,6 +245,12 @@ class FetchLoop:
         elif response.wait_s is not None:
             self._outbox.hand_back(name)
 
+    def _drop_reports(self, name: str) -> None:
+        lane = self._lanes[name]
+        self._leases.release(lane.reports)
+        lane.reports = []
+        self._reporting.pop(name, None)
+
     def _execute(self, flight: InFlightCall) -> None:
         report = self._runner.execute(flight)
         self._outbox.send_unless_saved(flight.lane, report)
@@ -252,8 +266,7 @@ class FetchLoop:
         for name in names:
             lane = self._lanes[name]
             if not keep_reports:
-                self._leases.release(lane.reports)
-                lane.reports = []
+                self._drop_reports(name)
             if not (lane.flights or lane.reports):
                 del self._lanes[name]
 
