@@ -2,7 +2,8 @@
 
 from benchmarks.harness import PACELINE, folder_with_users, print_table
 from benchmarks.peers.environment import open_api
-from benchmarks.processes import run_measured
+from benchmarks.processes import cpu_s, run_measured
+from benchmarks.throughput.ours import up
 
 
 def send(jobs: int, *options: str) -> tuple[float, float]:
@@ -21,6 +22,31 @@ def compare(what: str, size: int, *options: str) -> tuple[str, ...]:
     )
 
 
+def watch(keys: int) -> tuple[float, float]:
+    """The CPU seconds of a running `paceline up`, and of the `send` that watches it deliver."""
+    with open_api() as api, folder_with_users(keys) as folder, up(folder, api) as service:
+        before_s = cpu_s(service.pid)
+        used = run_measured(
+            [PACELINE, "send", "users.jsonl", "--to", "users", "--key", "id"], folder
+        )
+        return cpu_s(service.pid) - before_s, used.cpu_s
+
+
+def compare_watched(keys: int) -> None:
+    parts = zip(
+        ("`paceline up`", "the `send` that watches"), watch(keys), watch(10 * keys), strict=True
+    )
+    print_table(
+        (f"{keys:,} to {10 * keys:,} keys, of one job each", "CPU"),
+        (
+            (name, f"{few:.1f} to {many:.1f} s ({many / few:.1f} times)")
+            for name, few, many in parts
+        ),
+    )
+
+
 def main() -> None:
     cases = (("jobs", 20_000), ("lanes, of one job each", 1_000, "--key", "id"))
     print_table(("`paceline send`", "time", "largest process"), (compare(*case) for case in cases))
+    print()
+    compare_watched(3_000)

@@ -1,7 +1,7 @@
 """A run, which is one file's rows submitted together, and the summaries of how it went."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Final
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from paceline.pacing import Hold
 
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Digest = Annotated[str, Meta(max_length=100)]
+_LANES_PER_LOOK: Final = 3000
 
 
 class RunState(StrEnum):
@@ -67,6 +68,16 @@ class Run(RunPlan, frozen=True, kw_only=True):
     spent: Spend = Spend()
     """What the replies to its calls say was billed, with retries, steps and callbacks."""
     budget: Budget | None = None
+    lanes: int = 0
+    """How many lanes its own jobs have used."""
+
+    @property
+    def look_scale(self) -> float:
+        """How many times more rarely than usual to look at it, since a look reads all its lanes.
+
+        Otherwise ten times the lanes would mean ten times the looks, each ten times as costly.
+        """
+        return max(1.0, self.lanes / _LANES_PER_LOOK)
 
     @property
     def spending(self) -> str:

@@ -127,8 +127,9 @@ class Delivery:
                 time.sleep(2)
             if not self.unrecorded or not trial.over:
                 eager = not trial.over and time.monotonic() < started + _EAGER_FOR_S
-                look_s = _TRIAL_LOOK_S if eager else _LOOK_S
-                time.sleep(look_s if self._backend.local else look_s * _REMOTE_SLOWDOWN)
+                look_s = _TRIAL_LOOK_S if eager else _LOOK_S * self.run.look_scale
+                look_s *= 1 if self._backend.local else _REMOTE_SLOWDOWN
+                time.sleep(min(look_s, ATTEND_EVERY_S))
 
     def has_ended(self) -> bool:
         busy = self.unrecorded or self.run.counts.unfinished
@@ -146,7 +147,8 @@ class Delivery:
         trial.over |= bool(self.run.budget and self.run.budget.obstacle)
         if self.unrecorded and (room := trial.room(counts, now)) != 0:
             self.record(room)
-        if now >= self._looked_at + _STANDSTILL_LOOK_S and (found := self._standstill(now)):
+        look_at = self._looked_at + _STANDSTILL_LOOK_S * self.run.look_scale
+        if now >= look_at and (found := self._standstill(now)):
             return Stop(standstill=found)
         if self._attend() and not self.unrecorded and not counts.running:
             blockers = runs.blocked_by(backend, run_id)

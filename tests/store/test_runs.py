@@ -29,6 +29,13 @@ def test_identical_rows_are_each_sent_and_an_edit_sends_only_what_is_new(store):
     assert send(store, ["c", "a", "a", "a", "b"]).id == edited.id
 
 
+def test_a_run_of_many_lanes_is_looked_at_more_rarely(store):
+    store.configure('key = "id"')
+    run = send(store, rows("a", "b", "c"))
+    assert (run.lanes, run.look_scale) == (3, 1)
+    assert replace(run, lanes=90_000).look_scale == 10 * replace(run, lanes=9_000).look_scale > 10
+
+
 def test_a_trial_is_not_repeated(store):
     assert deliver(store, send(store, list("abc"), first=2)) == ["a", "b"]
     assert deliver(store, send(store, list("abc"))) == ["c"]

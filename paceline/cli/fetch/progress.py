@@ -18,7 +18,7 @@ class FetchProgress(Watcher):
 
     def show(self, run: Run) -> None:
         has_ended = not run.counts.unfinished
-        if not (self._is_time_to_look() or has_ended):
+        if not (self._is_time_to_look(run) or has_ended):
             return
         fetch = fetches.get_fetch(self._backend, self._root)
         for note in fetch.inferred:

@@ -49,8 +49,8 @@ class Watcher:
     def say(self, line: str) -> None:
         self._above_bar(lambda: echo(line, err=True))
 
-    def _is_time_to_look(self) -> bool:
-        if due := (now := time.monotonic()) >= self._shown_at + _REFRESH_S:
+    def _is_time_to_look(self, run: Run) -> bool:
+        if due := (now := time.monotonic()) >= self._shown_at + _REFRESH_S * run.look_scale:
             self._shown_at = now
         return due
 
@@ -115,7 +115,7 @@ class Progress(Watcher):
     def show(self, run: Run) -> None:
         if news := self._report.what_is_new(run):
             self._above_bar(lambda: self._report.say(news))
-        if not self._is_time_to_look():
+        if not self._is_time_to_look(run):
             return
         status, busy = self._look(run)
 

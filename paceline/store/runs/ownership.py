@@ -172,13 +172,15 @@ def _runs(tx: Transaction, where: tuple[Any, ...], limit: int) -> list[Run]:
     query = query.order_by(*newest_first).limit(limit)
     rows = tx.execute(query).mappings().all()
     sums = tx.execute(
-        select(queues.c.run, queues.c.target, *SPENT, *SUMS)
+        select(queues.c.run, queues.c.target, func.count(), *SPENT, *SUMS)
         .where(queues.c.run.in_([row["id"] for row in rows]))
         .group_by(queues.c.run, queues.c.target)
     )
     counted: defaultdict[str, dict[str, Counts]] = defaultdict(dict)
     spent: defaultdict[str, Spend] = defaultdict(Spend)
-    for run_id, target, tokens, money, *numbers in sums:
+    lanes: dict[tuple[str, str], int] = {}
+    for run_id, target, count, tokens, money, *numbers in sums:
+        lanes[run_id, target] = count
         spent[run_id] += Spend(tokens, money)
         counted[run_id][target] = Counts(*numbers)
     found = []
@@ -188,6 +190,7 @@ def _runs(tx: Transaction, where: tuple[Any, ...], limit: int) -> list[Run]:
         stored: dict[str, Any] = {name: row[name] for name in Run.__struct_fields__ if name in row}
         stored["columns"] = tuple(row["columns"])
         stored["budget"] = row["budget"] and decode_budget(row["budget"])
+        stored["lanes"] = lanes.get((row["id"], row["target"]), 0)
         stored["spent"] = spent[row["id"]]
         state = _state(tx, stored, counts.unfinished + callbacks.unfinished)
         found.append(Run(**stored, counts=counts, callbacks=callbacks, state=state))
