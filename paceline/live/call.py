@@ -19,7 +19,7 @@ from paceline.base.durations import parse_duration
 from paceline.base.errors import InputError
 from paceline.calls.python.context import CURRENT
 from paceline.live.hub import HUB, PACED, Address
-from paceline.live.lane import Ending
+from paceline.live.lane import Ending, LiveLane
 from paceline.live.ticket import NoPermit, Ticket
 from paceline.operations.permits import check_lane
 from paceline.pacing import Cost
@@ -89,6 +89,7 @@ class LiveCall:
         self._pacing, self._cost, self._method, self._body = pacing, cost, method, body
         self._ticket: Ticket | None = None
         self._deadline = 0.0
+        self._spared = False
         self._sent_at = self._answered_at = self._answered_time = 0.0
         self._status: int | None = None
         self._headers: Mapping[str, str] = {}
@@ -107,11 +108,13 @@ class LiveCall:
     def wait(self) -> None:
         """Returns once the call may be sent. Raises NoPermit."""
         with self._in_line() as ticket:
-            ticket.granted.result()
+            if not self._spared:
+                ticket.granted.result()
 
     async def wait_async(self) -> None:
         with self._in_line() as ticket:
-            await asyncio.wrap_future(ticket.granted)
+            if not self._spared:
+                await asyncio.wrap_future(ticket.granted)
 
     @contextmanager
     def sending(self, is_network_fault: Callable[[BaseException], bool]) -> Iterator[None]:
@@ -156,7 +159,16 @@ class LiveCall:
             self.is_open = False
             answered_at = time.monotonic() if self._status is None else self._answered_at
             ending = Ending(reply, self._status, self._sent_at, answered_at)
-            self._hub.post(self._address, lambda lane, now: lane.end(ticket, ending, now))
+
+            def event(lane: LiveLane, now: float) -> None:
+                lane.end(ticket, ending, now)
+
+            spares = self._hub.spares(self._address)
+            if spares.until and reply and reply.outcome is Outcome.SUCCESS:
+                self._hub.note(self._address, event, spares)
+                spares.free_slot()
+            else:
+                self._hub.post(self._address, event)
             # Waiting does not help an account that is blocked.
             if reply and reply.outcome is Outcome.THROTTLED and not reply.blocked:
                 self.throttled = True
@@ -176,7 +188,11 @@ class LiveCall:
         self.throttled = False
         ticket = Ticket(self._cost, since, self._deadline, job, self._ticket)
         try:
-            self._hub.post(self._address, lambda lane, now: lane.join(ticket, now))
+            self._spared = (spares := self._hub.spares(self._address)).give_to(ticket)
+            if self._spared:
+                self._hub.note(self._address, lambda lane, _: lane.adopt(ticket), spares)
+            else:
+                self._hub.post(self._address, lambda lane, now: lane.join(ticket, now))
             yield ticket
             self._ticket, self._status, self._sent_at = ticket, None, time.monotonic()
             self._tell("sent", self._sent_at - since)

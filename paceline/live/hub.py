@@ -5,6 +5,7 @@ import os
 import secrets
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
@@ -21,6 +22,7 @@ from paceline.base.thread_pool import ThreadPool
 from paceline.config.settings import Settings
 from paceline.jobs.permits import Allowance, PermitRequest, Share
 from paceline.live.lane import LiveLane
+from paceline.live.spares import Spares
 from paceline.operations.connect import connect
 from paceline.operations.operation import Backend
 from paceline.operations.permits import take_permits
@@ -32,6 +34,7 @@ _REQUEST_THREADS: Final = 4
 _LAST_REPORT_S: Final = 5.0
 _FORGET_S: Final = 3600.0
 """An idle lane is dropped after this long, and with it the share that it had."""
+_NO_SPARES: Final = Spares()
 
 log = EventLog(__name__)
 
@@ -47,7 +50,7 @@ Event = Callable[[LiveLane, float], None]
 
 
 class Hub:
-    """Only its own thread touches the lanes. Everything else reaches them through `post`.
+    """Only its own thread touches the lanes. Everything else reaches them by `post` or `note`.
 
     So a caller never holds a lock or waits inside a transaction, and can be interrupted, cancelled
     or collected at any point.
@@ -55,6 +58,7 @@ class Hub:
 
     def __init__(self) -> None:
         self._events: SimpleQueue[tuple[Address, Event] | threading.Event] = SimpleQueue()
+        self._notes: deque[tuple[Address, Event]] = deque()
         self._backends: dict[tuple[str | None, ...], Backend] = {}
         self._lanes: dict[int, dict[tuple[str, str], LiveLane]] = {}
         """By the id of their backend, which may not be hashable."""
@@ -83,6 +87,19 @@ class Hub:
         """Safe in any thread, and in a finalizer."""
         self._events.put((address, event))
 
+    def spares(self, address: Address) -> Spares:
+        lane = self._lanes.get(id(address.backend), {}).get((address.quota, address.key))
+        return lane.spares if lane else _NO_SPARES
+
+    def note(self, address: Address, event: Event, spares: Spares) -> None:
+        """As `post`, but lets the thread sleep until the lane's `spares` lapse.
+
+        Waking it for each call would be most of what pacing costs a quick process.
+        """
+        self._notes.append((address, event))
+        if not spares.until:  # Checked afterwards, since the thread may be closing them.
+            self.post(address, lambda *_: None)
+
     def _exit(self) -> None:
         self._events.put(done := threading.Event())
         done.wait(_LAST_REPORT_S)
@@ -90,12 +107,17 @@ class Hub:
     def _run(self) -> None:
         while True:
             wake_at = min((lane.wake_at for lane in self._active), default=math.inf)
+            wake_at = 0.0 if self._notes else wake_at
             wait_s = None if wake_at == math.inf else max(0.0, wake_at - time.monotonic())
             touched: set[LiveLane] = set()
+            posted = []
             with suppress(Empty):
-                touched.update(self._handle(self._events.get(timeout=wait_s)))
-                for _ in range(self._events.qsize()):
-                    touched.update(self._handle(self._events.get_nowait()))
+                posted.append(self._events.get(timeout=wait_s))
+                posted += [self._events.get_nowait() for _ in range(self._events.qsize())]
+            # Notes go first, since a call that began with a note may have ended with a post.
+            notes = [self._notes.popleft() for _ in range(len(self._notes))]
+            for item in (*notes, *posted):
+                touched.update(self._handle(item))
             now = time.monotonic()
             for lane in [each for each in self._active if each in touched or each.wake_at <= now]:
                 self._step(lane, now)

@@ -28,8 +28,9 @@ from paceline.jobs.permits import (
     Want,
 )
 from paceline.live.offline import OfflinePace
+from paceline.live.spares import Spares
 from paceline.live.ticket import NoPermit, Ticket
-from paceline.pacing import Blame, Cost, Verdict
+from paceline.pacing import Blame, Verdict
 from paceline.replies import Outcome, Reply
 
 LINGER_S: Final = 0.02
@@ -47,8 +48,8 @@ _FIRST_SILENCE_S: Final = 15.0
 _ASK_WITHIN_S: Final = 2.0
 """However short its `max_wait`, a call waits this long for the store's first answer."""
 _RETRY_STORE_S: Final = 1.0
-_QUICK_CALLS: Final = MOST_WANTED
-"""After this many calls within a second, with no throttle, spares are worth taking."""
+_QUICK_CALLS, _QUICK_S = MOST_WANTED, 4.0
+"""After this many calls within this time, with no throttle, spares are worth taking."""
 _LONGEST_BACKOFF_S: Final = 60.0
 
 
@@ -76,9 +77,8 @@ class LiveLane:
         self._flying: set[Ticket] = set()
         self._heads: dict[Ticket, Ending] = {}
         """The replies that are being read and are not yet reported, oldest first."""
-        self._spares: deque[tuple[str, Cost]] = deque()
-        self._slots = 0
-        """The calls that were in flight when the spares came. Spares never make them more."""
+        self.spares = Spares()
+        """Callers take these by themselves. While they are open, `step` is due when they lapse."""
         self._reports: list[LiveReport] = []
         self._unused: list[str] = []
         self._throttled: dict[str, Ticket] = {}
@@ -111,8 +111,13 @@ class LiveLane:
         if ticket.previous:
             ticket.previous.previous = None
         self._waiting[ticket] = None
-        if len(self._waiting) <= MOST_WANTED and not self._use_spare(ticket, now):
+        if len(self._waiting) <= MOST_WANTED:
             self._ask_by(max(now, ticket.ready_at))
+
+    def adopt(self, ticket: Ticket) -> None:
+        """Notes a call that has started with a spare permit."""
+        self._flying.add(ticket)
+        self._started.append(ticket.since - self._stalled_s)
 
     def withdraw(self, ticket: Ticket, now: float) -> None:
         """Takes back a call that was never started, even if it has just got its permit."""
@@ -151,7 +156,9 @@ class LiveLane:
             counts.failed += reply.outcome in (Outcome.RETRY, Outcome.FAIL)
         plain = reply and reply.outcome is Outcome.SUCCESS
         pressing = self._waiting or self._answer.contended or self._leaving or not plain
-        if pressing or not self._spares:  # Otherwise it goes when they are used up or returned.
+        if (
+            pressing or not self.spares.until
+        ):  # Otherwise it goes when they are used up or returned.
             self._ask_by(now if pressing else now + LINGER_S)
 
     def leave(self, now: float) -> None:
@@ -167,7 +174,7 @@ class LiveLane:
         silence_s = SILENCE_S if self._answer.now else _FIRST_SILENCE_S
         if self._asked and now >= self._asked.at + silence_s:
             self._go_offline()
-        if self._spares and now >= self._answered_at + SPARE_S:
+        if 0 < self.spares.until <= now:
             self._return_spares()
             self._ask_by(now)
         wake_at = self._serve_offline(self._offline, now) if self._offline else math.inf
@@ -183,7 +190,7 @@ class LiveLane:
             wake_at = min(wake_at, self._ask_at)
         elif not self._offline:
             wake_at = min(wake_at, self._asked.at + silence_s)
-        self.wake_at = min(wake_at, self._answered_at + SPARE_S) if self._spares else wake_at
+        self.wake_at = min(wake_at, self.spares.until or math.inf)
         return request
 
     def answered(self, response: PermitResponse, now: float) -> None:
@@ -196,16 +203,14 @@ class LiveLane:
         for report in asked.request.reports:
             if throttled := self._throttled.pop(report.token, None):
                 _apply_verdict(throttled, response.verdicts.get(report.token, Verdict()), now)
+        if spares := response.tokens[len(asked.tickets) :]:
+            self.spares = Spares(spares, asked.tickets[-1].cost, now + SPARE_S)
         for ticket, token in zip(asked.tickets, response.tokens, strict=False):
             if ticket in self._waiting:
                 self._start(ticket, token, now)
             else:
                 self._unused.append(token)
-        self._spares += [
-            (token, asked.tickets[-1].cost) for token in response.tokens[len(asked.tickets) :]
-        ]
-        self._slots = len(self._flying)
-        if self._throttled:
+        if self._throttled or self._leaving:
             self._return_spares()
         rest = asked.tickets[len(response.tokens) :]
         if rest and response.impossible:
@@ -274,7 +279,7 @@ class LiveLane:
             self._renewed_at = now
         seconds = [second for second in self._unpermitted if second <= now or self._leaving]
         own_now = now - self._stalled_s
-        quick = len(self._started) == _QUICK_CALLS and self._started[0] > own_now - 1
+        quick = len(self._started) == _QUICK_CALLS and self._started[0] > own_now - _QUICK_S
         lately = sum(at > own_now - 0.8 * SPARE_S for at in self._started) if quick else 0
         request = replace(
             self._blank,
@@ -303,21 +308,8 @@ class LiveLane:
         self._started.append(now - self._stalled_s)
         ticket.resolve()
 
-    def _use_spare(self, ticket: Ticket, now: float) -> bool:
-        if not self._spares or now >= self._answered_at + SPARE_S or ticket.previous or ticket.job:
-            return False
-        token, cost = self._spares[0]
-        if len(self._flying) >= self._slots:
-            return False
-        if ticket.cost.units != cost.units or ticket.cost.tokens > cost.tokens:
-            return False
-        self._spares.popleft()
-        self._start(ticket, token, now)
-        return True
-
     def _return_spares(self) -> None:
-        self._unused += (token for token, _ in self._spares)
-        self._spares.clear()
+        self._unused += self.spares.close()
 
     def _deadline(self, ticket: Ticket) -> float:
         if ticket.job and ticket.job.stopped:

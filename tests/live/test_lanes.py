@@ -39,7 +39,11 @@ class Process:
 
     def join(self, max_wait_s=math.inf):
         ticket = Ticket(self.cost, self.store.now, self.store.now + max_wait_s)
-        self.lane.join(ticket, self.store.now)
+        if self.lane.spares.give_to(ticket):
+            self.lane.adopt(ticket)
+            ticket.resolve()
+        else:
+            self.lane.join(ticket, self.store.now)
         self.step()
         return ticket
 
@@ -57,6 +61,8 @@ class Process:
         now = self.store.now
         reply = read_reply(status, headers or {}, b"", now)
         self.lane.end(ticket, Ending(reply, status, now - took_s, now), now)
+        if status == 200:
+            self.lane.spares.free_slot()
         self.step()
 
     def begin_stream(self, ticket, headers=None):
