@@ -307,8 +307,13 @@ class Breaker(Struct, omit_defaults=True):
             self.false_alarms, self.false_alarm_at = min(3, self.false_alarms + 1), seen.sent_at
         elif self.false_alarms and seen.sent_at > self.false_alarm_at + FLAKY_FOR_S:
             self.false_alarms, self.false_alarm_at = 0, 0.0
+        failing = self.failing, self.failing_since
         if self.failing or hold:
             self._lift()
+        # A limiter can answer for an API that is down. Repeats are not counted, so were these
+        # faults forgotten, their jobs would use up their attempts before a new hold could begin.
+        if seen.reply.outcome is Outcome.THROTTLED:
+            self.failing, self.failing_since = failing
 
     def _enough_faults(self, seen: Observation) -> bool:
         """Counts a job's first fault. Returns whether enough jobs have failed in a row."""

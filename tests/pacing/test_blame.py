@@ -104,6 +104,21 @@ def test_refused_rows_among_good_ones_stop_nothing(bad):
     assert trace.ended_at < START + 5
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_throttle_amid_an_outage_does_not_hide_it(seed):
+    late_calls = []
+
+    def server(request):
+        if request.job >= 100 and request.now < START + 200:
+            late_calls.append(request.now)
+            return Response(429 if late_calls[0] + 0.05 < request.now < START + 2 else 502, {})
+        return Response(200, {})
+
+    trace = Simulation(server, plain_jobs(600), seed=seed).run()
+    assert (len(trace.accepted), trace.dead) == (600, [])
+    assert len(late_calls) < 80
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_mix_of_bad_jobs_and_an_outage_kills_only_the_bad_jobs(seed):
     dice = Random(seed)
