@@ -19,18 +19,16 @@ _decode = json.JSONDecoder(parse_float=Decimal, parse_constant=lambda _: None, s
 def read_document(body: bytes, content_type: str) -> Any:
     """The body's value, or None if it is not JSON.
 
-    Text that is not UTF-8 is read in the charset that `content_type` declares. NaN and Infinity
-    become null, and a lone surrogate becomes U+FFFD, since no JSON in UTF-8 can hold them.
+    A body that is not standard JSON is read in the charset that `content_type` declares. NaN and
+    Infinity become null, and a lone surrogate becomes U+FFFD, since standard JSON has neither.
     """
     if (document := exact_json(body)) is not None:
         return document
     header = Message()
     header["Content-Type"] = content_type
-    for charset in ("utf-8", header.get_content_charset("utf-8")):
-        try:
-            # Encoding it again refuses the surrogates that a few codecs let through.
-            text = body.decode(charset).encode().decode("utf-8-sig")
-            return _decode(_ESCAPE.sub(lambda found: "\ufffd" if found["lone"] else found[0], text))
-        except (ValueError, LookupError, ArithmeticError, RecursionError):
-            continue
-    return None
+    try:
+        # Encoding it again refuses the surrogates that a few codecs let through.
+        text = body.decode(header.get_content_charset("utf-8")).encode().decode("utf-8-sig")
+        return _decode(_ESCAPE.sub(lambda found: "\ufffd" if found["lone"] else found[0], text))
+    except (ValueError, LookupError, ArithmeticError, RecursionError):
+        return None
