@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 from paceline.jobs.status import ACTIVITY_SPAN_S, ACTIVITY_STEP_S, LaneStatus
 
 _STEPS: Final = ACTIVITY_SPAN_S // ACTIVITY_STEP_S
-_KINDS: Final = ("accepted", "rejected", "failed")
+_KINDS: Final = ("accepted", "throttled", "failed")
 _HEADROOM: Final = 1.15
 
 
@@ -26,8 +26,8 @@ def chart(lane: LaneStatus, now: float) -> Chart:
     paths, totals = dict.fromkeys(_KINDS, ""), dict.fromkeys(_KINDS, 0)
     for step in lane.activity:
         x, y = _STEPS - 1 - (int(now) - step.at) // ACTIVITY_STEP_S, 100.0
-        for kind in _KINDS:
-            if count := getattr(step, kind):
+        for kind, count in zip(_KINDS, (step.accepted, step.rejected, step.failed), strict=True):
+            if count:
                 height = max(2.0, count * scale)  # One refusal among thousands still shows.
                 paths[kind] += f"M{x + 0.12:.2f} {y:.1f}v-{height:.1f}h.76v{height:.1f}z"
                 totals[kind] += count

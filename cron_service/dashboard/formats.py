@@ -16,7 +16,7 @@ from cron_service.dashboard.chart import chart
 from paceline.base.durations import format_duration
 from paceline.jobs import payloads
 from paceline.operations.lane_names import alone
-from paceline.operations.notices import plural, rate, roughly
+from paceline.operations.notices import excerpt, plural, rate, roughly
 
 _MOST_SHOWN: Final = 20_000
 _MOST_EDITED: Final = 100_000
@@ -84,6 +84,7 @@ FILTERS: Final[dict[str, Callable[..., Any]]] = {
     "destination": destination,
     "duration": format_duration,
     "editable": editable,
+    "excerpt": excerpt,
     "in_zone": in_zone,
     "moment": moment,
     "number": "{:,}".format,

@@ -6,9 +6,8 @@ from flask import Blueprint, current_app, request
 from flask.typing import ResponseReturnValue
 
 from cron_service.dashboard.session import backend, done, page
-from paceline.jobs.alerts import Kind
 from paceline.operations import lanes, workers
-from paceline.operations.notices import notices, verdict
+from paceline.operations.notices import beyond_status, is_undelivered, notices, verdict
 
 _PAGE: Final = 50
 _FEW: Final = 12
@@ -22,6 +21,8 @@ def overview() -> str:
     lane, target = (request.args.get(name, "").strip() or None for name in ("lane", "target"))
     offset = max(0, request.args.get("offset", 0, type=int))
     status = lanes.get_status(backend(), None, lane, target, _PAGE, offset=offset)
+    if is_undelivered(status):
+        status = lanes.without_forecasts(status)
     one = len(status.lanes) == 1 and lane
     busy = [each for each in status.lanes if one or each.busy or each.paused]
     # Backlogs change all the time, so cards in their order would keep changing places.
@@ -29,10 +30,7 @@ def overview() -> str:
     troubled = [each for each in busy if each.hold or each.trouble or each.paused]
     cards = busy if len(busy) <= _FEW else troubled
     whole = lanes.get_status(backend(), None, lane, target, _PAGE) if offset else status
-    # Holds and dead letters have their own places on the page.
-    shown = (Kind.LANE_HELD, Kind.DEAD_LETTERS)
-    raised = [] if backend().access.key else workers.list_alerts(backend())
-    alerts = [alert for alert in raised if alert.kind not in shown]
+    alerts = [] if backend().access.key else beyond_status(workers.list_alerts(backend()))
     return page(
         "overview.html",
         status=status,

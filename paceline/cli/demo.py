@@ -46,7 +46,7 @@ def demo(jobs: int, limit: int, window: int) -> None:
 
     took_s = (seen["last_accepted_at"] or 0) - (seen["first_call_at"] or 0)
     click.echo(f"\nDelivered:       {seen['count'] - seen['repeats']} of {jobs}")
-    click.echo(f"Rejected calls:  {seen['rejected']}")
+    click.echo(f"Throttled calls: {seen['rejected']}")
     click.echo(f"Time taken:      {max(0, took_s):.1f} s")
     click.echo(f"Least possible:  {(math.ceil(jobs / limit) - 1) * window:.1f} s")
     sys.exit(0 if seen["count"] == jobs else 1)

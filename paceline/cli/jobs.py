@@ -30,6 +30,7 @@ from paceline.jobs.records import Found, Job, JobFilter
 from paceline.operations import jobs as operations
 from paceline.operations.jobs import Cause, JobDetail
 from paceline.operations.lanes import get_status
+from paceline.operations.notices import excerpt
 
 _CAUSES_PAGE: Final = 200
 _HEADER: Final = ("ID", "TARGET", "KEY", "STATE", "ATTEMPTS", "CREATED", "LAST REPLY")
@@ -218,7 +219,10 @@ def _print_causes(groups: list[Cause], wanted: JobFilter) -> None:
     for group in groups:
         words = ": ".join(filter(None, (group.cause, group.message))) or "no failure"
         echo(f"{plural(group.count, 'job')}: {one_line(words)}")
-        echo(f"  such as {group.example.id}: {_compact(group.example.response, 200)}")
+        example = group.example
+        reply = excerpt(example.response, 200)
+        reply = example.detail or "no reply" if reply == "null" else reply
+        echo(f"  such as {example.id}: {one_line(reply)}")
         if wanted.state is State.DEAD:
             command = ["paceline", "replay", f"--target={group.target}", *within]
             command += ["--cause", group.cause, f"--message={group.message}"]

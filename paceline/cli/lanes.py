@@ -1,19 +1,20 @@
 """`paceline status`, `pause`, `resume` and `limit`"""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Final
 
 import click
 from msgspec.structs import replace
 
+from paceline.base.errors import Forbidden
 from paceline.cli.backend import open_backend
 from paceline.cli.words import describe_counts, echo, echo_json, json_option, one_line, plural
 from paceline.config.settings import Settings
 from paceline.jobs.records import Counts
 from paceline.jobs.status import LaneStatus, Status
-from paceline.operations import lanes, running
+from paceline.operations import lanes, running, workers
 from paceline.operations.lanes import LaneChange, get_status
-from paceline.operations.notices import notices, rate
+from paceline.operations.notices import beyond_status, is_undelivered, notices, rate
 from paceline.store.database import Database
 from paceline.store.schedules.presence import running_programs
 
@@ -38,28 +39,36 @@ def status(
     as_json: bool,
 ) -> None:
     """Show each lane's backlog, pace and limit, troubled lanes first."""
-    found = get_status(open_backend(), run, lane, target, 1000 if everything else 50, key)
+    backend = open_backend()
+    found = get_status(backend, run, lane, target, 1000 if everything else 50, key)
     if as_json:
         echo_json(found)
         return
     echo(describe_counts(found.counts) if found.counts != Counts() else "No jobs yet.")
     if found.spent:
         echo(f"Spent {found.spent}.")
-    echo_notices(found)
+    if echo_notices(found):
+        found = lanes.without_forecasts(found)
+    elif (target, lane, key, run) == (None,) * 4:
+        with suppress(Forbidden):  # A tenant's token may not read alerts.
+            for alert in beyond_status(workers.list_alerts(backend)):
+                echo(one_line(alert.text))
     if found.paused:
         echo(f"Paused: {', '.join(found.paused)}")
     busy = sum(each.busy or each.paused for each in found.lanes)
     shown = found.lanes if everything else found.lanes[: max(_FEW, min(busy, _MOST_BUSY))]
     for each in shown:
         echo(f"\n{each.name}: {_describe_work(each)}\n  {_describe(each)}")
+        if each.hold_message:
+            echo(f"  last reply: {one_line(each.hold_message)}")
     if more := found.lane_count - len(shown):
         echo(f"\n…and {plural(more, 'more lane')}. See --all, --target and --lane.")
     if found.counts.dead:
         echo("\nTo see why jobs are dead: paceline jobs --causes")
 
 
-def echo_notices(found: Status, err: bool = False) -> None:
-    """Prints what stops jobs from being delivered, such as nothing running or a missing target."""
+def echo_notices(found: Status, err: bool = False) -> bool:
+    """Prints what stops jobs from being delivered. Returns whether nothing is running."""
     settings = Settings.from_env()
     own_store = not (settings.service_url or settings.database_url)
     if settings.database_url and not (settings.service_url or settings.config_path.exists()):
@@ -72,6 +81,7 @@ def echo_notices(found: Status, err: bool = False) -> None:
             embedded = bool(db.read(running_programs))
     for notice in notices(found, not settings.service_url, stopped, embedded):
         echo(one_line(notice), err=err)
+    return is_undelivered(found, stopped, embedded)
 
 
 def _describe_work(lane: LaneStatus) -> str:

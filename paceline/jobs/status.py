@@ -39,9 +39,10 @@ class LiveStatus(LiveCounts):
 
     @property
     def summary(self) -> str:
-        """Such as "120 accepted, 2 rejected, 3 in flight"."""
-        names = "rejected", "failed", "in_flight", "waiting"
-        more = (f"{n:,} {name.replace('_', ' ')}" for name in names if (n := getattr(self, name)))
+        """Such as "120 accepted, 2 throttled, 3 in flight"."""
+        counts = self.rejected, self.failed, self.in_flight, self.waiting
+        words = "throttled", "failed", "in flight", "waiting"
+        more = (f"{n:,} {word}" for n, word in zip(counts, words, strict=True) if n)
         return ", ".join((f"{self.accepted:,} accepted", *more))
 
 
@@ -64,6 +65,14 @@ class LaneStatus(Struct, frozen=True, kw_only=True):
     """Set if it is not held, yet its latest calls failed or have long been throttled."""
     live: LiveStatus | None = None
     """Set if the lane has had live calls."""
+    hold_message: str | None = None
+    """The API's own words in the reply that holds the lane."""
+
+    @property
+    def why_held(self) -> str:
+        """The hold's reason and the API's words, with no full stop. Blank if it is not held."""
+        parts = self.hold and self.hold.reason, self.hold_message
+        return ": ".join(filter(None, parts)).removesuffix(".")
 
     @property
     def busy(self) -> bool:

@@ -331,7 +331,7 @@ def _waiting_for(backend: LocalBackend, job: Job) -> str:
     if lane and lane.paused:
         return "its lane to be resumed"
     if lane and lane.hold:
-        return f"its lane's hold to end: {lane.hold.reason}"
+        return f"its lane's hold to end: {lane.why_held}"
     if job.fetch == job.seq and not job.order_blocked:
         return "its pages"
     if job.order_blocked:

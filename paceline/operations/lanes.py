@@ -17,6 +17,7 @@ from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, operation
 from paceline.pacing import parse_limits
 from paceline.store.health import work_is_untaken
+from paceline.store.jobs import causes, staged
 from paceline.store.lanes import control, status
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules
@@ -78,6 +79,7 @@ def get_status(
         raise InputError("give either a key or a lane")
     if key is not None and target is not None:
         lane = f"{target}/{key}"
+    staged.take_all(backend.db)
     asked = JobFilter(targets=None if target is None else (target,), run=run, lane=lane, key=key)
     wanted, config = narrow(backend, asked), backend.registry.config
     targets, known = wanted.targets, config.targets
@@ -93,7 +95,14 @@ def get_status(
         status.status, wanted, limit, offset, quotas, overall, attended, continued, _summarize
     )
     untaken = bool(found.counts.waiting) and backend.db.read(work_is_untaken, served)
-    return _with_stranded(backend, replace(found, untaken=untaken), wanted)
+    listed = [_with_hold_message(backend, each, wanted) for each in found.lanes]
+    return _with_stranded(backend, replace(found, untaken=untaken, lanes=listed), wanted)
+
+
+def without_forecasts(found: Status) -> Status:
+    """The status with no next calls and no time left, for when nothing is making the calls."""
+    bare = (replace(lane, next_call_s=None, remaining_s=None) for lane in found.lanes)
+    return replace(found, lanes=[replace(lane, summary=_summarize(lane, False)) for lane in bare])
 
 
 @operation("GET", "/targets", Role.VIEWER, per_key=True)
@@ -139,8 +148,8 @@ def resume_and_watch(backend: Backend, lane: str) -> tuple[Resumed, str]:
     while monotonic() < until:
         sleep(0.1)
         now = [each for each in get_status(backend, lane=lane).lanes if each.name in before]
-        if hold := next((each.hold for each in now if each.hold), None):
-            return change, f"is still refused: {hold.reason}"
+        if refused := next((each.why_held for each in now if each.hold), None):
+            return change, f"is still refused: {refused}"
         if now and all(each.counts.succeeded > before[each.name].counts.succeeded for each in now):
             return change, "is resumed, and the API has accepted a call"
     return change, "is trying again; no call has succeeded yet"
@@ -167,6 +176,13 @@ def set_limits(
     backend.wake()
     overall = policies.overall.limits if policies and policies.overall else ()
     return LimitChange(change.lane, change.targets, [*map(str, applying)], [*map(str, overall)])
+
+
+def _with_hold_message(backend: LocalBackend, lane: LaneStatus, wanted: JobFilter) -> LaneStatus:
+    if not lane.hold:
+        return lane
+    message = backend.db.read(causes.hold_message, wanted, lane.name, lane.hold.reason)
+    return replace(lane, hold_message=message)
 
 
 def _with_stranded(backend: LocalBackend, found: Status, wanted: JobFilter) -> Status:

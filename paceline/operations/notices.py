@@ -1,9 +1,12 @@
 """What needs a person's attention, in the words that the CLI and the dashboard share."""
 
+import json
 import shlex
 from typing import Final, Literal, NamedTuple
 
 from paceline.base.durations import format_duration
+from paceline.jobs import payloads
+from paceline.jobs.alerts import Alert, Kind
 from paceline.jobs.status import Status
 
 _UNITS: Final = {"s": 1, "min": 60, "h": 3600, "day": 86400}
@@ -38,7 +41,7 @@ def verdict(status: Status, alerts: int) -> Verdict:
     if count := status.held_lanes:
         held = [lane.name for lane in status.lanes if lane.hold]
         which = held[0] if held and count == 1 else plural(count, "lane")
-        return Verdict("bad", f"{which} {'is' if count == 1 else 'are'} on hold", others)
+        return Verdict("bad", f"{which} {'is' if count == 1 else 'are'} held", others)
     if stranded := sum(status.unknown_targets.values()):
         return Verdict("bad", f"{plural(stranded, 'job')} cannot be delivered", f"{left}.")
     if stranded := len(status.stranded_schedules):
@@ -65,23 +68,37 @@ def verdict(status: Status, alerts: int) -> Verdict:
     return Verdict("warn" if dead else "good", "All caught up", f"Nothing is waiting.{dead}")
 
 
-def notices(
-    status: Status, local: bool, stopped: bool = False, embedded: bool = False
-) -> list[str]:
-    """Returns a sentence for each thing that needs attention.
+def is_undelivered(status: Status, stopped: bool = False, embedded: bool = False) -> bool:
+    """Whether jobs wait with nothing running to deliver them.
 
     `stopped` is for a caller who knows that the dispatcher has gone, before the store does.
 
     `embedded` says that a Scheduler is running, which needs no dispatcher.
     """
+    return bool(_shared_jobs(status)) and not embedded and (stopped or status.stalled)
+
+
+def _shared_jobs(status: Status) -> int:
+    return status.counts.unfinished - sum((status.over_budget | status.private_runs).values())
+
+
+def beyond_status(alerts: list[Alert]) -> list[Alert]:
+    """Leaves out the alerts of holds and dead letters, which a status shows by itself."""
+    return [alert for alert in alerts if alert.kind not in (Kind.LANE_HELD, Kind.DEAD_LETTERS)]
+
+
+def notices(
+    status: Status, local: bool, stopped: bool = False, embedded: bool = False
+) -> list[str]:
+    """Returns a sentence for each thing that needs attention."""
     found = []
-    shared = status.counts.unfinished - sum((status.over_budget | status.private_runs).values())
-    if shared and not embedded and (stopped or status.stalled):
+    if is_undelivered(status, stopped, embedded):
         seen_at = status.dispatcher_seen_at
         since = f"for {format_duration(round(status.now - seen_at))}" if seen_at else "yet"
-        advice = "Start `paceline up`." if local else "Check the service's cron jobs and logs."
+        start = "Start `paceline up` or `paceline serve`."
+        advice = start if local else "Check the service's cron jobs and logs."
         found.append(
-            f"Nothing is running to deliver {plural(shared, 'job')}: "
+            f"Nothing is running to deliver {plural(_shared_jobs(status), 'job')}: "
             f"no dispatcher has been seen {since}. {advice}"
         )
     elif status.untaken:
@@ -111,6 +128,16 @@ def notices(
         for reason, count in status.parked.items()
     ]
     return found
+
+
+def excerpt(response: object, most: int = 400) -> str:
+    """The start of a reply, or of a traceback the end, which is where it says what went wrong."""
+    text = payloads.encode(response).decode()
+    if text.startswith('"'):
+        text = json.loads(text).strip()
+    if len(text) <= most:
+        return text
+    return f"…{text[1 - most :]}" if text.startswith("Traceback") else f"{text[: most - 1]}…"
 
 
 def roughly(seconds: float) -> str:

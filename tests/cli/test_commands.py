@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import signal
 from functools import partial
@@ -9,10 +10,12 @@ from click.testing import CliRunner
 from paceline import Client
 from paceline.cli import main
 from paceline.config.file import Config
+from paceline.jobs.alerts import Kind, new_alert
 from paceline.scheduler import by_hand
 from paceline.store.jobs.dispatch import beat
 from paceline.store.lanes.outlook import Measured
 from paceline.store.schema.jobs import queues
+from paceline.store.schema.workers import alerts
 from tests.support.project import TOKEN
 
 
@@ -105,6 +108,47 @@ def test_status_leads_with_what_matters(run, service):
     assert printed.index("mine/busy") < printed.index("mine/done")
     assert "26 more lanes" in printed
     assert "paceline runs resume r1" in printed and "Nothing is running" not in printed
+
+
+def test_no_time_is_promised_while_nothing_is_running(run, service):
+    run("limit mine 1/minute")
+    for number in range(10):
+        service.submit("mine", str(number))
+    service.answer("mine", 200)
+    printed, page = run("status"), service.browser().get("/").text
+    assert "Nothing is running" in printed and "Nothing is running" in page
+    assert "done in" not in printed and "next call" not in printed + page
+    assert "<dt>Time left</dt><dd>\N{EN DASH}</dd>" in page
+    service.db.write(beat)
+    assert re.search(r"<dt>Time left</dt><dd>\d+ min", service.browser().get("/").text)
+
+
+@pytest.mark.usefixtures("_anywhere")
+def test_a_held_lane_shows_the_apis_words(run, service):
+    service.submit("mine", "a")
+    service.answer("mine", 401, b'{"detail": "Token <b>revoked</b>."}')
+    assert "(HTTP 401)\n  last reply: Token <b>revoked</b>.\n" in run("status")
+    assert "(HTTP 401): Token <b>revoked</b>" in run("show a")
+    page = service.browser().get("/").text
+    assert "Last reply: Token &lt;b&gt;revoked&lt;/b&gt;." in page
+    assert "Throttled calls" in page and "0 throttled" in page
+
+
+@pytest.mark.usefixtures("_anywhere")
+def test_status_tells_of_a_group_with_no_worker(run, service):
+    alert = new_alert(Kind.GROUP_EMPTY, "mail", 0, group="mail", tasks="welcome")
+    row = alert.kind.value, alert.subject, alert.text, alert.group, alert.target, alert.since
+    service.db.write(lambda tx: tx.execute(alerts.insert().values(row)))
+    assert alert.text in run("status")
+    assert alert.text not in run("status --target mine")
+
+
+def test_a_long_traceback_is_quoted_by_its_end(run, service):
+    service.submit("mine", "a")
+    frames = b'  File "tasks.py", line 8, in welcome\n' * 50
+    service.answer("mine", 422, b"Traceback (most recent call last):\n%bKeyError: shop\n" % frames)
+    assert "in welcome\\nKeyError: shop\n" in run("jobs --causes")
+    assert "in welcome\nKeyError: shop</pre>" in service.browser().get("/dead").text
 
 
 def test_jobs_that_nothing_can_deliver_are_pointed_out(run, service):

@@ -61,6 +61,12 @@ def test_a_commit_submits_and_a_rollback_does_not(client, url, engine, library):
     assert [job.priority for job in client.jobs()] == [0, 0, 3]
 
 
+def test_status_counts_committed_jobs_while_nothing_is_running(client, url):
+    with psycopg.connect(url) as connection:
+        client.submit_many("mine", [1, 2], connection=connection)
+    assert client.status().counts.waiting == 2
+
+
 def test_an_open_transaction_holds_up_no_other_job(client, url):
     with psycopg.connect(url) as slow, psycopg.connect(url) as quick:
         client.submit("mine", "slow", connection=slow, order_key="a")

@@ -270,8 +270,8 @@ def test_mending_a_credential_behind_an_https_proxy(chromium, postgres, vault, a
 
         client.submit_many("crm", [{"n": n} for n in range(3)])
         page.goto("/")
-        expect(page.locator("h1")).to_have_text("crm is on hold")
-        expect(page.locator(".reason")).to_contain_text("credentials")
+        expect(page.locator("h1")).to_have_text("crm is held")
+        expect(page.locator(".reason")).to_contain_text(["credentials", "Last reply: bad key"])
         called = wait_until(lambda: [job for job in client.jobs() if job.response])[0]
         page.goto(f"/job?id={called.id}")
         expect(page.locator(".timeline")).to_contain_text("bad key [secret]")

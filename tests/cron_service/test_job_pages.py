@@ -110,6 +110,6 @@ def test_among_many_tenants_only_the_troubled_ones_get_cards(store, words):
         store.submit(str(number), key=f"shop-{number}")
     store.answer(*store.claim("api/shop-7"), 401, lane="api/shop-7")
     page = words("/")
-    order = "api 20 to go, 0 done 1 lane on hold", "api/shop-7 on hold", "Other busy lanes"
+    order = "api 20 to go, 0 done 1 lane held", "api/shop-7 held", "Other busy lanes"
     assert sorted(order, key=page.index) == list(order)
     assert page.count("Last 5 min") == 1

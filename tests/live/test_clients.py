@@ -310,6 +310,6 @@ def test_a_service_shares_its_lanes_within_a_tokens_scope(folder, any_service, a
             with pytest.raises(paceline.Forbidden), paceline.permit(quota):
                 pass
         assert folder.lane(accepted=1, rejected=1).name == "mine"
-    assert "Live calls: 1 accepted, 1 rejected" in any_service.browser().get("/").text
+    assert "Live calls: 1 accepted, 1 throttled" in any_service.browser().get("/").text
     outsider = any_service.token("viewer", ("theirs",))
     assert any_service.get("/api/status", outsider).json["lanes"] == []

@@ -59,7 +59,7 @@ def test_run_paces_a_program_and_its_children_on_the_quota_of_the_host(project, 
         program = PYTHON, project.write("calls.py", CALLS), api.url, other.url
         done = project.run("run", "--pace", host(api), "--", *program, expect=7)
     assert done.stderr.startswith("paceline: paced 6 calls, 1 throttled; waited ")
-    assert "api: live calls: 6 accepted, 1 rejected\n" in project.run("status").stdout
+    assert "api: live calls: 6 accepted, 1 throttled\n" in project.run("status").stdout
 
 
 def test_run_through_a_service_uses_the_quota_of_its_target(project, api, tmp_path_factory):
@@ -109,7 +109,7 @@ def test_run_hides_throttles_from_real_sdks(project, api):
     done = project.run("run", "--pace", f"{host(api)}=sdks", "--", *program)
     assert done.stdout.split() == ["chunk", "cus_1", "7"]
     assert "paced 6 calls, 3 throttled" in done.stderr
-    assert "sdks: live calls: 3 accepted, 3 rejected\n" in project.run("status").stdout
+    assert "sdks: live calls: 3 accepted, 3 throttled\n" in project.run("status").stdout
 
 
 FORKS = """

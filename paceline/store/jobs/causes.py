@@ -18,7 +18,13 @@ from paceline.jobs.records import JobFilter
 from paceline.replies.message import MOST_BYTES, read_message
 from paceline.store.bulk import BulkUpdate
 from paceline.store.database import Database, Transaction
-from paceline.store.jobs.views import LAST_CALL, MESSAGE, conditions, dead_conditions
+from paceline.store.jobs.views import (
+    LAST_CALL,
+    MESSAGE,
+    conditions,
+    dead_conditions,
+    queue_conditions,
+)
 from paceline.store.schema.causes import DEAD_AND_UNREAD
 from paceline.store.schema.jobs import calls, jobs, queues
 
@@ -88,6 +94,13 @@ def latest_failure(
     tx: Transaction, in_queues: Sequence[ColumnElement[bool]], state: State
 ) -> str | None:
     """The cause and message of the latest failure among the oldest waiting or newest dead jobs."""
+    found = _latest_failure(tx, in_queues, state)
+    return ": ".join(filter(None, found)) if found else None
+
+
+def _latest_failure(
+    tx: Transaction, in_queues: Sequence[ColumnElement[bool]], state: State
+) -> tuple[str, str] | None:
     busiest = select(queues.c.id).where(*in_queues).order_by(queues.c.waiting.desc()).limit(1)
     glanced = (
         select(jobs.c.seq)
@@ -99,8 +112,14 @@ def latest_failure(
     failed = failed.where(jobs.c.seq.in_(glanced.correlate(None)), jobs.c.cause.is_not(None))
     if not (row := tx.execute(failed.order_by(calls.c.answered_at.desc()).limit(1)).first()):
         return None
-    words = [message for _, _, message in messages(tx, [row.seq]) if message]
-    return ": ".join([row.cause, *words])
+    return row.cause, "".join(message for _, _, message in messages(tx, [row.seq]))
+
+
+def hold_message(tx: Transaction, wanted: JobFilter, lane: str, reason: str) -> str | None:
+    """The message of a lane's latest failure, if that failure is the `reason` why it is held."""
+    in_lane = [*queue_conditions(wanted), queues.c.lane == lane]
+    cause, message = _latest_failure(tx, in_lane, State.WAITING) or ("", "")
+    return message if message and cause in reason and message not in reason else None
 
 
 def _to_save(tx: Transaction, seqs: Sequence[int]) -> list[tuple[Any, ...]]:
