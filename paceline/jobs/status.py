@@ -71,7 +71,7 @@ class LaneStatus(Struct, frozen=True, kw_only=True):
     @property
     def why_held(self) -> str:
         """The hold's reason and the API's words, with no full stop. Blank if it is not held."""
-        parts = self.hold and self.hold.reason, self.hold_message
+        parts = self.hold.reason if self.hold else None, self.hold_message
         return ": ".join(filter(None, parts)).removesuffix(".")
 
     @property
