@@ -1,7 +1,7 @@
 """Gets a worker's wake-ups in the way that its service sends them."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from paceline.base import importing
 from paceline.config.settings import Settings
@@ -9,6 +9,8 @@ from paceline.operations.workers import Standing
 
 if TYPE_CHECKING:
     from paceline.workers.subscription import GroupSubscription
+
+_CHECK_S: Final = 0.5
 
 
 class WakeUps:
@@ -22,12 +24,14 @@ class WakeUps:
         self._long_poll = long_poll
         self._subscription: GroupSubscription | None = None
         self._pull: Callable[[float], list[str]] | None = None
+        self._from_google = False
 
     @property
     def is_found(self) -> bool:
         return self._pull is not None
 
     def follow(self, standing: Standing) -> None:
+        self._from_google = not (standing.long_poll or standing.emulator_host)
         if standing.long_poll:
             self._pull = self._long_poll
             return
@@ -37,6 +41,13 @@ class WakeUps:
             self._subscription = GroupSubscription(self._settings, self._group)
         self._subscription.follow(standing)
         self._pull = self._subscription.pull
+
+    def check(self) -> list[str]:
+        """Raises ConfigError if Google's Pub/Sub refuses a pull. Returns any lanes that it gave.
+
+        An empty pull takes its whole time, which is not worth spending where nothing can refuse.
+        """
+        return self.pull(_CHECK_S) if self._from_google else []
 
     def pull(self, wait_s: float) -> list[str]:
         """Returns the lanes to run, as soon as there are some."""

@@ -95,7 +95,7 @@ class Worker:
         lanes = []
         try:
             self._beat()
-            lanes = self._wake_ups.pull(wait_s=0.5)
+            lanes = self._wake_ups.check()
         except Unavailable:
             pass  # The loops say so.
         except BaseException:
