@@ -159,8 +159,8 @@ class Standstill(Struct, frozen=True):
     """Set only if the standstill is complete."""
     example: Job | None = None
     """One of the throttled jobs."""
-    dormant: dict[str, Hold] = {}
-    """The lanes that have been held for so long that their probes are rare."""
+    worth_a_try: dict[str, Hold] = {}
+    """The holds that a new `send` does not wait out: on credentials, or with rare probes."""
     over_budget: bool = False
     """Some of the jobs wait for a larger budget."""
     unwitnessed: bool = False

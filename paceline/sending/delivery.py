@@ -162,7 +162,7 @@ class Delivery:
         found = runs.find_standstill(self._backend, self.run.id, idle_s)
         lanes = [
             lane
-            for lane, hold in (found.holds | found.dormant).items()
+            for lane, hold in (found.holds | found.worth_a_try).items()
             if hold.since < self._since or (self._keep_going and hold.kind == "refusals")
         ]
         for some in chunks(lanes, BATCH):

@@ -55,6 +55,14 @@ def test_credentials_that_never_work_stop_the_run_and_cost_no_row(store, count):
     assert runs.get_run(store.backend, run).counts.succeeded == count
 
 
+def test_a_new_send_does_not_wait_for_the_next_probe_of_its_credentials(store):
+    run = turn_away(store, 10, (401,), for_s=20)
+    assert not runs.find_standstill(store.backend, run).holds
+    assert not store.claim()
+    Delivery(store.backend, runs.get_run(store.backend, run), None, True).restart_lanes()
+    assert store.claim()
+
+
 @pytest.mark.parametrize("headers", [{}, {"Retry-After": "5"}])
 def test_a_last_row_that_is_always_throttled_is_named(store, headers):
     found = runs.find_standstill(store.backend, turn_away(store, 1, (429, headers)))

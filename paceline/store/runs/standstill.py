@@ -56,8 +56,13 @@ def find(tx: Transaction, run: str, idle_s: float) -> Standstill:
     query = select(lanes).where(lanes.c.held, lanes.c.name.in_(_busy(run, queues.c.lane)))
     held = _held(tx.execute(query).all())
     found = _find(tx, run, _stopped(tx, run, held), idle_s)
-    dormant = {lane.name: hold for lane, hold in held if lane.pace.breaker.dormant}
-    return replace(found, dormant=dormant)
+    worth_a_try = {lane.name: hold for lane, hold in held if _is_worth_a_try(lane, hold)}
+    return replace(found, worth_a_try=worth_a_try)
+
+
+def _is_worth_a_try(lane: Lane, hold: Hold) -> bool:
+    """Whoever sends again may have mended the credentials, and the next probe may be far off."""
+    return hold.kind == "credentials" or lane.pace.breaker.dormant
 
 
 def _stopped(tx: Transaction, run: str, held: list[tuple[Lane, Hold]]) -> dict[str, Hold]:
@@ -203,7 +208,7 @@ def _shut_for_s(lane: Lane) -> float:
 
 
 def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:
-    """Ends the holds of those named lanes that are stopped or dormant, and have jobs of the run.
+    """Ends the holds of the named lanes that are stopped or worth a try, and have jobs of the run.
 
     An operator's pause stays.
     """
@@ -211,8 +216,8 @@ def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:
     with UnitOfWork(tx) as work:
         held = _held(work.lock_lanes(set(tx.execute(own).scalars())))
         stopped = _stopped(tx, run, held)
-        for lane, _ in held:
-            if not (lane.name in stopped or lane.pace.breaker.dormant):
+        for lane, hold in held:
+            if not (lane.name in stopped or _is_worth_a_try(lane, hold)):
                 continue
             lane.pace.resume(tx.now)
             save_lanes(tx, [lane])
