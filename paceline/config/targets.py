@@ -26,6 +26,7 @@ from paceline.calls.http.action import HttpAction
 from paceline.calls.http.batch import BatchSettings
 from paceline.calls.python.action import PythonAction, WorkersAction
 from paceline.calls.python.definition import Task
+from paceline.calls.templates import Field, parse
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import Retries
 from paceline.jobs.spending import Price
@@ -92,6 +93,26 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
                 parse_limits(texts)
             except ConfigError as error:
                 raise Invalid(key, error) from None
+        try:
+            _order_template(self.order_by)
+        except ConfigError as error:
+            raise Invalid("order_by", error) from None
+
+    @cached_property
+    def _order(self) -> Field | None:
+        return _order_template(self.order_by)
+
+    @property
+    def order_field(self) -> str | None:
+        """The field that `order_by` reads."""
+        return self._order.name if self._order else None
+
+    def order_key(self, payload: Any) -> str:
+        """Blank without `order_by`. Raises InputError if the payload has no value for it."""
+        if not (field := self._order):
+            return ""
+        text = payloads.text_field(payload, field.name)
+        return payloads.as_text(field.convert(text)) if field.kind else text
 
     @cached_property
     def retries(self) -> Retries:
@@ -135,6 +156,16 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
 
 
 _COMMON: Final = keys_of(Target) - {"name", "action"}
+
+
+def _order_template(order_by: str | None) -> Field | None:
+    """A field's name, or one field in braces with its conversions."""
+    if order_by is None or not order_by.startswith("{"):
+        return Field(order_by) if order_by else None
+    match parse(order_by):
+        case (Field(optional=False) as field,):
+            return field
+    raise ConfigError('expected one required field, such as "email" or "{email:trim|lower}"')
 
 
 def read_target(name: str, table: Mapping[str, Any]) -> Target:

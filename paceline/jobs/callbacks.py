@@ -54,7 +54,7 @@ def _for_workers(carried: dict[str, Any]) -> bytes:
 
 
 def _own_fields(target: TargetRules, with_cost: bool = True) -> set[str]:
-    settings = target.key, target.order_by, target.cost if with_cost else None
+    settings = target.key, target.order_field, target.cost if with_cost else None
     return {*target.action.fields, *filter(None, settings)}
 
 

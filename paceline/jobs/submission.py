@@ -116,9 +116,7 @@ def prepare(job: Submission, target: TargetRules, payload: Any = payloads.MISSIN
     if payload is payloads.MISSING:
         payload = payloads.decode(job.payload)
     key = job.key or (payloads.text_field(payload, target.key) if target.key else "")
-    order_key = job.order_key or (
-        payloads.text_field(payload, target.order_by) if target.order_by else ""
-    )
+    order_key = job.order_key or target.order_key(payload)
     if not job.id:
         raise InputError("a job's id cannot be blank")
     names = {"id": job.id, "key": key, "order key": order_key, "replace key": job.replace_key}

@@ -42,6 +42,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     patches: bool = False
     is_lookup: bool = False
     """A GET with no callback or further step. It is sent only for its reply, which goes stale."""
+    batch_size: int | None = None
+    later_steps: tuple[str, ...] = ()
 
 
 def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
@@ -54,7 +56,7 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
     steps = later_steps(target, targets)
     shape += [msgspec.to_builtins([getattr(s.action, n, None) for n in _SHAPE]) for s in steps]
     requests = [s.action for s in (target, *steps) if isinstance(s.action, HttpAction)]
-    settings = filter(None, (target.key, target.order_by, target.cost))
+    settings = filter(None, (target.key, target.order_field, target.cost))
     used = fields_used(target, targets, with_cost=False)  # A new cost makes no new request.
     address = Shape([http.url, http.query] if http and method in _ADDRESSING else []).parts()
     return Profile(
@@ -70,6 +72,8 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
         patches=method == "PATCH",
         is_lookup=method in ("GET", "HEAD")
         and not (target.on_success or target.on_failure or steps),
+        batch_size=http.batch.size if http and http.batch else None,
+        later_steps=tuple(step.name for step in steps),
     )
 
 

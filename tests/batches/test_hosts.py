@@ -46,7 +46,9 @@ def test_send_reports_each_row_and_then_sends_only_those_that_changed(project, a
     rows = [{"n": n} for n in range(60)]
     send = "send", "rows.jsonl", "--to", "bulk", "--id", "n", "--results", "out.jsonl"
     project.write_jsonl("rows.jsonl", rows)
-    assert '{"items":[{"n":0}]}' in project.run(*send[:4], "--dry-run").stdout.replace(": ", ":")
+    shown = project.run(*send[:4], "--dry-run").stdout
+    assert '{"items":[{"n":0}]}' in shown.replace(": ", ":")
+    assert "Those show one record each. A batch has up to" in shown
     project.run(*send, expect=1)
     results = project.read_jsonl("out.jsonl")
     check(api, {row["input"]["n"]: row["state"] for row in results})

@@ -17,6 +17,8 @@ def test_send_gives_each_row_one_outcome_and_counts_the_unconfirmed(tmp_path, ap
     with Project(tmp_path) as project:
         project.configure(UPSERT.replace("URL", api.url))
         rows = project.write_jsonl("rows.jsonl", ROWS)
+        shown = project.run("send", rows, "--to", "upsert", "--dry-run").stdout
+        assert "are not shown: create, update." in shown
         done = project.run("send", rows, "--to", "upsert", "--results", "out.jsonl")
     old, new, unsure = project.read_jsonl("out.jsonl")
     assert (old["response"]["did"], new["response"]["did"]) == ("PATCH", "POST")

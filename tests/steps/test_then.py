@@ -103,6 +103,22 @@ def test_the_order_key_waits_for_the_last_step(engine):
     assert [call.method for call in engine.api.calls] == ["GET", "POST", "GET", "PATCH"]
 
 
+def test_two_spellings_of_one_contact_take_turns(engine):
+    engine.configure(
+        UPSERT.replace('then = "create"', 'then = "create"\norder_by = "{email:trim|lower}"')
+    )
+    engine.api.respond = crm
+    submit(engine, "new", " New ")
+    engine.run(*LANES)
+    assert [call.method for call in engine.api.calls] == ["GET", "POST", "GET", "POST"]
+
+
+@pytest.mark.parametrize("order_by", ["{a}{b}", "{a?}", "{a:lowr}", "{a"])
+def test_an_order_that_is_not_one_field_is_refused(order_by):
+    with pytest.raises(ConfigError, match=r"targets\.a\.order_by"):
+        parse_config({"targets": {"a": {"url": "http://a/", "order_by": order_by}}})
+
+
 def test_holding_uncertain_calls_binds_the_later_steps(engine):
     engine.configure(UPSERT.replace('then = "create"', 'then = "create"\nif_uncertain = "hold"'))
     engine.api.respond = lambda call: crm(call) if call.method == "GET" else None

@@ -74,6 +74,13 @@ class Reporter:
     def dry_run(self, spool: Spool, target: str, split: Split, questions: list[str]) -> None:
         for request in runs.preview_rows(self._backend, target, split.first):
             self.say("\n".join(one_line(line, 2000) for line in request.split("\n")) + "\n")
+        profile = runs.describe_target(self._backend, target)
+        if profile.batch_size:
+            self.say(f"Those show one record each. A batch has up to {profile.batch_size:,}.")
+        if profile.later_steps:
+            self.say(
+                f"Later steps need a reply, and are not shown: {', '.join(profile.later_steps)}."
+            )
         shares = f": {split.to_send:,} to send, {split.unchanged:,} unchanged"
         shares += f", {split.failed:,} failed before" if split.failed else ""
         shares = shares if split.to_send < spool.total else ""
@@ -121,7 +128,7 @@ class Reporter:
         return (
             f"{done if run.carried and not self._recorded_before else ''}"
             f"{run.new:,} new and {run.changed:,} changed since earlier runs"
-            f"{f', which left {left:,} undelivered' if left else ''}; --again sends all."
+            f"{f', and {left:,} unchanged but undelivered' if left else ''}; --again sends all."
         )
 
     def retried(self, count: int) -> None:
