@@ -149,7 +149,7 @@ def dig(value: Any, *path: str) -> Any:
 def has_id(fields: dict[str, Any]) -> bool:
     """An id marks an object as a record. JSON-RPC's only pairs a reply with its request."""
     return "jsonrpc" not in fields and any(
-        fields.get(name) not in (None, "") for name in ("id", "_id", "Id", "ID", "uuid")
+        fields.get(name) not in (None, "") for name in ("id", "_id", "Id", "ID", "uuid", "pk")
     )
 
 

@@ -54,7 +54,9 @@ _ENVELOPE_KEYS = {
     *("ok", "success", "issuccess", "status", "statuscode", "result", "code", "error", "errors"),
     *("message", "msg", "errmsg", "errormessage", "reason", "details", "stacktrace"),
     *("data", "body", "requestid", "time", "timestamp", "stat", "description", "errordescription"),
+    *("detail", "errordetail", "errordetails", "errormsg", "errormessages", "hint"),
 }
+_EXPLANATIONS = ("message", "msg", "code", "detail")
 # Fields in which some APIs wrap the envelope. `data` is not one, since it usually holds a record.
 _WRAPPER_KEYS = ("response", "result", "meta", "d")
 # A code such as 0 or 1 means success to some APIs and failure to others, so the message decides.
@@ -139,6 +141,13 @@ def error_status(part: dict[str, Any]) -> int | None:
     return next((int(text) for text in stated if _ERROR_STATUS.fullmatch(text)), None)
 
 
+def states_error(error: Any) -> bool:
+    """Whether an `error` field tells of one. Some APIs always send it, to say there is none."""
+    if isinstance(error, str):
+        return error.lower() not in _NO_ERROR_WORDS
+    return error is True or _is_error_object(error)
+
+
 def user_errors(document: Any) -> list[Any]:
     """The errors of GraphQL mutations: `data.<mutation>.userErrors`, or `customerUserErrors`."""
     data = dig(document, "data")
@@ -166,7 +175,7 @@ def _failure_in(fields: dict[str, Any], own: dict[str, Any] | None = None) -> st
     if error is True or _is_error_object(error) or (alone and error and _gives_error(own)):
         return "error"
     state = own.get("status")
-    if state in ("error", "ERROR", "fail") and ("message" in own or "code" in own):
+    if state in ("error", "ERROR", "fail") and not own.keys().isdisjoint(_EXPLANATIONS):
         return "error status"
     if state in ("OVER_QUERY_LIMIT", "OVER_DAILY_LIMIT", "REQUEST_DENIED"):  # Google Maps
         return "error status"
@@ -208,10 +217,10 @@ def _failed_envelope(
         return "error status"
     if str(own.get("status")).lower() in _FAILED_STATES:
         return "error status"
-    explained = own.get("message") or own.get("msg") or own.get("error")
+    explained = any(map(own.get, ("message", "msg", "detail", "error")))
     if explained and (own.get("status") is False or _ERROR_STATUS.fullmatch(str(own.get("code")))):
         return "error status"
-    if isinstance(error := own.get("error"), str) and error.lower() not in _NO_ERROR_WORDS:
+    if isinstance(error := own.get("error"), str) and states_error(error):
         reports_success = not states.isdisjoint(_GOOD_STATES)
         if not (reports_success or own.get("data") or own.get("result")):
             return "error"

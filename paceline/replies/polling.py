@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from paceline.base.tables import Duration, Seconds, Text, Texts
+from paceline.replies.hidden_failures import states_error
 from paceline.replies.reply import Outcome, Reply
 from paceline.replies.sources import Answer, is_source
 
@@ -27,14 +28,26 @@ _FAILED: Final = frozenset(
 )
 _RUNNING: Final = frozenset(
     {"running", "pending", "queued", "inprogress", "processing", "notstarted", "started"}
-    | {"accepted", "submitted", "waiting", "scheduled"}
+    | {"accepted", "submitted", "waiting", "scheduled", "retry", "retrying", "deferred"}
+    | {"enqueued", "inqueue", "starting", "executing", "working"}
 )
+_HALTED: Final = re.compile(r"revoked|stopped|terminated|killed|crashed|.+(failed|failure)")
+"""Failures of an operation. At a location they may be the state of what the work has made."""
+_FLAWED: Final = re.compile(
+    r"partial(ly)?(succe|complete|fail).*|(succe|complete|finished|done).*(error|failure)s?"
+)
+"""States in which work has ended, and only some of it has succeeded."""
 _DOUBTFUL: Final = re.compile(r"ing$|progress|queue|retry|partial|fail|error")
 """Other states that suggest unfinished or flawed work. Such a reply is no result."""
 _PROGRESS: Final = re.compile(
     r"(job|task|operation)?(status|state|phase|progress)|percent(complete|done)"
 )
 """The names of fields that tell how work is going."""
+_STATE_NAMES: Final = tuple(
+    of + name for of in ("", "job", "task", "operation") for name in ("status", "state")
+)
+_WRAPPERS: Final = ("data", "attributes", "job", "task", "operation", "jobstatus")
+_VERDICTS: Final = ("conclusion", "outcome", "result")
 
 
 class PollSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -121,9 +134,11 @@ def advance(
     if poll.kind == "result":
         return _again(settings, poll, retry_after_s, now) if passing else Polled("done")
     state = _state(settings, answer)
-    if state in _words(settings.failed, _FAILED):
-        return Polled("failed", why=f"the accepted work ended as {state}")
     done = state in _words(settings.done, _DONE)
+    if state in _words(settings.failed, _FAILED):
+        return _ended_as(state)
+    if not settings.done and (ended := _read_bad_end(settings, poll, answer, state)):
+        return ended
     states_progress = poll.kind == "operation" or settings.status or settings.done
     if not done and (
         answer.status == 202 or passing or state in _RUNNING or (state and states_progress)
@@ -148,12 +163,32 @@ def advance(
     return Polled("unrecognised", why=_unknown(state))
 
 
+def _read_bad_end(settings: PollSettings, poll: Poll, answer: Answer, state: str) -> Polled | None:
+    """Reads the ends that are neither a plain success nor a plain failure."""
+    if _FLAWED.fullmatch(state):
+        return Polled("unrecognised", why=_unknown(state))
+    if poll.kind == "operation" and not settings.failed and _HALTED.fullmatch(state):
+        return _ended_as(state)
+    if state not in _DONE or settings.status or poll.see_other:
+        return None
+    work = _work_in(answer.document)
+    verdicts = (_word(work[name]) for name in _VERDICTS if isinstance(work.get(name), str))
+    if verdict := next(filter(_FAILED.__contains__, verdicts), None):
+        return _ended_as(verdict)
+    if states_error(work.get("error")):
+        return Polled("failed", why="the accepted work ended with an error")
+    return None
+
+
+def _ended_as(state: str) -> Polled:
+    return Polled("failed", why=f"the accepted work ended as {state}")
+
+
 def _is_result(poll: Poll, answer: Answer, state: str) -> bool:
     """Whether a location's success, which has no known state, is what the work has made."""
     if answer.status == 201 or poll.see_other:
         return True
-    fields = answer.document if isinstance(answer.document, dict) else ()
-    return state == "ok" or not (state or any(map(_PROGRESS.fullmatch, map(_word, fields))))
+    return state == "ok" or not (state or any(map(_PROGRESS.fullmatch, _work_in(answer.document))))
 
 
 def _unknown(state: str) -> str:
@@ -171,7 +206,7 @@ def _read_refusal(settings: PollSettings, poll: Poll, answer: Answer) -> Polled 
         )
     is_verdict = answer.status in (400, 409, 422) and poll.kind != "result"
     if is_verdict and (state := _state(settings, answer)) in _words(settings.failed, {"failed"}):
-        return Polled("failed", why=f"the accepted work ended as {state}")
+        return _ended_as(state)
     return None
 
 
@@ -199,9 +234,32 @@ def _state(settings: PollSettings, answer: Answer) -> str:
     if settings.status:
         value = answer.read(settings.status)
         return _word(value) if isinstance(value, str | int) else ""
-    if isinstance(done := answer.read("done"), bool):  # Google's operations.
-        return "failed" if answer.read("error") else "done" if done else "running"
-    values = map(answer.read, ("status", "state"))
+    return _state_in(_work_in(answer.document))
+
+
+def _work_in(document: Any, depth: int = 2) -> dict[str, Any]:
+    """The object that tells of the work, by plain names. It may be wrapped, as in `data`."""
+    if not isinstance(document, dict):
+        return {}
+    fields = {_word(name): value for name, value in document.items()}
+    outer = _state_in(fields)
+    if not depth or outer not in ("", "ok", "success"):
+        return fields
+    for name in fields if len(fields) == 1 else _WRAPPERS:
+        inner = _work_in(fields.get(name), depth - 1)
+        state = _state_in(inner)
+        # An envelope's "success" is about the poll, if the work inside it has not succeeded.
+        if state in _RUNNING or state in _FAILED or _DOUBTFUL.search(state):
+            return inner
+        if state in _DONE or (not outer and any(map(_PROGRESS.fullmatch, inner))):
+            return inner
+    return fields
+
+
+def _state_in(work: dict[str, Any]) -> str:
+    if isinstance(done := work.get("done"), bool):  # Google's operations.
+        return "failed" if work.get("error") else "done" if done else "running"
+    values = map(work.get, _STATE_NAMES)
     return next((_word(value) for value in values if isinstance(value, str)), "")
 
 

@@ -56,6 +56,7 @@ def test_a_child_may_be_one_record_and_may_get_its_parents_fields(engine):
     engine.api.respond = respond
     records = engine.fetch(EACH + ', copy = { parent = "id", b = "a.b" }')
     assert records == [{"id": 1, "items": [1], "parent": 7, "b": 1.5}]
+    assert "each child is one record" in engine.state.inferred
 
 
 def test_a_records_value_cannot_change_the_path(engine):

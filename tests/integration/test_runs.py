@@ -108,3 +108,16 @@ def test_a_laptop_with_no_configuration_sends_through_a_service(project, api, tm
     asked = project.run("send", "early.csv", "--to", "api", expect=2).stderr
     assert re.search("has changed.*--again.*--only-new", asked)
     assert "1 of 1" in project.run("send", "early.csv", "--to", "api", "--only-new").stdout
+
+
+def test_work_that_is_polled_for_long_is_shown_with_its_state(project, api):
+    project.configure(f'[targets.work]\nurl = "{api.url}"\npoll = {{ every = 0.05 }}')
+    state = {"status": "exploded"}
+    api.respond = lambda call: (
+        (202, {}, {"Operation-Location": "/op"}) if call.method == "POST" else (200, state)
+    )
+    send = project.start("send", project.write("in.csv", table(1)), "--to", "work")
+    wait_until(lambda: "poll.failed" in send.output())
+    assert "exploded" in send.output()
+    state["status"] = "succeeded"
+    assert send.wait(100) == 0

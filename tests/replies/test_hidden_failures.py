@@ -119,6 +119,8 @@ LOG = {"status": 500, "body": "Oops", "success": False, "error": "timeout"}
         ({"success": "FALSE"}, {"id": 7, "success": False}, "success"),
         (b"ok=false&n=1", {"ok": False, "n": 1}, "success"),
         ({"run": {"ok": False}}, {"id": 7, "ok": False}, "success"),
+        ({"ok": False, "password": "x"}, {"pk": 7, "ok": False}, "success"),
+        ({"plan": "x"}, {"status": "error", "detail": "No such plan", "field": "plan"}, "fail"),
         ({"status": "error", "message": "x"}, {"status": "error", "message": "x"}, "success"),
         ({"error": {"code": 429}}, {"error": {"code": 429}}, "success"),
         ([LOG, LOG], [{"id": 1, **LOG}, {"id": 2, **LOG}], "success"),
@@ -234,6 +236,8 @@ def test_a_firewall_s_page_is_no_success_even_as_a_202():
     [
         {"status": "FAILED"},
         {"status": False, "message": "bad"},
+        {"status": False, "detail": "bad"},
+        {"status": "failed", "detail": "no such plan"},
         {"code": 400, "msg": "bad"},
         {"stat": "fail", "code": 1},
         {"id": None, "error": "bad"},

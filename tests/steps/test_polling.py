@@ -65,7 +65,6 @@ def test_accepted_work_is_polled_to_its_end(engine, replies, paths):
         ([OPERATION, (401, {})], "", "HTTP 401"),
         ([OPERATION, (200, {"odd": 1})], "", "nothing at status"),
         ([LOCATION, (200, {"status": "Provisioning"})], "", "state is provisioning"),
-        ([LOCATION, (200, {"status": "completed_with_errors"})], "", "set poll.done"),
         ([OPERATION, (429, {}, {"Retry-After": "7200"})], "", "beyond the poll's timeout"),
         ([OPERATION, RUNNING], "poll = { timeout = 0.000001 }", "timeout"),
     ],
@@ -82,6 +81,7 @@ def test_work_that_cannot_be_confirmed_is_flagged(engine, replies, settings, why
     [
         ([(200, {"status": "weird"})], "state is weird"),
         ([(202, {}), (200, {"id": 1, "state": "active"})], "state is active"),
+        ([(200, {"status": "completed_with_errors"})], "set poll.done"),
         ([(200, {"progress": 40})], "set poll.status"),
         ([(200, {"id": 1, "job_status": 2})], "set poll.status"),
         ([(200, {"total": 40})], None),
@@ -146,6 +146,51 @@ def test_failed_work_is_dead_and_only_a_replay_sends_it_again(any_engine):
 def test_work_that_is_turned_down_is_dead(engine, accepted, state):
     job = follow(engine, accepted, (200, {"status": state}))
     assert (job.state, job.cause) == ("dead", f"the accepted work ended as {state}")
+
+
+@pytest.mark.parametrize("accepted", [OPERATION, LOCATION])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        '{"Status": "%s"}',
+        '{"task_id": 1, "task_status": "%s"}',
+        '{"data": {"id": 1, "status": "%s"}, "meta": {}}',
+        '{"data": {"id": 1, "attributes": {"state": "%s"}}}',
+        '{"status": "success", "data": {"status": "%s"}}',
+        '{"export": {"status": "%s"}}',
+    ],
+)
+@pytest.mark.parametrize(("end", "state"), [("completed", "succeeded"), ("failed", "dead")])
+def test_a_state_is_found_in_an_envelope_or_by_another_name(engine, accepted, shape, end, state):
+    polls = [(200, json.loads(shape % word)) for word in ("running", "RETRY", end)]
+    job = follow(engine, accepted, *polls)
+    assert (job.state, job.accepted) == (state, False)
+
+
+@pytest.mark.parametrize(
+    ("accepted", "end", "state", "flagged"),
+    [
+        (LOCATION, {"id": 1, "status": "completed", "error": {"code": "Boom"}}, "dead", False),
+        (OPERATION, {"id": 1, "status": "done", "error": "no stock"}, "dead", False),
+        (OPERATION, {"id": 1, "status": "completed", "conclusion": "failure"}, "dead", False),
+        (OPERATION, {"id": 1, "status": "done", "error": {"code": 0}}, "succeeded", False),
+        (OPERATION, {"id": 1, "status": "done", "error": "none"}, "succeeded", False),
+        (OPERATION, {"status": "SUCCESS", "result": {"status": "pending"}}, "succeeded", False),
+        (OPERATION, {"status": "success", "data": {"status": "active"}}, "succeeded", False),
+        (OPERATION, {"status": "REVOKED"}, "dead", False),
+        (OPERATION, {"status": "ValidationFailed"}, "dead", False),
+        (OPERATION, {"status": "PartiallySucceeded"}, "succeeded", True),
+        (OPERATION, {"status": "CompletedWithErrors"}, "succeeded", True),
+        (LOCATION, {"id": 1, "status": "stopped"}, "succeeded", True),
+        (LOCATION, {"data": {"progress": 40}}, "succeeded", True),
+        (LOCATION, {"id": 1, "address": {"state": "CA"}}, "succeeded", False),
+    ],
+)
+def test_an_end_is_a_plain_success_only_if_nothing_speaks_against_it(
+    engine, accepted, end, state, flagged
+):
+    job = follow(engine, accepted, (200, end))
+    assert (job.state, job.accepted, json.loads(bytes(job.response))) == (state, flagged, end)
 
 
 def test_a_refused_result_leaves_the_operation_as_the_reply(engine):

@@ -22,6 +22,7 @@ _LONGEST_SILENCE_S: Final = 30.0
 _MOST_TROUBLES: Final = 5
 _FEW_LEFT: Final = 1000
 _WORRYING_ATTEMPTS: Final = 2
+_WORRYING_POLLS: Final = 6
 
 
 class Watcher:
@@ -36,6 +37,7 @@ class Watcher:
         self._next_line_s = _FIRST_LINE_S
         self._troubles: set[str] = set()
         self._said_retrying: set[str | None] = set()
+        self._said_polling = False
 
     def __enter__(self) -> Self:
         if self._bar:
@@ -91,7 +93,13 @@ class Watcher:
         if not busy or busy[0].hold or run.counts.waiting > _FEW_LEFT:
             return
         job = runs.waiting_reply(self._backend, run.id, busy[0].name)
-        if job and job.attempts >= _WORRYING_ATTEMPTS and job.cause not in self._said_retrying:
+        if job and job.polling:
+            if job.calls > job.attempts + _WORRYING_POLLS and not self._said_polling:
+                self._said_polling = True
+                self.say(f"Job {job.id} was accepted with a 202, and is polled until it ends.")
+                self.say(f"  The last reply: {reply_of(job)}")
+                self.say("  If that is an end, name its state in poll.done or poll.failed.")
+        elif job and job.attempts >= _WORRYING_ATTEMPTS and job.cause not in self._said_retrying:
             self._said_retrying.add(job.cause)
             self.say(
                 f"Job {job.id} has failed {job.attempts} times, and is tried again until its "

@@ -133,7 +133,9 @@ class _Reading:
         if path := self._page.records or self._settings.records:
             return records.at_path(document, path)
         found = records.infer(document, is_child)
-        if found.path:
+        if found.is_single:
+            self._inferred.append(f"each {'child' if is_child else 'reply'} is one record")
+        elif found.path:
             self._inferred.append(
                 "each reply is a list of records"
                 if isinstance(document, list)
