@@ -49,4 +49,4 @@ def main() -> None:
     cases = (("jobs", 20_000), ("lanes, of one job each", 1_000, "--key", "id"))
     print_table(("`paceline send`", "time", "largest process"), (compare(*case) for case in cases))
     print()
-    compare_watched(3_000)
+    compare_watched(2_000)
