@@ -17,6 +17,8 @@ from benchmarks.harness import demo_api, free_port, get_json, server
 from benchmarks.peers.environment import HERE, node_peers, open_api, program, python_peers
 
 LATENCY_S = 0.02
+RIVAL_LEAD = 3
+"""A rival may overdraw nginx's bucket by this many calls, so that it wins every race for one."""
 
 _NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log /dev/null;
@@ -30,7 +32,7 @@ http {{
     listen 127.0.0.1:{port};
     {rules}
     location / {{ proxy_pass {upstream}; }}
-    location /rival {{ access_log off; proxy_pass {upstream}; }}
+    location /rival {{ access_log off; {rival_rules} proxy_pass {upstream}; }}
   }}
 }}
 """
@@ -107,7 +109,8 @@ def nginx(per_minute: int, burst: int, status: int = 503) -> Iterator[Api]:
     zone = f"limit_req_zone $server_port zone=all:1m rate={per_minute}r/m;"
     option = f"burst={burst} nodelay" if burst else ""
     rules = f"limit_req zone=all {option}; limit_req_status {status};"
-    with open_api(LATENCY_S) as upstream, _gateway(upstream, rules, zone) as api:
+    rival_rules = f"limit_req zone=all burst={burst + RIVAL_LEAD} nodelay;"
+    with open_api(LATENCY_S) as upstream, _gateway(upstream, rules, zone, rival_rules) as api:
         yield api
 
 
@@ -149,19 +152,22 @@ def django(rate: str = "", workers: int = 1, work_s: float = 0.0, rules: str = "
 
 @contextmanager
 def with_rival(limited: Callable[[], AbstractContextManager[Api]], stay_s: float) -> Iterator[Api]:
-    """Another client calls without a pause, until `stay_s` after the sender's first call."""
+    """Another client takes all that nginx allows, until `stay_s` after the sender's first call."""
 
     def take_the_limit() -> None:
         with requests.Session() as session:
             began_at = 0.0
             while not (over.wait(0.005) or (began_at and time.time() > began_at + stay_s)):
-                session.post(f"{api.url}rival", json={}, timeout=10)
+                if not session.post(f"{api.url}rival", json={}, timeout=10).ok:
+                    emptied.set()
                 began_at = began_at or api.seen().began_at
 
-    over = threading.Event()
+    over, emptied = threading.Event(), threading.Event()
     with limited() as api, ThreadPoolExecutor(1) as threads:
         rival = threads.submit(take_the_limit)
         try:
+            if not emptied.wait(30):
+                raise TimeoutError("the rival is too slow to take the whole limit")
             yield api
         finally:
             over.set()
@@ -169,7 +175,9 @@ def with_rival(limited: Callable[[], AbstractContextManager[Api]], stay_s: float
 
 
 @contextmanager
-def _gateway(upstream: str, rules: str = "", zone: str = "") -> Iterator[Api]:
+def _gateway(
+    upstream: str, rules: str = "", zone: str = "", rival_rules: str = ""
+) -> Iterator[Api]:
     """nginx, which logs the calls."""
 
     def seen() -> Seen:
@@ -179,7 +187,9 @@ def _gateway(upstream: str, rules: str = "", zone: str = "") -> Iterator[Api]:
 
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        config = _NGINX.format(port=port, zone=zone, rules=rules, upstream=upstream)
+        config = _NGINX.format(
+            port=port, zone=zone, rules=rules, rival_rules=rival_rules, upstream=upstream
+        )
         Path(folder, "nginx.conf").write_text(config)
         with server([program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"], port):
             yield Api(f"http://127.0.0.1:{port}/", seen)

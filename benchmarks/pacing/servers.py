@@ -13,12 +13,17 @@ from benchmarks.pacing.limited import PEERS
 from benchmarks.pacing.senders import Run, paceline_send, play_together
 from benchmarks.peers.environment import python_peers
 
-PENALTY_S = 30
+PENALTY_S, RIVAL_S = 30, 4
 SENDERS = {"Paceline": paceline_send, "BullMQ": PEERS["BullMQ"], "Celery": PEERS["Celery"]}
 
 
 def _refusals(seen: Seen) -> str:
     return f"{len(seen.rejected):,} refused"
+
+
+def _beside_rival(seen: Seen) -> str:
+    passed = sum(at < RIVAL_S for at in seen.accepted)
+    return f"{_refusals(seen)}, {passed} passed in the rival's time"
 
 
 def _timeouts(seen: Seen) -> str:
@@ -62,9 +67,10 @@ def unfriendly(only: str) -> None:
         ),
         Row(
             "nginx: 20 a second, which a rival takes for 4 s",
-            partial(with_rival, partial(nginx, 20 * 60, 19, 429), 4),
+            partial(with_rival, partial(nginx, 20 * 60, 19, 429), RIVAL_S),
             300,
             19,
+            _beside_rival,
         ),
     ]
     _compare([row for row in rows if only in row.name], 180)
@@ -76,11 +82,12 @@ def small_limits(only: str) -> None:
     for limit in (2, 5, 10):
         silent = partial(django, f"{limit}/s", rules="proxy_hide_header Retry-After;")
         rows += [
-            Row(f"{server}: {limit} a second", api, 30 * limit, 29)
-            for server, api in (
-                ("nginx, with that burst", partial(nginx, 60 * limit, limit - 1)),
-                ("Django REST framework, silent", silent),
-                ("HAProxy", partial(haproxy, limit, 1)),
+            Row(f"{server}: {limit} a second", api, 30 * limit, least_s)
+            for server, api, least_s in (
+                ("nginx, with that burst", partial(nginx, 60 * limit, limit - 1), 29),
+                ("Django REST framework, silent", silent, 29),
+                # Its counter spreads each later second's calls over the whole of it.
+                ("HAProxy", partial(haproxy, limit, 1), 30 - 1 / limit),
             )
         ]
     _compare(sorted((row for row in rows if only in row.name), key=lambda row: row.name[0]), 75)
