@@ -74,14 +74,24 @@ class SlidingWindow:
 
 @dataclass
 class SlidingCounter:
-    """Windows on the clock, where the last one's count fades as this one goes by."""
+    """Windows where the last one's count fades as this one goes by.
+
+    They begin at `origin`, or at the first call if that is None. HAProxy's do, and count refusals.
+    """
 
     limit: float
     period_s: float
+    counts_refusals: bool = False
+    origin: float | None = 0.0
     counts: Counter[int] = field(default_factory=Counter)
 
+    def _windows(self, now: float) -> float:
+        if self.origin is None:
+            self.origin = now
+        return (now - self.origin) / self.period_s
+
     def remaining(self, now: float) -> float:
-        window, share = divmod(now / self.period_s, 1)
+        window, share = divmod(self._windows(now), 1)
         used = self.counts[int(window) - 1] * (1 - share) + self.counts[int(window)]
         return max(0.0, self.limit - math.floor(used))
 
@@ -90,10 +100,10 @@ class SlidingCounter:
         return 0.0 if self.remaining(now) >= 1 else self.period_s / self.limit / 10
 
     def reset_s(self, now: float) -> float:
-        return -now % self.period_s
+        return -self._windows(now) % 1 * self.period_s
 
     def count(self, now: float, amount: float, *, accepted: bool) -> None:
-        self.counts[int(now / self.period_s)] += accepted
+        self.counts[int(self._windows(now))] += accepted or self.counts_refusals
 
 
 @dataclass

@@ -26,6 +26,7 @@ LIMITERS: dict[str, Build] = {
     "token bucket": TokenBucket,
     "bucket of one call": partial(TokenBucket, depth=1),
     "window that counts rejections": partial(SlidingWindow, counts_refusals=True),
+    "counter that counts rejections": partial(SlidingCounter, counts_refusals=True, origin=None),
 }
 PERIODS_S = (1, 1, 1, 1, 2, 5, 10, 10, 30, 60, 60, 7)
 

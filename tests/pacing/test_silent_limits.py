@@ -5,14 +5,14 @@ import pytest
 from benchmarks.simulator.api import SimulatedApi
 from benchmarks.simulator.engine import START, Simulation, plain_jobs
 from benchmarks.simulator.flaky import at_random, flaky
-from benchmarks.simulator.limiters import FixedWindow, SlidingWindow, TokenBucket
+from benchmarks.simulator.limiters import FixedWindow, SlidingCounter, SlidingWindow, TokenBucket
 from benchmarks.simulator.on_the_store import StoreSimulation
 from benchmarks.simulator.silent import LIMITERS
 from paceline.pacing import Policy
 
 
-def run(limiters, jobs, **options):
-    api, start = SimulatedApi(limiters), START + 0.37
+def run(limiters, jobs, start=START + 0.37, **options):
+    api = SimulatedApi(limiters)
     least_s = api.least_s(start, [1] * jobs)
     trace = Simulation(api, plain_jobs(jobs), start=start, **options).run()
     return trace, trace.duration_s / least_s
@@ -48,6 +48,34 @@ def test_a_second_limit_is_learned_and_shown(short, period_s, name):
     assert time < 1.05
     # By its third window, the lane stops by itself.
     assert sum(at > START + 2 * period_s + 20 for at in trace.rejected) <= 3
+
+
+@pytest.mark.parametrize(("limit", "period_s"), [(20, 10), (60, 60), (100, 10)])
+def test_a_large_counter_that_counts_refusals_is_matched(limit, period_s):
+    counter = SlidingCounter(limit, period_s, counts_refusals=True, origin=None)
+    trace, time = run([counter], 10 * limit)
+    assert trace.pace.rate(Policy()) == limit / period_s
+    assert time < 1.2
+
+
+@pytest.mark.parametrize("phase_s", [0.5, 2, 3.5, 3.85, 3.92, 3.96])
+def test_a_counter_is_found_wherever_in_its_period_the_run_starts(phase_s):
+    assert run([SlidingCounter(50, 4)], 500, START + phase_s)[1] < 1.2
+
+
+def test_late_calls_do_not_slow_the_pace_under_a_counter(monkeypatch):
+    monkeypatch.setattr("benchmarks.simulator.engine.WAKE_NOISE_S", 0.05)
+    assert run([LIMITERS["counter that counts rejections"](5, 1)], 300)[1] < 1.06
+
+
+def test_a_second_limit_that_slides_is_not_run_into_early():
+    trace, time = run([FixedWindow(6, 1), SlidingWindow(18, 30)], 8 * 18, latency_s=0.13)
+    assert time < 1.05
+    assert len(trace.rejected) < 40
+
+
+def test_a_window_is_found_although_the_ramp_takes_most_of_its_period():
+    assert run([SlidingWindow(80, 10)], 800, latency_s=1)[1] < 1.3
 
 
 def test_one_long_stop_holds_no_later_call_back():

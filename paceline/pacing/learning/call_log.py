@@ -1,10 +1,18 @@
 """A lane's first calls and their answers, kept for as long as a common limiter explains them."""
 
-from bisect import insort
+from bisect import bisect_right, insort
 
 from msgspec import Struct
 
-from paceline.pacing.learning.catalogue import METERS, Calls, Match, Meter, likeliest, matches
+from paceline.pacing.learning.catalogue import (
+    METERS,
+    Calls,
+    Match,
+    Meter,
+    fits_a_bucket,
+    likeliest,
+    matches,
+)
 from paceline.pacing.learning.throttled_period import SMALL_LIMIT, TRANSIT_S, arrival
 from paceline.pacing.permits import Observation
 from paceline.pacing.timeline import Timeline
@@ -22,6 +30,14 @@ class CallLog(Struct, omit_defaults=True):
     latency_s: float = 0.0
     meters: list[Meter] = []
     """Those that `rule_out` has left. Empty until it is first called."""
+    first_burst: int = 0
+    """The calls that were accepted before the first throttled period."""
+    stops: int = 0
+    """The throttled periods that have begun, except where a large burst only came again."""
+
+    @property
+    def is_large(self) -> bool:
+        return self.first_burst >= SMALL_LIMIT
 
     @property
     def refused_at(self) -> float:
@@ -32,6 +48,13 @@ class CallLog(Struct, omit_defaults=True):
         since = self.refused_at - period_s
         times = (calls.latest for calls in self.calls if calls.accepted and calls.latest > since)
         return self.refused_at - next(times, self.refused_at)
+
+    def note_stop(self, burst_size: int) -> None:
+        again = self.is_large and abs(burst_size - self.first_burst) <= self.first_burst / 10
+        self.stops += not (self.stops and again)
+
+    def count_since(self, start: float, *, refusals: bool) -> int:
+        return sum(c.count for c in self.calls if c.latest > start and (c.accepted or refusals))
 
     def counted(self, meter: Meter, now: float, *, refusals: bool) -> Timeline:
         """The calls that a window still counts, except the newest, which its caller adds."""
@@ -45,12 +68,15 @@ class CallLog(Struct, omit_defaults=True):
     def add(self, seen: Observation, burst_size: int, *, accepted: bool) -> bool:
         """Records a call. Returns False once the log is too long to keep."""
         usual_s = self.latency_s
+        self.first_burst = self.first_burst if self.stops else burst_size
+        burst_size = max(self.first_burst, burst_size)
         late_s = max(0.0, arrival(seen, usual_s) - seen.sent_at - min(usual_s, TRANSIT_S))
         latest = seen.sent_at + JITTER_S + (late_s if usual_s < 0.25 else TRANSIT_S)
         calls = Calls(round(seen.sent_at, 3), round(latest, 3), accepted)
         if burst_size <= SMALL_LIMIT or not self._merge(calls, burst_size):
             insort(self.calls, calls, key=lambda each: each.earliest)
-        return len(self.calls) <= MOST_ENTRIES and burst_size <= LARGEST_BURST
+        most = 2 * MOST_ENTRIES if self.is_large and self.stops > 1 else MOST_ENTRIES
+        return len(self.calls) <= most and burst_size <= LARGEST_BURST
 
     def matches(self) -> list[Match]:
         """The limiters that explain the log, and that it shows enough of to go by."""
@@ -58,6 +84,10 @@ class CallLog(Struct, omit_defaults=True):
             return []
         found = matches(self.calls, self.meters or METERS)
         span_s = self.calls[-1].earliest - self.calls[0].earliest
+        if self.stops > 1 and not (self.is_large and fits_a_bucket(self.calls)):
+            # It is no bucket, and measuring it as a window has failed, so any size will do.
+            return [m for m in found if self._outlasts(m, span_s) and not m.is_vague]
+        found = [m for m in found if m.is_window or m.capacity < SMALL_LIMIT]
         large = [match for match in found if match.capacity >= SMALL_LIMIT]
         if plain := [match.meter.period_s for match in large if match.meter.is_plain]:
             # A large window is better measured than guessed, unless probes may have kept it shut.
@@ -66,9 +96,15 @@ class CallLog(Struct, omit_defaults=True):
         return [match for match in found if self._is_credible(match, span_s)]
 
     def _is_credible(self, match: Match, span_s: float) -> bool:
-        period_s = match.meter.period_s
         if match.capacity >= SMALL_LIMIT and not match.meter.counts_refusals:
-            return span_s > 2 * period_s  # Any one stop ends on some clock's tick.
+            return span_s > 2 * match.meter.period_s  # Any one stop ends on some clock's tick.
+        return self._outlasts(match, span_s)
+
+    def _outlasts(self, match: Match, span_s: float) -> bool:
+        """Whether the log is long enough to show a match's period."""
+        period_s = match.meter.period_s
+        if self.stops > 1 and match.meter.is_counter:
+            return span_s > 1  # How fast it reopens shows that.
         if match.is_window and period_s <= 2 * self.latency_s:
             return False
         return match.meter.kind == "bucket" or period_s < 1.5 * span_s
@@ -97,15 +133,15 @@ class CallLog(Struct, omit_defaults=True):
 
     def _merge(self, calls: Calls, burst_size: int) -> bool:
         """Lets calls deep in a burst share an entry, so that a large limit fits in the log."""
-        last = self.calls[-1] if self.calls else None
+        index = bisect_right(self.calls, calls.earliest, key=lambda each: each.earliest)
+        last = self.calls[index - 1] if index else None
         if not (
             last
             and last.accepted == calls.accepted
             and last.count < burst_size / 4
             and calls.earliest - last.earliest <= (calls.latest - self.calls[0].earliest) / 4
-            and calls.earliest < last.latest + TRANSIT_S
+            and calls.earliest < last.latest + max(TRANSIT_S, self.latency_s / 4)
         ):
             return False
-        last.earliest = min(last.earliest, calls.earliest)
         last.latest, last.count = max(last.latest, calls.latest), last.count + calls.count
         return True

@@ -44,7 +44,7 @@ class LearnedCap(Struct, tag="cap", omit_defaults=True):
         """Records a refusal. Returns whether it only says that the cap is one too high."""
         if seen.sent_at <= self.failed_at:
             return True
-        if self.test_in or seen.permit.in_flight < self.cap:
+        if self.test_in:
             if self.cap == 1 or self.sound < 5 * self.cap:
                 return False
             self.cap, self.sound = self.cap - 1, 0
@@ -56,21 +56,33 @@ class LearnedCap(Struct, tag="cap", omit_defaults=True):
 def as_cap(
     burst: Burst,
     throttled: ThrottledPeriod,
-    last_throttle: LastThrottle,
+    last_throttle: LastThrottle | None,
     depth: int,
+    breadth: int,
     latency_s: float,
 ) -> LearnedCap | None:
     """Returns the concurrency cap that fits, if any.
 
-    The sign is two brief throttled periods that began with about the same number of calls in
+    One sign is that whole rounds of calls went on passing while a noise trial's refusals grew.
+    Another is two brief throttled periods that began with about the same number of calls in
     flight, while calls with fewer in flight were accepted between them.
     """
     brief = throttled.may_be_brief or throttled.length_s <= 2 * latency_s
+    # Up to the first refusal every call was taken, so the cap is not far below that one's number.
+    if not brief or throttled.peak < 0.7 * breadth:
+        return None
+    went_on = (
+        throttled.passed_in_trial and not throttled.refused_probes and throttled.peak >= breadth
+    )
+    if went_on and breadth > 2 and throttled.passed_in_trial + throttled.overtaken >= 2 * breadth:
+        return LearnedCap(breadth - 1 - breadth // 8, test_in=0)
+    if not last_throttle:
+        return None
     same_in_flight = abs(throttled.in_flight - last_throttle.in_flight) <= max(
         1, last_throttle.in_flight / 3
     )
     fewer_pass = burst.accepted - burst.carried >= 2 * (throttled.in_flight + burst.above_cap)
     ramp_got_there = throttled.in_flight > 1 and throttled.peak <= 2 * depth
-    if brief and same_in_flight and fewer_pass and ramp_got_there:
-        return LearnedCap(throttled.in_flight - 1 - throttled.in_flight // 8)
+    if same_in_flight and fewer_pass and ramp_got_there:
+        return LearnedCap(throttled.in_flight - 1 - throttled.in_flight // 8, test_in=0)
     return None

@@ -6,6 +6,7 @@ limiter matches a log of calls if some capacity is left between the two.
 """
 
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -76,11 +77,15 @@ class Meter(NamedTuple):
     kind: Kind
     period_s: float
     counts_refusals: bool = False
-    amount: int = 0
+    amount: float = 0
 
     @property
     def is_plain(self) -> bool:
         return self.kind == "window" and not self.counts_refusals
+
+    @property
+    def is_counter(self) -> bool:
+        return self.kind.endswith("counter")
 
     def least(self, log: Sequence[Calls], index: int) -> int:
         """The lowest that the meter can have read, once these accepted calls were counted."""
@@ -135,6 +140,13 @@ class Match(NamedTuple):
 
     meter: Meter
     capacity: int
+    """The lowest that fits."""
+    highest: int
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether a far higher capacity fits too, as when a clock ticks in the midst of a burst."""
+        return self.highest > 1 + (1.5 if self.meter.is_counter else 1.1) * self.capacity
 
     @property
     def rate(self) -> float:
@@ -172,10 +184,19 @@ class Match(NamedTuple):
 
 def matches(log: Sequence[Calls], meters: Sequence[Meter]) -> list[Match]:
     """The limiters that match a log, which is in order of time and has a refusal."""
-    found = ((meter, _capacity(meter, log)) for meter in meters)
-    fitting = (Match(meter, capacity) for meter, capacity in found if capacity)
+    fitting = filter(None, (_match(meter, log) for meter in meters))
     # A large bucket's rate is no small whole number, and is soon measured.
-    return [match for match in fitting if match.is_window or match.capacity < SMALL_LIMIT]
+    return [m for m in fitting if m.meter.kind != "bucket" or m.capacity < SMALL_LIMIT]
+
+
+def fits_a_bucket(log: Sequence[Calls]) -> bool:
+    """Whether a bucket matches that refills as fast as calls passed between the refusals."""
+    refusals = [index for index, calls in enumerate(log) if not calls.accepted]
+    between = log[refusals[0] : refusals[-1] + 1]
+    passed = sum(calls.count for calls in between if calls.accepted)
+    span_s = between[-1].latest - between[0].earliest
+    amounts = (max(0.1, passed + error) for error in (0, 0.5, -0.5, 0.25, -0.25, 1, -1, 1.5))
+    return any(_match(Meter("bucket", span_s, amount=amount), log) for amount in amounts)
 
 
 def likeliest(found: Sequence[Match]) -> Match:
@@ -184,17 +205,16 @@ def likeliest(found: Sequence[Match]) -> Match:
     return min(found, key=lambda m: m.rarity - OPTIMISM * math.log2(min(most, m.rate)))
 
 
-def _capacity(meter: Meter, log: Sequence[Calls]) -> int:
-    """The lowest capacity with which a limiter matches, or 0 if there is none."""
-    least, most = 1, math.inf
+def _match(meter: Meter, log: Sequence[Calls]) -> Match | None:
+    least, most = 1, sys.maxsize
     for index, calls in enumerate(log):
         if calls.accepted:
             least = max(least, meter.least(log, index))
         else:
             most = min(most, meter.most(log, calls))
         if least > most:
-            return 0
-    return least
+            return None
+    return Match(meter, least, most)
 
 
 def _meters() -> Iterator[Meter]:
@@ -204,6 +224,7 @@ def _meters() -> Iterator[Meter]:
         yield Meter("fixed window", period_s)
         yield Meter("clock window", period_s)
         yield Meter("clock counter", period_s)
+        yield Meter("counter", period_s)
         yield Meter("counter", period_s, counts_refusals=True)
     for period_s in PERIODS_S[:8]:
         yield from (Meter("bucket", period_s, amount=amount) for amount in AMOUNTS)

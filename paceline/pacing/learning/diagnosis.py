@@ -1,6 +1,5 @@
 """Decides what limit explains a throttled period, once a probe has ended it."""
 
-from paceline.pacing.learning.call_log import JITTER_S
 from paceline.pacing.learning.cap import LearnedCap, as_cap
 from paceline.pacing.learning.catalogue import likeliest
 from paceline.pacing.learning.knowledge import LONGEST_BLIP_S, Knowledge
@@ -35,11 +34,12 @@ def diagnose(
     if known.outlasts_estimate(throttled, burst):
         _measure_longer(known, closed_s, probe.sent_at)
         return
+    cap = as_cap(burst, throttled, last_throttle, known.depth, known.breadth, latency_s)
     # Calls in flight explain a stop that is no longer than they last, if the API has a cap.
     telling = (
         (throttled.length_s > latency_s and burst.accepted > 1)
         or isinstance(estimate, LearnedWindow | LearnedRate)
-        or (last_throttle and not as_cap(burst, throttled, last_throttle, known.depth, latency_s))
+        or (last_throttle and not cap)
     )
     guessed, known.guessed = known.guessed and known.log is not None, False
     if telling and adopt_match(known, probe.sent_at):
@@ -48,15 +48,10 @@ def diagnose(
     if refuted and isinstance(estimate, LearnedRate):
         estimate.depth = max(estimate.depth, known.depth)
     leaks = isinstance(estimate, LearnedWindow) and closed_s < BRIEF_S and not throttled.stated
-    if refuted and isinstance(estimate, LearnedRate) and closed_s > 2 / estimate.rate:
+    if refuted and isinstance(estimate, LearnedRate) and not estimate.explains_wait(closed_s):
         known.forget()  # It may be an unusual window, whose shape even calls would hide.
-    elif not (
-        leaks
-        and _suspect_noise(
-            known,
-        )
-    ):
-        _measure(known, throttled, burst, last_throttle, probe, latency_s)
+    elif not (leaks and _suspect_noise(known)):
+        _measure(known, throttled, burst, last_throttle, cap, probe, latency_s)
 
 
 def adopt_match(known: Knowledge, now: float, above: float = 0.0) -> bool:
@@ -74,7 +69,7 @@ def adopt_match(known: Knowledge, now: float, above: float = 0.0) -> bool:
     else:
         mark = log.refused_at, known.accepted
         known.estimate = rate = LearnedRate.matched(match, found, former, mark)
-        rate.next_at = match.opens_at(log.calls, now) + JITTER_S
+        rate.follow(match, log, now)
     return True
 
 
@@ -91,6 +86,7 @@ def _measure(
     throttled: ThrottledPeriod,
     burst: Burst,
     last_throttle: LastThrottle | None,
+    cap: LearnedCap | None,
     probe: Observation,
     latency_s: float,
 ) -> None:
@@ -117,19 +113,13 @@ def _measure(
         window.follow(estimate)
         known.estimate = window
         return
-    if last_throttle is None:
-        return
     known.cap_failures += isinstance(estimate, LearnedCap)
-    cap = (
-        as_cap(burst, throttled, last_throttle, known.depth, latency_s)
-        if known.cap_failures < 2
-        else None
-    )
     # A cap that is slower than the pace just reached cannot be what refused it.
-    if cap and not (
-        isinstance(estimate, LearnedRate) and cap.cap < 0.85 * estimate.pace * latency_s
-    ):
+    reached = 0.85 * estimate.pace * latency_s if isinstance(estimate, LearnedRate) else 0.0
+    if cap and cap.cap >= reached and known.cap_failures < 2:
         known.estimate = cap
+        return
+    if last_throttle is None:
         return
     pause_s = probe.sent_at - burst.last_at
     if not isinstance(estimate, LearnedRate):
@@ -141,13 +131,7 @@ def _measure(
     estimate.spend(1, probe.sent_at)
     if throttled.length_s > max(2.0, 3 / estimate.rate):
         known.epoch = 0.0
-    if (
-        estimate.sinking
-        and burst.accepted <= 3
-        and _suspect_noise(
-            known,
-        )
-    ):
+    if estimate.sinking and burst.accepted <= 3 and _suspect_noise(known):
         return
     if estimate.collapsed:
         known.forget()

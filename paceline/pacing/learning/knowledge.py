@@ -42,6 +42,8 @@ class Knowledge(Struct, omit_defaults=True):
     epoch: float = 0.0
     """When a second, longer limit would last have opened. Probes for it are timed from here."""
     accepted_by_epoch: int = 0
+    since_epoch: Timeline | None = None
+    """How many seconds after the epoch the calls came. A lane with no limit stops adding them."""
     longer: LongerLimit | None = None
     settled_serial: int = 0
     """Refusals of permits up to this one belong to a throttled period that is over."""
@@ -53,6 +55,8 @@ class Knowledge(Struct, omit_defaults=True):
     """The refusals are 503s."""
     depth: int = 1
     """How many calls went through before the first refusal."""
+    breadth: int = 0
+    """How many were in flight with the call that got it."""
     cap_failures: int = 0
     prior: Prior | None = None
     longest_wait_s: float = 0.0
@@ -79,12 +83,22 @@ class Knowledge(Struct, omit_defaults=True):
             return estimate
         return None
 
+    @property
+    def repeated_window(self) -> LearnedWindow | None:
+        """The estimated window, if it was matched and the API has taken over two bursts."""
+        estimate = self.estimate if self.guessed else None
+        if isinstance(estimate, LearnedWindow) and self.accepted_since_epoch > 2 * estimate.limit:
+            return estimate
+        return None
+
     def outlasts_estimate(self, throttled: ThrottledPeriod, burst: Burst) -> bool:
         """Whether the API has been closed for so long that a second limit must be the cause."""
         estimate = self.estimate
         if window := self.settled_window:
             full = burst.accepted >= window.limit
             return throttled.length_s > window.period_s * (0.5 if full else 1)
+        if window := self.repeated_window:
+            return throttled.length_s > 1.4 * window.period_s
         if isinstance(estimate, LearnedWindow):
             several = self.accepted_since_epoch > 2 * estimate.limit
             return several and throttled.length_s > max(LONGEST_BLIP_S, 3 * estimate.period_s)

@@ -102,7 +102,7 @@ class Learned(Knowledge):
             # A window that has held before is real, and its last places are never certain.
             margin = 2 if self.estimate.cycles else 0
             fits = 0 < self.burst.accepted <= self.estimate.limit - permit.in_flight - margin
-            return "plenty" if fits else "none"
+            return "plenty" if fits and (self.estimate.cycles or self.prior) else "none"
         proven_throttle = self.last_throttle and not self.prior
         return "little" if self.estimate or proven_throttle else "plenty"
 
@@ -141,7 +141,7 @@ class Learned(Knowledge):
             paced = self.settled_window or not isinstance(self.estimate, LearnedWindow | None)
             surely_window = self.estimate and throttled.stated and not throttled.may_be_brief
             ramp_anew = not (paced or surely_window or throttled.leaky)
-        elif throttled.is_stray(seen) and not self.estimate:
+        elif throttled.is_stray(seen) and not (self.estimate or throttled.passed_in_trial):
             self.throttled_period = None
             self.noise.starts_trial(self.burst.accepted, at_once=True)
         revision.count_towards_longer(self, seen, arrived_at)
@@ -179,7 +179,8 @@ class Learned(Knowledge):
             self.noise.count(refused=True)
         if not self.throttled_period:
             if not (self.limit_seen or self.burst.refused):
-                self.depth = max(1, seen.permit.serial - (self.burst.first_serial or 1))
+                self.depth = max(self.depth, seen.permit.serial - (self.burst.first_serial or 1))
+                self.breadth = seen.permit.in_flight
             self.burst.refused = True
             if not (trial or self._alarmed(seen, bool(wait_s), guarded)):
                 return False
@@ -187,8 +188,12 @@ class Learned(Knowledge):
                 return True
             self.prior = Prior(deepcopy(self.estimate), self.last_throttle)
             self.overloads = seen.reply.overloaded
+            if self.log:
+                self.log.note_stop(self.burst.accepted)
             self.throttled_period = ThrottledPeriod.begin(seen, last_serial)
-            self.throttled_period.least_in_flight = trial.least_in_flight if trial else 0
+            if trial:
+                self.throttled_period.least_in_flight = trial.least_in_flight
+                self.throttled_period.passed_in_trial = trial.calls - trial.refusals
         if wait_s and seen.sent_at < self.burst.last_at + 1:
             self.history.add(seen.answered_at, 1)  # Some limiters count refusals.
         if self.throttled_period.refuse(seen, wait_s):

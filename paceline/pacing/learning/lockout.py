@@ -78,6 +78,7 @@ class LearnedLockout(Struct, tag="lockout", omit_defaults=True):
             # A token bucket takes this long to show a rate too high: until the excess is a burst.
             self.safe_rate = self.rate * max(0.8, 1 - self.burst_size / max(1, self.passed))
         self.rate = self.safe_rate = 0.96 * self.safe_rate
+        self.next_at += 1 / self.rate  # The probe was spaced by the rate that failed.
         self.penalty_s = min(self.penalty_s, closed_s)
         rest_s = (SHORT_REST if coarse else LONG_REST) * self.penalty_s
         self.lockouts, self.passed, self.rest = self.lockouts + 1, 0, 1 + int(rest_s * self.rate)

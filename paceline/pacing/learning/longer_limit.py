@@ -2,10 +2,11 @@
 
 import math
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from paceline.base.durations import format_duration
 from paceline.pacing.learning.throttled_period import TRANSIT_S
+from paceline.pacing.timeline import Timeline
 
 TOLERANCE = 0.1
 """Two counts this close are taken for the same limit."""
@@ -23,6 +24,8 @@ class LongerLimit(Struct, omit_defaults=True):
     period_s: float
     rest: int = 0
     """Windows in which the lane still stops by itself."""
+    pattern: Timeline = field(default_factory=Timeline)
+    """How far into the last window its calls came. A sliding one frees their places no sooner."""
 
     @classmethod
     def measure(
@@ -51,7 +54,11 @@ class LongerLimit(Struct, omit_defaults=True):
 
     def opens_at(self, calls: int, opened_at: float) -> float:
         """When the window that began at `opened_at` may be followed by its call number `calls`."""
-        return opened_at + self.period_s if self.rest and calls > self.limit else 0.0
+        if calls > self.limit and not self.rest:
+            return 0.0
+        windows, before = divmod(calls - 1, self.limit)
+        into_s = self.pattern.opens_at(before + 1, self.limit, 0.0) if before else 0.0
+        return opened_at + windows * self.period_s + into_s
 
     def seconds_for(self, calls: int, opened_at: float, now: float) -> float:
         """How long until the window in which call number `calls` falls, counted likewise."""

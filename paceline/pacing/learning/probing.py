@@ -24,13 +24,16 @@ def next_probe_at(known: Knowledge, throttled: ThrottledPeriod, now: float) -> f
         if now < ends_at and known.outlasts_estimate(throttled, known.burst):
             return ends_at
     if known.limit_seen and known.log and (probe_at := known.log.probe_at(now)):
+        if known.log.is_large and throttled.refused_probes:
+            # For any moment there is some large limiter that reopens just after it.
+            probe_at = max(probe_at, now + min(1.0, max(FIRST_GAP_S, throttled.length_s)))
         # A match may be a coincidence, so the wait grows no faster than the stops seen.
         return min(probe_at, now + 2 * max(known.longest_wait_s, throttled.length_s))
     if isinstance(known.estimate, LearnedRate):
         return _bucket_at(throttled, now, known.estimate.first_gap_s, known.epoch)
     if isinstance(known.estimate, LearnedLockout):
         return _bucket_at(throttled, now, FIRST_GAP_S, throttled.at + TRANSIT_S)
-    if window := known.settled_window:
+    if window := known.settled_window or known.repeated_window:
         return _window_at(throttled, known.burst, now, window.period_s, known.epoch)
     probe_at = _unknown_at(throttled, known.burst, now)
     if known.log and throttled.length_s > BRIEF_S:

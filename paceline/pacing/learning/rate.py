@@ -1,11 +1,13 @@
 """Paces an API that takes calls at a steady rate, as a token bucket or nginx does."""
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
 from msgspec import Struct
 
-from paceline.pacing.learning.catalogue import Match
+from paceline.pacing.learning.call_log import JITTER_S, CallLog
+from paceline.pacing.learning.catalogue import CLOCK_ERROR_S, Match
 from paceline.pacing.learning.throttled_period import ThrottledPeriod, rest_windows
 from paceline.pacing.permits import Observation
 from paceline.pacing.policy import format_rate
@@ -23,6 +25,28 @@ CRAWL_RATE = 2.0
 """Below this, calls are so few that a wrong estimate would take minutes to refute."""
 RECOVERY_S = 0.6
 """The horizon of a contested rate, in seconds. Its pace doubles in about three times as long."""
+LATE_SLOTS = 0.6
+"""A call that leaves this close to the end of a counter's period may be counted in the next."""
+
+
+class Slots(Struct, array_like=True):
+    """A sliding-window counter's period, cut into one slot for each call that it takes.
+
+    Call n of a period passes at any time from the start of slot n to the end of the period. So a
+    lane that keeps to the slots can go at the full rate, and a late call delays no other.
+    """
+
+    origin: float
+    period_s: float
+    count: int
+    counts_refusals: bool
+
+    def period_start(self, at: float) -> float:
+        return at - (at - self.origin) % self.period_s
+
+    def first_from(self, at: float) -> float:
+        slot_s = self.period_s / self.count
+        return self.origin + math.ceil((at - self.origin) / slot_s - 1e-3) * slot_s
 
 
 class LearnedRate(Struct, tag="rate", omit_defaults=True):
@@ -54,6 +78,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     """By how many calls a test may get ahead of a matched rate before it is refused."""
     rest: int = 0
     """Calls that go at a steady pace before the next test begins."""
+    slots: Slots | None = None
 
     @classmethod
     def matched(
@@ -62,14 +87,29 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         """The rate of a match. It is tested at once, unless a test has just borne it out."""
         depth = match.capacity if match.meter.kind == "bucket" else 1
         estimate = cls(match.rate, depth, [mark], capacity=match.capacity)
+        estimate.horizon = max(estimate.horizon, match.capacity)
         if isinstance(former, cls) and former.rate == match.rate and former.sent > former.rest:
             estimate.tests = former.tests
             estimate._confirm()
         elif any(
             other.rate > 1.3 * match.rate and other.rarity < match.rarity + 4 for other in found
         ):
-            estimate.horizon = 1.5
+            estimate.horizon *= 0.4
+        elif match.meter.is_counter and all(other.rate <= match.rate for other in found):
+            estimate._confirm()  # Its first burst has shown the limit, and its fading the period.
         return estimate
+
+    def follow(self, match: Match, log: CallLog, now: float) -> None:
+        """Lets the next call go when the match has room for it."""
+        self.next_at = match.opens_at(log.calls, now) + JITTER_S
+        if (meter := match.meter).is_counter:
+            first, on_the_clock = log.calls[0], meter.kind == "clock counter"
+            doubt_s = CLOCK_ERROR_S if on_the_clock else first.latest - first.earliest + JITTER_S
+            origin = (0.0 if on_the_clock else first.earliest) + min(doubt_s, 0.3 / self.rate)
+            self.slots = Slots(origin, meter.period_s, match.capacity, meter.counts_refusals)
+            began_at = self.slots.period_start(now)
+            used = log.count_since(began_at, refusals=meter.counts_refusals)
+            self.next_at = self.slots.first_from(max(self.next_at, began_at + used / self.rate))
 
     def __str__(self) -> str:
         return f"about {format_rate(self.rate)}"
@@ -81,6 +121,8 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
 
     @property
     def outgrown(self) -> bool:
+        if self.capacity and self.pace > 3 * self.rate and self._excess > 2 * self.capacity + 2:
+            return True  # The limiter that was matched would long since have refused.
         return (self.contested or self.sent > 60) and self.pace > 5 * self.rate
 
     @property
@@ -100,7 +142,13 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     @property
     def first_gap_s(self) -> float:
         """How long after a refusal to probe. A shallow bucket refuses calls only just too soon."""
+        if self.slots and self.slots.counts_refusals:
+            return 2 / self.rate  # One slot for the probe, and one that the refusal has used.
         return max(0.005, (0.2 if self.shallow else 0.6) / self.rate)
+
+    def explains_wait(self, closed_s: float) -> bool:
+        """Whether a probe could have taken this long to pass, at this rate."""
+        return closed_s <= 2 / self.rate + (self.first_gap_s if self.slots else 0.0)
 
     def opens_at(self, calls: int, now: float) -> float:
         if calls == 1:
@@ -120,13 +168,16 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         A slow store makes every claim late. The bucket has refilled meanwhile, so the missed
         calls are made up for, as far as half of it holds them.
         """
+        if self.slots:
+            at = max(self.next_at, self.slots.period_start(now + LATE_SLOTS / self.rate))
+            return self.slots.first_from(at) if self.sent < self.rest else at
         if not self.sent or self.shallow or now < self.next_at + 0.5 / self.pace:
             return max(self.next_at, now)
         return max(self.next_at, now - min(CATCH_UP_S, (self.depth / 2 - 1) / self.pace))
 
     def accept(self, seen: Observation, usual_latency_s: float) -> None:
         """Delays the next call after a late one, since a shallow bucket refuses close pairs."""
-        if self.shallow:
+        if self.shallow and not self.slots:
             interval_s = 1 / self.pace
             late_s = min(interval_s / 2, max(0.0, seen.latency_s - 1.2 * usual_latency_s))
             self.next_at = max(self.next_at, seen.sent_at + late_s + interval_s)
@@ -136,7 +187,12 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     ) -> None:
         """Updates the rate after a throttled period, in which no call passed for `pause_s`."""
         self.marks = [*self.marks[-3:], (throttled.refused_at, accepted)]
-        if self.rest and self.sent > self.rest and self._as_expected():
+        tested = (self.rest or self.slots) and self.sent > self.rest
+        slipped = self.slots and self.sent > 2 * self.capacity  # A stall may shift a call.
+        if (tested or slipped) and self._excess < self.capacity:
+            if self.slots:  # The test has used those ahead.
+                ahead = self._excess + 2 + throttled.refusals * self.slots.counts_refusals
+                self.next_at = throttled.at + ahead / self.rate
             self._confirm()
             return
         early = self.contested or (self.rate and self.sent < 0.45 * self.horizon)
@@ -168,7 +224,8 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
             self.horizon = max(1.0, self.rate * max(RECOVERY_S, 3 * latency_s))
         elif was_contested:
             self.horizon *= 2  # The rate has just been tested early, and held.
-        self.sent = self.tests = self.rest = 0
+        self.sent = self.tests = self.rest = self.capacity = 0
+        self.slots = None
         if self.shallow:
             self.next_at = 0.0  # The probes that were refused used up nothing.
 
@@ -177,21 +234,21 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         self.marks, self.sent = [(now, accepted + self.depth)], 0
         self.spend(1, now)
 
-    def _as_expected(self) -> bool:
-        """Whether a test was refused about when this rate says."""
-        excess = sum(1 - self.rate / self._pace(sent) for sent in range(self.rest, self.sent - 1))
-        return excess < self.capacity
+    @property
+    def _excess(self) -> float:
+        """By how many calls a test has got ahead of the rate."""
+        return sum(1 - self.rate / self._pace(sent) for sent in range(self.rest, self.sent - 1))
 
     def _confirm(self) -> None:
         self.tests, self.sent, self.proven = self.tests + 1, 0, True
-        self.rest = rest_windows(self.tests + 1) * max(self.depth, round(self.rate), 2)
+        self.rest = rest_windows(self.tests + 1) * max(self.capacity, round(self.rate), 2)
 
     def _measure(self, mark: tuple[float, int]) -> float:
         closed_at, accepted = self.marks[-1]
         return max(0.5, accepted - mark[1]) / max(1e-3, closed_at - mark[0])
 
     def _pace(self, sent: int) -> float:
-        steady = 1.0 if self.rest and self.depth > 1 else 0.96
+        steady = 1.0 if self.slots or (self.rest and self.depth > 1) else 0.96
         return self.rate * (steady + 0.1 * (max(0, sent - self.rest) / self.horizon) ** 2)
 
     @property

@@ -1,6 +1,6 @@
 """Revises an estimate between throttled periods, as calls pass or the lane lies idle."""
 
-from paceline.pacing.learning.call_log import CallLog
+from paceline.pacing.learning.call_log import LARGEST_BURST, CallLog
 from paceline.pacing.learning.cap import LearnedCap
 from paceline.pacing.learning.diagnosis import adopt_match
 from paceline.pacing.learning.knowledge import Knowledge
@@ -12,6 +12,7 @@ from paceline.pacing.learning.throttled_period import (
 )
 from paceline.pacing.learning.window import LearnedWindow
 from paceline.pacing.permits import Observation
+from paceline.pacing.timeline import Timeline
 
 STALE_S = 600.0
 """A lane that was idle for this long, and for three times its longest wait, starts afresh."""
@@ -49,6 +50,13 @@ def count_towards_longer(known: Knowledge, seen: Observation, arrived_at: float)
         longer.rest, known.epoch = max(0, longer.rest - 1), 0.0
     if not known.epoch:
         known.epoch, known.accepted_by_epoch = arrived_at, known.accepted
+        if longer and known.since_epoch:
+            longer.pattern = known.since_epoch
+        known.since_epoch = Timeline()
+    if known.since_epoch and (known.estimate or known.accepted_since_epoch < LARGEST_BURST):
+        known.since_epoch.add(max(0.001, arrived_at - known.epoch), 1)
+    if longer and isinstance(known.estimate, LearnedWindow):
+        known.estimate.put_off_stretch()  # It is the second limit that sets the pace.
     if longer and longer.is_exceeded(known.accepted_since_epoch):
         known.longer = None
 
@@ -72,7 +80,7 @@ def after_idleness(known: Knowledge, idle_s: float, now: float) -> bool:
             estimate.retest()
     elif isinstance(estimate, LearnedCap) or idle_s > 30 / estimate.rate:
         known.forget()
-        known.burst, known.noise, known.cap_failures = Burst(), Noise(), 0
+        known.burst, known.noise, known.cap_failures, known.depth = Burst(), Noise(), 0, 1
         known.log = CallLog()
         return True
     return False

@@ -59,6 +59,8 @@ class ThrottledPeriod(Struct, omit_defaults=True):
     """Calls that left after the first refused one, and were accepted."""
     least_in_flight: int = field(default=0, name="least_crowd")
     """The fewest calls in flight among the refusals that a noise trial ignored, if any."""
+    passed_in_trial: int = 0
+    """The calls that were accepted during that trial."""
     stated: bool = False
     """The API says how long to wait."""
 
@@ -83,6 +85,10 @@ class ThrottledPeriod(Struct, omit_defaults=True):
     def may_be_brief(self) -> bool:
         """Whether the API asked for one second, which may be a far shorter wait rounded up."""
         return self.stated and self.length_s < BRIEF_S
+
+    @property
+    def refused_probes(self) -> int:
+        return self.refusals - self.spilled
 
     @property
     def leaky(self) -> bool:

@@ -70,7 +70,9 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         window = cls(match.capacity, period_s, period_s)
         # To allow for counted refusals costs little, so it is done until the log rules them out.
         counting = Meter("window", period_s, counts_refusals=True)
-        window.counts_refusals = Match(counting, match.capacity) in found
+        window.counts_refusals = any(
+            other.meter == counting and other.capacity == match.capacity for other in found
+        )
         if match.meter.kind != "clock window":
             window.lockout_test_s = first_lockout_test_s(period_s)
             if not window.counts_refusals:
@@ -118,7 +120,8 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         if self.too_short_s + 0.05 < whole_s and doubt_s > PRECISION * self.period_s:
             return whole_s
         if doubt_s > (0.6 if self.stated else 0.3) * self.period_s > 0.05:
-            return self.period_s - doubt_s / 2
+            usual = self.limit < SMALL_LIMIT and self.period_s == 1
+            return 0.8 if usual else self.period_s - doubt_s / 2
         return self.period_s
 
     def opens_at(self, calls: int, in_flight: int, burst: Burst, history: Timeline) -> float:
@@ -158,6 +161,9 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         self.stretch_in = self.stretched = self.blips = 0
         if self.cycles:
             self.lockout_test_s = 0.0  # Extra calls that pass now mean that the limit has changed.
+
+    def put_off_stretch(self) -> None:
+        self.stretch_in = max(1, self.stretch_in)
 
     def lower(self, limit: int) -> None:
         """Follow a cycle that closed early. That may be a misreading, so the next one stretches."""
