@@ -1,4 +1,4 @@
-"""Draws accepted and rejected calls over time, as SVG: a column per limiter, a line per queue."""
+"""Draws accepted and throttled calls over time, as SVG: a column per limiter, a line per queue."""
 
 import math
 from bisect import bisect_right
@@ -18,7 +18,7 @@ def draw(panels: Mapping[str, Mapping[str, Seen]], most_s: int) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" role="img" '
         'font-family="system-ui, Helvetica, Arial, sans-serif" font-size="12">',
-        "<title>Accepted and rejected calls over time, for Paceline and three peers</title>",
+        "<title>Accepted and throttled calls over time, for Paceline and three peers</title>",
         f'<rect width="{width}" height="{height}" rx="8" fill="#fff"/>',
         _text(20, 32, "500 jobs against a limit of 50 per 4 s that no queue is told", size=17),
     ]
@@ -26,10 +26,10 @@ def draw(panels: Mapping[str, Mapping[str, Seen]], most_s: int) -> str:
         x = 20 + 110 * number
         parts.append(f'<path d="M{x} 55h22" stroke="{colour}" stroke-width="3"/>')
         parts.append(_text(x + 28, 59, name, size=13))
-    for row, kind in enumerate(("accepted", "rejected")):
+    for row, (kind, word) in enumerate((("accepted", "Accepted"), ("rejected", "Throttled"))):
         y = TOP + row * (HEIGHT + GAP_Y)
         most = 100 * math.ceil(max(len(getattr(seen, kind)) for seen in runs) / 100)
-        label = _text(0, 0, f"{kind.capitalize()} calls so far", anchor="middle", size=13)
+        label = _text(0, 0, f"{word} calls so far", anchor="middle", size=13)
         parts.append(f'<g transform="translate(26 {y + HEIGHT // 2}) rotate(-90)">{label}</g>')
         for column, (title, queues) in enumerate(panels.items()):
             parts.append(f'<g transform="translate({LEFT + column * (WIDTH + GAP_X)} {y})">')
