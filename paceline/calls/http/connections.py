@@ -25,8 +25,8 @@ from urllib3.util import create_urllib3_context
 
 _MAX_ORIGINS: Final = 256
 _MAX_CONNECTIONS: Final = 1000
-MAX_IDLE_S: Final = 4.5
-"""Node, Apache and uvicorn close an idle connection after 5 s, and a NAT may drop it silently.
+MAX_IDLE_S: Final = 1.5
+"""gunicorn closes an idle connection after 2 s, Node and Apache after 5, and a NAT may drop it.
 A request sent at that moment would be marked uncertain, although the API never read it."""
 
 # Causes come from this table because the errors' own words may quote a secret.
