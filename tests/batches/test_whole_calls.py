@@ -247,6 +247,34 @@ def test_several_such_jobs_in_the_last_batch_keep_no_other_waiting(engine, count
     assert engine.ids("waiting") == bad
 
 
+def behind_a_bucket(engine, respond, per_s):
+    """Puts a silent limit with a burst of four in front of an endpoint."""
+    room, filled_at = 4.0, engine.store.now
+
+    def limited(call):
+        nonlocal room, filled_at
+        now = engine.store.now
+        room, filled_at = min(4.0, room + (now - filled_at) * per_s), now
+        if room < 1:
+            return 429, {}
+        room -= 1
+        return respond(call)
+
+    return limited
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "bad"), [(100, 20, [50, 85, 99]), (400, 25, [3, 210, 390])], ids=str
+)
+def test_such_jobs_are_found_beside_a_real_limit(any_engine, count, size, bad):
+    engine = any_engine
+    engine.configure(f'size = {size}, items = "items", results = "results"')
+    engine.api.respond = behind_a_bucket(engine, unless(bad.__contains__, 429, {}), per_s=3)
+    engine.submit(count)
+    engine.run(for_s=400)
+    assert engine.ids("waiting") == bad
+
+
 @pytest.mark.parametrize("period_s", [1, 3, 5, 10, 60])
 def test_a_limit_of_one_call_does_not_grind_the_last_batches_into_single_jobs(engine, period_s):
     accept, accepted_at = each_item(created), []

@@ -55,7 +55,7 @@ class EndedBatch:
             return
         summary = batch_outcomes.summarize(self._befores, self.results, call)
         verdict = self._observe(permit, summary)
-        cut = self._search(summary.result.reply)
+        cut = self._search(summary.result.reply, verdict)
         if call.items:
             self._settle_each(summary, verdict, sequels, rng)
             self._resize(taken=len(self._jobs))
@@ -133,16 +133,21 @@ class EndedBatch:
             pace.breaker.hold = Hold("refusals", result.reply.cause, self._now).without_probes()
         return verdict
 
-    def _search(self, reply: Reply) -> Cut | None:
+    def _search(self, reply: Reply, verdict: Verdict) -> Cut | None:
         """Notes how the call fared, and says how to part its batch if it is among the last."""
         pace, sizing, cut = self._lane.lane.pace, read_sizing(self._queue.sizing), None
         if reply.outcome is Outcome.SUCCESS:
-            job = self._befores[0]
-            part = job.batch is not None and read_batch(job.batch).half_of == "throttled"
-            search = sizing.search.after_pass(len(self._jobs), fresh_part=part and not job.strikes)
+            fresh_part = self._is_part and not self._befores[0].strikes
+            search = sizing.search.after_pass(len(self._jobs), fresh_part=fresh_part)
             if search.confirmed and pace.learned.retract():
                 pace.ramp.restore()
-        elif reply.outcome is Outcome.THROTTLED and self._is_near_end and not reply.blocked:
+        elif reply.outcome is not Outcome.THROTTLED or reply.blocked:
+            return None
+        elif verdict.blame is Blame.JOB:
+            search = sizing.search.after_blame()
+        elif sizing.search.credit and self._is_suspect:
+            search, cut = sizing.search.after_repeat()
+        elif self._is_near_end:
             stop = pace.learned.throttled_period
             shut_s = self._now - stop.at if stop else 0.0
             explained = pace.learned.explains_wait(shut_s)
@@ -152,6 +157,19 @@ class EndedBatch:
         if search != sizing.search:
             self._queue.sizing = replace(sizing, search=search).stored()
         return cut
+
+    @property
+    def _is_suspect(self) -> bool:
+        """Whether it was throttled before, and is a part of such a batch or among the last."""
+        job = self._befores[0]
+        if len(self._jobs) == 1 or "throttle" not in (job.strikes or ()):
+            return False
+        return self._is_part or self._is_near_end
+
+    @property
+    def _is_part(self) -> bool:
+        batch = self._befores[0].batch
+        return batch is not None and read_batch(batch).half_of == "throttled"
 
     @property
     def _is_near_end(self) -> bool:

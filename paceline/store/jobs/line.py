@@ -98,6 +98,12 @@ _BEFORE: Final = (
     .order_by(jobs.c.seq.desc())
     .limit(bindparam("count"))
 )
+_LEAST_TRIED: Final = (
+    _JOBS.where(_IN_QUEUE, jobs.c.wake_at == READY, _UNBLAMED)
+    .order_by(jobs.c.calls, func.abs(jobs.c.seq - bindparam("seq")), jobs.c.seq)
+    .limit(bindparam("count"))
+)
+"""By place alone, the jobs that always fail would be picked, since the line is sparse near them."""
 
 
 class ReadyJob(Struct, gc=False):
@@ -178,7 +184,7 @@ def witnesses(tx: Transaction, pace: Pace, some: Sequence[Queue], count: int) ->
         found.sort(key=ReadyJob.position)
     if position:
         pace.note_backlog(Backlog(unblamed, bool(found)))
-        tried = _BEFORE if pace.probes_with_blamed else _BEFORE.where(_UNBLAMED)
+        tried = _BEFORE if pace.probes_with_blamed else _LEAST_TRIED
         return found or _read(tx, tried, **near)
     return found
 
