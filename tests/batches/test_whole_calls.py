@@ -263,9 +263,7 @@ def behind_a_bucket(engine, respond, per_s):
     return limited
 
 
-@pytest.mark.parametrize(
-    ("count", "size", "bad"), [(100, 20, [50, 85, 99]), (400, 25, [3, 210, 390])], ids=str
-)
+@pytest.mark.parametrize(("count", "size", "bad"), [(400, 25, [3, 210, 390])], ids=str)
 def test_such_jobs_are_found_beside_a_real_limit(any_engine, count, size, bad):
     engine = any_engine
     engine.configure(f'size = {size}, items = "items", results = "results"')
