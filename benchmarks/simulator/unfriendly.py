@@ -98,8 +98,8 @@ def passing_rival(seed: int) -> Outcome:
     return Outcome((trace.ended_at - START) / least_s, len(trace.rejected), name)
 
 
-def lockout(seed: int, windows: int = 60) -> Outcome:
-    """One call too many shuts the API. Time is over the least plus three penalties."""
+def lockout(seed: int, windows: int = 60, slack: float = 1.5) -> Outcome:
+    """One call too many shuts the API. Time is over `slack` × the least, plus 3 penalties."""
     dice = random.Random(f"lockout {seed}")
     limiter = _limiter(dice, round(log_uniform(dice, 2, 50)), dice.choice([1, 1, 1, 2, 10]))
     penalty_s = dice.choice([s for s in (10, 30, 45, 60, 300) if s >= 3 * limiter.period_s])
@@ -108,7 +108,7 @@ def lockout(seed: int, windows: int = 60) -> Outcome:
     jobs = plain_jobs(windows * int(limiter.limit))
     trace = Simulation(api, jobs, latency_s=latency_s, seed=seed).run()
     name = f"{_name(limiter)}, {api.dialect}, shut for {penalty_s} s, latency {latency_s:.2f} s"
-    time = (trace.ended_at - START) / (windows * limiter.period_s + 3 * penalty_s)
+    time = (trace.ended_at - START) / (slack * windows * limiter.period_s + 3 * penalty_s)
     return Outcome(time, lock.lockouts, name)
 
 

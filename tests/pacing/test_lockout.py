@@ -28,7 +28,7 @@ def test_five_a_second_or_thirty_seconds_shut(limiter, latency_s):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_long_run_stops_paying_penalties(seed):
-    outcome = lockout(seed, windows=300)
+    outcome = lockout(seed, windows=300, slack=1)
     assert outcome.time < 1.5
     assert outcome.harm == lockout(seed, windows=150).harm
 
