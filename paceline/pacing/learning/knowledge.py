@@ -87,8 +87,8 @@ class Knowledge(Struct, omit_defaults=True):
     def repeated_window(self) -> LearnedWindow | None:
         """The estimated window, if it was matched and the API has taken over two bursts."""
         estimate = self.estimate if self.guessed else None
-        if isinstance(estimate, LearnedWindow) and self.accepted_since_epoch > 2 * estimate.limit:
-            return estimate
+        if isinstance(estimate, LearnedWindow) and estimate.stretched <= 2:
+            return estimate if self.accepted_since_epoch > 2 * estimate.limit else None
         return None
 
     def outlasts_estimate(self, throttled: ThrottledPeriod, burst: Burst) -> bool:

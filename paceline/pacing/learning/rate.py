@@ -25,6 +25,8 @@ CRAWL_RATE = 2.0
 """Below this, calls are so few that a wrong estimate would take minutes to refute."""
 RECOVERY_S = 0.6
 """The horizon of a contested rate, in seconds. Its pace doubles in about three times as long."""
+MOST_SLIPS = 2
+"""A stall can move a call into a counter's next period, which takes this many stops to mend."""
 LATE_SLOTS = 0.6
 """A call that leaves this close to the end of a counter's period may be counted in the next."""
 
@@ -40,6 +42,8 @@ class Slots(Struct, array_like=True):
     period_s: float
     count: int
     counts_refusals: bool
+    slips: int = 0
+    """Refusals in a row that each came within two periods of the one before."""
 
     def period_start(self, at: float) -> float:
         return at - (at - self.origin) % self.period_s
@@ -109,7 +113,8 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
             self.slots = Slots(origin, meter.period_s, match.capacity, meter.counts_refusals)
             began_at = self.slots.period_start(now)
             used = log.count_since(began_at, refusals=meter.counts_refusals)
-            self.next_at = self.slots.first_from(max(self.next_at, began_at + used / self.rate))
+            opens_at = min(self.next_at, now + 1 / self.rate)  # A probe has just passed.
+            self.next_at = self.slots.first_from(max(opens_at, began_at + used / self.rate))
 
     def __str__(self) -> str:
         return f"about {format_rate(self.rate)}"
@@ -188,7 +193,9 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         """Updates the rate after a throttled period, in which no call passed for `pause_s`."""
         self.marks = [*self.marks[-3:], (throttled.refused_at, accepted)]
         tested = (self.rest or self.slots) and self.sent > self.rest
-        slipped = self.slots and self.sent > 2 * self.capacity  # A stall may shift a call.
+        if self.slots:
+            self.slots.slips = 0 if self.sent > 2 * self.capacity else self.slots.slips + 1
+        slipped = self.slots and self.slots.slips <= MOST_SLIPS
         if (tested or slipped) and self._excess < self.capacity:
             if self.slots:  # The test has used those ahead.
                 ahead = self._excess + 2 + throttled.refusals * self.slots.counts_refusals

@@ -120,7 +120,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         if self.too_short_s + 0.05 < whole_s and doubt_s > PRECISION * self.period_s:
             return whole_s
         if doubt_s > (0.6 if self.stated else 0.3) * self.period_s > 0.05:
-            usual = self.limit < SMALL_LIMIT and self.period_s == 1
+            usual = self.limit < SMALL_LIMIT and self.period_s == 1 and not self.stated
             return 0.8 if usual else self.period_s - doubt_s / 2
         return self.period_s
 
