@@ -99,7 +99,7 @@ def passing_rival(seed: int) -> Outcome:
 
 
 def lockout(seed: int, windows: int = 60, slack: float = 1.5) -> Outcome:
-    """One call too many shuts the API. Time is over `slack` × the least, plus 3 penalties."""
+    """One call too many shuts the API. Time is over `slack` times the least plus 3 penalties."""
     dice = random.Random(f"lockout {seed}")
     limiter = _limiter(dice, round(log_uniform(dice, 2, 50)), dice.choice([1, 1, 1, 2, 10]))
     penalty_s = dice.choice([s for s in (10, 30, 45, 60, 300) if s >= 3 * limiter.period_s])
