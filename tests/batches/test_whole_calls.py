@@ -263,13 +263,20 @@ def behind_a_bucket(engine, respond, per_s):
     return limited
 
 
-@pytest.mark.parametrize(("count", "size", "bad"), [(400, 25, [3, 210, 390])], ids=str)
-def test_such_jobs_are_found_beside_a_real_limit(any_engine, count, size, bad):
+@pytest.mark.parametrize(
+    ("count", "size", "bad", "within_s"),
+    [
+        (400, 25, [3, 210, 390], 400),
+        (100, 20, [50, 85, 99], 900),  # Two of its five batches pass before the first throttle.
+    ],
+    ids=str,
+)
+def test_such_jobs_are_found_beside_a_real_limit(any_engine, count, size, bad, within_s):
     engine = any_engine
     engine.configure(f'size = {size}, items = "items", results = "results"')
     engine.api.respond = behind_a_bucket(engine, unless(bad.__contains__, 429, {}), per_s=3)
     engine.submit(count)
-    engine.run(for_s=400)
+    engine.run(for_s=within_s)
     assert engine.ids("waiting") == bad
 
 
