@@ -15,7 +15,7 @@ from benchmarks.harness import PACELINE, folder_with_users, print_table
 from benchmarks.live.vendors import LIMIT, FixedWindow
 
 JOBS, LIVE_CALLS = 100_000, 30
-TRANSIT_S = 0.25
+TRANSIT_S = 0.1
 """Allowed for a call to get from its permit to the API. Calls closer than this have no order."""
 
 
