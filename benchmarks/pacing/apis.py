@@ -32,7 +32,7 @@ http {{
     listen 127.0.0.1:{port};
     {rules}
     location / {{ proxy_pass {upstream}; }}
-    location /rival {{ access_log off; {rival_rules} proxy_pass {upstream}; }}
+    location /rival {{ access_log off; {rival_rules} empty_gif; }}
   }}
 }}
 """
@@ -158,7 +158,7 @@ def with_rival(limited: Callable[[], AbstractContextManager[Api]], stay_s: float
         with requests.Session() as session:
             began_at = 0.0
             while not (over.wait(0.005) or (began_at and time.time() > began_at + stay_s)):
-                if not session.post(f"{api.url}rival", json={}, timeout=10).ok:
+                if not session.get(f"{api.url}rival", timeout=10).ok:
                     emptied.set()
                 began_at = began_at or api.seen().began_at
 
