@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from benchmarks.simulator.api import SimulatedApi
-from benchmarks.simulator.engine import START, SimulatedJob, Simulation, Trace, plain_jobs
+from benchmarks.simulator.engine import START, Engine, SimulatedJob, Simulation, Trace, plain_jobs
 from benchmarks.simulator.flaky import at_random, flaky
 from benchmarks.simulator.limiters import FixedWindow, SlidingCounter, SlidingWindow, TokenBucket
 from paceline.pacing import Cost, Limit, Policy
@@ -126,7 +126,9 @@ NOISE = ", 5% refused at random"
 KINDS |= {kind + NOISE: KINDS[kind] for kind in NOISY}
 
 
-def score(kind: str, size: Size, seed: int = 0, hop_s: float = 0.0) -> Score:
+def score(
+    kind: str, size: Size, seed: int = 0, hop_s: float = 0.0, engine: Engine = Simulation
+) -> Score:
     """Run ten windows' worth of jobs."""
     dice = random.Random(f"{kind} {size} {seed}")
     api = KINDS[kind](size.limit, size.period_s)
@@ -143,7 +145,7 @@ def score(kind: str, size: Size, seed: int = 0, hop_s: float = 0.0) -> Score:
     if api.rival_gap_s:
         # The all-knowing client would starve its rival. Measure against what the rival leaves.
         least_s = (number / (size.limit - size.period_s / api.rival_gap_s) - 1) * size.period_s
-    trace = Simulation(
+    trace = engine(
         flaky(api, 429, at_random(0.05, seed)) if kind.endswith(NOISE) else api,
         jobs,
         policy,

@@ -1,4 +1,7 @@
-"""Plays the pipeline's part: asks the controller, makes the calls, and reports back."""
+"""Plays the pipeline's part: asks the controller, makes the calls, and reports back.
+
+It keeps the line in memory, which is quick. `on_the_store.py` puts the real claim loop there.
+"""
 
 import bisect
 import heapq
@@ -213,6 +216,9 @@ class Simulation:
 
     def _after(self, delay_s: float, event: Callable[[], None]) -> None:
         heapq.heappush(self._events, (self._now + delay_s, next(self._order), event))
+
+
+Engine = type[Simulation]
 
 
 def plain_jobs(number: int) -> list[SimulatedJob]:

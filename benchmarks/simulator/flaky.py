@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import count
 
 from benchmarks.simulator.api import Response, Server, SimulatedApi, SimulatedRequest
-from benchmarks.simulator.engine import Simulation, Trace, plain_jobs
+from benchmarks.simulator.engine import Engine, Simulation, Trace, plain_jobs
 
 Picker = Callable[[SimulatedRequest], bool]
 """Says which calls fail."""
@@ -47,14 +47,21 @@ def flaky(server: Server, status: int, fails: Picker) -> Server:
     return lambda request: Response(status, {}) if fails(request) else server(request)
 
 
-def slowdown(pattern: str, status: int, jobs: int, latency_s: float, seed: int = 0) -> float:
+def slowdown(
+    pattern: str,
+    status: int,
+    jobs: int,
+    latency_s: float,
+    seed: int = 0,
+    engine: Engine = Simulation,
+) -> float:
     """The time until every job has been called, over that of as many calls to a sound API.
 
     What follows is the backoff of the jobs that failed, which says nothing about the lane.
     """
 
     def run(server: Server, jobs: int) -> Trace:
-        return Simulation(
+        return engine(
             server, plain_jobs(jobs), latency_s=latency_s, seed=seed, give_up_s=3600
         ).run()
 

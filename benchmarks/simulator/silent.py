@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from benchmarks.simulator.api import SimulatedApi
-from benchmarks.simulator.engine import START, Simulation, plain_jobs
+from benchmarks.simulator.engine import START, Engine, Simulation, plain_jobs
 from benchmarks.simulator.limiters import (
     FixedWindow,
     SimulatedLimiter,
@@ -15,7 +15,6 @@ from benchmarks.simulator.limiters import (
 )
 from benchmarks.simulator.unfriendly import Outcome, log_uniform
 
-Engine = type[Simulation]
 Build = Callable[[int, float], SimulatedLimiter]
 
 LIMITERS: dict[str, Build] = {

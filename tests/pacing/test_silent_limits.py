@@ -3,6 +3,7 @@
 import pytest
 
 from benchmarks.simulator.api import SimulatedApi
+from benchmarks.simulator.cases import Size, score
 from benchmarks.simulator.engine import START, Simulation, plain_jobs
 from benchmarks.simulator.flaky import at_random, flaky
 from benchmarks.simulator.limiters import FixedWindow, SlidingCounter, SlidingWindow, TokenBucket
@@ -104,3 +105,12 @@ def test_the_production_claim_loop_paces_as_the_simulators_own_does(limiter):
     assert len(stored.accepted) == 75
     assert stored.duration_s == pytest.approx(own.duration_s, rel=0.05)
     assert len(stored.rejected) <= 15
+
+
+@pytest.mark.parametrize(
+    "kind", ["configured, silent fixed window", "legacy headers", "request and token buckets"]
+)
+def test_so_it_does_under_limits_that_are_configured_or_reported(kind):
+    own, stored = (score(kind, Size(8, 2, 0.02), engine=e) for e in (Simulation, StoreSimulation))
+    assert stored.time == pytest.approx(own.time, rel=0.05)
+    assert stored.waste == pytest.approx(own.waste, abs=0.05)
