@@ -141,3 +141,22 @@ def test_a_failing_tenant_is_listed_ahead_of_busier_ones(store):
     assert [lane.name for lane in status.lanes] == ["api/small", "api/a"]
     assert verdict(status, 0).headline == "Calls are failing on api/small"
     assert verdict(lanes.get_status(store.backend, limit=1), 0).headline.endswith(" or more")
+
+
+def test_an_interrupted_run_is_not_said_to_be_delivering(store):
+    store.configure('limits = ["10/second"]')
+    submit(store, 100)
+    store.drain(until_s=3)
+    assert only_lane(store).pace_per_s
+    store.db.write(lambda tx: tx.execute(queues.update().values(private=True, run="gone")))
+    assert only_lane(store).pace_per_s == 0
+
+
+def test_a_lane_that_was_throttled_does_not_claim_to_have_seen_no_limit(store):
+    store.configure("")
+    submit(store, 40)
+    replies = iter([200] * 10 + [429])
+    store.drain(respond=lambda claim: (next(replies, 200), {}))
+    assert only_lane(store).belief == "throttled at times, with no steady limit found"
+    store.now += 3600
+    assert only_lane(store).belief == "no limit seen"

@@ -51,3 +51,31 @@ def test_a_time_left_that_is_shown_is_within_a_fifth(tmp_path, amount, period_s,
         # A wait is stated in whole seconds, and the last calls take a moment.
         assert lane.remaining_s == pytest.approx(api.accepted[-1] - at, rel=0.2, abs=2)
         assert lane.pace_per_s == pytest.approx(amount / period_s, rel=0.2)
+
+
+def test_the_pace_and_time_left_allow_for_a_second_silent_limit(tmp_path):
+    store = Store(f"sqlite:///{tmp_path}/store.db", fake_clock=True)
+    store.configure("")
+    accepted, shown = [], []
+
+    def api(claim):
+        for amount, period_s in (5, 1), (40, 30):
+            if len(accepted) >= amount and accepted[-amount] > store.now - period_s:
+                return 429, {}
+        accepted.append(store.now)
+        return 200, {}
+
+    store.submit(*map(str, range(280)))
+    with closing(store.db):
+        while store.counts.unfinished:
+            began = store.now
+            store.drain(respond=api, until_s=7)
+            store.now = max(store.now, began + 7)
+            [lane] = lanes.get_status(store.backend).lanes
+            if 120 <= len(accepted) <= 240:
+                shown.append((store.now, lane))
+    assert shown
+    for at, lane in shown:
+        assert "40 per 30 s" in lane.belief
+        assert lane.remaining_s == pytest.approx(accepted[-1] - at, rel=0.2, abs=8)
+        assert lane.pace_per_s == pytest.approx(40 / 30, rel=0.3)

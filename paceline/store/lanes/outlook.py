@@ -10,7 +10,7 @@ from paceline.jobs.batches import read_sizing
 from paceline.jobs.lifecycle import READY, State
 from paceline.jobs.status import ACTIVITY_SPAN_S, ACTIVITY_STEP_S
 from paceline.jobs.steps import read_step
-from paceline.pacing import Cost, Forecast, Ledger, Policy
+from paceline.pacing import Cost, Forecast, Ledger, Limit, Policy
 from paceline.store.database import Transaction
 from paceline.store.lanes.lane import Lane, Step
 from paceline.store.lanes.overall import covered
@@ -158,11 +158,12 @@ def read_shared_limits(
 
 def measure(lane: Lane, cost: Cost, now: float) -> Measured:
     """Measures the pace since the lane last stood idle, over a few of its limit's periods."""
-    limits = lane.pace.known_limits(lane.policy)
+    limits = _limits(lane)
     rate = lane.pace.rate(lane.policy)
     periods = [each.period_s for each in limits] + [1 / rate if rate else 0]
     period_s = max(each for each in [0, *periods] if each <= ACTIVITY_SPAN_S)
-    since = now - min(ACTIVITY_SPAN_S, max(_RECENT_S, 3 * period_s))
+    # A step that begins too early is left out whole, so one more is needed to cover the periods.
+    since = now - min(ACTIVITY_SPAN_S, max(_RECENT_S, 3 * period_s + ACTIVITY_STEP_S))
     steps: list[Step] = []
     for step in reversed(lane.activity):
         idle_s = (steps[-1].first_at or steps[-1].at if steps else now) - step.at - ACTIVITY_STEP_S
@@ -204,7 +205,7 @@ def outlook(
         shared.seconds_for(line, now) if shared else None,
         line.last_at - now if line.last_at > now else None,
     ]
-    limits = pace.known_limits(policy)
+    limits = _limits(lane)
     limit_binds = any(
         measured.per_s * limit.charge(line.mean_cost) >= _AT_LIMIT * limit.amount / limit.period_s
         for limit in limits
@@ -215,6 +216,12 @@ def outlook(
         # No known limit holds it back, so the pace so far is the better guide.
         estimates.append(line.waiting / measured.per_s)
     return Outlook(next_call_s, max((s for s in estimates if s is not None), default=None))
+
+
+def _limits(lane: Lane) -> list[Limit]:
+    """Every known limit with a period, including a second one that was learned."""
+    limits, longer = lane.pace.known_limits(lane.policy), lane.pace.learned.longer
+    return [*limits, Limit(longer.limit, longer.period_s)] if longer else limits
 
 
 def _wait_s(forecast: Forecast, now: float) -> float | None:

@@ -51,6 +51,7 @@ from paceline.store.lanes.overall import covered
 from paceline.store.schema.jobs import lanes, permits, queues
 
 _MOST_LISTED: Final = 20
+_NO_LIMIT: Final = "no limit seen"
 
 
 Summarize = Callable[[LaneStatus, bool], str]
@@ -221,10 +222,12 @@ def _describe(
     measured = measure(lane, line.mean_cost, now)
     ahead = outlook(lane, line, counts.running, measured, shared, now)
     belief = lane.describe(now)
+    recent = [step for step in lane.activity if step.at > now - ACTIVITY_SPAN_S]
+    if belief == _NO_LIMIT and any(step.rejected for step in recent):
+        belief = "throttled at times, with no steady limit found"
     if shared:
-        belief = "; ".join(
-            [*([] if belief == "no limit seen" else [belief]), shared.describe(line, now)]
-        )
+        belief = "; ".join([*([] if belief == _NO_LIMIT else [belief]), shared.describe(line, now)])
+    interrupted = counts.waiting and not line.waiting and not (live and live.active)
     found = LaneStatus(
         name=lane.name,
         counts=counts,
@@ -232,15 +235,11 @@ def _describe(
         hold=hold and replace(hold, since=lane.pace.held_since(hold)),
         belief=belief,
         limit_per_s=lane.pace.rate(lane.policy),
-        pace_per_s=measured.per_s,
+        pace_per_s=0.0 if interrupted else measured.per_s,
         next_call_s=ahead.next_call_s,
         remaining_s=ahead.remaining_s,
         summary="",
-        activity=[
-            Activity(step.at, step.accepted, step.rejected, step.failed)
-            for step in lane.activity
-            if step.at > now - ACTIVITY_SPAN_S
-        ],
+        activity=[Activity(step.at, step.accepted, step.rejected, step.failed) for step in recent],
         trouble=_trouble(tx, lane, line, where)
         if counts.unfinished and not (hold or lane.paused)
         else None,
