@@ -25,6 +25,9 @@ _NESTING_KEYS: Final = (
 _FIELD_KEYS: Final = ("field", "loc", "param", "name")
 _HTML_TEXT: Final = re.compile(r"<(?:Message|title)>([^<]*)<", re.IGNORECASE)
 _TAG: Final = re.compile(r"<[^<>]*>")
+_PAGE: Final = re.compile(r"\s*<(?:!doctype html|html)", re.IGNORECASE)
+_UNSEEN: Final = re.compile(r"<(script|style)\b.*?(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
+_STATUS: Final = re.compile(r"^\s*[45]\d\d[ :-]+(?=[A-Z])")
 _WORD: Final = re.compile(r"[\w@+](?:[\w@+.:/-]*\w)?")
 _EXCEPTION: Final = re.compile(r"^[\w.]+(?:: (.*))?$", re.MULTILINE)
 
@@ -45,6 +48,15 @@ def read_message(body: bytes, payload: bytes, job_id: str = "") -> str:
     cleaned = dict.fromkeys(_without(values, _plain(part)) for part in parts)
     message = "; ".join(islice(filter(None, cleaned), _MOST_PARTS))[:_MOST_CHARS]
     return "".join(filter(str.isprintable, message)).strip()
+
+
+def page_text(body: str) -> str | None:
+    """What a web page says, without its markup or a leading status. None if it is no page."""
+    if not _PAGE.match(body):
+        return None
+    texts = map(html.unescape, _TAG.split(_UNSEEN.sub("", body[:MOST_BYTES])))
+    lines = (_STATUS.sub("", " ".join(text.split())) for text in texts)
+    return " ".join(dict.fromkeys(filter(None, lines)))
 
 
 def _parse(text: str | bytes) -> Any:
@@ -85,7 +97,7 @@ def _plain(text: str) -> str:
         text = raised[1] or ""
     elif text.lstrip().startswith("<"):
         found = _HTML_TEXT.search(text)
-        text = html.unescape(found[1] if found else _TAG.sub(" ", text))
+        text = _STATUS.sub("", html.unescape(found[1] if found else _TAG.sub(" ", text)))
     return " ".join(text.split())[: 10 * _MOST_CHARS]
 
 

@@ -43,6 +43,7 @@ BODIES = {
         "Bad Request; age is negative",
     ),
     "XML": ("<Error><Code>X</Code><Message>Access Denied</Message></Error>", "Access Denied"),
+    "a gateway's page": ("<html><title>504 Gateway Time-out</title>", "Gateway Time-out"),
     "HTML": ("<html><title>Not Found</title><p>request 8f3</p>", "Not Found"),
     "task": (TRACEBACK, "no card on file"),
     "no words": ({"id": "x", "ok": False}, ""),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Final, Self
 
 from paceline.base.durations import format_duration
 from paceline.cli.send.report import LONG_WAIT_S, Reporter, finish_in, reply_of
-from paceline.cli.words import echo
+from paceline.cli.words import echo, plural
 from paceline.jobs.runs import Run, needs_person
 from paceline.jobs.status import LaneStatus, Status
 from paceline.operations import lanes, runs
@@ -74,17 +74,22 @@ class Watcher:
             self.say(line)
 
     def _say_troubles(self, run: Run, busy: list[LaneStatus]) -> None:
-        troubles: dict[str, LaneStatus | None] = {
-            f"{lane.name} is " + (f"held: {lane.hold.reason}" if lane.hold else "paused"): lane
-            for lane in busy
-            if lane.paused or (lane.hold and not needs_person(lane.hold))
-        }
+        """Says each trouble once, however many lanes have it."""
+        troubles: dict[str, list[LaneStatus]] = {}
+        for lane in busy:
+            if lane.paused or (lane.hold and not needs_person(lane.hold)):
+                trouble = f"held: {lane.hold.reason}" if lane.hold else "paused"
+                troubles.setdefault(trouble, []).append(lane)
         if self._is_served and not self._is_served():
-            troubles["`paceline up` has stopped, and this run waits for it"] = None
+            troubles["`paceline up` has stopped, and this run waits for it"] = []
         for trouble in sorted(troubles.keys() - self._troubles)[:_MOST_TROUBLES]:
-            self.say(f"{trouble}. Its jobs are kept, and go on when that clears.")
-            lane = troubles[trouble]
-            if lane and lane.hold and (job := runs.waiting_reply(self._backend, run.id, lane.name)):
+            some = troubles[trouble]
+            who, whose = f"{some[0].name} is " if some else "", "Its"
+            if others := some[1:]:
+                who, whose = f"{some[0].name} and {plural(len(others), 'more lane')} are ", "Their"
+            self.say(f"{who}{trouble}. {whose} jobs are kept, and go on when that clears.")
+            held = some[0].name if some and some[0].hold else None
+            if held and (job := runs.waiting_reply(self._backend, run.id, held)):
                 self.say(f"  A call replied: {reply_of(job)}")
         self._troubles.update(troubles)
 
@@ -133,17 +138,29 @@ class Progress(Watcher):
         if longest_s > LONG_WAIT_S and not self._said_finish:
             self._said_finish = True
             self.say(f"At the limit, the rest will take about {finish_in(longest_s)}.")
-        note = busy[0].summary if len(busy) == 1 else f"{status.lane_count:,} lanes"
+        note = busy[0].summary if len(busy) == 1 else describe_lanes(status)
         if not whole:
             note = f"{run.recorded:,} recorded so far"
-        elif len(busy) > 1 and longest_s >= 1:
-            note += f"; done in about {format_duration(round(longest_s))}"
         if run.counts.dead:
             note = f"{run.counts.dead:,} failed; {note}"
         done = run.carried + run.counts.succeeded + run.counts.dead + run.counts.cancelled
         done = min(done, run.total)  # The pages of fetches are counted among the run's jobs.
         line = f"{done:,} of {run.total:,} done; {note}" if busy else None
         self._tell(done, run.total, note, line)
+
+
+def describe_lanes(status: Status) -> str:
+    """Such as "40 lanes, 3 held; 12 calls throttled". A stopped lane leaves the end unknown."""
+    stopped = {"held": status.held_lanes, "paused": status.paused_lanes}
+    counted = [plural(status.lane_count, "lane")]
+    counted += [f"{count:,} {state}" for state, count in stopped.items() if count]
+    words = [", ".join(counted)]
+    if throttled := status.counts.rejected_calls:
+        words.append(f"{plural(throttled, 'call')} throttled")
+    longest_s = max((lane.remaining_s or 0 for lane in status.lanes), default=0)
+    if longest_s >= 1 and not any(stopped.values()):
+        words.append(f"done in about {format_duration(round(longest_s))}")
+    return "; ".join(words)
 
 
 def _bar() -> "Bar":

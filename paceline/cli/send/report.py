@@ -17,6 +17,7 @@ from paceline.jobs.runs import Failure, Named, Run, Standstill, Summary
 from paceline.jobs.spending import NO_BUDGET, describe
 from paceline.operations import runs
 from paceline.operations.operation import Backend
+from paceline.replies.message import page_text
 from paceline.sending.command import how_to_continue
 from paceline.sending.delivery import Stop
 from paceline.sending.history import Overlap, Split
@@ -26,6 +27,7 @@ from paceline.sending.spool import Spool
 
 _LARGE: Final = 10_000
 _MOST_LANES: Final = 10
+_MOST_IDS: Final = 20
 LONG_WAIT_S: Final = 3600
 
 
@@ -38,6 +40,7 @@ class Reporter:
         self._recorded_before = 0
         self._skipped = 0
         """Rows that were done when this `send` began, less those that its run had carried."""
+        self._throttled_before = 0
         self._said_recorded = False
 
     def say(self, text: str) -> None:
@@ -112,7 +115,9 @@ class Reporter:
         self._spool = spool
         self._recorded_before = run.recorded
         self._said_recorded = run.recorded == run.total
-        if run.recorded and (done := runs.tally(self._backend, run.id).succeeded):
+        before = runs.tally(self._backend, run.id) if run.recorded else Counts()
+        if done := before.succeeded:
+            self._throttled_before = before.rejected_calls
             self._skipped = done - run.carried
             self.say(f"{done:,} of {plural(run.total, 'job')} already done.")
 
@@ -201,7 +206,8 @@ class Reporter:
             parts.append(f"{self._invalid:,} invalid")
         if summary.replaced:
             parts.append(f"{summary.replaced:,} replaced by a later send")
-        return f"{', '.join(parts) or 'no jobs'}; {plural(counts.rejected_calls, 'call')} throttled"
+        throttled = counts.rejected_calls - self._throttled_before
+        return f"{', '.join(parts) or 'no jobs'}; {plural(throttled, 'call')} throttled"
 
     def _say_failures(self, failures: list[Failure], dead: int) -> None:
         for failure in failures:
@@ -218,9 +224,10 @@ class Reporter:
 
     def _name(self, jobs: Named, what: str) -> None:
         if jobs.count:
-            more = jobs.count - len(jobs.ids)
+            ids = jobs.ids[:_MOST_IDS]
+            more = jobs.count - len(ids)
             rest = f", and {more:,} more that `paceline results` lists" if more else ""
-            self.say(f"{plural(jobs.count, 'job')} {what}: {', '.join(jobs.ids)}{rest}")
+            self.say(f"{plural(jobs.count, 'job')} {what}: {', '.join(ids)}{rest}")
 
     def _advise(self, run: Run, summary: Summary, stop: Stop | None) -> None:
         def advise(what: str, *flags: str) -> None:
@@ -310,7 +317,8 @@ def finish_in(seconds: float) -> str:
 
 
 def reply_of(job: Job) -> str:
-    body = payloads.encode(job.response).decode()
+    page = page_text(job.response) if isinstance(job.response, str) else None
+    body = page or payloads.encode(job.response).decode()
     if job.status is None and body == "null":
         return one_line(job.detail or "no reply", 300)
     return one_line(f"{job.status or ''} {'' if body == 'null' else body}".strip(), 300)
