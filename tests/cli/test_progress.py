@@ -1,8 +1,10 @@
 """What `send` says while it runs, and how it quotes a reply."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
+from msgspec import Raw
 from msgspec.structs import replace
 
 from paceline.cli.send.progress import Watcher, describe_lanes
@@ -20,11 +22,11 @@ GATEWAY = (
     [
         (GATEWAY, "504 Gateway Time-out nginx"),
         ("<Error><Code>Slow</Code></Error>", '504 "<Error><Code>Slow</Code></Error>"'),
-        ({"error": "late"}, '504 {"error":"late"}'),
+        ({"error": "late"}, '504 {"error": "late"}'),
     ],
 )
 def test_a_web_page_is_quoted_by_its_words(response, quoted):
-    assert reply_of(SimpleNamespace(status=504, response=response)) == quoted
+    assert reply_of(SimpleNamespace(status=504, response=Raw(json.dumps(response)))) == quoted
 
 
 def test_lanes_that_share_a_trouble_are_told_of_once_and_have_no_time_left(store, capsys):

@@ -15,3 +15,9 @@ def test_only_the_first_jobs_of_many_are_named(project, api):
     said = project.run("send", file, "--to", api.url, "--id", "n", "--keep-going", expect=1).stdout
     [line] = (line for line in said.splitlines() if line.startswith("25 jobs may have run"))
     assert line.endswith(" 37, 39, and 5 more that `paceline results` lists")
+
+
+def test_an_error_page_is_quoted_by_its_words(project, api):
+    api.respond = lambda call: (404, b"<html><title>404 Not Found</title><hr>nginx</html>")
+    file = project.write_jsonl("in.jsonl", [{"n": 1}])
+    assert ": 404 Not Found nginx\n" in project.run("send", file, "--to", api.url, expect=1).stdout

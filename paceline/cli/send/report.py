@@ -1,5 +1,6 @@
 """All that `send` tells its user, apart from the progress bar."""
 
+import json
 import time
 from typing import Final
 
@@ -317,8 +318,9 @@ def finish_in(seconds: float) -> str:
 
 
 def reply_of(job: Job) -> str:
-    page = page_text(job.response) if isinstance(job.response, str) else None
-    body = page or payloads.encode(job.response).decode()
+    body = payloads.encode(job.response).decode()
+    if body.startswith('"'):
+        body = page_text(json.loads(body)) or body
     if job.status is None and body == "null":
         return one_line(job.detail or "no reply", 300)
     return one_line(f"{job.status or ''} {'' if body == 'null' else body}".strip(), 300)
