@@ -200,9 +200,11 @@ class DueJobs:
             db.write(statements.reconsider)
             self._last_config = config
         due = db.read(statements.next_due)
-        wake_in_s = (due.wake_up_at or math.inf) - self._lead_s - due.now
+        horizon = due.now + self._lead_s
+        wake_in_s = (due.wake_up_at or math.inf) - horizon
         changed = 0
-        if wake_in_s <= 0 and (lanes := db.write(statements.release, self._lead_s)):
+        # If a crash undoes a release, its lanes are only woken twice.
+        if wake_in_s <= 0 and (lanes := db.write_unsynced(statements.release, horizon)):
             self._notify(lanes)
             if len(lanes) < BATCH:  # A lane that keeps getting jobs is due again at once.
                 wake_in_s = self._lead_s / 3

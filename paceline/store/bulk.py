@@ -16,6 +16,7 @@ from sqlalchemy import LargeBinary, Table
 
 from paceline.base.caching import cached_property
 from paceline.store.database import Transaction
+from paceline.store.transaction import Deferred
 
 BUDGET_BYTES: Final = 16_000_000
 """About the most payloads and replies that one statement or claim should hold in memory."""
@@ -50,8 +51,10 @@ class _Bulk(ABC):
             (n for n, kind in enumerate(kinds) if isinstance(kind, LargeBinary)), None
         )
 
-    def __call__(self, tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
-        """Each row has a value for each column, in order."""
+    def __call__(
+        self, tx: Transaction, rows: list[tuple[Any, ...]], *, is_history: bool = False
+    ) -> None:
+        """Each row has a value for each column, in order. For `is_history`, see `Deferred`."""
         if rows and not tx.on_postgres:
             self._on_sqlite(tx, rows)
             return
@@ -59,8 +62,13 @@ class _Bulk(ABC):
             count = len(rows)
             if self._blob is not None:
                 count = within_budget([len(row[self._blob] or b"") for row in rows])
-            some, rows = msgspec.json.encode(rows[:count]), rows[count:]
-            tx.defer(self._touches, self._postgres, some.decode())
+            some, rows = rows[:count], rows[count:]
+            text = msgspec.json.encode(some).decode()
+            tx.defer(Deferred(self._touches, self._postgres, text, self._keys(some), is_history))
+
+    def _keys(self, rows: list[tuple[Any, ...]]) -> frozenset[Any] | None:
+        """The primary keys of the rows that are written, if they are known."""
+        return None
 
     def _on_sqlite(self, tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
         tx.connection.exec_driver_sql(self._sqlite, rows)
@@ -110,6 +118,10 @@ class BulkInsert(_Bulk):
 
 class BulkUpdate(_Bulk):
     """Updates rows by one column, which is the last of those given. No two rows share its value."""
+
+    def _keys(self, rows: list[tuple[Any, ...]]) -> frozenset[Any] | None:
+        by_primary_key = [column.name for column in self._table.primary_key] == self._columns[-1:]
+        return frozenset(row[-1] for row in rows) if by_primary_key else None
 
     def _on_sqlite(self, tx: Transaction, rows: list[tuple[Any, ...]]) -> None:
         """Neighbours that get the same values, as the jobs of a batch do, share statements."""

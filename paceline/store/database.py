@@ -1,32 +1,20 @@
-"""Connections, transactions and the store's clock: all that differs between the two databases."""
+"""Connects to either database, and begins, commits and repeats its transactions."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, Final, ParamSpec, TypeVar
 from weakref import WeakSet
 
-from sqlalchemy import (
-    URL,
-    Connection,
-    CursorResult,
-    Double,
-    Engine,
-    Executable,
-    Table,
-    create_engine,
-    event,
-    exc,
-    literal_column,
-    make_url,
-    select,
-)
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
 from paceline.base.errors import ConfigError, Unavailable
 from paceline.base.forks import PerProcess, before_fork, no_fork
 from paceline.store import migrations, silence
+from paceline.store.transaction import Clock
+from paceline.store.transaction import Transaction as Transaction
 from paceline.store.writers import Writers
 
 P = ParamSpec("P")
@@ -40,107 +28,20 @@ _TRIES: Final = 5
 _DEADLOCK: Final = "40P01"
 _VALUE_TOO_LARGE: Final = "54000"
 _LONG_LOG_BYTES: Final = 64_000_000
-_MOST_DEFERRED_BYTES: Final = 1_000_000
 _CHECK_LOG_EVERY_S: Final = 5.0
-POSTGRES_CLOCK: Final = literal_column("date_part('epoch', clock_timestamp())", Double)
-_READ_CLOCK: Final = select(POSTGRES_CLOCK)
-_BEGIN_POSTGRES: Final = "; ".join(
-    (
-        f"SELECT {POSTGRES_CLOCK}",  # Before BEGIN, since only the first result is read.
-        "BEGIN",
-        # A frozen instance must not keep a lane locked for so long that others' leases expire.
-        "SET LOCAL idle_in_transaction_session_timeout = '6s'",
-        f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT_S}s'",
-        # A queue's tables change faster than their statistics, and a plan made for an empty one
-        # would scan it whole on every claim.
-        "SET LOCAL enable_seqscan = off",
-        "SET LOCAL jit = off",
-    )
+_BEGIN_POSTGRES: Final = (
+    "BEGIN",
+    # A frozen instance must not keep a lane locked for so long that others' leases expire.
+    "SET LOCAL idle_in_transaction_session_timeout = '6s'",
+    f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT_S}s'",
+    # A queue's tables change faster than their statistics, and a plan made for an empty one
+    # would scan it whole on every claim.
+    "SET LOCAL enable_seqscan = off",
+    "SET LOCAL jit = off",
 )
-"""One round trip. The settings end with the transaction, since a pooler such as PgBouncer may then
-give the session to another program."""
-_BEGIN_POSTGRES_UNSYNCED: Final = f"{_BEGIN_POSTGRES}; SET LOCAL synchronous_commit = off"
-
-Clock = Callable[[], float]
-"""Gives the time in epoch seconds."""
-
-
-class Transaction:
-    """One transaction, used by one thread."""
-
-    def __init__(
-        self,
-        connection: Connection,
-        clock: Clock | None = None,
-        limits_responses: bool = False,
-        began_at: float | None = None,
-    ) -> None:
-        self.limits_responses = limits_responses
-        self._clock = clock
-        self._connection = connection
-        self._deferred: dict[str, tuple[str, str]] = {}
-        self.on_postgres = connection.dialect.name == "postgresql"
-        self._now: float | None = None
-        self._just_read = began_at
-        """The clock as the last statement gave it. Any further statement may wait for a lock."""
-
-    @property
-    def connection(self) -> Connection:
-        """The connection, on which every deferred write has been made."""
-        self.flush()
-        self._just_read = None
-        return self._connection
-
-    def defer(self, rows: str, statement: str, parameter: str) -> None:
-        """Holds back a PostgreSQL write until the next read or the commit, to save a round trip.
-
-        Deferred writes go out as one statement, and cannot see each other. So `rows` names what a
-        write touches, and a second write to the same rows waits for the first.
-        """
-        if rows in self._deferred or len(parameter) > _MOST_DEFERRED_BYTES:
-            self.flush()
-        self._deferred[rows] = statement, parameter
-
-    def flush(self) -> None:
-        if self._deferred:
-            statements, parameters = zip(*self._deferred.values(), strict=True)
-            self._deferred, self._just_read = {}, None
-            parts = ", ".join(f"write{n} AS ({each})" for n, each in enumerate(statements))
-            self._connection.exec_driver_sql(f"WITH {parts} SELECT", parameters)
-
-    @property
-    def now(self) -> float:
-        """The store's time, which all instances share. It stays the same until `tick`."""
-        if self._now is None:
-            if self._clock:
-                self._now = self._clock()
-            elif self.on_postgres:
-                self._now = self._just_read or self._connection.execute(_READ_CLOCK).scalar_one()
-            else:
-                self._now = time.time()
-        return self._now
-
-    def release_cache(self) -> None:
-        """Frees the pages that SQLite has cached, after a read that will not be repeated."""
-        if not self.on_postgres:
-            self._connection.exec_driver_sql("PRAGMA shrink_memory")
-
-    def tick(self, to: float | None = None) -> None:
-        """Moves `now` on. `to` is POSTGRES_CLOCK as the last statement gave it, if it did."""
-        self._now = None if self._clock else to
-        self._just_read = None
-
-    def execute(
-        self,
-        statement: Executable,
-        parameters: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
-    ) -> CursorResult[*tuple[Any, ...]]:
-        return self.connection.execute(statement, parameters)
-
-    def insert_missing(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
-            self.execute(_insert_or_ignore(table, self.on_postgres), rows)
-
+"""The settings end with the transaction, since a pooler such as PgBouncer may then give the session
+to another program."""
+_BEGIN_POSTGRES_UNSYNCED: Final = (*_BEGIN_POSTGRES, "SET LOCAL synchronous_commit = off")
 
 Work = Callable[Concatenate[Transaction, P], T]
 _lent: Final[dict[str, PerProcess[Engine]]] = {}
@@ -265,8 +166,7 @@ class Database:
     def _begin(self, connection: Connection, sqlite_begin: str, *, synced: bool) -> Transaction:
         if not self.is_sqlite:
             begin = _BEGIN_POSTGRES if synced else _BEGIN_POSTGRES_UNSYNCED
-            began_at = connection.exec_driver_sql(begin).scalar_one()
-            return Transaction(connection, self._clock, self.limits_responses, began_at)
+            return Transaction(connection, self._clock, self.limits_responses, begin)
         # SQLite's setting stays with the connection, and cannot change inside a transaction.
         if connection.info.get("synced", True) is not synced:
             connection.info["synced"] = None  # In case the next line is interrupted.
@@ -393,12 +293,3 @@ def _set_up_postgres(connection: Any, _record: object) -> None:
     [server_pid] = connection.execute("SELECT pg_backend_pid()").fetchone()
     if server_pid != connection.info.backend_pid:
         connection.prepare_threshold = None
-
-
-@cache
-def _insert_or_ignore(table: Table, on_postgres: bool) -> Executable:
-    if on_postgres:
-        from sqlalchemy.dialects import postgresql
-
-        return postgresql.insert(table).on_conflict_do_nothing()
-    return table.insert().prefix_with("OR IGNORE")

@@ -29,7 +29,8 @@ def test_after_a_burst_due_lanes_run_though_nothing_is_pushed(store, database_ur
         with closing(services.db):
             store.now = services.db.read(lambda tx: tx.now)
             store.submit("first")
-            assert services.db.write(DueLanes(store.scope).release, 0.7), "its wake-up is out"
+            release = DueLanes(store.scope).release
+            assert services.db.write(release, store.now + 0.7), "its wake-up is out"
             function, later = Function(services), {"target": "bulk", "run_at": AHEAD}
             burst = [Message(b"{}", later, str(n), LONG_AGO) for n in range(LATE_IN_A_ROW)]
             for message in burst[1:]:

@@ -84,7 +84,7 @@ def test_a_lane_is_released_only_where_it_can_be_run(store):
     store.submit("a", target="invoice")
     without_workers = DueLanes(store.scope, Scope(frozenset(["api"])))
     assert store.db.read(without_workers.next_due).wake_up_at is None
-    assert store.db.write(without_workers.release, 0) == []
+    assert store.db.write(without_workers.release, store.now) == []
     assert [store.release(), store.release()] == [["invoice"], []]
     store.db.write(put_back, [DueLane("invoice", "invoice")])
     assert store.release() == ["invoice"]

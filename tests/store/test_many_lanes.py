@@ -54,7 +54,7 @@ def test_a_claim_takes_as_many_round_trips_for_many_lanes_as_for_few(store):
         assert all(len(response.claims) == 1 for response in store.claim_lanes(again, 99))
         return len(statements)
 
-    assert cost(names[:3]) == cost(names[3:]) <= 9
+    assert cost(names[:3]) == cost(names[3:]) <= 4
 
 
 def test_slots_are_shared_equally_and_none_is_wasted_on_a_small_lane(store):

@@ -86,7 +86,8 @@ class Store:
         return [claim.id for claim, _ in self.drain(*arguments, **options)]
 
     def release(self):
-        return [turn.lane for turn in self.db.write(DueLanes(self.scope).release, 0)]
+        release = DueLanes(self.scope).release
+        return [due.lane for due in self.db.write(lambda tx: release(tx, tx.now))]
 
     def lapse(self):
         return self.db.write(expire_leases, self.config, self.rng)

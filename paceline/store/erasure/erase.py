@@ -69,7 +69,7 @@ def _lanes(tx: Transaction, key: str) -> list[str]:
 def _give_up_on_calls(tx: Transaction, names: Sequence[str], rules: JobRules) -> None:
     """Locks the lanes, and counts their calls in flight as spent, since no reply will be taken."""
     with UnitOfWork(tx) as work:
-        limiter, _ = open_limiter(work, names, rules)
+        limiter, *_ = open_limiter(work, names, rules)
         for lane in limiter.lanes.values():
             for token in list(lane.permits):
                 lane.expire(token)

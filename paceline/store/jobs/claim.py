@@ -28,7 +28,7 @@ from paceline.store.jobs.lookups import Lookups
 from paceline.store.jobs.packing import MOST_JOBS, Load, Packer, split_to_fit
 from paceline.store.jobs.spending import Spending
 from paceline.store.jobs.unit_of_work import Queue, UnitOfWork, earliest
-from paceline.store.lanes.limiter import LaneLimiter, open_limiter
+from paceline.store.lanes.limiter import LaneLimiter
 from paceline.store.scope import Scope
 
 _POLL_S: Final = 0.5
@@ -50,10 +50,8 @@ def claim(
     """
     with UnitOfWork(tx) as work:
         reports = {request.lane: request.reports for request in requests}
-        woken = steps.lock_lanes(work, reports)
-        limiter, active = open_limiter(work, reports, rules, scope.targets)
-        spending = Spending(work, rules, reports)
-        complete(work, limiter, spending, reports, rules, rng, scope.targets)
+        completed = complete(work, reports, rules, rng, scope.targets)
+        limiter, spending, active, woken = completed
         claimers = [
             _Claimer(work, limiter.lanes[r.lane], spending, active[r.lane], r, scope, rules)
             for r in requests
@@ -67,8 +65,7 @@ def claim(
         for claimer in claimers:
             responses[claimer.lane] = response = claimer.claim(fronts, spare_bytes, runner, rng)
             spare_bytes -= sum(each.size for each in response.claims)
-        spending.save()
-        limiter.save()
+        completed.save()
         answers = [responses.get(request.lane) or ClaimResponse(tx.now) for request in requests]
         if woken:
             answers[-1] = replace(answers[-1], woken=tuple(woken))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from random import Random
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec import json
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ from paceline.store.database import Transaction
 from paceline.store.jobs import steps
 from paceline.store.jobs.batches import EndedBatch
 from paceline.store.jobs.spending import Spending
-from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork
+from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork, by_seq, job_queries
 from paceline.store.lanes.lane import is_rejection
 from paceline.store.lanes.limiter import LaneLimiter, Limiter, open_limiter
 from paceline.store.schema.jobs import calls
@@ -42,18 +42,37 @@ Reports = Mapping[str, Sequence[Report]]
 """By lane."""
 
 
+class Completed(NamedTuple):
+    """The locked lanes, once their reports are recorded. The caller must `save` them."""
+
+    limiter: Limiter
+    spending: Spending
+    active: dict[str, list[Queue]]
+    """By lane, the queues that had work."""
+    woken: set[str]
+    """The lanes on which the reports put work."""
+
+    def save(self) -> None:
+        self.spending.save()
+        self.limiter.save()
+
+
 def complete(
     work: UnitOfWork,
-    limiter: Limiter,
-    spending: Spending,
     reports: Reports,
     rules: JobRules,
     rng: Random,
     targets: Collection[str] | None = None,
-) -> None:
-    """A report changes its job only if it has the job's current token, and one of `targets`."""
+) -> Completed:
+    """Locks the lanes, and records their reports.
+
+    A report changes its job only if it has the job's current token, and one of `targets`.
+    """
+    woken = steps.lock_lanes(work, reports)
+    reported = job_queries(_seqs(reports))
+    limiter, active, found = open_limiter(work, reports, rules, targets, reported)
+    stored, spending = by_seq(found), Spending(work, rules, reports)
     recorder = _Recorder(work, rules, rng)
-    stored = work.load([seq for name in limiter.lanes for r in reports[name] for seq in r.jobs])
     for name, lane in limiter.lanes.items():
         for report in map(_storable, reports[name]):
             if not (jobs := [stored[seq] for seq in report.jobs if seq in stored]):
@@ -73,6 +92,7 @@ def complete(
             elif holding:
                 recorder.single(lane, permit, report, first, queue)
     recorder.save()
+    return Completed(limiter, spending, active, woken)
 
 
 class _Recorder:
@@ -109,7 +129,7 @@ class _Recorder:
             self._note(job, report, replace(result, headers=report.result.headers), before)
 
     def save(self) -> None:
-        LOG_CALLS(self._work.tx, self._log)
+        LOG_CALLS(self._work.tx, self._log, is_history=True)
         self._sequels.save()
         self._work.write_jobs()
 
@@ -138,8 +158,7 @@ def unrecorded(tx: Transaction, reports: Reports) -> Reports:
 
     Most of those reports have also reached the store directly.
     """
-    seqs = [seq for some in reports.values() for report in some for seq in report.jobs]
-    tokens = {seq: job.progress.token for seq, job in UnitOfWork(tx).load(seqs).items()}
+    tokens = {seq: job.progress.token for seq, job in UnitOfWork(tx).load(_seqs(reports)).items()}
 
     def is_news(report: Report) -> bool:
         return report.token in map(tokens.get, report.jobs) or bool(
@@ -152,18 +171,17 @@ def unrecorded(tx: Transaction, reports: Reports) -> Reports:
 def record_reports(tx: Transaction, reports: Reports, rules: JobRules, rng: Random) -> None:
     """Records reports from the task queue, even for targets that this process does not know."""
     with UnitOfWork(tx) as work:
-        steps.lock_lanes(work, reports)
-        limiter, _ = open_limiter(work, reports, rules)
-        spending = Spending(work, rules, reports)
-        complete(work, limiter, spending, reports, rules, rng)
-        spending.save()
-        limiter.save()
+        complete(work, reports, rules, rng).save()
 
 
 def undo_expiry(tx: Transaction, job: StoredJob) -> JobState:
     """Forgets that a lease expired, since its runner has been heard from after all."""
     _drop_calls(tx, job, job.progress.calls, job.progress.calls)
     return lifecycle.undo_expiry(job.progress)
+
+
+def _seqs(reports: Reports) -> list[int]:
+    return [seq for some in reports.values() for report in some for seq in report.jobs]
 
 
 def _for_lane(report: Report) -> Report:

@@ -16,6 +16,7 @@ from paceline.store.jobs.staged import ANY_STAGED
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import HAS_DEADLINE, OWES_CALLBACK, heartbeats, jobs, queues
 from paceline.store.scope import Scope
+from paceline.store.together import Query
 
 _LOOKS_AT_ONCE: Final = 100
 _LOOKS_APART_S: Final = 0.25
@@ -73,7 +74,9 @@ class DueLanes:
         )
 
     def next_due(self, tx: Transaction) -> NextDue:
-        return NextDue(tx.now, *tx.execute(self._next_due).one())
+        """Ends the transaction."""
+        [row] = tx.end_with(Query(self._next_due))
+        return NextDue(tx.now, *row)
 
     def reconsider(self, tx: Transaction) -> None:
         """Makes every waiting lane due, since its wait may rest on a limit that has changed.
@@ -82,14 +85,14 @@ class DueLanes:
         """
         tx.execute(self._hasten, {"later": tx.now + WAKE_UP_PATIENCE_S, "now": tx.now})
 
-    def release(self, tx: Transaction, lead_s: float) -> list[DueLane]:
-        """Returns the lanes that are due within `lead_s`, each to only one of several callers.
+    def release(self, tx: Transaction, horizon: float) -> list[DueLane]:
+        """Returns the lanes that are due by `horizon`, each to only one of several callers.
 
-        They come due again after a few seconds, unless a runner claims from them.
+        They come due again after a few seconds, unless a runner claims from them. Ends the
+        transaction.
         """
-        horizon = tx.now + lead_s
         times = {"horizon": horizon, "again_at": horizon + WAKE_UP_PATIENCE_S}
-        return [DueLane(*row) for row in tx.execute(self._release, times)]
+        return [DueLane(*row) for row in tx.end_with(Query(self._release, times))]
 
 
 def put_back(tx: Transaction, released: Collection[DueLane]) -> None:

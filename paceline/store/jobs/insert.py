@@ -19,6 +19,7 @@ from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
+from paceline.store.together import Rows
 
 TOMBSTONE: Final = ""
 """The digest of the row left by cancelling an id that had not arrived. It is the row's target too,
@@ -258,30 +259,28 @@ def open_queues(
     """
     tx = work.tx
     names = {lane for lane, _ in wanted}
+    existing = _RUN_QUEUES.query({"lanes": names, "ids": ids}, run=run)
 
-    def lock_lanes() -> None:
-        if new := sorted(names - {row.name for row in work.lock_lanes(names)}):
-            create_lanes(tx, new)
-            work.lock_lanes(new)
-
-    def existing() -> tuple[dict[tuple[str, str], Queue], bool]:
-        rows = _RUN_QUEUES(tx, {"lanes": names, "ids": ids}, run=run)
+    def track(rows: Rows) -> tuple[dict[tuple[str, str], Queue], bool]:
         tracked = work.track(cast(Any, row[:-1]) for row in rows)
         return {(q.lane, q.target): q for q in tracked}, any(row[-1] for row in rows)
 
     if tx.on_postgres:
-        lock_lanes()
-    found, any_known = existing()
-    missing = [
-        {"lane": lane, "target": target, "run": run, "private": private}
-        for lane, target in wanted - found.keys()
-    ]
-    if not missing:
-        return found, any_known
-    if not tx.on_postgres:  # A writer has all of SQLite locked, and a queue's lane exists.
-        lock_lanes()
-    tx.insert_missing(queues, missing)
-    return existing()
+        locked, rows = work.lock_and_read(names, existing)
+    else:  # A writer has all of SQLite locked, and a queue's lane exists.
+        locked, rows = None, tx.execute(*existing).all()
+    missing = wanted - {(row.lane, row.target) for row in rows}
+    if not missing and (locked is None or len(locked) == len(names)):
+        return track(rows)
+    if locked is None:
+        locked = work.lock_lanes(names)
+    if new := names - {row.name for row in locked}:
+        create_lanes(tx, sorted(new))
+        work.lock_lanes(new)
+        missing |= {(lane, target) for lane, target in wanted if lane in new}
+    own = {"run": run, "private": private}
+    tx.insert_missing(queues, [{"lane": lane, "target": target, **own} for lane, target in missing])
+    return track(tx.execute(*existing).all())
 
 
 def new_idempotency_key() -> str:

@@ -92,7 +92,7 @@ def _expire(tx: Transaction, rules: JobRules, rng: Random, condition: Any) -> in
     with UnitOfWork(tx) as work:
         if not (expired := work.lock_jobs(RUNNING, condition, limit=BATCH)):
             return 0
-        limits, _ = limiter.open_limiter(
+        limits, *_ = limiter.open_limiter(
             work, {work.queue(j.queue_id).lane for j in expired}, rules
         )
         log, sent_at = [], dict[str | None, float]()

@@ -30,6 +30,7 @@ from paceline.store.jobs import steps
 from paceline.store.jobs.unit_of_work import JOB_COLUMNS, Queue, StoredJob
 from paceline.store.jobs.views import LAST_CALL
 from paceline.store.schema.jobs import BOUND, calls, jobs, queues
+from paceline.store.together import Query
 
 _SMALL_BYTES: Final = lookups.MOST_BYTES
 """A larger payload is read only once its job is claimed."""
@@ -146,7 +147,8 @@ def fronts(tx: Transaction, wanted: Sequence[tuple[Queue, int]]) -> dict[int, li
     found: dict[int, list[ReadyJob]] = {queue.id: [] for queue, _ in wanted}
     counts = {queue.id: count for queue, count in wanted if queue.waiting}
     if tx.on_postgres and counts:
-        for ready in _read(tx, _FRONTS, queues=list(counts), counts=list(counts.values())):
+        query = Query(_FRONTS, {"queues": list(counts), "counts": list(counts.values())})
+        for ready in map(ReadyJob.from_row, tx.read_waiting(query)):
             found[ready.job.queue_id].append(ready)
         return found
     return found | {id: _read(tx, _FRONT, queue=id, count=count) for id, count in counts.items()}

@@ -1,23 +1,24 @@
 """The one way that a recorded job changes, with the bookkeeping that follows from it."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from types import TracebackType
 from typing import Any, Final, Self
 
 from msgspec import Struct
 from msgspec.structs import astuple
-from sqlalchemy import Row, Select, bindparam, delete, select, text
+from sqlalchemy import Row, bindparam, delete, select, text
 
 from paceline.base.chunking import chunks
 from paceline.base.timings import GATHER_S
 from paceline.jobs import lifecycle
-from paceline.jobs.lifecycle import JobState
+from paceline.jobs.lifecycle import JobState, State
 from paceline.store.bulk import BulkUpdate
-from paceline.store.database import POSTGRES_CLOCK, Transaction
-from paceline.store.lookup import Among, Lookup
+from paceline.store.database import Transaction
+from paceline.store.lookup import Lookup
 from paceline.store.schema.budgets import budgets
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
+from paceline.store.together import Query, Rows
 
 
 class Queue(Struct):
@@ -90,22 +91,14 @@ _BUDGETED: Final = select(budgets.c.run).where(budgets.c.run == queues.c.run).ex
 SELECT_QUEUES: Final = select(
     *(_BUDGETED if name == "budgeted" else queues.c[name] for name in Queue.__struct_fields__)
 )
-
-
-def _locking(among: Among) -> Select[*tuple[Any, ...]]:
-    return (
+_MOST_PARAMETERS: Final = 10_000
+_LOCK_LANES: Final = Lookup(
+    lambda among: (
         select(lanes).where(among(lanes.c.name, "names")).order_by(lanes.c.name).with_for_update()
     )
-
-
-_MOST_PARAMETERS: Final = 10_000
-_LOCK_LANES: Final = Lookup(_locking)
-_LOCK_LANES_AND_READ_CLOCK: Final = Lookup(
-    lambda among: select(_locking(among).subquery(), POSTGRES_CLOCK.label("locked_at"))
 )
-"""The outer query gets each row, and so reads the clock, only once that row has been locked."""
 _QUEUES_BY_ID: Final = SELECT_QUEUES.where(queues.c.id.in_(bindparam("ids", expanding=True)))
-_JOBS_BY_SEQ: Final = select(*JOB_COLUMNS).where(jobs.c.seq.in_(bindparam("seqs", expanding=True)))
+_JOBS_BY_SEQ: Final = Lookup(lambda among: select(*JOB_COLUMNS).where(among(jobs.c.seq, "seqs")))
 _QUEUE_IDENTITY: Final = Queue.__struct_fields__.index("private")
 _UPDATE_QUEUE: Final = BulkUpdate(queues, (*Queue.__struct_fields__[_QUEUE_IDENTITY:], "id"))
 _FIRST_IN_GROUP: Final = (
@@ -120,6 +113,15 @@ def earliest(*times: float | None) -> float | None:
     return min((time for time in times if time is not None), default=None)
 
 
+def job_queries(seqs: Collection[int]) -> list[Query]:
+    """The queries that read these jobs. `by_seq` takes their results."""
+    return [_JOBS_BY_SEQ.query({"seqs": some}) for some in chunks(list(seqs), _MOST_PARAMETERS)]
+
+
+def by_seq(results: Iterable[Rows]) -> dict[int, StoredJob]:
+    return {row[0]: StoredJob.from_row(row) for rows in results for row in rows}
+
+
 @lru_cache(maxsize=256)
 def _update_of(fields: tuple[str, ...]) -> BulkUpdate:
     return BulkUpdate(jobs, (*fields, "seq"))
@@ -132,7 +134,9 @@ def _write(tx: Transaction, moves: Collection[tuple[JobState, StoredJob]]) -> No
     fields = zip(JobState.__struct_fields__, befores, afters, strict=True)
     if changed := {name: after for name, before, after in fields if before != after}:
         seqs = [job.seq for _, job in moves]
-        _update_of(tuple(changed))(tx, list(zip(*changed.values(), seqs, strict=True)))
+        rows = list(zip(*changed.values(), seqs, strict=True))
+        waits = any(State.WAITING in (before.state, job.progress.state) for before, job in moves)
+        _update_of(tuple(changed))(tx, rows, is_history=not waits)
 
 
 class UnitOfWork:
@@ -156,13 +160,15 @@ class UnitOfWork:
             ]
             _UPDATE_QUEUE(self.tx, rows)
 
-    def lock_lanes(self, names: Collection[str]) -> Sequence[Row[*tuple[Any, ...]]]:
+    def lock_lanes(self, names: Collection[str]) -> Rows:
         """Locks lanes in name order, so that two transactions cannot deadlock."""
-        on_postgres = self.tx.on_postgres
-        lock = _LOCK_LANES_AND_READ_CLOCK if on_postgres else _LOCK_LANES
-        rows = lock(self.tx, {"names": names})
-        self.tx.tick(rows[-1].locked_at if rows and on_postgres else None)
-        return rows
+        return self.lock_and_read(names)[0]
+
+    def lock_and_read(self, lane_names: Collection[str], *queries: Query) -> list[Rows]:
+        """Locks lanes, then runs queries in the same round trip. The lanes' rows come first."""
+        found = self.tx.together(_LOCK_LANES.query({"names": lane_names}), *queries)
+        self.tx.tick()
+        return found
 
     def track(self, rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Queue]:
         """Makes queues, whose changes are saved, from SELECT_QUEUES rows read under lane locks."""
@@ -182,11 +188,7 @@ class UnitOfWork:
 
     def load(self, seqs: Collection[int]) -> dict[int, StoredJob]:
         """Reads jobs by seq. Their lanes must be locked before any of them is moved."""
-        return {
-            row[0]: StoredJob.from_row(row)
-            for some in chunks(list(seqs), _MOST_PARAMETERS)
-            for row in self.tx.execute(_JOBS_BY_SEQ, {"seqs": some}).all()
-        }
+        return by_seq(self.tx.execute(*query).all() for query in job_queries(seqs))
 
     def lock_jobs(self, *conditions: Any, limit: int, oldest: bool = False) -> list[StoredJob]:
         """Locks the lanes of up to `limit` matching jobs, and returns those that still match."""

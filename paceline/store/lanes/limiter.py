@@ -41,17 +41,16 @@ from paceline.store.lanes.live_line import FOLLOW_S
 from paceline.store.lanes.overall import OverallLedgers
 from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import permits, queues, quotas, shared_holds
+from paceline.store.together import Query, Rows
 
+_ANY_LEDGER: Final = select(quotas.c.name).exists().label("any_ledger")
 _ACTIVE_QUEUES: Final = Lookup(
-    lambda among: SELECT_QUEUES.add_columns(
-        select(permits.c.lane).where(permits.c.lane == queues.c.lane).exists().label("has_permits"),
-        select(quotas.c.name).exists().label("any_ledger"),
-    ).where(
+    lambda among: SELECT_QUEUES.add_columns(_ANY_LEDGER).where(
         among(queues.c.lane, "lanes"),
         or_(queues.c.waiting > 0, queues.c.running > 0, queues.c.due_at.is_not(None)),
     )
 )
-"""The last two columns spare the statements that would find nothing."""
+"""The last column spares a statement that would find nothing."""
 _PERMITS: Final = Lookup(
     lambda among: select(*permits.c["lane", "token", "jobs", "expires_at", "permit"]).where(
         among(permits.c.lane, "lanes")
@@ -95,25 +94,27 @@ def open_limiter(
     names: Collection[str],
     rules: JobRules,
     targets: Collection[str] | None = None,
-) -> tuple["Limiter", dict[str, list[Queue]]]:
+    also: Sequence[Query] = (),
+) -> tuple["Limiter", dict[str, list[Queue]], list[Rows]]:
     """Locks lanes, and returns their limiter with each lane's queues that have work.
 
-    With `targets`, lanes that have no work for any of them are left out.
+    With `targets`, lanes that have no work for any of them are left out. The queries in `also` run
+    under the locks, in the same round trip, and their rows are returned last.
     """
-    locked = work.lock_lanes(names)
+    own = _ACTIVE_QUEUES.query({"lanes": names}), _PERMITS.query({"lanes": names})
+    locked, rows, in_flight, *others = work.lock_and_read(names, *own, *also)
     active: dict[str, list[Queue]] = {row.name: [] for row in locked}
     target_of = {}
-    rows = _ACTIVE_QUEUES(work.tx, {"lanes": active})
-    for queue in work.track(cast(Any, row[:-2]) for row in rows):
+    # A lane that was created just after the locks were taken is not locked, and is left alone.
+    for queue in work.track(cast(Any, row[:-1]) for row in rows if row.lane in active):
         active[queue.lane].append(queue)
         if targets is None or queue.target in targets:
             target_of[queue.lane] = queue.paced_as
     wanted = [row for row in locked if targets is None or row.name in target_of]
-    idle = {row.lane for row in rows if not row.has_permits}
-    limiter = Limiter(work.tx, wanted, rules, target_of, idle, not rows or rows[0].any_ledger)
+    limiter = Limiter(work.tx, wanted, rules, target_of, in_flight, not rows or rows[0].any_ledger)
     for name, lane in limiter.lanes.items():
         lane.expire_orphans(sum(queue.running for queue in active[name]))
-    return limiter, active
+    return limiter, active, others
 
 
 class Limiter:
@@ -125,13 +126,13 @@ class Limiter:
         locked: Sequence[Row[*tuple[Any, ...]]],
         rules: JobRules,
         targets: dict[str, str],
-        idle: Collection[str] = (),
+        in_flight: Rows | None = None,
         any_ledger: bool = True,
     ) -> None:
         """`targets` names a target of each lane that has work, whose settings apply to it.
 
-        The caller may have read, under the locks, that the `idle` lanes have no permit out, or that
-        no quota has an overall ledger.
+        The caller may have read, under the locks, the permits that are `in_flight`, or that no
+        quota has an overall ledger.
         """
         self.tx = tx
         self.lanes = {
@@ -143,9 +144,12 @@ class Limiter:
         self.added: list[_PermitRow] = []
         self.dropped: list[str] = []
         self._saved_holds = self._load_shared_holds(rules, targets)
-        busy = self.lanes.keys() - idle
-        for row in map(_PermitRow._make, _PERMITS(tx, {"lanes": busy}) if busy else ()):
-            self.lanes[row.lane].permits[row.token] = row
+        # Permits may have been renewed during the wait for a ledger's lock.
+        if in_flight is None or self.overall.ledgers:
+            in_flight = _PERMITS(tx, {"lanes": self.lanes})
+        for row in map(_PermitRow._make, in_flight):
+            if row.lane in self.lanes:
+                self.lanes[row.lane].permits[row.token] = row
 
     def save(self) -> None:
         for name, (stored, hold) in self._saved_holds.items():

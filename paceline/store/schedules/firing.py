@@ -25,6 +25,7 @@ from paceline.store.schedules.definitions import needs, owner_of
 from paceline.store.schedules.unit_of_work import ITS_JOB, ScheduleUnitOfWork, lock
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.schedules import WAITING, WATCHED, firings, schedules
+from paceline.store.together import Query
 
 _CRON_MINUTE_S: Final = 60
 
@@ -61,7 +62,9 @@ class Firer:
         self._ended = watched.where(ended_at != func.coalesce(firings.c.seen_end, 0), is_ours)
 
     def next_due(self, tx: Transaction) -> NextFiring:
-        return NextFiring(tx.now, *tx.execute(self._next_due).one())
+        """Ends the transaction."""
+        [row] = tx.end_with(Query(self._next_due))
+        return NextFiring(tx.now, *row)
 
     def with_ended_jobs(self, tx: Transaction) -> list[str]:
         """Names the schedule of each watched firing whose job has ended, up to a batch."""
