@@ -242,6 +242,7 @@ def _create_engine(url_text: str) -> Engine:
             connect_args=connect_args,
             pool_size=POOL_SIZE,
             max_overflow=0,
+            pool_use_lifo=True,  # SQLite drops a connection's cache whenever another has written.
             pool_timeout=LOCK_TIMEOUT_S,
             hide_parameters=True,  # They hold payloads, and errors get logged.
         )
