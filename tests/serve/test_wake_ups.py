@@ -39,6 +39,20 @@ def test_a_due_job_is_news_once(database_url):
     check_the_watch(database_url)
 
 
+def test_a_backlog_that_a_full_runner_leaves_due_is_news_only_when_it_grows(database_url):
+    store = Store(database_url)
+    store.submit(*map(str, range(60)))
+    watch, claims = StoreWatch(store.db), ()
+    for _ in range(20):  # Until the lane allows more calls than the runner has slots.
+        claims = store.claim(reports=map(store.report, claims), slots=1)
+    assert watch.has_news()
+    store.claim(reports=map(store.report, claims), slots=1)
+    assert not watch.has_news()
+    store.submit("more")
+    assert watch.has_news()
+    store.db.close()
+
+
 def test_the_watch_works_through_pgbouncer(postgres):
     with postgres.pgbouncer(postgres.new_database()) as url:
         check_the_watch(url)

@@ -19,7 +19,9 @@ from paceline.store.schema.submitting import staged_jobs
 def _summary(now: Any) -> Select[*tuple[Any, ...]]:
     due = queues.c.due_at <= now, ~queues.c.private
     staged = select(func.min(staged_jobs.c.seq)).scalar_subquery()
-    return select(func.count(), func.sum(queues.c.due_at), staged).where(*due)
+    # Claims and successes leave this sum as it is. Jobs that are added or replayed raise it.
+    jobs = func.sum(queues.c.waiting + queues.c.running + queues.c.succeeded)
+    return select(func.count(), func.sum(queues.c.id), jobs, staged).where(*due)
 
 
 _ON_SQLITE: Final = _summary(bindparam("now"))
@@ -36,7 +38,8 @@ class StoreWatch:
     def has_news(self) -> bool:
         """Whether work is due or staged, other than what was at the last call.
 
-        So jobs that nobody here can run are news only once.
+        So jobs that nobody here can run are news only once. So is a backlog that a busy runner
+        leaves due after each of its claims.
         """
         before, self._seen = self._seen, self._look()
         return any(self._seen) and self._seen != before
