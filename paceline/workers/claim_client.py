@@ -17,6 +17,8 @@ LEFT_TO_PEERS_S: Final = 1.0
 """What no peer has taken by then, the worker takes itself."""
 GIVE_ONE_UP_EVERY_S: Final = 0.5
 """Lets a new worker in on a lane that is already at its limit."""
+QUICK_S: Final = 0.1
+"""About how long it takes to hand work to a peer. What a worker can finish sooner, it may take."""
 _MOST_REPORTED_BYTES: Final = 15_000_000
 """Keeps a request within the service's limit, once its bodies are in base64."""
 _ASK_AGAIN_S: Final = 0.25
@@ -28,6 +30,9 @@ class Share(Struct):
     A report frees a permit, and the same transaction claims it again, so the first worker on a
     lane would keep it while its peers idle. Instead it only replaces the calls that it finished.
     It takes more when a wake-up reaches it, and those go to the least busy worker first.
+
+    It may also hold as many calls as it has finished in the last QUICK_S. Otherwise a worker that
+    keeps up with a feed would start again from one call, and one request for each, at every lull.
     """
 
     held: int = 0
@@ -35,20 +40,29 @@ class Share(Struct):
     left_at: float | None = None
     """Since when the worker has left permits to its peers."""
     gave_up_at: float = 0.0
+    reported: list[tuple[float, int]] = []
+    """When it has lately reported calls, and how many."""
 
     def slots(self, finished: int, now: float) -> int:
         """The most calls to claim, along with the report of `finished` ones."""
         unwanted = self.left_at is not None and now >= self.left_at + LEFT_TO_PEERS_S
+        quick = self.lately_finished(now) + finished - (self.held - finished)
         if self.woken or unwanted or not self.held:
             self.woken, self.left_at = False, None
-            return finished + max(1, self.held)
+            return max(finished + max(1, self.held), quick)
         if finished and self.held > 1 and now >= self.gave_up_at + GIVE_ONE_UP_EVERY_S:
-            self.gave_up_at = now
+            self.gave_up_at, self.reported = now, []
             return finished - 1
-        return finished
+        return max(finished, quick)
+
+    def lately_finished(self, now: float) -> int:
+        return sum(count for at, count in self.reported if now < at + QUICK_S)
 
     def note(self, finished: int, claimed: int, left_some: bool, now: float) -> None:
         self.held += claimed - finished
+        self.reported = [each for each in self.reported if now < each[0] + QUICK_S]
+        if finished:
+            self.reported.append((now, finished))
         self.left_at = (self.left_at or now) if left_some else None
 
 
@@ -81,6 +95,9 @@ class ClaimClient:
         self, runner: str, requests: Sequence[ClaimRequest], slots: int
     ) -> list[ClaimResponse]:
         now, fair, invite = time.monotonic(), [], False
+        for lane, share in list(self._shares.items()):
+            if share.held <= 0 and not share.lately_finished(now):
+                del self._shares[lane]
         for request in requests:
             share, finished = self._shares.setdefault(request.lane, Share()), len(request.reports)
             most = min(slots, share.slots(finished, now)) if self.has_peers else slots
@@ -110,6 +127,4 @@ class ClaimClient:
     def _note(self, request: ClaimRequest, response: ClaimResponse, free: int) -> ClaimResponse:
         share, left_some = self._shares[request.lane], request.slots < free and response.wait_s == 0
         share.note(len(request.reports), len(response.claims), left_some, time.monotonic())
-        if share.held <= 0:
-            del self._shares[request.lane]
         return replace(response, wait_s=_ASK_AGAIN_S) if left_some and share.held else response

@@ -1,11 +1,13 @@
 import math
 from random import Random
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 from msgspec.structs import replace
 
 from paceline.base.errors import InputError, Unavailable
+from paceline.base.timings import GATHER_S
 from paceline.calls.action import MAX_REPLY_BYTES
 from paceline.jobs.claims import Claim, ClaimRequest, ClaimResponse
 from paceline.jobs.membership import MAX_SLOTS
@@ -15,7 +17,8 @@ from paceline.operations import jobs, lanes
 from paceline.replies import MAX_WAIT_S, Outcome, Quota
 from paceline.store.bulk import BUDGET_BYTES
 from paceline.store.jobs.leases import expire_leases
-from paceline.workers.claim_client import ClaimClient, Share
+from paceline.workers import claim_client
+from paceline.workers.claim_client import QUICK_S, ClaimClient, Share
 
 
 def test_a_worker_that_was_only_frozen_cannot_overwrite_the_newer_result(service):
@@ -123,3 +126,38 @@ def test_a_worker_grows_on_a_turn_or_when_no_peer_wants_the_work():
     share.woken = True
     assert share.slots(1, now=101) == 5
     assert share.slots(2, now=101) == 1
+
+
+@pytest.mark.parametrize(("lull_s", "slots"), [(QUICK_S / 2, 8), (QUICK_S * 2, 1)])
+def test_a_worker_takes_up_its_share_again_only_after_a_short_lull(lull_s, slots):
+    share = Share(held=8, gave_up_at=100)
+    share.note(finished=8, claimed=0, left_some=False, now=100)
+    assert share.slots(finished=0, now=100 + lull_s) == slots
+
+
+@pytest.mark.parametrize(("call_s", "most"), [(0.005, 16), (0.03, 16), (0.2, 1), (5, 1)])
+def test_with_no_wake_up_a_worker_holds_what_it_finishes_quickly(call_s, most):
+    share, now = Share(held=1, gave_up_at=math.inf), 100.0
+    for _ in range(8):
+        now += call_s
+        claimed = min(16, share.slots(share.held, now))
+        share.note(share.held, claimed, left_some=False, now=now)
+    assert share.held == most
+
+
+def test_a_steady_feed_costs_a_worker_with_peers_a_few_requests_for_each_lull(service, monkeypatch):
+    monkeypatch.setattr(claim_client, "time", SimpleNamespace(monotonic=lambda: service.now))
+    service.register("a")
+    link = service.holder("billing")
+    client = ClaimClient(link, link, "billing", "a", ["invoice"])
+    client.has_peers = True
+    for lull in range(20):
+        service.submit(*(f"{lull}-{n}" for n in range(10)))
+        service.now += GATHER_S
+        reports, requests = (), 0
+        while reports or not requests:
+            [response] = client.claim("a", [ClaimRequest("invoice", reports, 16)], 16)
+            service.now += 0.001
+            reports, requests = tuple(map(service.report, response.claims)), requests + 1
+        assert lull < 3 or requests <= 3
+    assert jobs.count_jobs(service.backend).succeeded == 200
