@@ -55,7 +55,7 @@ def _describe(operation: Operation[..., Any], arguments: Schema, returned: Schem
     summary, _, more = (inspect.getdoc(operation.function) or "").partition("\n\n")
     described: Schema = {
         "operationId": operation.name,
-        "tags": [operation.function.__module__.rpartition(".")[2]],
+        "tags": [operation.function.__module__.split(".")[2]],
         "summary": summary,
         "description": f"{more}\n\nNeeds the {operation.role} role.".strip(),
         "responses": {
