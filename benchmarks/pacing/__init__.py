@@ -16,6 +16,7 @@ PARTS: dict[str, Callable[[str], None]] = {
     "changes": limited.changes,
     "small": limited.small_limits,
     "unfriendly": servers.unfriendly,
+    "keys": servers.many_keys,
     "servers": servers.small_limits,
     "ramp": unlimited.ramp,
     "flaky": unlimited.flaky,

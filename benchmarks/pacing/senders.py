@@ -70,9 +70,9 @@ def paceline_send(
 
 
 @contextmanager
-def paceline_fleet(folder: Path, url: str) -> Iterator[None]:
+def paceline_fleet(folder: Path, url: str, settings: str = "") -> Iterator[None]:
     """Four function instances, and 100 ± 50 ms on every hop through the broker."""
-    (folder / "paceline.toml").write_text(f'[targets.api]\nurl = "{url}"\n')
+    (folder / "paceline.toml").write_text(f'[targets.api]\nurl = "{url}"\n{settings}\n')
     (folder / "log").symlink_to("cluster.log")
     faults = {ENV_NAME: json.dumps({"delay_s": [0.05, 0.15]})}
     with Cluster(folder, functions=4, env=faults) as cluster, cluster.client() as client:

@@ -10,7 +10,7 @@ from benchmarks.harness import print_table
 from benchmarks.pacing.apis import Api, Seen, django, haproxy, nginx, with_rival
 from benchmarks.pacing.cases import users
 from benchmarks.pacing.limited import PEERS
-from benchmarks.pacing.senders import Run, paceline_send, play_together
+from benchmarks.pacing.senders import Run, Sender, paceline_fleet, paceline_send, play_together
 from benchmarks.peers.environment import python_peers
 
 PENALTY_S, RIVAL_S = 30, 4
@@ -74,6 +74,31 @@ def unfriendly(only: str) -> None:
         ),
     ]
     _compare([row for row in rows if only in row.name], 180)
+
+
+def many_keys(only: str) -> None:
+    """Jobs of many keys, for workers of 200 ms behind a gateway that answers 504 after 5 s."""
+    python_peers()
+    senders: dict[str, Sender] = {
+        "send": partial(paceline_send, options=["--key", "key"]),
+        "four functions": partial(paceline_fleet, settings='key = "key"'),
+    }
+    rows, runs = [], []
+    for keys, workers in ((40, 3), (600, 3), (40, 1), (200, 16)):
+        api = partial(django, workers=workers, work_s=0.2, rules="proxy_read_timeout 5s;")
+        row = Row(f"{keys} keys, {workers} workers", api, 200 * workers, 40, _timeouts)
+        jobs = [job | {"key": str(job["id"] % keys)} for job in users(row.jobs)]
+        if only in row.name:
+            rows.append(row)
+            runs += [Run(sender, api, jobs, 120) for sender in senders.values()]
+    seen = iter(play_together(runs, 4))
+    print_table(
+        ["API", "jobs", "least", *senders],
+        (
+            [row.name, row.jobs, f"{row.least_s} s", *(row.score(next(seen)) for _ in senders)]
+            for row in rows
+        ),
+    )
 
 
 def small_limits(only: str) -> None:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterable
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Final
 
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
 from paceline.base.timings import MAX_PERMIT_WAIT_S
+from paceline.engine.host_lines import HostLines
 from paceline.engine.in_flight import InFlightCall
 from paceline.engine.leases import LeaseRenewer
 from paceline.engine.outbox import Outbox
@@ -71,6 +72,7 @@ class FetchLoop:
         self._lanes = {name: _Lane() for name in lanes}
         self._reporting: dict[str, None] = {}
         """The lanes that have reports, the longest waiting first."""
+        self._lines = HostLines()
         self._events: SimpleQueue[tuple[InFlightCall, Report] | list[str]] = SimpleQueue()
         self._closing = threading.Lock()
         self._closed = False
@@ -97,7 +99,8 @@ class FetchLoop:
                 if now >= self._retry_at and (due := self._due_lanes(now)):
                     self._serve(due)
                 with self._closing:
-                    if not self._lanes and self._events.empty():
+                    in_line = self._claiming and self._lines.due_at < math.inf
+                    if not (self._lanes or in_line) and self._events.empty():
                         self._closed = True
                         return
                 self._wait(until=self._next_due_at())
@@ -118,21 +121,25 @@ class FetchLoop:
         """
         others = ((name, lane) for name, lane in self._lanes.items() if not lane.reports)
         if self._claiming:
+            most = min(MAX_LANES, self._runner.free)
+            called = [
+                name for name in self._lines.call_up(most, now) if name not in self._reporting
+            ]
             due = (name for name, lane in others if lane.due_at <= now)
-            asking = list(islice(due, min(MAX_LANES, self._runner.free)))
+            asking = list(islice(chain(called, due), most))
         else:  # One last look tells the dispatcher what is left.
             asking = list(islice((name for name, lane in others if not lane.flights), MAX_LANES))
         reporting = list(islice(self._reporting, max(MAX_LANES // 2, MAX_LANES - len(asking))))
         return reporting + asking[: MAX_LANES - len(reporting)]
 
     def _next_due_at(self) -> float:
-        if not (lanes := self._lanes.values()):
-            return 0.0
-        claiming = self._claiming
+        lanes, claiming = self._lanes.values(), self._claiming
         if self._reporting or not (claiming or all(lane.flights for lane in lanes)):
             return self._retry_at
-        due_at, now = math.inf, time.monotonic()
-        for lane in lanes if claiming and self._runner.free > 0 else ():
+        if not (claiming and self._runner.free):
+            return math.inf
+        due_at, now = self._lines.due_at, time.monotonic()
+        for lane in lanes:
             if (due_at := min(due_at, lane.due_at)) <= now:
                 break
         return max(self._retry_at, due_at)
@@ -155,19 +162,25 @@ class FetchLoop:
             while True:
                 if isinstance(event, list):
                     self._urgent = True
-                    for name in event:
-                        self._lanes.setdefault(name, _Lane()).ask_at = 0.0
+                    self._wake(event)
                 else:
                     self._on_done(*event)
                 event = self._events.get_nowait()
         except Empty:
             pass
 
+    def _wake(self, names: Iterable[str]) -> None:
+        """Makes lanes due at once, unless they are waiting their turn at a host."""
+        for name in names:
+            if name not in self._lines:
+                self._lanes.setdefault(name, _Lane()).ask_at = 0.0
+
     def _on_done(self, flight: InFlightCall, report: Report) -> None:
         lane = self._lanes.get(flight.lane)
         if lane and lane.flights.pop(id(flight.call), None):
             lane.reports.append(report)
             self._reporting[flight.lane] = None
+            self._lines.note_end_of_call(flight.lane)
             self.in_flight -= 1
             self.payload_bytes -= flight.call.claim.size
             self._runner.note_reply(report.result.size)
@@ -190,10 +203,7 @@ class FetchLoop:
         """Reports these lanes' finished calls and claims their next jobs, in one transaction."""
         runner, asked_at = self._runner, time.monotonic()
         slots = runner.free if self._claiming else 0
-        requests = [
-            ClaimRequest(name, tuple(lane.reports), min(slots, lane.free))
-            for name, lane in zip(names, map(self._lanes.__getitem__, names), strict=True)
-        ]
+        requests = [self._request(name, slots) for name in names]
         try:
             responses = runner.source.claim(runner.name, requests, slots)
         except Unavailable as error:
@@ -215,8 +225,12 @@ class FetchLoop:
             runner.offset = runner.offset.narrowed(responses[0].now, asked_at, time.monotonic())
             for name, response in zip(names, responses, strict=True):
                 self._apply(name, response, asked_at)
-            for name in (name for response in responses for name in response.woken):
-                self._lanes.setdefault(name, _Lane()).ask_at = 0.0
+            self._wake(name for response in responses for name in response.woken)
+
+    def _request(self, name: str, slots: int) -> ClaimRequest:
+        lane = self._lanes.get(name) or self._lanes.setdefault(name, _Lane())  # It was in line.
+        most = min(slots, lane.free) if self._lines.may_call(name) else 0
+        return ClaimRequest(name, tuple(lane.reports), most)
 
     def _apply(self, name: str, response: ClaimResponse, asked_at: float) -> None:
         runner, lane = self._runner, self._lanes[name]
@@ -236,13 +250,15 @@ class FetchLoop:
             self._leases.add(flight.call)
             runner.pool.start(partial(self._execute, flight))
         wait_s = math.inf if response.wait_s is None else response.wait_s
-        lane.ask_at = runner.offset.at + wait_s
+        self._lines.note(name, response, runner.offset.at)
+        in_line = name in self._lines
+        lane.ask_at = math.inf if in_line else runner.offset.at + wait_s
         is_shared = runner.share < 1 and response.ceiling
         lane.most_calls = math.ceil(runner.share * response.ceiling) if is_shared else sys.maxsize
         del self._lanes[name]
-        if lane.flights or (wait_s <= MAX_PERMIT_WAIT_S and self._claiming):
+        if lane.flights or (wait_s <= MAX_PERMIT_WAIT_S and self._claiming and not in_line):
             self._lanes[name] = lane
-        elif response.wait_s is not None:
+        elif response.wait_s is not None and not in_line:
             self._outbox.hand_back(name)
 
     def _drop_reports(self, name: str) -> None:
@@ -265,6 +281,7 @@ class FetchLoop:
         """
         for name in names:
             lane = self._lanes[name]
+            self._lines.drop(name)
             if not keep_reports:
                 self._drop_reports(name)
             if not (lane.flights or lane.reports):

@@ -112,6 +112,15 @@ class ClaimRequest(Struct, frozen=True, omit_defaults=True):
     """The most jobs to claim from this lane."""
 
 
+class HostRoom(Struct, frozen=True):
+    """How a claim left the ramp that a lane shares with the other keys that call its host."""
+
+    name: str
+    room: int
+    turned_away: bool
+    """The lane could have made another call, but for that ramp."""
+
+
 class ClaimResponse(Struct, frozen=True):
     now: float
     claims: tuple[Claim, ...] = ()
@@ -123,6 +132,7 @@ class ClaimResponse(Struct, frozen=True):
     """The lanes on which the reports have put work, such as a job's next step."""
     ceiling: int = 0
     """The most calls that the lane lets all runners together have in flight. 0 if not told."""
+    host: HostRoom | None = None
 
 
 Lease = tuple[int, str]

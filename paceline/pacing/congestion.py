@@ -58,6 +58,11 @@ class Congestion(Struct, omit_defaults=True):
         return self.unloaded_s + max(self.unloaded_s, HARMLESS_S)
 
     @property
+    def usual_s(self) -> float:
+        """The latency that three in four recent calls stayed within. 0 before any reply."""
+        return _quantile([s for s, _ in self.recent] or [0.0], 0.75)
+
+    @property
     def safe_size(self) -> float:
         """How far the ramp may grow."""
         if self.halved_from:
@@ -121,9 +126,8 @@ class Congestion(Struct, omit_defaults=True):
         It is no more than they took. Nor is it less than if each had waited for all the others.
         """
         self.recent = [*self.recent[1 - RECENT_CALLS :], (latency_s, in_flight)]
-        most_s = _quantile([s for s, _ in self.recent], 0.75)
         least_s = _quantile([s / calls for s, calls in self.recent], 0.5)
-        self.unloaded_s = min(most_s, max(least_s, self.unloaded_s))
+        self.unloaded_s = min(self.usual_s, max(least_s, self.unloaded_s))
 
 
 def _quantile(values: list[float], share: float) -> float:

@@ -238,9 +238,9 @@ class Pace(Struct, omit_defaults=True):
             return lane_fault
         if before and self.breaker.failed_at - before.since > LONGEST_503_WINDOW_S:
             self.learned.drop_throttled_period()
-        if seen.status == 504 or not seen.answered:
+        if seen.given_up:
             self.ramp.time_out(seen)
-        if _passed_the_limiter(seen):
+        if seen.passed_the_limiter:
             if reply.outcome is not Outcome.SUCCESS:
                 self.evidence.admitted = max(self.evidence.admitted, seen.permit.serial)
             if self.learned.accept(seen, self.ramp.latency_s):
@@ -374,10 +374,3 @@ def _stated_wait_s(reply: Reply) -> float | None:
         until_full = any(q.refills and q.reset_s == reply.wait_s for q in reply.quotas)
         wait_s = None if until_full else reply.wait_s
     return wait_s if wait_s and math.isfinite(wait_s) else None
-
-
-def _passed_the_limiter(seen: Observation) -> bool:
-    """Whether the call reached the application, and so counts against the API's limit."""
-    reply = seen.reply
-    answered = reply.outcome in (Outcome.SUCCESS, Outcome.FAIL) and not reply.blocked
-    return answered or (seen.answered and seen.status in (500, 504))

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from paceline.pacing.policy import ONE_CALL, Cost
-from paceline.replies.reply import Reply
+from paceline.replies.reply import Outcome, Reply
 
 ON_REPLY = math.inf
 """What `opens_at` returns when waiting will not help, and only a reply can. Never stored."""
@@ -29,6 +29,8 @@ class Permit(Struct, frozen=True, array_like=True):
     wary: bool = False
     """Limits assume the latest possible arrival for this call until it is answered. Set for APIs
     that are usually quick; see `window.ArrivalMode`."""
+    at_host: int = 0
+    """Calls in flight to its host over all keys, once it had left. 0 if it shares no ramp."""
 
 
 class Strike(Struct, frozen=True, array_like=True):
@@ -86,6 +88,17 @@ class Observation(Struct, frozen=True):
     @property
     def latency_s(self) -> float:
         return max(0.0, self.answered_at - self.sent_at)
+
+    @property
+    def passed_the_limiter(self) -> bool:
+        """Whether the call reached the application, and so counts against the API's limit."""
+        answered = self.reply.outcome in (Outcome.SUCCESS, Outcome.FAIL) and not self.reply.blocked
+        return answered or (self.answered and self.status in (500, 504))
+
+    @property
+    def given_up(self) -> bool:
+        """Whether a gateway or this side stopped waiting for the reply, or the network failed."""
+        return self.status == 504 or not self.answered
 
 
 class Forecast(Struct, frozen=True):

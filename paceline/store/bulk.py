@@ -144,12 +144,25 @@ class BulkUpdate(_Bulk):
 
     @cached_property
     def _postgres(self) -> str:
+        return self._update_from_json()
+
+    def _update_from_json(self) -> str:
         pairs = zip(self._columns, self._from_json(), strict=True)
         *changes, key = (f"{name} = {value}" for name, value in pairs)
         return (
             f"UPDATE {self._table.name} SET {', '.join(changes)} "
             f"FROM jsonb_array_elements(%s::jsonb) AS given WHERE {key}"
         )
+
+
+class BulkUpdateUnlessLocked(BulkUpdate):
+    """Passes over the rows that another transaction is writing, for values that may be lost."""
+
+    @cached_property
+    def _postgres(self) -> str:
+        same_key = f"{self._columns[-1]} = {self._from_json()[-1]}"
+        unlocked = f"SELECT FROM {self._table.name} WHERE {same_key} FOR UPDATE SKIP LOCKED"
+        return f"{self._update_from_json()} AND EXISTS ({unlocked})"
 
 
 class BulkDelete(_Bulk):

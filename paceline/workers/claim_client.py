@@ -103,7 +103,7 @@ class ClaimClient:
             most = min(slots, share.slots(finished, now)) if self.has_peers else slots
             # While a full worker only replaces its calls, the dispatcher's own pace will do.
             invite |= most != finished or (most < slots and share.left_at is None)
-            fair.append(replace(request, slots=most))
+            fair.append(replace(request, slots=min(most, request.slots)))
         try:
             responses = self._claim(tuple(self._without_excess(fair)), slots, invite)
         except PacelineError as error:

@@ -12,6 +12,7 @@ from paceline.engine import fetch_loop, in_flight, leases, runner
 from paceline.engine.outbox import Outbox
 from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Report, Result
+from paceline.pacing import shared_ramp
 from paceline.pacing.ramp import HIGHEST_CEILING
 from paceline.replies import Outcome, Reply
 from tests.support.store import Store
@@ -206,3 +207,64 @@ def test_a_runner_with_half_a_share_leaves_the_rest_of_a_lane_and_does_not_ask_f
     assert len(api.calls) == 400
     assert max(request.slots for request in asked[1:]) <= HIGHEST_CEILING // 2
     assert all(request.slots or request.reports for request in asked)
+
+
+@pytest.fixture
+def one_at_a_time(monkeypatch):
+    """The host's shared ramp allows one call."""
+    monkeypatch.setattr(shared_ramp.SharedRamp, "allowed", 1)
+
+
+def test_keys_take_turns_at_a_full_host_without_asking_in_between(rig, api, one_at_a_time):
+    keys, asked = [f"{number:02}" for number in range(30)], []
+    for key in keys:
+        rig.store.submit(*(f"{key}-{number}" for number in range(3)), key=key)
+    rig.trouble = asked.append
+    rig.run_lanes(*(f"api/{key}" for key in keys)).result(60)
+    turns = [call.json["id"].partition("-")[2] for call in api.calls]
+    assert turns == ["0"] * 30 + ["1"] * 30 + ["2"] * 30
+    assert len(asked) < 5 * 90  # Asking for every lane at every turn would be 30 times 90.
+
+
+def test_lanes_in_line_get_the_room_that_another_runners_call_leaves(rig, api, one_at_a_time):
+    rig.store.configure(url=api.url)
+    for key in "abc":
+        rig.store.submit(key, key=key)
+    [theirs], asked = rig.store.claim("api/a"), []
+    rig.trouble = asked.append
+    running = rig.run_lanes("api/b", "api/c")
+    wait_until(lambda: len(asked) > 2)
+    assert not api.calls
+    rig.store.answer(theirs, lane="api/a")
+    running.result(30)
+    assert [call.json["id"] for call in api.calls] == ["b", "c"]
+
+
+def test_a_runner_with_lanes_in_line_stops_at_once(rig, api, one_at_a_time):
+    rig.store.configure(url=api.url)
+    for key in "ab":
+        rig.store.submit(key, key=key)
+    rig.store.claim("api/a")
+    asked = []
+    rig.trouble = asked.append
+    running = rig.run_lanes("api/b")
+    wait_until(lambda: len(asked) > 1)
+    assert rig.runner.stop(30)
+    running.result(30)
+    assert rig.store.job("b").state == "waiting"
+
+
+def test_keys_whose_calls_hang_do_not_keep_another_key_from_its_host(rig, api):
+    def respond(call):
+        if call.json["id"] != "last":
+            rig.release.wait(60)
+        return 200, {}
+
+    api.respond = respond
+    keys = [*map(str, range(2 * shared_ramp.FIRST_SIZE)), "last"]
+    for key in keys:
+        rig.store.submit(key, key=key)
+    running = rig.run_lanes(*(f"api/{key}" for key in keys))
+    wait_until(lambda: rig.store.job("last").state == "succeeded")
+    rig.release.set()
+    running.result(30)

@@ -40,7 +40,10 @@ def serve(store, names, respond, for_s, slots=10):
 def test_a_claim_takes_as_many_round_trips_for_many_lanes_as_for_few(store):
     if store.db.is_sqlite:
         pytest.skip("SQLite has no round trips")
-    names, statements = tenants(store, 43, jobs=2), []
+    serve(store, tenants(store, 30), lambda claim: (200,), for_s=1)  # The host's ramp grows.
+    for key in range(43):
+        store.submit(f"a{key}", f"b{key}", key=f"new{key}")
+    names, statements = [f"api/new{key}" for key in range(43)], []
     event.listen(store.db.engine, "before_cursor_execute", lambda *_: statements.append(1))
 
     def cost(some):

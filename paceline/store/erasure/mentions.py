@@ -46,7 +46,7 @@ def delete_parked(tx: Transaction, key: str) -> None:
 
 def drop_from_holds(tx: Transaction, lanes: Collection[str]) -> None:
     """A hold that many lanes share lists those that have failed."""
-    for name, state in tx.execute(select(shared_holds)).all():
+    for name, state in tx.execute(select(*shared_holds.c["name", "state"])).all():
         hold = json.decode(state, type=SharedHold)
         if (others := [lane for lane in hold.failing if lane not in lanes]) != hold.failing:
             hold.failing = others

@@ -21,7 +21,7 @@ from paceline.store.jobs import steps
 from paceline.store.jobs.insert import new_idempotency_key
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.lanes.lane import is_rejection
-from paceline.store.lanes.limiter import LaneLimiter
+from paceline.store.lanes.lane_limiter import LaneLimiter
 
 
 class EndedBatch:

@@ -5,19 +5,21 @@ spent here and nowhere else, under its lane's lock and just before the call.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from random import Random
-from typing import Final
+from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
 from paceline.base.timings import GATHER_S, MAX_PERMIT_WAIT_S, WAKE_UP_PATIENCE_S
 from paceline.jobs import lifecycle
-from paceline.jobs.claims import Claim, ClaimRequest, ClaimResponse
+from paceline.jobs.claims import Claim, ClaimRequest, ClaimResponse, HostRoom
 from paceline.jobs.rules import JobRules
 from paceline.jobs.steps import read_step
 from paceline.pacing import Cost, Forecast
+from paceline.pacing.shared_ramp import Host
 from paceline.store import bulk
 from paceline.store.database import Transaction
 from paceline.store.fetches.roots import FetchGate
@@ -28,7 +30,7 @@ from paceline.store.jobs.lookups import Lookups
 from paceline.store.jobs.packing import MOST_JOBS, Load, Packer, split_to_fit
 from paceline.store.jobs.spending import Spending
 from paceline.store.jobs.unit_of_work import Queue, UnitOfWork, earliest
-from paceline.store.lanes.limiter import LaneLimiter
+from paceline.store.lanes.lane_limiter import LaneLimiter
 from paceline.store.scope import Scope
 
 _POLL_S: Final = 0.5
@@ -57,19 +59,31 @@ def claim(
             for r in requests
             if r.lane in limiter.lanes
         ]
+        _share_hosts(claimers, tx.now)
         _share_slots(claimers, slots)
         _share_packing(claimers)
         fronts = line.fronts(tx, [(q, each.depth) for each in claimers for q in each.queues])
         spare_bytes = bulk.BUDGET_BYTES
-        responses = {}
+        taken = []
         for claimer in claimers:
-            responses[claimer.lane] = response = claimer.claim(fronts, spare_bytes, runner, rng)
-            spare_bytes -= sum(each.size for each in response.claims)
+            taken.append(claimer.claim(fronts, spare_bytes, runner, rng))
+            spare_bytes -= sum(each.size for each in taken[-1].claims)
+        responses = {c.lane: c.respond(*each) for c, each in zip(claimers, taken, strict=True)}
         completed.save()
         answers = [responses.get(request.lane) or ClaimResponse(tx.now) for request in requests]
         if woken:
             answers[-1] = replace(answers[-1], woken=tuple(woken))
         return answers
+
+
+def _share_hosts(claimers: Sequence["_Claimer"], now: float) -> None:
+    """Divides the room in each host's shared ramp among the lanes that call it."""
+    by_host: defaultdict[Host, list[_Claimer]] = defaultdict(list)
+    for claimer in claimers:
+        if claimer.host:
+            by_host[claimer.host].append(claimer)
+    for host, some in by_host.items():
+        _share_slots(some, host.room(now))
 
 
 def _share_slots(claimers: Sequence["_Claimer"], slots: int) -> None:
@@ -84,6 +98,14 @@ def _share_packing(claimers: Sequence["_Claimer"]) -> None:
     packing = [claimer for claimer in claimers if claimer.batch_size]
     for claimer in packing:
         claimer.most_batches = max(1, MOST_JOBS // len(packing) // claimer.batch_size)
+
+
+class _Taken(NamedTuple):
+    claims: list[Claim]
+    next_at: float | None
+    """When the lane's next job could start."""
+    left_some: bool = False
+    """Its own limits allowed more calls than it had slots for."""
 
 
 class _Claimer:
@@ -102,7 +124,7 @@ class _Claimer:
         self._rules, self._spending = rules, spending
         self._work, self._limiter, self._now = work, limiter, work.tx.now
         self._reported = bool(request.reports)
-        self.lane, self.slots = request.lane, request.slots
+        self.lane, self.slots, self.host = request.lane, request.slots, limiter.host
         self.queues = [queue for queue in active if scope.covers(queue)]
         if limiter.lane.paused:
             for queue in self.queues:
@@ -111,12 +133,17 @@ class _Claimer:
         waiting = sum(queue.waiting for queue in self.queues)
         self._in_flight = limiter.in_flight(sum(queue.running for queue in active))
         self._room = limiter.room(self._in_flight) if waiting else 0
-        self.need = min(self.slots, self._room, waiting)
+        self._startable = min(self._room, waiting)
         sizes = (rules.batch_sizes.get(queue.target, 0) for queue in self.queues)
         self.batch_size, self.most_batches = max(sizes, default=0), self.slots
         self._fetches = FetchGate(work, rules.targets)
         self._packer = Packer(work, limiter, rules)
         self._lookups = Lookups(work, rules)
+
+    @property
+    def need(self) -> int:
+        """The most calls that it could start."""
+        return min(self.slots, self._startable)
 
     @property
     def wanted(self) -> int:
@@ -132,14 +159,14 @@ class _Claimer:
 
     def claim(
         self, fronts: dict[int, list[ReadyJob]], spare_bytes: int, runner: str, rng: Random
-    ) -> ClaimResponse:
+    ) -> _Taken:
         now, depth = self._now, self.depth
         if not (front := self._spending.affordable(self._in_order(fronts))[:depth]):
-            return self._respond([], None, runner_has_room=self.slots > 0)
+            return _Taken([], None)
         # Keeping up with a steady feed would otherwise take a transaction for each job.
         gathered_at = min(each.job.progress.queued_at for each in front) + GATHER_S
         if self._reported and len(front) < depth and now < gathered_at <= now + GATHER_S:
-            return self._respond([], gathered_at, runner_has_room=self.slots > 0)
+            return _Taken([], gathered_at)
         if self.wanted > 1:
             probes = line.witnesses(self._work.tx, self._limiter.lane.pace, self.queues, depth)
             front = list({each.job.seq: each for each in probes + front}.values())
@@ -164,7 +191,7 @@ class _Claimer:
             pass  # Only a reply or a larger budget can make room for it.
         elif len(front) == depth or any(each.job.progress.wake_at is not None for each in ready):
             next_at = now
-        return self._respond(claims, next_at, forecast.count <= count and self.slots > 0)
+        return _Taken(claims, next_at, left_some=forecast.count > count)
 
     def _in_order(self, fronts: dict[int, list[ReadyJob]]) -> list[ReadyJob]:
         """Merges the fronts of the lane's queues."""
@@ -241,15 +268,20 @@ class _Claimer:
             claims.append(each.claim(self._work.tx, token, key))
         return claims
 
-    def _respond(
-        self, claims: list[Claim], next_at: float | None, runner_has_room: bool
-    ) -> ClaimResponse:
+    def respond(self, claims: list[Claim], next_at: float | None, left_some: bool) -> ClaimResponse:
         """Sets when the lane needs a wake-up, and tells the runner when to ask again.
 
         A runner with room waits for a permit that is near, so the wake-up is put off. If it had
-        to leave jobs that could start, the lane is due at once, for another runner to take.
+        to leave jobs that could start, the lane is due at once, for another runner to take,
+        unless the host has no room for any.
         """
-        now = self._now
+        now, host = self._now, None
+        runner_has_room = self.slots > 0 and not left_some
+        if self.host:
+            room = self.host.room(now)
+            host = HostRoom(self.host.name, room, turned_away=left_some and not room)
+            if host.turned_away:
+                next_at, runner_has_room = now + _POLL_S, True
         if self._lookups.moved or (claims and self._lookups.held_back):
             next_at = now
         if self._spending.may_free_up(self.queues):
@@ -267,6 +299,5 @@ class _Claimer:
                 queue.gather(next_at or now, now)
         ask_at = earliest(next_at, *(queue.timer_at for queue in self.queues))
         wait_s, lane = None if ask_at is None else max(0.0, ask_at - now), self._limiter.lane
-        return ClaimResponse(
-            now, tuple(claims), wait_s, ceiling=lane.pace.ramp.ceiling(lane.policy)
-        )
+        ceiling = lane.pace.ramp.ceiling(lane.policy)
+        return ClaimResponse(now, tuple(claims), wait_s, ceiling=ceiling, host=host)

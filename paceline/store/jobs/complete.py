@@ -24,7 +24,8 @@ from paceline.store.jobs.batches import EndedBatch
 from paceline.store.jobs.spending import Spending
 from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork, by_seq, job_queries
 from paceline.store.lanes.lane import is_rejection
-from paceline.store.lanes.limiter import LaneLimiter, Limiter, open_limiter
+from paceline.store.lanes.lane_limiter import LaneLimiter
+from paceline.store.lanes.limiter import Limiter, open_limiter
 from paceline.store.schema.jobs import calls
 
 FIRST_CALLS_KEPT: Final = 20

@@ -17,7 +17,7 @@ from paceline.store.jobs import line
 from paceline.store.jobs.complete import LOG_CALLS, purpose, undo_expiry
 from paceline.store.jobs.steps import retries_of
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
-from paceline.store.lanes import limiter
+from paceline.store.lanes import limiter, permits
 from paceline.store.schema.jobs import jobs
 
 LOST: Final = "lost"
@@ -60,7 +60,7 @@ def renew(tx: Transaction, leases: Sequence[Lease], targets: Collection[str]) ->
     if kept:
         seqs, tokens = map(list, zip(*kept, strict=True))
         tx.execute(_RENEW, {"seqs": seqs, "held": tokens, "until": tx.now + LEASE_S})
-        limiter.renew(tx, tokens)
+        permits.renew(tx, tokens)
     if batches := [row.token for row in kept.values() if row.batch]:
         tx.execute(_RENEW_BATCHES, {"held": batches, "until": tx.now + LEASE_S})
     return [lease for lease in leases if lease not in kept or kept[lease].cancelling]

@@ -20,7 +20,7 @@ from paceline.store import bulk
 from paceline.store.jobs import line
 from paceline.store.jobs.line import ReadyJob
 from paceline.store.jobs.unit_of_work import UnitOfWork
-from paceline.store.lanes.limiter import LaneLimiter
+from paceline.store.lanes.lane_limiter import LaneLimiter
 
 MOST_JOBS: Final = 2000
 """About the most jobs that one claim packs, which bounds how long it holds its locks."""

@@ -20,10 +20,11 @@ from paceline.pacing import Cost, Forecast, Ledger, Limit, Observation, Permit, 
 from paceline.replies import Outcome, Reply
 from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import UnitOfWork
-from paceline.store.lanes import limiter as limiters
+from paceline.store.lanes import permits
 from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.lanes.lane import is_rejection
-from paceline.store.lanes.limiter import LaneLimiter, Limiter
+from paceline.store.lanes.lane_limiter import LaneLimiter
+from paceline.store.lanes.limiter import Limiter
 from paceline.store.lanes.live_line import Caller, LiveLine, Place
 
 _TARGET: Final = "(live)"
@@ -50,7 +51,7 @@ def exchange(
     response = _Exchange(limiter.lanes[name], request, tx.now, rng).run()
     limiter.save()
     if request.renew:
-        limiters.renew(tx, request.renew)
+        permits.renew(tx, request.renew)
     return response
 
 
@@ -135,7 +136,7 @@ class _Exchange:
             ledger.correct_tokens(policy, seen)
 
     def _observation(self, report: LiveReport, reply: Reply) -> Observation:
-        permit = limiters.decode_permit(self._limiter.permits[report.token].permit)
+        permit = permits.decode_permit(self._limiter.permits[report.token].permit)
         answered_at = max(permit.at, min(report.answered_at, self._now))
         return Observation(
             permit,

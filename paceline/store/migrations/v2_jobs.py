@@ -1,7 +1,7 @@
 """Takes the tables of jobs from schema version 1 to 2."""
 
 from alembic.operations import Operations
-from sqlalchemy import Boolean, Column, Double, Integer, Text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text, text
 
 from paceline.store.schema.base import required
 
@@ -19,12 +19,19 @@ def upgrade(op: Operations) -> None:
         Column("jobs", Integer, nullable=False),
         Column("expires_at", Double, nullable=False),
         Column("permit", Text, nullable=False),
+        Column("host", Text),
+        Column("started_ms", BigInteger),
     )
     op.create_index("permits_by_lane", "permits", ["lane"])
+    shared = text("host IS NOT NULL")
+    op.create_index(
+        "permits_by_host", "permits", ["host"], sqlite_where=shared, postgresql_where=shared
+    )
     # Jobs that were claimed together share a token, so only one of their permits gets a row. The
     # others stay spent, and their calls still count as in flight.
     op.execute(
-        "INSERT INTO permits SELECT token, min(lane), 1, max(lease_until), min(permit) "
+        "INSERT INTO permits (token, lane, jobs, expires_at, permit) "
+        "SELECT token, min(lane), 1, max(lease_until), min(permit) "
         "FROM jobs JOIN queues ON queues.id = queue_id "
         "WHERE state = 'running' AND permit IS NOT NULL GROUP BY token"
     )
@@ -32,4 +39,5 @@ def upgrade(op: Operations) -> None:
         "shared_holds",
         Column("name", Text, primary_key=True),
         Column("state", Text, nullable=False),
+        Column("ramp", Text),
     )

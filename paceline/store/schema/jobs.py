@@ -51,12 +51,20 @@ permits = Table(
     required("jobs", Integer),
     required("expires_at", Double),
     required("permit", Text),
+    # Set where the call counts in the ramp that a host's keys share.
+    Column("host", Text),
+    Column("started_ms", BigInteger),
     Index("permits_by_lane", "lane"),
+    partial_index("permits_by_host", "host", where="host IS NOT NULL"),
 )
 
-# A hold over the lanes that use one credential or one host.
+# A credential or a host that many keys use: its hold, and for a host, its ramp.
 shared_holds = Table(
-    "shared_holds", metadata, Column("name", Text, primary_key=True), required("state", Text)
+    "shared_holds",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("state", Text),
+    Column("ramp", Text),
 )
 
 # A lane's jobs of one target and run. Claims read only the queues that their runner may serve,

@@ -12,7 +12,7 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.membership import Group, GroupTask, Member, RunningJob, WorkerState
 from paceline.jobs.rules import Targets
 from paceline.store.database import Transaction
-from paceline.store.lanes.limiter import decode_permit
+from paceline.store.lanes.permits import decode_permit
 from paceline.store.schema.jobs import jobs, permits, queues
 from paceline.store.schema.workers import workers
 

@@ -1,0 +1,86 @@
+"""Has lanes take turns at a host whose shared ramp is full.
+
+A lane in line does not keep asking the store, so thousands of them cost nothing. It is still due
+there within a few seconds, so it is woken again if this runner dies, and other runners get to try.
+"""
+
+import math
+from collections import OrderedDict
+from itertools import islice
+from typing import Final
+
+from paceline.jobs.claims import ClaimResponse
+from paceline.jobs.submission import split_lane
+
+_ASK_AGAIN_S: Final = 0.25
+
+
+class _Line:
+    def __init__(self) -> None:
+        self.lanes: OrderedDict[str, None] = OrderedDict()
+        """The longest waiting first."""
+        self.room = 0
+        """The host's likely room: what the last claim left, and the calls that have since ended."""
+        self.ask_at = 0.0
+        """When to try a lane anyway, since other runners' calls end too."""
+        self.called: set[str] = set()
+        self.has_spare = False
+        """There is room for the whole line and more."""
+
+
+class HostLines:
+    """One loop's lines, one for each host. Times are monotonic."""
+
+    def __init__(self) -> None:
+        self._by_host: dict[str, _Line] = {}
+        self._by_quota: dict[str, _Line] = {}
+        """For the host that a quota's keys last called."""
+        self._waiting: dict[str, _Line] = {}
+
+    def __contains__(self, lane: str) -> bool:
+        return lane in self._waiting
+
+    @property
+    def due_at(self) -> float:
+        """When a lane's turn comes, if no reply comes first. Infinite if none is in line."""
+        waiting = (line for line in self._by_host.values() if line.lanes)
+        return min((0.0 if line.room else line.ask_at for line in waiting), default=math.inf)
+
+    def call_up(self, most: int, now: float) -> list[str]:
+        """Returns the lanes whose turn has come. They keep their places until `note` or `drop`."""
+        called: list[str] = []
+        for line in self._by_host.values():
+            count = min(max(line.room, now >= line.ask_at), most - len(called))
+            called += (front := list(islice(line.lanes, count)))
+            line.called, line.has_spare = set(front), line.room > len(line.lanes)
+        return called
+
+    def may_call(self, lane: str) -> bool:
+        """False if the lane would take room that those in line are waiting for."""
+        line = self._line(lane)
+        return line is None or not line.lanes or line.has_spare or lane in line.called
+
+    def note(self, lane: str, response: ClaimResponse, now: float) -> None:
+        """A lane that the host had no room for waits in line. Getting a call costs its place."""
+        host = response.host
+        if response.claims or not (host and host.turned_away):
+            self.drop(lane)
+        if host:
+            line = self._by_host.get(host.name) or self._by_host.setdefault(host.name, _Line())
+            self._by_quota[split_lane(lane)[0]], line.room = line, host.room
+            if host.turned_away:
+                line = self._waiting.setdefault(lane, line)
+                line.lanes.setdefault(lane)
+                line.room, line.ask_at = 0, now + _ASK_AGAIN_S
+
+    def note_end_of_call(self, lane: str) -> None:
+        if line := self._line(lane):
+            line.room += 1
+
+    def drop(self, lane: str) -> None:
+        if line := self._waiting.pop(lane, None):
+            del line.lanes[lane]
+
+    def _line(self, lane: str) -> _Line | None:
+        quota, key = split_lane(lane)
+        return self._waiting.get(lane) or (self._by_quota.get(quota) if key else None)
