@@ -21,7 +21,7 @@ from benchmarks.simulator.limiters import (
 )
 from paceline.pacing import Limit, Policy
 
-TUNING_SEEDS, HELD_OUT_SEEDS = range(40), range(1000, 1040)
+TUNING_SEEDS, HELD_OUT_SEEDS = (*range(160), *range(1000, 1040)), range(5000, 5040)
 
 
 class Outcome(NamedTuple):

@@ -4,7 +4,13 @@ import pytest
 
 from benchmarks.simulator.api import SimulatedApi
 from benchmarks.simulator.engine import START, Simulation, plain_jobs
-from benchmarks.simulator.limiters import FixedWindow, Lockout, SlidingWindow
+from benchmarks.simulator.limiters import (
+    FixedWindow,
+    Lockout,
+    SlidingCounter,
+    SlidingWindow,
+    TokenBucket,
+)
 from benchmarks.simulator.unfriendly import lockout
 from paceline.pacing import Policy
 
@@ -31,6 +37,29 @@ def test_a_long_run_stops_paying_penalties(seed):
     outcome = lockout(seed, windows=300, slack=1)
     assert outcome.time < 1.5
     assert outcome.harm == lockout(seed, windows=150).harm
+
+
+@pytest.mark.parametrize("latency_s", [0.02, 0.06])
+@pytest.mark.parametrize("limit", [3, 5, 9])
+@pytest.mark.parametrize("kind", ["counter", "bucket"])
+def test_a_limiter_that_hides_a_rate_too_high_is_still_kept_below_it(kind, limit, latency_s):
+    haproxy = SlidingCounter(limit, 1, counts_refusals=True, origin=None)
+    lock = Lockout(haproxy if kind == "counter" else TokenBucket(limit, 1), 30)
+    trace = run(lock, 100 * limit, latency_s=latency_s)
+    assert 0.9 * limit < trace.pace.rate(Policy()) < limit
+    # A bucket refills during the first burst, which can then pass for a higher limit.
+    assert lock.lockouts <= (2 if kind == "counter" else 3)
+
+
+@pytest.mark.parametrize("seed", [1008, 1018])
+def test_the_burst_after_a_lockout_does_not_empty_a_bucket_again(seed):
+    outcome = lockout(seed)
+    assert outcome.time < 1.3
+    assert outcome.harm <= 4
+
+
+def test_a_test_that_sets_off_a_lockout_does_not_double_the_penalty():
+    assert lockout(1007).time < 1.3
 
 
 def test_a_later_run_remembers():

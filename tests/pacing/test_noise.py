@@ -19,6 +19,14 @@ def test_a_flaky_api_is_soon_called_at_full_speed(pattern, status):
     assert trace.pace.hold is None
 
 
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize("seed", [69, 108, 1005, 1013, 1015, 1023])
+def test_runs_of_bad_luck_among_heavy_noise_are_not_taken_for_a_window(status, seed):
+    server = flaky(SimulatedApi(), status, at_random(0.5, seed))
+    trace = Simulation(server, plain_jobs(600), seed=seed, give_up_s=15).run()
+    assert len(trace.accepted) > 400
+
+
 @pytest.mark.parametrize("kind", NOISY)
 def test_a_limit_is_still_kept_among_random_refusals(kind):
     result = score(kind + NOISE, REFERENCE)

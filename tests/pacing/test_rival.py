@@ -25,3 +25,17 @@ def test_so_it_does_under_limits_drawn_at_random():
     times = [passing_rival(seed).time for seed in range(20)]
     assert mean(times) < 1.3
     assert max(times) < 2
+
+
+@pytest.mark.parametrize("seed", [22, 1019, 1026, 1033])
+def test_what_a_rival_left_is_not_believed_for_long(seed):
+    assert passing_rival(seed).time < 1.5
+
+
+@pytest.mark.parametrize("seed", [48, 103])
+def test_a_rivals_stops_leave_no_lasting_match_or_second_limit(seed):
+    assert passing_rival(seed).time < 1.5
+
+
+def test_a_sliding_window_is_not_run_into_over_and_over_once_the_rival_has_gone():
+    assert passing_rival(1003).harm < 250

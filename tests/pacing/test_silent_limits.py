@@ -8,7 +8,7 @@ from benchmarks.simulator.engine import START, Simulation, plain_jobs
 from benchmarks.simulator.flaky import at_random, flaky
 from benchmarks.simulator.limiters import FixedWindow, SlidingCounter, SlidingWindow, TokenBucket
 from benchmarks.simulator.on_the_store import StoreSimulation
-from benchmarks.simulator.silent import LIMITERS
+from benchmarks.simulator.silent import LIMITERS, large_limit, small_limit, two_limits
 from paceline.pacing import Policy
 
 
@@ -94,6 +94,36 @@ def test_random_503s_do_not_drag_a_slow_estimate_ever_lower(seed):
     server = flaky(SimulatedApi(), 503, at_random(0.5, seed))
     trace = Simulation(server, plain_jobs(600), seed=seed, give_up_s=30).run()
     assert len(trace.accepted) > 450
+
+
+def test_a_burst_across_a_tick_of_the_clock_does_not_double_the_period():
+    assert small_limit("window on the clock", 1036).time <= 1.1
+
+
+def test_a_minute_on_the_clock_is_not_taken_for_a_lockout():
+    trace, time = run([FixedWindow(12, 60, aligned=True)], 120, START + 29.42, latency_s=0.005)
+    assert trace.pace.describe(Policy(), trace.ended_at) == "12 per 1 min, learned from 429s"
+    assert time < 1.05
+    assert len(trace.rejected) < 25
+
+
+def test_a_match_is_soon_tested_while_a_faster_one_fits_too():
+    assert small_limit("sliding-window counter", 1010).time <= 1.1
+    assert large_limit("sliding-window counter", 1022).time < 1.3
+
+
+def test_a_stop_that_one_limiter_explains_is_no_second_limit():
+    assert small_limit("sliding-window counter", 1014).harm <= 20
+
+
+def test_a_limit_is_not_tested_again_for_each_guess_at_its_period():
+    assert small_limit("sliding window", 31).harm < 20
+    assert large_limit("fixed window", 1037).time < 1.2
+
+
+@pytest.mark.parametrize("seed", [27, 1038])
+def test_waiting_for_a_second_limit_does_not_outgrow_the_first(seed):
+    assert two_limits(seed).time < 1.05
 
 
 @pytest.mark.parametrize("limiter", [FixedWindow, TokenBucket])

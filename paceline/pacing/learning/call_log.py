@@ -40,14 +40,25 @@ class CallLog(Struct, omit_defaults=True):
         return self.first_burst >= SMALL_LIMIT
 
     @property
+    def first_burst_s(self) -> float:
+        """How long it was until the first refusal."""
+        refusal = next(calls for calls in self.calls if not calls.accepted)
+        return refusal.earliest - self.calls[0].earliest
+
+    @property
     def refused_at(self) -> float:
         return max(calls.earliest for calls in self.calls if not calls.accepted)
 
-    def full_for_s(self, period_s: float) -> float:
-        """How long after its first call a window of this period gave the latest refusal."""
-        since = self.refused_at - period_s
-        times = (calls.latest for calls in self.calls if calls.accepted and calls.latest > since)
-        return self.refused_at - next(times, self.refused_at)
+    def full_for_s(self, limit: int) -> float:
+        """The longest that a window of this limit has refused calls for, from its first call."""
+        accepted: list[float] = []
+        full_s = 0.0
+        for calls in self.calls:
+            if calls.accepted:
+                accepted += [calls.latest] * calls.count
+            elif len(accepted) >= limit:
+                full_s = max(full_s, calls.earliest - accepted[-limit])
+        return full_s
 
     def note_stop(self, burst_size: int) -> None:
         again = self.is_large and abs(burst_size - self.first_burst) <= self.first_burst / 10
@@ -60,9 +71,10 @@ class CallLog(Struct, omit_defaults=True):
         """The calls that a window still counts, except the newest, which its caller adds."""
         since = now - (now % meter.period_s if meter.kind == "clock window" else meter.period_s)
         history = Timeline()
-        for calls in self.calls[:-1]:
+        for calls in self.calls:
             if calls.latest > since and (calls.accepted or refusals):
-                history.add(calls.latest + min(self.latency_s, TRANSIT_S), calls.count)
+                count = calls.count - (calls is self.calls[-1])
+                history.add(calls.latest + min(self.latency_s, TRANSIT_S), count)
         return history
 
     def add(self, seen: Observation, burst_size: int, *, accepted: bool) -> bool:
@@ -108,6 +120,10 @@ class CallLog(Struct, omit_defaults=True):
         if match.is_window and period_s <= 2 * self.latency_s:
             return False
         return match.meter.kind == "bucket" or period_s < 1.5 * span_s
+
+    def fits(self, meter: Meter, capacity: int) -> bool:
+        """Whether this limiter would have given every answer."""
+        return any(m.capacity <= capacity <= m.highest for m in matches(self.calls, [meter]))
 
     def rule_out(self) -> bool:
         """Stops trying the limiters that do not match. Returns whether any is left.

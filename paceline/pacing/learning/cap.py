@@ -74,7 +74,7 @@ def as_cap(
     went_on = (
         throttled.passed_in_trial and not throttled.refused_probes and throttled.peak >= breadth
     )
-    if went_on and breadth > 2 and throttled.passed_in_trial + throttled.overtaken >= 2 * breadth:
+    if went_on and breadth > 2 and throttled.passed_in_trial + throttled.overtaken >= 1.5 * breadth:
         return LearnedCap(breadth - 1 - breadth // 8, test_in=0)
     if not last_throttle:
         return None

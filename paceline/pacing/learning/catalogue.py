@@ -146,7 +146,8 @@ class Match(NamedTuple):
     @property
     def is_vague(self) -> bool:
         """Whether a far higher capacity fits too, as when a clock ticks in the midst of a burst."""
-        return self.highest > 1 + (1.5 if self.meter.is_counter else 1.1) * self.capacity
+        most = 1 + (1.5 if self.meter.is_counter else 1.1) * self.capacity
+        return self.highest > max(most, min(SMALL_LIMIT, 1.5 * self.capacity))
 
     @property
     def rate(self) -> float:

@@ -5,15 +5,18 @@ from paceline.pacing.learning.catalogue import likeliest
 from paceline.pacing.learning.knowledge import LONGEST_BLIP_S, Knowledge
 from paceline.pacing.learning.lockout import LearnedLockout
 from paceline.pacing.learning.longer_limit import LongerLimit
-from paceline.pacing.learning.rate import CRAWL_RATE, LearnedRate
+from paceline.pacing.learning.rate import CRAWL_RATE, LARGEST_FALL, LearnedRate, rate_between
 from paceline.pacing.learning.throttled_period import (
     BRIEF_S,
     Burst,
     LastThrottle,
     ThrottledPeriod,
 )
-from paceline.pacing.learning.window import LearnedWindow, as_window
+from paceline.pacing.learning.window import SHORTEST_WINDOW_S, LearnedWindow, as_window
 from paceline.pacing.permits import Observation
+
+FEW_CALLS = 8
+"""If every limiter is ruled out before this many calls have passed, noise is the likely cause."""
 
 
 def diagnose(
@@ -25,14 +28,16 @@ def diagnose(
     known.last_throttle = LastThrottle(
         throttled.refused_at, known.accepted, throttled.in_flight, burst.accepted
     )
+    known.marks = [*known.marks[-2:], (throttled.refused_at, known.accepted)]
     closed_s = probe.sent_at - throttled.at
     known.longest_wait_s = max(known.longest_wait_s, closed_s)
     if isinstance(estimate, LearnedLockout):
-        if estimate.explains(closed_s):
+        if estimate.explains(throttled.at, closed_s):
             return
         known.estimate = estimate = known.last_throttle = last_throttle = None
     if known.outlasts_estimate(throttled, burst):
-        _measure_longer(known, closed_s, probe.sent_at)
+        if not adopt_match(known, probe.sent_at):
+            _measure_longer(known, closed_s, probe.sent_at)
         return
     cap = as_cap(burst, throttled, last_throttle, known.depth, known.breadth, latency_s)
     # Calls in flight explain a stop that is no longer than they last, if the API has a cap.
@@ -50,7 +55,7 @@ def diagnose(
     leaks = isinstance(estimate, LearnedWindow) and closed_s < BRIEF_S and not throttled.stated
     if refuted and isinstance(estimate, LearnedRate) and not estimate.explains_wait(closed_s):
         known.forget()  # It may be an unusual window, whose shape even calls would hide.
-    elif not (leaks and _suspect_noise(known)):
+    elif not ((leaks or (refuted and known.accepted < FEW_CALLS)) and _suspect_noise(known)):
         _measure(known, throttled, burst, last_throttle, cap, probe, latency_s)
 
 
@@ -67,7 +72,10 @@ def adopt_match(known: Knowledge, now: float, above: float = 0.0) -> bool:
         known.estimate = window = LearnedWindow.matched(match, found, former, log)
         known.history = log.counted(match.meter, now, refusals=window.counts_refusals)
     else:
-        mark = log.refused_at, known.accepted
+        since = (
+            log.count_since(log.refused_at, refusals=False) - 1
+        )  # The newest is not counted yet.
+        mark = log.refused_at, known.accepted - since
         known.estimate = rate = LearnedRate.matched(match, found, former, mark)
         rate.follow(match, log, now)
     return True
@@ -77,7 +85,7 @@ def _measure_longer(known: Knowledge, closed_s: float, now: float) -> None:
     accepted, span_s = known.accepted_since_epoch, now - known.epoch
     known.longer = LongerLimit.measure(accepted, span_s, closed_s, known.longer)
     known.epoch, known.log = 0.0, None
-    if isinstance(known.estimate, LearnedRate):
+    if isinstance(known.estimate, LearnedRate) and not known.longer:
         known.estimate.resume(now, known.accepted)
 
 
@@ -103,13 +111,18 @@ def _measure(
     if blip or throttled.leaky:
         brief = not (estimate or window) and closed_s < BRIEF_S
         if known.noise.starts_trial(burst.accepted, at_once=brief or throttled.leaky):
-            known.estimate, known.burst, burst.carried = None, burst, burst.accepted
+            known.estimate = known.longer = None
+            known.burst, burst.carried = burst, burst.accepted
             return
     if known.settled_window and _keep_window(
         known, known.settled_window, burst, throttled, probe.sent_at
     ):
         return
     if window:
+        if len(known.marks) > 1 and not known.guessed:
+            # A limiter that was not at rest may have taken the burst over several periods.
+            shut_s = max(SHORTEST_WINDOW_S, throttled.refused_at - burst.last_at)
+            window.too_short_s = min(window.too_short_s, shut_s)
         window.follow(estimate)
         known.estimate = window
         return
@@ -121,17 +134,31 @@ def _measure(
         return
     if last_throttle is None:
         return
-    pause_s = probe.sent_at - burst.last_at
+    _measure_rate(known, throttled, burst, last_throttle, probe.sent_at, latency_s)
+
+
+def _measure_rate(
+    known: Knowledge,
+    throttled: ThrottledPeriod,
+    burst: Burst,
+    last_throttle: LastThrottle,
+    now: float,
+    latency_s: float,
+) -> None:
+    estimate, pause_s = known.estimate, now - burst.last_at
     if not isinstance(estimate, LearnedRate):
         # The lane paused for a window that was none, so the measured rate would be too low.
         guess = 1 / max(1e-3, pause_s) if isinstance(estimate, LearnedWindow) else 0.0
+        if len(known.marks) > 2 and (guess or throttled.stated or now - throttled.at > BRIEF_S):
+            # A sliding window may have freed only one place since the burst that filled it.
+            guess = max(guess, rate_between(known.marks[0], known.marks[-1]) / LARGEST_FALL)
         marks = [(last_throttle.refused_at, last_throttle.accepted)]
         known.estimate = estimate = LearnedRate(guess, known.depth, marks)
-    estimate.remeasure(throttled, known.accepted, pause_s, latency_s)
-    estimate.spend(1, probe.sent_at)
+    estimate.remeasure(throttled, burst, known.accepted, pause_s, latency_s)
+    estimate.spend(1, now)
     if throttled.length_s > max(2.0, 3 / estimate.rate):
         known.epoch = 0.0
-    if estimate.sinking and burst.accepted <= 3 and _suspect_noise(known):
+    if estimate.sinking and burst.accepted <= 3 and not throttled.stated and _suspect_noise(known):
         return
     if estimate.collapsed:
         known.forget()
@@ -144,8 +171,7 @@ def _suspect_noise(known: Knowledge) -> bool:
     slow = isinstance(estimate, LearnedWindow | LearnedRate) and estimate.rate < CRAWL_RATE
     if not slow or known.noise.trials >= 4:
         return False
-    known.estimate = known.log = known.longer = None
-    known.noise.start_trial(share=0.5)
+    known.suspect_noise()
     return True
 
 
@@ -159,6 +185,8 @@ def _keep_window(
     """Adjusts a settled window to a throttled period. False if it cannot explain it."""
     if 1 < burst.accepted < window.limit and reopened_at - burst.opened_at > 0.9 * window.period_s:
         window.lower(burst.accepted)
+    elif window.stretched:
+        window.lower(window.limit - window.stretched)
     elif window.blips < 2:
         window.blips += 1
         known.burst = burst

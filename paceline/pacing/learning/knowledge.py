@@ -35,6 +35,8 @@ class Knowledge(Struct, omit_defaults=True):
     estimate: Estimate | None = field(default=None, name="belief")
     throttled_period: ThrottledPeriod | None = field(default=None, name="closure")
     last_throttle: LastThrottle | None = field(default=None, name="clue")
+    marks: list[tuple[float, int]] = []
+    """The latest throttled periods: when, and how many calls had been accepted by then."""
     burst: Burst = field(default_factory=Burst, name="run")
     history: Timeline = field(default_factory=Timeline)
     """When recent calls reached the API."""
@@ -108,6 +110,11 @@ class Knowledge(Struct, omit_defaults=True):
 
     def forget(self) -> None:
         self.estimate = self.last_throttle = self.longer = None
+
+    def suspect_noise(self) -> None:
+        """Drops what has been learned, and starts a trial that expects heavy noise."""
+        self.estimate = self.log = self.longer = None
+        self.noise.start_trial(share=0.5)
 
     def drop_throttled_period(self) -> None:
         """Ends the throttled period without learning from it."""

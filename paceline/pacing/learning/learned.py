@@ -79,12 +79,6 @@ class Learned(Knowledge):
             self.noise.trial.spend(calls, now)
         if isinstance(self.estimate, LearnedRate | LearnedLockout):
             self.estimate.spend(calls, now)
-        if isinstance(self.estimate, LearnedRate) and self.estimate.outgrown:
-            if not self.estimate.contested:
-                self.forget()
-            elif not self.throttled_period:
-                self.forget()
-                self.burst = Burst()
 
     def refund(self, permit: Permit) -> None:
         if self.throttled_period and permit.serial > self.throttled_period.last_serial:
@@ -115,7 +109,7 @@ class Learned(Knowledge):
         """Forgets the last throttled period, whose refusals proved to be their jobs' own."""
         if not self.prior:
             return False
-        self.log = None
+        self.log, self.burst = None, Burst()
         self.estimate, self.last_throttle, self.prior = (
             self.prior.estimate,
             self.prior.last_throttle,
@@ -126,7 +120,9 @@ class Learned(Knowledge):
     def accept(self, seen: Observation, latency_s: float) -> bool:
         """Records an accepted call. Returns whether the lane should ramp up anew."""
         self.streak = 0
-        self.noise.accept(seen)
+        erratic = self.noise.accept(seen) and self.noise.is_erratic
+        if erratic and isinstance(self.estimate, LearnedWindow) and not self.throttled_period:
+            self.suspect_noise()
         if "throttle" in seen.strikes:
             self.prior = None  # A refused job has passed, so the limit was the lane's.
         throttled, ramp_anew = self.throttled_period, False
@@ -137,9 +133,11 @@ class Learned(Knowledge):
         if throttled is None:
             revision.after_accepted(self, seen, latency_s)
         elif seen.permit.serial > throttled.last_serial:
+            at_rest = not self.marks or isinstance(self.estimate, LearnedWindow)
             diagnose(self, throttled, seen, latency_s)
             paced = self.settled_window or not isinstance(self.estimate, LearnedWindow | None)
-            surely_window = self.estimate and throttled.stated and not throttled.may_be_brief
+            told = throttled.stated and not throttled.may_be_brief
+            surely_window = self.estimate and told and at_rest
             ramp_anew = not (paced or surely_window or throttled.leaky)
         elif throttled.is_stray(seen) and not (self.estimate or throttled.passed_in_trial):
             self.throttled_period = None
@@ -205,6 +203,7 @@ class Learned(Knowledge):
     def note_refusal(self, seen: Observation) -> None:
         """Records a refusal where a limiter may have counted it, without acting on it."""
         self._log_call(seen, accepted=False)
+        self.noise.note_refusal(seen)
         if isinstance(self.estimate, LearnedWindow) and self.estimate.counts_refusals:
             self.history.add(min(seen.answered_at, seen.sent_at + TRANSIT_S), 1)
 

@@ -12,7 +12,11 @@ from paceline.pacing.policy import format_rate
 
 SHORTEST_LOCKOUT_S, LONGEST_LOCKOUT_S = 5.0, 1000.0
 """A shorter window is not worth the test. A longer one is far likelier to be a quota."""
-SMALLEST_STEP = 0.15
+ROUND_PERIODS_S = (300, 120, 60, 20, 10, 5, 2, 1)
+STEP = 0.15
+"""The share to speed up by, past the round periods or once one of them has failed."""
+STEPS_KEPT = 8
+MARGIN = 0.96
 LONG_REST, SHORT_REST = 200, 2
 """How many penalties' worth of calls pass before a higher rate is tried again."""
 SLACK_S = 0.02
@@ -30,7 +34,8 @@ def first_lockout_test_s(period_s: float) -> float:
 class LearnedLockout(Struct, tag="lockout", omit_defaults=True):
     """Calls go evenly, and faster in steps until one lockout shows the limit. Then they stay below.
 
-    A step lasts for more calls than the API takes at once, so passing it shows its rate to be safe.
+    A step lasts for more calls than the API takes at once. The first steps send one burst's worth
+    per round period, since that is what most limits are.
     """
 
     burst_size: int
@@ -44,7 +49,13 @@ class LearnedLockout(Struct, tag="lockout", omit_defaults=True):
     """Calls until the next step. 0 while the rate is rising."""
     passed: int = 0
     """Calls accepted in this step or rest."""
-    step_at: float = 0.0
+    burst_s: float = 0.0
+    """How long the first burst took. A bucket refilled meanwhile, and so holds less than that."""
+    accepted: int = 0
+    steps: list[tuple[float, int]] = []
+    """When the latest steps or rests began, and how many calls had been accepted by then."""
+    raised_at: float = 0.0
+    """Calls that left before this belong to the last step."""
     next_at: float = 0.0
 
     def __str__(self) -> str:
@@ -58,38 +69,68 @@ class LearnedLockout(Struct, tag="lockout", omit_defaults=True):
         self.next_at = self._resumes_at(now) + calls / self.rate
 
     def accept(self, seen: Observation) -> None:
-        if not self.passed:
-            self.step_at = seen.sent_at
+        self.accepted += 1
+        if seen.sent_at < self.raised_at:
+            return
+        if not (self.passed and self.steps):
+            self.steps = [*self.steps[-STEPS_KEPT:], (seen.sent_at, self.accepted)]
         self.passed += 1
         if self.passed <= max(self.burst_size, self.rest):
             return
         # The lane may have had too few jobs to reach its rate, so this goes by what it did.
-        reached = (self.passed - 1) / max(1e-3, seen.sent_at - self.step_at)
+        reached = (self.passed - 1) / max(1e-3, seen.sent_at - self.steps[-1][0])
         self.safe_rate = max(self.safe_rate, min(self.rate, reached))
-        self.rate = max(self.rate, self.safe_rate * (1 + self._step))
-        self.passed, self.rest, self.step_at = 1, 0, seen.sent_at
+        self.rate, self.raised_at = max(self.rate, self._next_rate), seen.answered_at
+        self.next_at = min(self.next_at, seen.answered_at + 1 / self.rate)
+        self.passed = self.rest = 0
 
-    def explains(self, closed_s: float) -> bool:
+    def explains(self, refused_at: float, closed_s: float) -> bool:
         """Records a throttled period. False if it shows that the API has no lockout after all."""
         if closed_s < max(2.0, 0.4 * self.penalty_s):
             return self.lockouts > 0
-        coarse = not self.rest and self.rate > (1 + 2 * SMALLEST_STEP) * self.safe_rate
-        if self.rest:
-            # A token bucket takes this long to show a rate too high: until the excess is a burst.
-            self.safe_rate = self.rate * max(0.8, 1 - self.burst_size / max(1, self.passed))
-        self.rate = self.safe_rate = 0.96 * self.safe_rate
+        coarse = not self.rest and self.rate > (1 + 2 * STEP) * self.safe_rate
+        self.rate = self.safe_rate = MARGIN * max(self._sustained(refused_at), self._likely_rate)
         self.next_at += 1 / self.rate  # The probe was spaced by the rate that failed.
         self.penalty_s = min(self.penalty_s, closed_s)
         rest_s = (SHORT_REST if coarse else LONG_REST) * self.penalty_s
         self.lockouts, self.passed, self.rest = self.lockouts + 1, 0, 1 + int(rest_s * self.rate)
-        return True
+        self.steps = []
+        return self.rate * self.penalty_s > self.burst_size
 
     @property
-    def _step(self) -> float:
-        """The share to speed up by: large while a step takes much of a penalty's time."""
-        step_s = self.burst_size / self.safe_rate
-        share = 0.0 if self.lockouts else 4 * step_s / self.penalty_s
-        return min(1.0, max(SMALLEST_STEP, share))
+    def _round_rates(self) -> list[float]:
+        """The rates of one burst per round period, the slowest first."""
+        return [self.burst_size / period_s for period_s in ROUND_PERIODS_S]
+
+    @property
+    def _next_rate(self) -> float:
+        stepped = (1 + STEP) * self.safe_rate
+        rounds = (MARGIN * rate for rate in self._round_rates if MARGIN * rate > stepped)
+        return stepped if self.lockouts else next(rounds, stepped)
+
+    @property
+    def _likely_rate(self) -> float:
+        """The limit that a lockout points to: a round rate just below, or else the step before."""
+        if self.rest:  # A limit that was lowered says nothing of how far.
+            return 0.6 * self.rate
+        passed = [rate for rate in self._round_rates if rate < 1.1 * self.safe_rate]
+        reach = 1.3 if self.lockouts else 2.0
+        if passed and self.safe_rate < reach * passed[-1]:
+            return passed[-1]
+        return self.safe_rate / (1 + STEP)
+
+    def _sustained(self, refused_at: float) -> float:
+        """A rate that the API surely sustains: that of the latest calls, less one burst.
+
+        A bucket or a counter takes a higher rate for a while, but only until it is a burst ahead.
+        """
+        refill_s = self.burst_s / 2 if self.rest else 0.0
+        rates = (
+            (self.accepted - before - self.burst_size) / (refused_at - began_at - refill_s)
+            for began_at, before in self.steps
+            if refused_at - began_at > 2 * refill_s
+        )
+        return min(self.safe_rate, max(rates, default=0.0))
 
     def _resumes_at(self, now: float) -> float:
         return max(self.next_at, now - SLACK_S)

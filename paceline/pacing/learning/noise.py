@@ -18,6 +18,10 @@ FIRST_CHECK = 12
 CALLS_PER_DOUBT = 30
 """A limit that has been learned refuses less often than once in this many calls."""
 FADING = 0.97
+REVERSAL_S = 0.12
+"""A reversal is a call that passes although it left within this long of a refusal."""
+CALLS_PER_REVERSAL = 8
+"""A lane that keeps to a real limit sees a reversal less often than once in this many calls."""
 
 
 class SlowCheck(Struct, array_like=True):
@@ -110,8 +114,21 @@ class Noise(Struct, omit_defaults=True):
     calls: float = 0.0
     refusals: float = 0.0
     """With `calls`, a sum in which older calls weigh less."""
+    reversals: float = 0.0
+    """How many more reversals there have lately been than a limit would cause."""
+    refused_at: float = 0.0
+    """When the latest refusal came that no reversal has followed."""
 
-    def accept(self, seen: Observation) -> None:
+    @property
+    def is_erratic(self) -> bool:
+        """Whether the API keeps taking a call just after refusing one, as no window would."""
+        return self.reversals > 2
+
+    def accept(self, seen: Observation) -> bool:
+        """Records an accepted call. Returns whether it is a reversal."""
+        self.reversals = max(0.0, self.reversals - 1 / CALLS_PER_REVERSAL)
+        if reversal := 0 <= seen.sent_at - self.refused_at <= REVERSAL_S:
+            self.reversals, self.refused_at = min(6.0, self.reversals + 1), 0.0
         if self.trial:
             self.trial.accept(seen)
             if self.trial.slowing_helped:
@@ -119,6 +136,12 @@ class Noise(Struct, omit_defaults=True):
         elif self.doubt:
             self.doubt = max(0.0, self.doubt - 1 / CALLS_PER_DOUBT)
         self.count(refused=False)
+        return reversal
+
+    def note_refusal(self, seen: Observation) -> None:
+        # Among many calls in flight, the latest refusal is always newer than the next to pass.
+        if seen.sent_at >= self.refused_at + (REVERSAL_S if seen.permit.in_flight > 1 else 0):
+            self.refused_at = seen.answered_at
 
     def count(self, *, refused: bool) -> None:
         self.calls = FADING * self.calls + 1

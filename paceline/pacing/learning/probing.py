@@ -13,16 +13,25 @@ from paceline.pacing.learning.throttled_period import (
     Burst,
     ThrottledPeriod,
 )
+from paceline.pacing.learning.window import LearnedWindow
 
 FIRST_GAP_S, LONGEST_GAP_S = 0.1, 900.0
 COMMON_PERIODS_S = (4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 86400)
+PROBES_IN_NOISE = 3
+"""An erratic API gets this many probes at each time, so that bad luck seldom doubles the wait."""
 
 
 def next_probe_at(known: Knowledge, throttled: ThrottledPeriod, now: float) -> float:
+    if known.noise.is_erratic and throttled.refused_probes % PROBES_IN_NOISE:
+        return now
     if known.longer and known.longer.is_reached(known.accepted_since_epoch):
         ends_at = known.epoch + known.longer.period_s
         if now < ends_at and known.outlasts_estimate(throttled, known.burst):
             return ends_at
+    if isinstance(known.estimate, LearnedWindow) and throttled.refused_probes:
+        unlocks_at = known.estimate.tested_at + known.estimate.period_s
+        if now < unlocks_at:
+            return unlocks_at
     if known.limit_seen and known.log and (probe_at := known.log.probe_at(now)):
         if known.log.is_large and throttled.refused_probes:
             # For any moment there is some large limiter that reopens just after it.

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from paceline.pacing.learning.call_log import JITTER_S, CallLog
 from paceline.pacing.learning.catalogue import CLOCK_ERROR_S, Match
-from paceline.pacing.learning.throttled_period import ThrottledPeriod, rest_windows
+from paceline.pacing.learning.throttled_period import Burst, ThrottledPeriod, rest_windows
 from paceline.pacing.permits import Observation
 from paceline.pacing.policy import format_rate
 
@@ -24,11 +24,20 @@ SLOW_RATE = 0.4
 CRAWL_RATE = 2.0
 """Below this, calls are so few that a wrong estimate would take minutes to refute."""
 RECOVERY_S = 0.6
-"""The horizon of a contested rate, in seconds. Its pace doubles in about three times as long."""
+"""The horizon of a contested rate, in seconds. Its pace doubles in this long."""
+SLOW_TEST_S = 1.5
+"""If an unproven rate's horizon lasts longer, a test that passes two of them grows steeper."""
+LARGEST_FALL = 0.8
+"""One throttled period lowers a rate to no less than this share."""
 MOST_SLIPS = 2
 """A stall can move a call into a counter's next period, which takes this many stops to mend."""
 LATE_SLOTS = 0.6
 """A call that leaves this close to the end of a counter's period may be counted in the next."""
+
+
+def rate_between(first: tuple[float, int], last: tuple[float, int]) -> float:
+    """Calls accepted per second between two marks, each a time and a count of calls."""
+    return max(0.5, last[1] - first[1]) / max(1e-3, last[0] - first[0])
 
 
 class Slots(Struct, array_like=True):
@@ -95,12 +104,12 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         if isinstance(former, cls) and former.rate == match.rate and former.sent > former.rest:
             estimate.tests = former.tests
             estimate._confirm()
-        elif any(
-            other.rate > 1.3 * match.rate and other.rarity < match.rarity + 4 for other in found
+        elif match.meter.is_counter and all(
+            other.meter.is_counter and other.rate <= match.rate for other in found
         ):
-            estimate.horizon *= 0.4
-        elif match.meter.is_counter and all(other.rate <= match.rate for other in found):
             estimate._confirm()  # Its first burst has shown the limit, and its fading the period.
+        elif match.capacity <= 3 or any(other.rate > 1.3 * match.rate for other in found):
+            estimate.horizon = 1.6
         return estimate
 
     def follow(self, match: Match, log: CallLog, now: float) -> None:
@@ -126,9 +135,15 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
 
     @property
     def outgrown(self) -> bool:
+        """Whether a test has gone so fast, and for so long, that the rate should be dropped."""
         if self.capacity and self.pace > 3 * self.rate and self._excess > 2 * self.capacity + 2:
             return True  # The limiter that was matched would long since have refused.
-        return (self.contested or self.sent > 60) and self.pace > 5 * self.rate
+        enough = 3 if self.contested else 12 if self._is_slow_to_test else 60
+        return self.sent > enough and self.pace > 5 * self.rate
+
+    @property
+    def _is_slow_to_test(self) -> bool:
+        return not self.proven and self.horizon > SLOW_TEST_S * self.rate
 
     @property
     def shallow(self) -> bool:
@@ -188,53 +203,84 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
             self.next_at = max(self.next_at, seen.sent_at + late_s + interval_s)
 
     def remeasure(
-        self, throttled: ThrottledPeriod, accepted: int, pause_s: float, latency_s: float
+        self,
+        throttled: ThrottledPeriod,
+        burst: Burst,
+        accepted: int,
+        pause_s: float,
+        latency_s: float,
     ) -> None:
         """Updates the rate after a throttled period, in which no call passed for `pause_s`."""
         self.marks = [*self.marks[-3:], (throttled.refused_at, accepted)]
-        tested = (self.rest or self.slots) and self.sent > self.rest
-        if self.slots:
-            self.slots.slips = 0 if self.sent > 2 * self.capacity else self.slots.slips + 1
-        slipped = self.slots and self.slots.slips <= MOST_SLIPS
-        if (tested or slipped) and self._excess < self.capacity:
-            if self.slots:  # The test has used those ahead.
-                ahead = self._excess + 2 + throttled.refusals * self.slots.counts_refusals
-                self.next_at = throttled.at + ahead / self.rate
+        if self._bears_out_match(throttled):
             self._confirm()
             return
-        early = self.contested or (self.rate and self.sent < 0.45 * self.horizon)
-        estimates = [self._measure(self.marks[0]), self._measure(self.marks[-2]), 0.8 * self.rate]
-        # A shallow bucket overflows, and then the measure reads low. But of any last `calls`
-        # before the refusal, all except the bucket's depth were refilled as they went.
-        for calls in (2 * self.depth, 4 * self.depth, 16 * self.depth):
-            if calls <= self.sent and not early:
-                refilled = 1 - (self.depth - 1) / calls
-                estimates.append(refilled * self._pace(self.sent - calls // 2))
-        if self.shallow and not self.rate:
-            estimates.append(1 / max(1e-3, pause_s))
-        self.falls = max(0, self.falls + (1 if max(estimates) < 0.97 * self.rate else -1))
-        starved = accepted - self.marks[-2][1] <= 1 and pause_s > STARVED_S
-        # Alone, the lane would have had a token again within one interval.
-        rounded_up = throttled.stated and self.rate >= SLOW_RATE
-        explained = len(self.marks) > 2 and throttled.length_s * self.rate < 0.7 and not rounded_up
-        was_contested, self.contested = self.contested, starved and not (explained or self.proven)
-        self.rate = max(estimates)
-        evidence = accepted - self.marks[0][1]
-        self.proven |= evidence >= CALLS_PER_RATE_TEST
-        # Test less often where replies are slow, or a pause wastes more than the bucket holds.
-        lost = self.rate * pause_s - self.depth if throttled.stated else 0.0
-        patience = min(CALLS_PER_RATE_TEST, 3 + evidence)
-        if self.falls and not self.proven and self.rate < CRAWL_RATE:
-            patience = min(patience, 4)  # A rate that has just fallen may be what a rival left.
-        self.horizon = max(patience, 3 * self.rate * latency_s, 5 * lost)
-        if self.contested:
-            self.horizon = max(1.0, self.rate * max(RECOVERY_S, 3 * latency_s))
-        elif was_contested:
-            self.horizon *= 2  # The rate has just been tested early, and held.
+        first, rate = not self.sent, self._measure(pause_s)
+        if not (first or self.contested):
+            self.falls = max(0, self.falls + (1 if rate < 0.97 * self.rate else -1))
+        self.contested = self._is_starved(throttled, pause_s) and not (first and rate * pause_s > 3)
+        self.rate = rate
+        self.proven |= accepted - self.marks[0][1] >= CALLS_PER_RATE_TEST
+        # A bucket that was full for a part of the time has given less than its rate.
+        quick = burst.accepted > 3 * rate * max(0.1, burst.last_at - burst.opened_at)
+        overflowed = first and quick and accepted - self.marks[-2][1] > self.depth
+        self.horizon = self._next_horizon(throttled, pause_s, latency_s, overflowed=overflowed)
         self.sent = self.tests = self.rest = self.capacity = 0
         self.slots = None
         if self.shallow:
             self.next_at = 0.0  # The probes that were refused used up nothing.
+
+    def _bears_out_match(self, throttled: ThrottledPeriod) -> bool:
+        """Records a throttled period. Returns whether a test or a late call explains it."""
+        tested = (self.rest or self.slots) and self.sent > self.rest
+        if self.slots:
+            self.slots.slips = 0 if self.sent > 2 * self.capacity + 8 else self.slots.slips + 1
+        slipped = self.slots and self.slots.slips <= MOST_SLIPS
+        if not (tested or slipped) or self._excess >= self.capacity:
+            return False
+        if self.slots:  # The test has used those ahead.
+            ahead = self._excess + 2 + throttled.refusals * self.slots.counts_refusals
+            self.next_at = throttled.at + ahead / self.rate
+        return True
+
+    def _measure(self, pause_s: float) -> float:
+        """The highest of several measures of the rate, each of which can only read low."""
+        rates = [rate_between(self.marks[index], self.marks[-1]) for index in (0, -2)]
+        if self.shallow and not self.rate:
+            rates.append(1 / max(1e-3, pause_s))
+        # A shallow bucket overflows, and then those read low. But of any last `calls`
+        # before the refusal, all except the bucket's depth were refilled as they went.
+        early = self.contested or (self.rate and self.sent < 0.45 * self.horizon)
+        depth = max(self.depth, self.capacity)
+        last = self.sent - (2 if self.horizon < 10 else 0)  # A steep test outruns its last call.
+        for calls in (2 * depth, 4 * depth, 16 * depth):
+            if calls <= self.sent and not (early or self.slots):
+                rates.append((1 - (depth - 1) / calls) * self._pace(last - calls // 2))
+        return max(*rates, LARGEST_FALL * self.rate)
+
+    def _is_starved(self, throttled: ThrottledPeriod, pause_s: float) -> bool:
+        """Whether so few calls passed before so long a stop that a rival is likely."""
+        calls = self.marks[-1][1] - self.marks[-2][1]
+        if self.proven or pause_s <= STARVED_S or calls > (3 if self.contested else 1):
+            return False
+        # Alone, the lane would have had a token again within one interval.
+        rounded_up = throttled.stated and self.rate >= SLOW_RATE
+        return len(self.marks) <= 2 or throttled.length_s * self.rate >= 0.7 or rounded_up
+
+    def _next_horizon(
+        self, throttled: ThrottledPeriod, pause_s: float, latency_s: float, *, overflowed: bool
+    ) -> float:
+        """How slowly to test: the more calls the rate rests on, the slower."""
+        if self.contested:
+            return max(1.0, self.rate * max(RECOVERY_S, 3 * latency_s))
+        calls: float = min(CALLS_PER_RATE_TEST, 3 + self.marks[-1][1] - self.marks[0][1])
+        # A rate that has just fallen may be what a rival left.
+        crowded = self.falls and (self.rate < CRAWL_RATE or pause_s > STARVED_S)
+        if (crowded or overflowed) and not self.proven:
+            calls = min(calls, max(3, self.rate * RECOVERY_S))
+        # Test less often where replies are slow, or a rounded-up wait overfills the bucket.
+        lost = self.rate * min(1.0, pause_s) - self.depth if throttled.stated else 0.0
+        return max(calls, 3 * self.rate * latency_s, 5 * lost)
 
     def resume(self, now: float, accepted: int) -> None:
         """Goes on after a stop that says nothing of this rate, and in which the bucket filled."""
@@ -250,13 +296,14 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         self.tests, self.sent, self.proven = self.tests + 1, 0, True
         self.rest = rest_windows(self.tests + 1) * max(self.capacity, round(self.rate), 2)
 
-    def _measure(self, mark: tuple[float, int]) -> float:
-        closed_at, accepted = self.marks[-1]
-        return max(0.5, accepted - mark[1]) / max(1e-3, closed_at - mark[0])
-
     def _pace(self, sent: int) -> float:
+        """The calls per second once `sent` have gone: steady during a rest, and then rising."""
+        if self.contested:
+            return self.rate * 2 ** min(10.0, (1 + sent) / self.horizon)
         steady = 1.0 if self.slots or (self.rest and self.depth > 1) else 0.96
-        return self.rate * (steady + 0.1 * (max(0, sent - self.rest) / self.horizon) ** 2)
+        horizons = min(100.0, max(0, sent - self.rest) / self.horizon)
+        rise = 4 ** (horizons - 1) if horizons > 2 and self._is_slow_to_test else horizons**2
+        return self.rate * (steady + 0.1 * rise)
 
     @property
     def slack_s(self) -> float:

@@ -2,6 +2,7 @@
 
 from paceline.pacing.learning.call_log import LARGEST_BURST, CallLog
 from paceline.pacing.learning.cap import LearnedCap
+from paceline.pacing.learning.catalogue import Meter
 from paceline.pacing.learning.diagnosis import adopt_match
 from paceline.pacing.learning.knowledge import Knowledge
 from paceline.pacing.learning.lockout import LearnedLockout
@@ -23,25 +24,46 @@ MEMORY_S = 120.0
 def after_accepted(known: Knowledge, seen: Observation, latency_s: float) -> None:
     if isinstance(known.estimate, LearnedRate):
         known.estimate.accept(seen, latency_s)
+        if known.estimate.outgrown:
+            known.forget()
+            known.burst = Burst()
     elif isinstance(known.estimate, LearnedCap | LearnedLockout):
         known.estimate.accept(seen)
     elif isinstance(known.estimate, LearnedWindow):
-        period_s = known.estimate.period_s
-        if known.estimate.begins_cycle(seen, known.burst):
-            known.burst = Burst()
-            if known.estimate.doubted:
-                known.forget()
-            elif known.estimate.period_s < period_s:
-                adopt_match(known, seen.sent_at, above=0.999 * known.estimate.rate)
-        elif lockout := known.estimate.as_lockout():
-            known.estimate, known.log = lockout, None
-            lockout.spend(known.burst.accepted - lockout.burst_size, seen.answered_at)
-        elif known.estimate.outgrown:
-            known.forget()
-        elif known.estimate.doubted and known.estimate.stretched > 2:
-            known.log = None  # The limit has changed, or a rival had a part of it.
+        _revise_window(known, known.estimate, seen)
     elif not known.estimate and seen.sent_at > known.burst.opened_at + MEMORY_S:
         known.burst, known.last_throttle = Burst(), None
+
+
+def _revise_window(known: Knowledge, window: LearnedWindow, seen: Observation) -> None:
+    period_s = window.period_s
+    if window.begins_cycle(seen, known.burst):
+        known.burst = Burst()
+        if window.doubted and not adopt_match(known, seen.sent_at):
+            known.forget()
+        elif known.estimate is window and window.period_s < period_s:
+            adopt_match(known, seen.sent_at, above=0.999 * window.rate)
+    elif lockout := window.as_lockout():
+        if not _follow_the_clock(known, window, seen.sent_at):
+            known.estimate, known.log = lockout, None
+            lockout.spend(known.burst.accepted - lockout.burst_size, seen.answered_at)
+    elif window.outgrown:
+        known.forget()
+    elif window.doubted and window.stretched > 2 and not window.lockout_test_s:
+        known.log = None  # The limit has changed, or a rival had a part of it.
+
+
+def _follow_the_clock(known: Knowledge, window: LearnedWindow, now: float) -> bool:
+    """Begins a new cycle if a window on the clock explains why extra calls have passed."""
+    on_the_clock, limit = Meter("clock window", window.period_s), window.limit - window.stretched
+    if not (known.log and known.log.fits(on_the_clock, limit)):
+        return False
+    window.limit, window.stretched, window.counts_refusals = limit, 0, False
+    known.history = known.log.counted(on_the_clock, now, refusals=False)
+    known.burst = Burst(
+        opened_at=min(known.history.times, default=0.0), accepted=round(known.history.since(0.0))
+    )
+    return True
 
 
 def count_towards_longer(known: Knowledge, seen: Observation, arrived_at: float) -> None:
@@ -53,10 +75,14 @@ def count_towards_longer(known: Knowledge, seen: Observation, arrived_at: float)
         if longer and known.since_epoch:
             longer.pattern = known.since_epoch
         known.since_epoch = Timeline()
+        if longer and isinstance(known.estimate, LearnedRate):
+            known.estimate.resume(seen.sent_at, known.accepted)  # The wait has filled the bucket.
     if known.since_epoch and (known.estimate or known.accepted_since_epoch < LARGEST_BURST):
         known.since_epoch.add(max(0.001, arrived_at - known.epoch), 1)
     if longer and isinstance(known.estimate, LearnedWindow):
         known.estimate.put_off_stretch()  # It is the second limit that sets the pace.
+        if known.estimate.rate < 1.25 * longer.rate:
+            known.longer = None  # It is not, and at this pace no count could refute it.
     if longer and longer.is_exceeded(known.accepted_since_epoch):
         known.longer = None
 

@@ -62,24 +62,35 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     stretches: int = 0
     """Stretches in a row that found no higher limit."""
     counts_refusals: bool = False
+    tested_at: float = 0.0
+    """When a test for a lockout was refused. If there is one, the test has set it off."""
+    burst_s: float = 0.0
+    """How long the burst took that showed this limit."""
+    likely_s: float = 0.0
+    """A shorter period that the log of calls points to, and that is tried first."""
 
     @classmethod
     def matched(cls, match: Match, found: Sequence[Match], former: object, log: CallLog) -> Self:
         """The window of a match. Its period is tested if the log leaves room for a shorter one."""
-        period_s = match.meter.period_s
-        window = cls(match.capacity, period_s, period_s)
+        likely_s, limit = match.meter.period_s, match.capacity
+        alike = [other.meter for other in found if other.capacity == limit]
+        on_the_clock = match.meter.kind == "clock window"
         # To allow for counted refusals costs little, so it is done until the log rules them out.
-        counting = Meter("window", period_s, counts_refusals=True)
-        window.counts_refusals = any(
-            other.meter == counting and other.capacity == match.capacity for other in found
-        )
-        if match.meter.kind != "clock window":
+        counting = Meter("window", likely_s, counts_refusals=True) in alike
+        # A shorter period is only tried, which costs one refusal where adopting it costs a stop.
+        period_s = likely_s
+        if not (on_the_clock or counting):
+            period_s = max([likely_s] + [meter.period_s for meter in alike if meter.is_plain])
+        window = cls(limit, period_s, period_s, counts_refusals=counting, likely_s=likely_s)
+        if not on_the_clock:
+            window.burst_s = log.first_burst_s
             window.lockout_test_s = first_lockout_test_s(period_s)
             if not window.counts_refusals:
-                window.too_short_s = log.full_for_s(period_s)
-        if any(other.is_window and other.meter.period_s < period_s for other in found):
-            doubt_s = max(1.1, period_s / 10)
-            window.too_short_s = min(window.too_short_s, period_s - doubt_s)
+                window.too_short_s = min(period_s, log.full_for_s(limit))
+        if any(other.is_window and other.meter.period_s < likely_s for other in found):
+            window.too_short_s = min(window.too_short_s, likely_s - max(1.1, likely_s / 10))
+        if likely_s < period_s:
+            window.too_short_s = min(window.too_short_s, likely_s - TRANSIT_S)
         window.follow(former)
         return window
 
@@ -105,12 +116,14 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         burst_size = self.limit - self.stretched
         if not self.lockout_test_s or self.stretched < max(2, burst_size / 3):
             return None
-        rate = self.stretched / self.lockout_test_s
-        return LearnedLockout(burst_size, self.period_s, rate, rate)
+        rate = max(self.stretched, burst_size / 2) / self.lockout_test_s
+        return LearnedLockout(burst_size, self.period_s, rate, rate, burst_s=self.burst_s)
 
     @property
     def trial_s(self) -> float:
         """The period to try next: halfway to one that was too short, while that is worth it."""
+        if self.too_short_s < self.likely_s < self.period_s:
+            return self.likely_s
         doubt_s = self.period_s - self.too_short_s
         whole_s = math.floor(self.period_s - min(doubt_s / 2, self.period_s / 4) + 0.5)
         if self.limit < SMALL_LIMIT and self.period_s in ROUNDEST_PERIODS_S:
@@ -127,14 +140,18 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     def opens_at(self, calls: int, in_flight: int, burst: Burst, history: Timeline) -> float:
         opens_at = history.opens_at(calls + in_flight, self.limit, self.period_s)
         if burst.accepted < self.limit:
-            return opens_at
+            if self.cycles or self.burst_s >= self.lockout_test_s:
+                return opens_at
+            # A bucket refills during a burst, so a quicker one could set off another lockout.
+            share = (burst.accepted + in_flight + calls - 1) / self.limit
+            return max(opens_at, burst.opened_at + 1.25 * share * self.burst_s)
         if not self.stretch_in:
             few = calls + in_flight <= 1 + self.stretched // 4
             return self._stretch_at(burst) if few else ON_REPLY
         if calls + in_flight == 1:
-            if self.counts_refusals and self.trial_s == self.period_s:
-                return opens_at
-            return min(opens_at, burst.opened_at + self.trial_s)
+            trial_at = burst.opened_at + self.trial_s
+            waits = self.counts_refusals and self.trial_s == self.period_s
+            return max(opens_at, trial_at) if waits else trial_at
         # After a silence one call goes first, in case a second limit has closed meanwhile.
         return opens_at if opens_at < burst.last_at + self.period_s / 2 else ON_REPLY
 
@@ -151,7 +168,11 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         """Plans this window's tests by the estimate that it replaces."""
         if former and self._may_be_contested:
             self.early_stretches = 2
-        if not isinstance(former, LearnedWindow) or former.period_s < SHORTEST_LOCKOUT_S:
+        if not isinstance(former, LearnedWindow):
+            return
+        if former.limit == self.limit and former.stretches and self.period_s <= former.period_s:
+            self.stretches, self.stretch_in = former.stretches, max(1, former.stretch_in)
+        if former.period_s < SHORTEST_LOCKOUT_S:
             return
         if self.lockout_test_s and (former.stretched or not former.lockout_test_s):
             # A test that made the period longer may have set off a lockout by coming too soon.
@@ -166,8 +187,15 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         self.stretch_in = max(1, self.stretch_in)
 
     def lower(self, limit: int) -> None:
-        """Follow a cycle that closed early. That may be a misreading, so the next one stretches."""
-        self.limit, self.stretched, self.stretch_in = limit, 0, 0
+        """Follows a cycle that closed early.
+
+        If more than a stretch has failed, that may be a misreading, so the next cycle stretches.
+        """
+        if limit >= self.limit - max(1, self.stretched):
+            self.stretches = 0
+            self.settle_on(limit)
+        else:
+            self.limit, self.stretched, self.stretch_in = limit, 0, 0
 
     def begins_cycle(self, seen: Observation, burst: Burst) -> bool:
         """Records an accepted call. Returns whether it is the first of a new cycle."""
@@ -198,6 +226,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         else:
             wait_s, tested_s = seen.reply.retry_after_s or 0.0, self.lockout_test_s
             self.settle_on(self.limit)
+            self.tested_at = seen.sent_at + TRANSIT_S if tested_s else 0.0
             overrun_s = age_s + wait_s - self.period_s
             if 0 < tested_s < self.period_s / 2 and overrun_s > max(1.0, tested_s / 2):
                 # The wait starts anew, so this is a lockout, over a limit with a longer period.
@@ -219,7 +248,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     def _stretch_at(self, burst: Burst) -> float:
         """When to stretch: a whole second into the cycle, where a rounded-up wait loses nothing."""
         age_s = burst.last_at - burst.opened_at
-        if self.lockout_test_s and not self.stretched:
+        if 0 < self.lockout_test_s < self.period_s - age_s and not self.stretched:
             age_s += self.lockout_test_s
             return burst.opened_at + (math.ceil(age_s - 0.3) if self.stated else age_s)
         costly = self.stated and not self.stretched and age_s % 1 > 0.4
@@ -234,7 +263,10 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         else:
             # The cycle ended before its stretch was refused, so the next one stretches throughout.
             step, self.lockout_test_s = max(1, self.stretched), 0.0
-            self.limit, self.stretched = self.limit + step, self.stretched + step
+            self.limit += step
+            # Counted refusals can leave a small window no time to stretch, which casts no doubt.
+            if self.stretched or self.limit >= SMALL_LIMIT or not self.counts_refusals:
+                self.stretched += step
         if self.cycles == 10 and self.stretch_in:
             # The first test may have been skipped or spoiled, and a missed lockout costs much.
             self.lockout_test_s = self.lockout_test_s or first_lockout_test_s(self.period_s)
@@ -274,6 +306,6 @@ def as_window(
         too_short_s = min(too_short_s, 0.6 * period_s)
         shortest_lockout_s *= 1 if throttled.stated else 4  # They also make the test dearer.
     test_s = first_lockout_test_s(period_s) if period_s >= shortest_lockout_s else 0.0
-    return LearnedWindow(
-        burst.accepted, period_s, too_short_s, throttled.stated, lockout_test_s=test_s
-    )
+    window = LearnedWindow(burst.accepted, period_s, too_short_s, throttled.stated)
+    window.lockout_test_s, window.burst_s = test_s, burst.last_at - burst.opened_at
+    return window
