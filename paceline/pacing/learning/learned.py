@@ -110,11 +110,8 @@ class Learned(Knowledge):
         if not self.prior:
             return False
         self.log, self.burst = None, Burst()
-        self.estimate, self.last_throttle, self.prior = (
-            self.prior.estimate,
-            self.prior.last_throttle,
-            None,
-        )
+        self.estimate = None if self.noise.trial else self.prior.estimate
+        self.last_throttle, self.prior = self.prior.last_throttle, None
         return True
 
     def accept(self, seen: Observation, latency_s: float) -> bool:

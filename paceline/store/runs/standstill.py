@@ -204,7 +204,8 @@ def _shut_for_s(lane: Lane) -> float:
     """How long the limit that a lane has learned can refuse calls."""
     learned = lane.pace.learned
     period_s = learned.estimate.period_s if isinstance(learned.estimate, LearnedWindow) else 0.0
-    return max(period_s, learned.longest_wait_s) if learned.limit_seen else 0.0
+    # A test can drop an estimate just before the limit is met again, so past stops count too.
+    return max(period_s, learned.longest_wait_s) if learned.limit_seen or learned.marks else 0.0
 
 
 def restart_lanes(tx: Transaction, run: str, names: Sequence[str]) -> None:
