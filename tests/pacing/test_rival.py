@@ -39,3 +39,7 @@ def test_a_rivals_stops_leave_no_lasting_match_or_second_limit(seed):
 
 def test_a_sliding_window_is_not_run_into_over_and_over_once_the_rival_has_gone():
     assert passing_rival(1003).harm < 250
+
+
+def test_a_counter_of_one_call_that_matched_by_chance_does_not_hold_back_its_own_test():
+    assert passing_rival(5003).time < 2

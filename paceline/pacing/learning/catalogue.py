@@ -159,6 +159,11 @@ class Match(NamedTuple):
         return self.meter.kind.endswith("window") and self.capacity > 1
 
     @property
+    def is_flimsy(self) -> bool:
+        """Whether it is a counter or a clock for a single call, which fits almost any few stops."""
+        return self.capacity == 1 and (self.meter.is_counter or self.meter.kind == "clock window")
+
+    @property
     def rarity(self) -> float:
         """How unusual such a limiter is. 0 for a plain window of one second."""
         meter = self.meter

@@ -104,7 +104,9 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         if isinstance(former, cls) and former.rate == match.rate and former.sent > former.rest:
             estimate.tests = former.tests
             estimate._confirm()
-        elif match.meter.is_counter and all(
+            if match.is_flimsy and not former.tests:
+                estimate.rest, estimate.proven = 2 * rest_windows(1), False
+        elif not match.is_flimsy and all(
             other.meter.is_counter and other.rate <= match.rate for other in found
         ):
             estimate._confirm()  # Its first burst has shown the limit, and its fading the period.
@@ -115,7 +117,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     def follow(self, match: Match, log: CallLog, now: float) -> None:
         """Lets the next call go when the match has room for it."""
         self.next_at = match.opens_at(log.calls, now) + JITTER_S
-        if (meter := match.meter).is_counter:
+        if (meter := match.meter).is_counter and not match.is_flimsy:
             first, on_the_clock = log.calls[0], meter.kind == "clock counter"
             doubt_s = CLOCK_ERROR_S if on_the_clock else first.latest - first.earliest + JITTER_S
             origin = (0.0 if on_the_clock else first.earliest) + min(doubt_s, 0.3 / self.rate)
@@ -188,7 +190,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         A slow store makes every claim late. The bucket has refilled meanwhile, so the missed
         calls are made up for, as far as half of it holds them.
         """
-        if self.slots:
+        if self.slots and self.pace < 1.5 * self.rate:  # A faster test must not be held back.
             at = max(self.next_at, self.slots.period_start(now + LATE_SLOTS / self.rate))
             return self.slots.first_from(at) if self.sent < self.rest else at
         if not self.sent or self.shallow or now < self.next_at + 0.5 / self.pace:
