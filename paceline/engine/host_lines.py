@@ -5,20 +5,28 @@ there within a few seconds, so it is woken again if this runner dies, and other 
 """
 
 import math
-from collections import OrderedDict
-from itertools import islice
-from typing import Final
+from bisect import bisect_left, insort
+from itertools import count
+from typing import Final, NamedTuple
 
 from paceline.jobs.claims import ClaimResponse
 from paceline.jobs.submission import split_lane
 
 _ASK_AGAIN_S: Final = 0.25
+_MOST_HEAD_START_S: Final = 60.0
+"""Bounds how long a stream of new keys can keep a busy one waiting."""
+
+
+class _Place(NamedTuple):
+    since: float
+    """When the lane last started a call. The one that has gone longest without is first."""
+    arrival: int
+    lane: str
 
 
 class _Line:
     def __init__(self) -> None:
-        self.lanes: OrderedDict[str, None] = OrderedDict()
-        """The longest waiting first."""
+        self.places: list[_Place] = []
         self.room = 0
         """The host's likely room: what the last claim left, and the calls that have since ended."""
         self.ask_at = 0.0
@@ -29,13 +37,14 @@ class _Line:
 
 
 class HostLines:
-    """One loop's lines, one for each host. Times are monotonic."""
+    """One loop's lines, one for each host. `now` and `due_at` are monotonic."""
 
     def __init__(self) -> None:
         self._by_host: dict[str, _Line] = {}
         self._by_quota: dict[str, _Line] = {}
         """For the host that a quota's keys last called."""
-        self._waiting: dict[str, _Line] = {}
+        self._waiting: dict[str, tuple[_Line, _Place]] = {}
+        self._arrivals = count()
 
     def __contains__(self, lane: str) -> bool:
         return lane in self._waiting
@@ -43,22 +52,22 @@ class HostLines:
     @property
     def due_at(self) -> float:
         """When a lane's turn comes, if no reply comes first. Infinite if none is in line."""
-        waiting = (line for line in self._by_host.values() if line.lanes)
+        waiting = (line for line in self._by_host.values() if line.places)
         return min((0.0 if line.room else line.ask_at for line in waiting), default=math.inf)
 
     def call_up(self, most: int, now: float) -> list[str]:
         """Returns the lanes whose turn has come. They keep their places until `note` or `drop`."""
         called: list[str] = []
         for line in self._by_host.values():
-            count = min(max(line.room, now >= line.ask_at), most - len(called))
-            called += (front := list(islice(line.lanes, count)))
-            line.called, line.has_spare = set(front), line.room > len(line.lanes)
+            turns = min(max(line.room, now >= line.ask_at), most - len(called))
+            called += (front := [place.lane for place in line.places[:turns]])
+            line.called, line.has_spare = set(front), line.room > len(line.places)
         return called
 
     def may_call(self, lane: str) -> bool:
         """False if the lane would take room that those in line are waiting for."""
         line = self._line(lane)
-        return line is None or not line.lanes or line.has_spare or lane in line.called
+        return line is None or not line.places or line.has_spare or lane in line.called
 
     def note(self, lane: str, response: ClaimResponse, now: float) -> None:
         """A lane that the host had no room for waits in line. Getting a call costs its place."""
@@ -69,8 +78,11 @@ class HostLines:
             line = self._by_host.get(host.name) or self._by_host.setdefault(host.name, _Line())
             self._by_quota[split_lane(lane)[0]], line.room = line, host.room
             if host.turned_away:
-                line = self._waiting.setdefault(lane, line)
-                line.lanes.setdefault(lane)
+                if lane not in self._waiting:
+                    since = max(host.last_start_at, response.now - _MOST_HEAD_START_S)
+                    insort(line.places, place := _Place(since, next(self._arrivals), lane))
+                    self._waiting[lane] = line, place
+                line, _ = self._waiting[lane]
                 line.room, line.ask_at = 0, now + _ASK_AGAIN_S
 
     def note_end_of_call(self, lane: str) -> None:
@@ -78,9 +90,12 @@ class HostLines:
             line.room += 1
 
     def drop(self, lane: str) -> None:
-        if line := self._waiting.pop(lane, None):
-            del line.lanes[lane]
+        if lane in self._waiting:
+            line, place = self._waiting.pop(lane)
+            del line.places[bisect_left(line.places, place)]
 
     def _line(self, lane: str) -> _Line | None:
+        if lane in self._waiting:
+            return self._waiting[lane][0]
         quota, key = split_lane(lane)
-        return self._waiting.get(lane) or (self._by_quota.get(quota) if key else None)
+        return self._by_quota.get(quota) if key else None

@@ -27,8 +27,14 @@ class Ramp(Struct, omit_defaults=True):
     latency_s: float = 0.0
     """A moving average over accepted calls."""
     last_start_at: float = 0.0
+    turned_away_at: float = 0.0
+    """When the ramp that it shares with other keys last had no room for it."""
     former_size: float = 1.0
     congestion: Congestion = field(default_factory=Congestion)
+
+    @property
+    def awaits_turn(self) -> bool:
+        return self.turned_away_at > 0 and self.turned_away_at >= self.last_start_at
 
     def ceiling(self, policy: Policy) -> int:
         if policy.concurrency is not None:

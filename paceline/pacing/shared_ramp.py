@@ -21,7 +21,9 @@ SILENCE_S: Final = 1.0
 _SIZE_IN_TIMEOUTS: Final = 4
 """Timeouts shrink it no further, so that keys whose calls hang leave room for others."""
 _GROWTH: Final = 3.0
-"""The share by which it grows in a round of replies, as long as latency does not rise."""
+"""The most that it grows for each reply."""
+_REORDER_S: Final = 0.25
+"""Calls that leave within this time of each other can reach the host in any order."""
 _MOST_EARNED: Final = 8
 """A reply vouches for at most this many times the calls that the host had with it."""
 
@@ -38,6 +40,8 @@ class SharedRamp(Struct, omit_defaults=True):
     """A larger size that was allowed because no reply came. It lasts until one does."""
     quiet_since: float = 0.0
     """When a call last started or ended, or the ramp was stretched."""
+    overtaken_until: float = 0.0
+    """Calls that had left by then are in no queue, since a later one has been answered."""
     congestion: Congestion = field(default_factory=Congestion)
 
     @property
@@ -58,13 +62,14 @@ class SharedRamp(Struct, omit_defaults=True):
         self.quiet_since = max(self.quiet_since, seen.answered_at)
         if seen.given_up:
             # A timeout hides how long the queue is, so the call is simply not replaced.
-            if seen.latency_s > self.congestion.suspect_s:
+            if seen.latency_s > self.congestion.suspect_s and seen.permit.at > self.overtaken_until:
                 self.size, self.stretched = max(self.size - 1, min(self.size, _SIZE_IN_TIMEOUTS)), 0
                 self.congestion.cancel_test()
         elif seen.passed_the_limiter:
             self.size = self.congestion.observe(seen, self.size, _GROWTH)
             earned = min(self.congestion.safe_size, _MOST_EARNED * seen.permit.in_flight)
-            self.size, self.stretched = max(self.size, earned), 0
+            self.size, self.stretched = max(self.size, min(self.size + _GROWTH, earned)), 0
+            self.overtaken_until = max(self.overtaken_until, seen.permit.at - _REORDER_S)
 
 
 class Host:
@@ -79,10 +84,11 @@ class Host:
         return len(self._started_ms)
 
     def room(self, now: float) -> int:
-        """How many calls may start now."""
-        if self.in_flight >= self.ramp.allowed:
+        """How many calls may start now. Those that were overtaken take up no room."""
+        counted = self.in_flight - self._left_by(self.ramp.overtaken_until)
+        if counted >= self.ramp.allowed:
             self.ramp.stretch_if_silent(now)
-        return max(0, self.ramp.allowed - self.in_flight)
+        return max(0, self.ramp.allowed - counted)
 
     def start(self, now: float) -> None:
         """Once all that start now have started, `in_flight` is each one's `Permit.at_host`."""
@@ -97,11 +103,15 @@ class Host:
     def observe(self, seen: Observation) -> None:
         """Learns from a call that has ended.
 
-        Calls that leave at about the same time can arrive in any order. So the reply says nothing
-        about those of them that are still in flight, which may be queued behind it.
+        Its load is the calls that were in flight when it left and have ended, and those that it has
+        just overtaken. Any others may be queued behind it, or have long been hanging elsewhere.
         """
-        at, started = seen.permit.at, self._started_ms
-        recently = in_ms(at - self.ramp.congestion.suspect_s)
-        overtaken = bisect_right(started, in_ms(at)) - bisect_left(started, recently)
-        load = max(1, seen.permit.at_host - overtaken)
+        at, suspect_s = seen.permit.at, self.ramp.congestion.suspect_s
+        ended = seen.permit.at_host - self._left_by(at)
+        overtaken = self._left_by(at - _REORDER_S) - self._left_by(at - _REORDER_S - 2 * suspect_s)
+        load = max(1, ended + overtaken)
         self.ramp.observe(replace(seen, permit=replace(seen.permit, in_flight=load)))
+
+    def _left_by(self, time: float) -> int:
+        """How many of the calls in flight had left by then."""
+        return bisect_right(self._started_ms, in_ms(time))

@@ -13,6 +13,8 @@ from paceline.pacing.shared_ramp import FIRST_SIZE, Host, SharedRamp
 from paceline.replies import Outcome, Reply
 
 START, POLL_S, SLOTS = 1000.0, 0.5, 1024
+HANGS = 300.0
+"""A call that takes this long, somewhere other than on a worker."""
 
 
 def deliver(works, workers=SLOTS, timeout_s=math.inf, size=FIRST_SIZE):
@@ -26,10 +28,14 @@ def deliver(works, workers=SLOTS, timeout_s=math.inf, size=FIRST_SIZE):
         for _ in burst:
             host.start(now)
         for job, work in dice.sample(burst, starting):
-            done_at = max(now, free_at[0]) + work
-            heapq.heapreplace(free_at, done_at)
-            permit, late = Permit(now, at_host=host.in_flight), done_at > now + timeout_s
-            heapq.heappush(flying, (min(done_at, now + timeout_s), next(order), job, permit, late))
+            if work is HANGS:
+                ends_at, late = now + work, False
+            else:
+                done_at = max(now, free_at[0]) + work
+                heapq.heapreplace(free_at, done_at)
+                ends_at, late = min(done_at, now + timeout_s), done_at > now + timeout_s
+            permit = Permit(now, at_host=host.in_flight)
+            heapq.heappush(flying, (ends_at, next(order), job, permit, late))
         now = min(flying[0][0], now + POLL_S)
         while flying and flying[0][0] <= now:
             _, _, job, permit, late = heapq.heappop(flying)
@@ -78,8 +84,20 @@ def test_latency_that_varies_with_the_prompt_is_not_taken_for_a_queue(seed):
 
 
 def test_keys_whose_calls_hang_hold_up_the_others_only_for_seconds():
-    ended_s, _ = deliver([300] * 50 + [0.1] * 1000)
+    ended_s, _ = deliver([HANGS] * 50 + [0.1] * 1000)
     assert max(ended_s[50:]) < 5
+
+
+@pytest.mark.parametrize("hanging", [10, 30, 100])
+def test_nor_do_they_leave_a_small_server_idle_or_vouch_for_more_than_it_can_take(hanging):
+    ended_s, timeouts = deliver([HANGS] * hanging + [0.2] * 1200, workers=4, timeout_s=5)
+    assert timeouts == 0
+    assert max(ended_s[hanging:]) < 1.15 * 60
+
+
+def test_a_few_quick_keys_do_not_make_the_many_slow_ones_look_like_a_queue():
+    keys = random.Random(0).sample([5] * 300 + [0.1] * 20, 320)
+    assert max(deliver([0.1, *keys * 5])[0]) < 20
 
 
 @pytest.mark.parametrize(("outcome", "status"), [(Outcome.THROTTLED, 429), (Outcome.RETRY, 503)])

@@ -5,6 +5,7 @@ import pytest
 
 from paceline.base.timings import LEASE_S, WAKE_UP_LEAD_S
 from paceline.jobs.claims import ClaimRequest
+from paceline.operations import lanes
 from paceline.pacing.shared_ramp import FIRST_SIZE, SILENCE_S
 from tests.support.store import Store
 
@@ -37,10 +38,30 @@ def test_a_lane_that_was_turned_away_is_woken_again_but_not_at_once(store):
     assert store.release() == [f"api/{FIRST_SIZE}"]
 
 
-def test_quick_replies_make_room_for_more_keys(store):
+def test_quick_replies_make_room_for_several_times_as_many_keys(store):
     for claim in claims_in(ask(store, range(FIRST_SIZE))):
         store.answer(claim, lane=f"api/{claim.key}")
-    assert len(claims_in(ask(store, range(100, 140)))) == 40
+    assert 3 * FIRST_SIZE < len(claims_in(ask(store, range(100, 140)))) <= 4 * FIRST_SIZE
+
+
+def test_status_says_that_a_lane_waits_its_turn_and_gives_no_time_left(store):
+    store.configure('limits = ["1/second"]')
+    store.submit(*"abcdefgh", key="late")
+    store.answer(*store.claim("api/late"), lane="api/late")
+    store.now += 2
+
+    def late():
+        [lane] = lanes.get_status(store.backend, key="late").lanes
+        return "taking turns" in lane.summary, lane.remaining_s is None
+
+    assert late() == (False, False)
+    ask(store, range(FIRST_SIZE))
+    assert not store.claim("api/late")
+    assert late() == (True, True)
+    store.now += SILENCE_S
+    assert store.claim("api/late")
+    store.now += 31
+    assert late() == (False, False)
 
 
 def test_a_silent_host_is_given_twice_as_many_calls(store):

@@ -278,10 +278,10 @@ class _Claimer:
         now, host = self._now, None
         runner_has_room = self.slots > 0 and not left_some
         if self.host:
-            room = self.host.room(now)
-            host = HostRoom(self.host.name, room, turned_away=left_some and not room)
+            room, ramp = self.host.room(now), self._limiter.lane.pace.ramp
+            host = HostRoom(self.host.name, room, left_some and not room, ramp.last_start_at)
             if host.turned_away:
-                next_at, runner_has_room = now + _POLL_S, True
+                next_at, runner_has_room, ramp.turned_away_at = now + _POLL_S, True, now
         if self._lookups.moved or (claims and self._lookups.held_back):
             next_at = now
         if self._spending.may_free_up(self.queues):

@@ -194,7 +194,7 @@ def outlook(
         next_call_s = max(next_call_s or 0.0, line.first_at - now)
     if pace.hold or line.retrying:  # Nobody can tell how many more tries it will take.
         return Outlook(next_call_s, None, retrying=True)
-    if line.open_ended:
+    if line.open_ended or pace.ramp.awaits_turn:
         return Outlook(next_call_s)
     told = policy.limits or shared or pace.reported.gauges
     guessing = pace.learned.throttled_period or pace.learned.estimate or not told
@@ -210,6 +210,8 @@ def outlook(
         measured.per_s * limit.charge(line.mean_cost) >= _AT_LIMIT * limit.amount / limit.period_s
         for limit in limits
     )
+    if now < pace.ramp.turned_away_at + _RECENT_S and not limit_binds:
+        return Outlook(next_call_s)  # Its share of the host grows as other keys finish.
     if guessing and limits and not limit_binds and any(step.rejected for step in lane.activity):
         return Outlook(next_call_s)  # Either the limit or the pace so far is about to prove wrong.
     if measured.steady and measured.per_s and not limit_binds and (guessing or not next_call_s):

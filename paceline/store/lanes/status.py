@@ -227,6 +227,8 @@ def _describe(
         belief = "throttled at times, with no steady limit found"
     if shared:
         belief = "; ".join([*([] if belief == _NO_LIMIT else [belief]), shared.describe(line, now)])
+    if line.waiting and lane.pace.ramp.awaits_turn and not (hold or lane.paused):
+        belief += "; taking turns with other keys at a busy host"
     interrupted = counts.waiting and not line.waiting and not (live and live.active)
     found = LaneStatus(
         name=lane.name,
