@@ -5,21 +5,18 @@ there within a few seconds, so it is woken again if this runner dies, and other 
 """
 
 import math
-from bisect import bisect_left, insort
-from itertools import count
+from bisect import bisect_left, bisect_right, insort
+from itertools import chain, count, zip_longest
 from typing import Final, NamedTuple
 
 from paceline.jobs.claims import ClaimResponse
 from paceline.jobs.submission import split_lane
 
 _ASK_AGAIN_S: Final = 0.25
-_MOST_HEAD_START_S: Final = 60.0
-"""Bounds how long a stream of new keys can keep a busy one waiting."""
 
 
 class _Place(NamedTuple):
-    since: float
-    """When the lane last started a call. The one that has gone longest without is first."""
+    rank: float
     arrival: int
     lane: str
 
@@ -27,6 +24,8 @@ class _Place(NamedTuple):
 class _Line:
     def __init__(self) -> None:
         self.places: list[_Place] = []
+        """In order. Keys that have never called have rank 0, and so come first."""
+        self.new_is_next = True
         self.room = 0
         """The host's likely room: what the last claim left, and the calls that have since ended."""
         self.ask_at = 0.0
@@ -34,6 +33,13 @@ class _Line:
         self.called: set[str] = set()
         self.has_spare = False
         """There is room for the whole line and more."""
+
+    def front(self, most: int) -> list[str]:
+        """Takes new keys and others by turns, so that neither kind waits for a crowd."""
+        new = bisect_right(self.places, 0.0, key=lambda place: place.rank)
+        kinds = self.places[: min(new, most)], self.places[new : new + most]
+        by_turns = chain.from_iterable(zip_longest(*(kinds if self.new_is_next else kinds[::-1])))
+        return [place.lane for place in by_turns if place][:most]
 
 
 class HostLines:
@@ -60,7 +66,7 @@ class HostLines:
         called: list[str] = []
         for line in self._by_host.values():
             turns = min(max(line.room, now >= line.ask_at), most - len(called))
-            called += (front := [place.lane for place in line.places[:turns]])
+            called += (front := line.front(turns))
             line.called, line.has_spare = set(front), line.room > len(line.places)
         return called
 
@@ -72,6 +78,9 @@ class HostLines:
     def note(self, lane: str, response: ClaimResponse, now: float) -> None:
         """A lane that the host had no room for waits in line. Getting a call costs its place."""
         host = response.host
+        if response.claims and lane in self._waiting:
+            served, place = self._waiting[lane]
+            served.new_is_next = place.rank > 0
         if response.claims or not (host and host.turned_away):
             self.drop(lane)
         if host:
@@ -79,8 +88,7 @@ class HostLines:
             self._by_quota[split_lane(lane)[0]], line.room = line, host.room
             if host.turned_away:
                 if lane not in self._waiting:
-                    since = max(host.last_start_at, response.now - _MOST_HEAD_START_S)
-                    insort(line.places, place := _Place(since, next(self._arrivals), lane))
+                    insort(line.places, place := _Place(host.rank, next(self._arrivals), lane))
                     self._waiting[lane] = line, place
                 line, _ = self._waiting[lane]
                 line.room, line.ask_at = 0, now + _ASK_AGAIN_S

@@ -119,8 +119,8 @@ class HostRoom(Struct, frozen=True):
     room: int
     turned_away: bool
     """The lane could have made another call, but for that ramp."""
-    last_start_at: float
-    """When the lane last started a call, on the store's clock. 0 if it never has."""
+    rank: float
+    """Orders the lanes that wait for a turn, lowest first. See `SharedRamp.rank`."""
 
 
 class ClaimResponse(Struct, frozen=True):

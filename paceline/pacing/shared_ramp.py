@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from paceline.pacing.congestion import Congestion
 from paceline.pacing.permits import Observation
+from paceline.pacing.ramp import Ramp
 
 FIRST_SIZE: Final = 8
 SILENCE_S: Final = 1.0
@@ -26,6 +27,8 @@ _REORDER_S: Final = 0.25
 """Calls that leave within this time of each other can reach the host in any order."""
 _MOST_EARNED: Final = 8
 """A reply vouches for at most this many times the calls that the host had with it."""
+_WAIT_PER_LATENCY: Final = 10
+_LONGEST_WAIT_S: Final = 60.0
 
 
 def in_ms(time: float) -> int:
@@ -56,6 +59,15 @@ class SharedRamp(Struct, omit_defaults=True):
         """
         if now >= self.quiet_since + max(SILENCE_S, 2 * self.congestion.usual_s):
             self.stretched, self.quiet_since = 2 * self.allowed, now
+
+    def rank(self, lane: Ramp) -> float:
+        """A key's place among those that wait for room, as a time. 0 if it has never called.
+
+        The key that has gone longest without a call is first. One whose calls are slower than a
+        queue would explain holds its room for longer, so it waits longer.
+        """
+        slower_s = max(0.0, lane.latency_s - 2 * self.congestion.suspect_s)
+        return lane.last_start_at + min(_WAIT_PER_LATENCY * slower_s, _LONGEST_WAIT_S)
 
     def observe(self, seen: Observation) -> None:
         """The permit's `in_flight` is the load that the host had with this call."""

@@ -221,23 +221,24 @@ def test_keys_take_turns_at_a_full_host_without_asking_in_between(rig, api, one_
         rig.store.submit(*(f"{key}-{number}" for number in range(3)), key=key)
     rig.trouble = asked.append
     rig.run_lanes(*(f"api/{key}" for key in keys)).result(60)
-    turns = [call.json["id"].partition("-")[2] for call in api.calls]
-    assert turns == ["0"] * 30 + ["1"] * 30 + ["2"] * 30
+    called = [call.json["id"].partition("-")[0] for call in api.calls]
+    assert (sorted(set(called[:60])), len(called)) == (keys, 90)
+    assert len(set(called[:10])) < 10  # Keys that are under way do not wait for all the new ones.
     assert len(asked) < 5 * 90  # Asking for every lane at every turn would be 30 times 90.
 
 
 def test_a_new_key_goes_before_those_that_have_had_a_turn(rig, api, one_at_a_time):
     def respond(call):
-        if len(api.calls) == 15:
+        if len(api.calls) == 25:
             rig.store.submit("new", key="new")
             rig.runner.run_lanes(["api/new"])
         return 200, {}
 
     api.respond = respond
     for key in "abcdefghij":
-        rig.store.submit(*(f"{key}{number}" for number in range(3)), key=key)
+        rig.store.submit(*(f"{key}{number}" for number in range(9)), key=key)
     rig.run_lanes(*(f"api/{key}" for key in "abcdefghij")).result(60)
-    assert [call.json["id"] for call in api.calls].index("new") in (15, 16)
+    assert [call.json["id"] for call in api.calls].index("new") in (25, 26)
 
 
 def test_lanes_in_line_get_the_room_that_another_runners_call_leaves(rig, api, one_at_a_time):

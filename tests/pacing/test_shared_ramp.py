@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.simulator.unfriendly import log_uniform
 from paceline.pacing import Observation, Permit
+from paceline.pacing.ramp import Ramp
 from paceline.pacing.shared_ramp import FIRST_SIZE, Host, SharedRamp
 from paceline.replies import Outcome, Reply
 
@@ -105,3 +106,11 @@ def test_a_quick_refusal_says_nothing_about_the_workers(outcome, status):
     host = Host("host", SharedRamp())
     host.observe(Observation(Permit(0, at_host=8), Reply(outcome), 0, 0.001, status=status))
     assert host.room(0.001) == FIRST_SIZE
+
+
+def test_a_new_key_is_first_in_line_then_the_longest_unserved_and_a_slow_one_is_last():
+    def rank(ago_s, latency_s):
+        return SharedRamp().rank(Ramp(last_start_at=START - ago_s, latency_s=latency_s))
+
+    assert SharedRamp().rank(Ramp()) < rank(2, 0.9) < rank(1, 0.1) < rank(5, 5)
+    assert rank(61, 400) < rank(0, 0.1)

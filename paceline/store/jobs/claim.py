@@ -279,7 +279,7 @@ class _Claimer:
         runner_has_room = self.slots > 0 and not left_some
         if self.host:
             room, ramp = self.host.room(now), self._limiter.lane.pace.ramp
-            host = HostRoom(self.host.name, room, left_some and not room, ramp.last_start_at)
+            host = HostRoom(self.host.name, room, left_some and not room, self.host.ramp.rank(ramp))
             if host.turned_away:
                 next_at, runner_has_room, ramp.turned_away_at = now + _POLL_S, True, now
         if self._lookups.moved or (claims and self._lookups.held_back):
