@@ -108,15 +108,22 @@ def settle_together(
 
     No job dies of a failure that may be another's: the batch is halved instead. `no_witness` says
     that the lane has long been held, and has no other job with which to test the API. `cut` is how
-    to part it if it was throttled.
+    to part it if it was throttled. A batch whose reply is lost goes again with the same key before
+    it is halved, whatever its jobs have been through in other batches.
     """
     seed = rng.random()  # Jobs that stay together back off for equally long.
     after = [lifecycle.settle(job, result, verdict, retries, now, Random(seed)) for job in jobs]
-    half_of = jobs[0].batch and read_batch(jobs[0].batch).half_of
+    batch = read_batch(jobs[0].batch) if jobs[0].batch else None
+    half_of = batch.half_of if batch else None
+    first_loss = batch is not None and result.outcome_lost and not batch.lost
     if len(jobs) > 1 and (split := _split(after, result, verdict, half_of, no_witness, cut)):
-        fresh = [lifecycle.start_over(job, result, now) for job in jobs]
-        unproven = cut == "witness" and verdict.blame is not Blame.JOB
-        return Settled(halve(fresh, split, witness=unproven), True)
+        after = [lifecycle.start_over(job, result, now) for job in jobs]
+        if not first_loss:
+            unproven = cut == "witness" and verdict.blame is not Blame.JOB
+            return Settled(halve(after, split, witness=unproven), True)
+    if batch and first_loss:
+        lost = replace(batch, lost=True).stored()
+        return Settled([replace(j, batch=lost) if j.state == State.WAITING else j for j in after])
     if half_of or any(job.uncertain for job in after):
         return Settled(after)
     return Settled([replace(j, batch=None) if j.state == State.WAITING else j for j in after])

@@ -36,6 +36,8 @@ class Batch(Struct, frozen=True, omit_defaults=True):
     size: int
     half_of: Split | None = None
     """Set if it is a part of a larger batch, which was refused, kept failing or was throttled."""
+    lost: bool = False
+    """An earlier call with this key may have taken effect."""
 
     @classmethod
     def of(cls, keys: Sequence[str], half_of: Split | None = None) -> Self:

@@ -103,6 +103,25 @@ def test_after_a_lost_reply_the_same_jobs_go_again_with_the_same_key(any_engine,
     assert [job.uncertain for job in engine.jobs] == [True] * 4 + [False] * 3
 
 
+@pytest.mark.parametrize("lost", [(200, b'{"results":[{'), (504, {}), (500, {})])
+@pytest.mark.parametrize("attempts", [2, 8])
+def test_it_keeps_its_key_even_if_one_of_its_jobs_has_failed_before(engine, lost, attempts):
+    engine.configure(settings=f"attempts = {attempts}")
+    engine.submit(1)
+    engine.api.respond = each_item(lambda item: created(item) if item["n"] else {"status": 500})
+    engine.turn()
+    engine.submit(1, start=10)
+    engine.turn()
+    engine.store.now += 30
+    engine.submit(4, start=20)
+    engine.store.now += 1
+    engine.api.respond = at_first(lost)
+    engine.run()
+    first, again = engine.api.calls[2:]
+    assert numbers_of(first) == numbers_of(again) == [0, 20, 21, 22, 23]
+    assert first.key == again.key
+
+
 def test_a_lost_batch_takes_on_no_new_job(engine):
     engine.api.respond = at_first(None)
     engine.submit(4)

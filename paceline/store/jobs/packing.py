@@ -121,8 +121,10 @@ class Packer:
     def start(self, load: Load, token: str, runner: str) -> Claim:
         """Starts a batch's jobs under one permit."""
         states = [each.job.progress for each in load.jobs]
-        half_of = read_batch(states[0].batch).half_of if load.bound and states[0].batch else None
-        batch = Batch.of([job.idempotency_key for job in states], half_of)
+        former = read_batch(states[0].batch) if load.bound and states[0].batch else None
+        batch = Batch.of([job.idempotency_key for job in states])
+        if former:
+            batch = former if former.key == batch.key else replace(batch, half_of=former.half_of)
         members = tuple(map(self._claim_of, load.jobs))
         stored, now = batch.stored(), self._work.tx.now
         for each, job in zip(load.jobs, states, strict=True):
