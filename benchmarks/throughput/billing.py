@@ -1,4 +1,4 @@
-"""Messages, function invocations and SQL statements per job, which set the cost on GCP."""
+"""Messages, function invocations and database round trips per job, which set the cost on GCP."""
 
 import re
 
@@ -32,16 +32,17 @@ def per_job(postgres: Postgres, way: str, jobs: int) -> tuple[str, ...]:
         # A second subscription on each topic sees every message, and takes none from the pipeline.
         for topic in (*topology.PUSHED, topology.TASK_QUEUE):
             broker.create(f"{topic}-copy", topic=f"projects/{stack.project}/topics/{topic}")
-        statements_before = _statements(postgres)
+        before = _round_trips(postgres)
         produce(way, jobs, folder, database_url)
         wait_for_calls(api, jobs)
-        statements = _statements(postgres) - statements_before
+        round_trips = _round_trips(postgres) - before
         pushed = sum(_drain(broker, f"{topic}-copy") for topic in topology.PUSHED)
         pulled = _drain(broker, f"{topology.TASK_QUEUE}-copy")
-    return tuple(f"{count / jobs:.3f}" for count in (pushed + pulled, pushed, statements))
+    return tuple(f"{count / jobs:.3f}" for count in (pushed + pulled, pushed, round_trips))
 
 
-def _statements(postgres: Postgres) -> int:
+def _round_trips(postgres: Postgres) -> int:
+    """PostgreSQL logs one line for each message, however many statements are in it."""
     return len(re.findall(r"LOG:  (statement|execute)", postgres.log.read_text()))
 
 
@@ -56,4 +57,4 @@ def _drain(broker: Broker, subscription: str) -> int:
 def main() -> None:
     with Postgres() as postgres:
         rows = ((name, *per_job(postgres, *way)) for name, way in WAYS.items())
-        print_table(("per job", "messages", "invocations", "statements"), rows)
+        print_table(("per job", "messages", "invocations", "round trips"), rows)
