@@ -25,8 +25,8 @@ from paceline.config.settings import Settings
 from paceline.jobs.lifecycle import State
 from paceline.pipeline.services import Services
 from paceline.store import tokens
-from paceline.store.database import Transaction
 from paceline.store.schema import metadata
+from paceline.store.transaction import Transaction
 
 JOBS: Final = 1_000_000
 LANE_COUNTS: Final = (4, 10_000)

@@ -9,7 +9,8 @@ from paceline.config.file import Config
 from paceline.engine.maintenance import StoreUptime
 from paceline.engine.registry import TargetRegistry
 from paceline.store.alerts import raising
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
+from paceline.store.transaction import Transaction
 from paceline.store.workers import registry
 
 LOOK_EVERY_S: Final = 3.0

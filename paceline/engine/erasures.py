@@ -2,8 +2,8 @@
 
 from paceline.calls import secrets
 from paceline.calls.credentials import by_key
-from paceline.store.database import Transaction
 from paceline.store.jobs import erased
+from paceline.store.transaction import Transaction
 
 
 class ErasureWatch:

@@ -228,7 +228,7 @@ class FetchLoop:
             self._wake(name for response in responses for name in response.woken)
 
     def _request(self, name: str, slots: int) -> ClaimRequest:
-        lane = self._lanes.get(name) or self._lanes.setdefault(name, _Lane())  # It was in line.
+        lane = self._lanes.setdefault(name, _Lane())  # One that was only in line has no entry.
         most = min(slots, lane.free) if self._lines.may_call(name) else 0
         return ClaimRequest(name, tuple(lane.reports), most)
 

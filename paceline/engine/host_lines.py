@@ -6,6 +6,7 @@ there within a few seconds, so it is woken again if this runner dies, and other 
 
 import math
 from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict
 from itertools import chain, count, zip_longest
 from typing import Final, NamedTuple
 
@@ -46,7 +47,7 @@ class HostLines:
     """One loop's lines, one for each host. `now` and `due_at` are monotonic."""
 
     def __init__(self) -> None:
-        self._by_host: dict[str, _Line] = {}
+        self._by_host: defaultdict[str, _Line] = defaultdict(_Line)
         self._by_quota: dict[str, _Line] = {}
         """For the host that a quota's keys last called."""
         self._waiting: dict[str, tuple[_Line, _Place]] = {}
@@ -84,7 +85,7 @@ class HostLines:
         if response.claims or not (host and host.turned_away):
             self.drop(lane)
         if host:
-            line = self._by_host.get(host.name) or self._by_host.setdefault(host.name, _Line())
+            line = self._by_host[host.name]
             self._by_quota[split_lane(lane)[0]], line.room = line, host.room
             if host.turned_away:
                 if lane not in self._waiting:

@@ -19,8 +19,9 @@ from paceline.config.manifest import (
 )
 from paceline.config.targets import Target
 from paceline.schedules.manifest import Manifest
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.schedules.views import removed_targets
+from paceline.store.transaction import Transaction
 from paceline.store.workers import registry
 
 FRESH_S: Final = 1.0

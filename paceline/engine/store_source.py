@@ -6,9 +6,10 @@ from random import Random
 from paceline.engine.erasures import ErasureWatch
 from paceline.jobs.claims import ClaimRequest, ClaimResponse, Lease
 from paceline.jobs.rules import JobRules
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.jobs import claim, leases
 from paceline.store.scope import Scope
+from paceline.store.transaction import Transaction
 
 
 class StoreSource:

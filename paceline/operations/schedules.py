@@ -17,10 +17,10 @@ from paceline.schedules.config import TIMING_KEYS, Schedule, read_schedule
 from paceline.schedules.owners import API, origin
 from paceline.schedules.records import ScheduleRun, ScheduleView
 from paceline.schedules.when import next_runs, to_rule
-from paceline.store.database import Transaction
 from paceline.store.schedules import definitions, views
 from paceline.store.schedules.firing import Firer
 from paceline.store.schedules.unit_of_work import lock
+from paceline.store.transaction import Transaction
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 _FILE_ONLY_KEYS: Final = ("roles", "output", "errors")

@@ -23,10 +23,10 @@ from paceline.operations.schedules import redacted
 from paceline.operations.worker_reports import vetted
 from paceline.schedules.manifest import MAX_TASKS, Manifest
 from paceline.store.alerts import raising
-from paceline.store.database import Transaction
 from paceline.store.jobs import leases
 from paceline.store.jobs.claim import claim
 from paceline.store.scope import Scope
+from paceline.store.transaction import Transaction
 from paceline.store.workers import groups, registry, replicas
 from paceline.store.workers.replicas import Replica
 

@@ -18,9 +18,9 @@ from paceline.pipeline import probe
 from paceline.pipeline.burst_watch import BurstWatch
 from paceline.pipeline.services import Services
 from paceline.store import health
-from paceline.store.database import Transaction
 from paceline.store.jobs.admission import admit
 from paceline.store.scope import Scope
+from paceline.store.transaction import Transaction
 from paceline.store.workers.groups import due_lanes
 
 _WIND_DOWN_S: Final = 30

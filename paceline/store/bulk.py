@@ -15,8 +15,7 @@ import msgspec
 from sqlalchemy import LargeBinary, Table
 
 from paceline.base.caching import cached_property
-from paceline.store.database import Transaction
-from paceline.store.transaction import Deferred
+from paceline.store.transaction import Deferred, Transaction
 
 BUDGET_BYTES: Final = 16_000_000
 """About the most payloads and replies that one statement or claim should hold in memory."""

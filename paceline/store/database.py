@@ -13,8 +13,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_
 from paceline.base.errors import ConfigError, Unavailable
 from paceline.base.forks import PerProcess, before_fork, no_fork
 from paceline.store import migrations, silence
-from paceline.store.transaction import Clock
-from paceline.store.transaction import Transaction as Transaction
+from paceline.store.transaction import Clock, Transaction
 from paceline.store.writers import Writers
 
 P = ParamSpec("P")

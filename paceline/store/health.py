@@ -13,9 +13,9 @@ from sqlalchemy import select
 from paceline.base.timings import STALLED_AFTER_S
 from paceline.jobs.status import is_stalled
 from paceline.store.bulk import BulkDelete
-from paceline.store.database import Transaction
 from paceline.store.schema.jobs import heartbeats, queues
 from paceline.store.scope import Scope
+from paceline.store.transaction import Transaction
 from paceline.store.workers.groups import is_due
 
 DISPATCHER: Final = "dispatcher"

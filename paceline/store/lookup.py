@@ -5,8 +5,8 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Executable, bindparam
 
-from paceline.store.database import Transaction
 from paceline.store.together import Query, Rows
+from paceline.store.transaction import Transaction
 
 Among = Callable[[ColumnElement[Any], str], ColumnElement[bool]]
 """Makes the condition that a column has one of the values of the list with this name."""

@@ -4,8 +4,8 @@ from typing import Final
 
 from sqlalchemy import delete, select
 
-from paceline.store.database import Transaction
 from paceline.store.schema.jobs import heartbeats
+from paceline.store.transaction import Transaction
 
 _PREFIX: Final = "probe/"
 _KEEP_S: Final = 3600

@@ -2,8 +2,8 @@
 
 from sqlalchemy import delete, insert, select
 
-from paceline.store.database import Transaction
 from paceline.store.schema.releases import task_outlines
+from paceline.store.transaction import Transaction
 
 
 def put(tx: Transaction, upload: str, tasks: str | None) -> None:

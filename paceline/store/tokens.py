@@ -10,8 +10,8 @@ from sqlalchemy import bindparam, delete, insert, select
 
 from paceline.base.access import Access
 from paceline.base.errors import InputError, NotFound
-from paceline.store.database import Transaction
 from paceline.store.schema.tokens import sign_in_links, tokens
+from paceline.store.transaction import Transaction
 
 TRUSTED_S: Final = 0.1
 """How long a service may reuse a lookup, which spares a burst of requests nearly all of them."""

@@ -4,8 +4,9 @@ from typing import Final
 
 from sqlalchemy import delete, update
 
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.schema.jobs import heartbeats
+from paceline.store.transaction import Transaction
 
 _PREFIX: Final = "turn/"
 

@@ -7,8 +7,8 @@ from paceline.broker.messages import Envelope
 from paceline.operations import running
 from paceline.pipeline.function import Function
 from paceline.store import health
-from paceline.store.database import Transaction
 from paceline.store.jobs import dispatch
+from paceline.store.transaction import Transaction
 from tests.support.project import Project
 from tests.support.waiting import wait_until
 

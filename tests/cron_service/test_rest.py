@@ -10,8 +10,8 @@ from schemathesis.specs.openapi import checks
 
 from cron_service.site import MAX_REQUEST_BYTES
 from paceline.operations.index import all_operations
-from paceline.store.database import Transaction
 from paceline.store.jobs import dispatch
+from paceline.store.transaction import Transaction
 from tests.support.project import TOKEN
 
 CHECKS = [

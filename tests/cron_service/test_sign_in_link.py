@@ -6,7 +6,7 @@ import requests
 
 from paceline.base.access import dashboard_key, derive
 from paceline.store import tokens
-from paceline.store.database import Transaction
+from paceline.store.transaction import Transaction
 from tests.support.project import TOKEN
 from tests.support.waiting import wait_until
 

@@ -19,10 +19,10 @@ from paceline.jobs.submission import NewJob, Submission, prepare
 from paceline.operations.key_tokens import prepare_for_key, refuse_listeners
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
-from paceline.store.database import Transaction
 from paceline.store.jobs import staged
 from paceline.store.jobs.insert import Match, compare, look_up, record
 from paceline.store.jobs.staged import Staging
+from paceline.store.transaction import Transaction
 
 MAX_JOBS_PER_REQUEST: Final = 10_000
 _SECONDS: Final = re.compile(r"[0-9]+(\.[0-9]+)?")

@@ -72,9 +72,8 @@ def adopt_match(known: Knowledge, now: float, above: float = 0.0) -> bool:
         known.estimate = window = LearnedWindow.matched(match, found, former, log)
         known.history = log.counted(match.meter, now, refusals=window.counts_refusals)
     else:
-        since = (
-            log.count_since(log.refused_at, refusals=False) - 1
-        )  # The newest is not counted yet.
+        # The newest call is in the log, but not yet in `known.accepted`.
+        since = log.count_since(log.refused_at, refusals=False) - 1
         mark = log.refused_at, known.accepted - since
         known.estimate = rate = LearnedRate.matched(match, found, former, mark)
         rate.follow(match, log, now)

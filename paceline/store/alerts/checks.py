@@ -10,11 +10,11 @@ from paceline.base.timings import WORKER_LOST_AFTER_S
 from paceline.jobs.alerts import Alert, Kind, new_alert
 from paceline.jobs.membership import WorkerState, unreplaced
 from paceline.jobs.rules import Targets
-from paceline.store.database import Transaction
 from paceline.store.lanes.lane import Lane
 from paceline.store.schedules.definitions import failing
 from paceline.store.schema.jobs import lanes, queues
 from paceline.store.schema.workers import dead_letter_marks, workers
+from paceline.store.transaction import Transaction
 from paceline.store.workers.groups import is_due, members
 
 HELD_FOR_S: Final = 10.0

@@ -7,9 +7,9 @@ from sqlalchemy import delete, insert, select
 from paceline.jobs.alerts import Alert, AlertSettings, Kind, changes, notice_job
 from paceline.jobs.rules import Targets
 from paceline.store.alerts import checks
-from paceline.store.database import Transaction
 from paceline.store.jobs.insert import record
 from paceline.store.schema.workers import alerts, dead_letter_marks
+from paceline.store.transaction import Transaction
 
 
 class Survey(NamedTuple):

@@ -13,7 +13,7 @@ from paceline.base.chunking import BATCH, chunks
 from paceline.jobs.erasure import Erased
 from paceline.jobs.rules import JobRules
 from paceline.store import turns
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.erasure import jobs, mentions, runs, schedules
 from paceline.store.erasure.tables import ByKey, ByLane, delete_rows
 from paceline.store.jobs import erased, staged
@@ -23,6 +23,7 @@ from paceline.store.lanes.limiter import open_limiter
 from paceline.store.lanes.names import of_key
 from paceline.store.schedules.unit_of_work import lock as lock_schedules
 from paceline.store.schema.jobs import lanes
+from paceline.store.transaction import Transaction
 
 
 def erase(db: Database, key: str, rules: JobRules) -> Erased:

@@ -8,13 +8,14 @@ from sqlalchemy import ColumnElement, Text, and_, bindparam, delete, func, selec
 from paceline.base.chunking import BATCH, chunks
 from paceline.jobs import lifecycle
 from paceline.jobs.erasure import CALLBACK, ERASED, is_callback_of
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.erasure.tables import ByJob, delete_rows
 from paceline.store.jobs.pruning import REDELIVERY_HORIZON_S
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.schema.fetches import pages
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.schedules import WATCHED, firings, schedules
+from paceline.store.transaction import Transaction
 
 _STRETCH: Final = 50_000
 

@@ -9,10 +9,10 @@ from paceline.jobs.erasure import is_about, is_hold_of, is_message_of
 from paceline.jobs.long_holds import HELD
 from paceline.pacing.shared_hold import SharedHold
 from paceline.store import tokens
-from paceline.store.database import Transaction
 from paceline.store.erasure.jobs import delete_by_seq, id_starts_with
 from paceline.store.schema.jobs import jobs, parked, shared_holds
 from paceline.store.schema.workers import alerts
+from paceline.store.transaction import Transaction
 
 
 def delete_alerts(tx: Transaction, key: str, schedules: Collection[str]) -> int:

@@ -5,12 +5,12 @@ from collections.abc import Collection
 
 from sqlalchemy import delete, select
 
-from paceline.store.database import Transaction
 from paceline.store.erasure.tables import ByRun, delete_rows
 from paceline.store.runs.ownership import attended_runs, change
 from paceline.store.runs.pruning import delete_run
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import run_rows, runs
+from paceline.store.transaction import Transaction
 
 
 def affected(tx: Transaction, lanes: Collection[str]) -> list[str]:

@@ -10,9 +10,9 @@ from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import key_of
 from paceline.schedules.config import decode_schedule
 from paceline.schedules.owners import API, origin
-from paceline.store.database import Transaction
 from paceline.store.schedules.unit_of_work import ScheduleUnitOfWork
 from paceline.store.schema.schedules import firings, schedules
+from paceline.store.transaction import Transaction
 
 
 def delete_all(tx: Transaction, key: str, rules: JobRules) -> dict[str, str]:

@@ -6,8 +6,8 @@ from typing import Final
 from msgspec import Struct
 from sqlalchemy import delete
 
-from paceline.store.database import Transaction
 from paceline.store.schema import metadata
+from paceline.store.transaction import Transaction
 
 
 class ByColumn(Struct, frozen=True):

@@ -14,12 +14,12 @@ from paceline.jobs.rules import Targets
 from paceline.jobs.steps import read_step
 from paceline.jobs.submission import split_lane
 from paceline.replies.pages.turning import Page
-from paceline.store.database import Transaction
 from paceline.store.fetches.pages import first_page
 from paceline.store.jobs.control import replay_jobs
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.schema.fetches import UNSETTLED, fetches, marks, pages
 from paceline.store.schema.jobs import jobs, queues
+from paceline.store.transaction import Transaction
 
 _FETCH: Final = select(fetches).where(fetches.c.job == bindparam("root"))
 _IS_UNDER_WAY: Final = select(jobs.c.seq).where(

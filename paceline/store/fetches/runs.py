@@ -7,7 +7,6 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.rows import Comparison, Row
 from paceline.jobs.runs import Run, RunPlan
 from paceline.jobs.submission import NewJob
-from paceline.store.database import Transaction
 from paceline.store.fetches.roots import remember_mark
 from paceline.store.jobs.control import cancel_jobs, replay_jobs
 from paceline.store.jobs.unit_of_work import UnitOfWork
@@ -15,6 +14,7 @@ from paceline.store.runs import ownership, rows
 from paceline.store.schema.fetches import fetches
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.runs import run_rows, runs
+from paceline.store.transaction import Transaction
 
 
 def open_fetch(

@@ -15,13 +15,13 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Job
 from paceline.jobs.rules import Targets
 from paceline.jobs.steps import read_step
-from paceline.store.database import Transaction
 from paceline.store.fetches.pages import add_pages
 from paceline.store.fetches.roots import complete_if_settled
 from paceline.store.jobs import views
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.schema.fetches import fetches, pages
 from paceline.store.schema.jobs import jobs
+from paceline.store.transaction import Transaction
 
 _ENDED: Final = (
     select(*pages.c["job", "root", "position", "is_output", "count"])

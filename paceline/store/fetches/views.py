@@ -8,11 +8,11 @@ from sqlalchemy import func, select
 from paceline.base.chunking import BATCH
 from paceline.jobs.fetches import Fetch
 from paceline.jobs.lifecycle import State
-from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.schema.fetches import fetches, pages
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.runs import run_rows
+from paceline.store.transaction import Transaction
 
 _CHUNK_BYTES: Final = 2_000_000
 _PAGES_THAT_INFER: Final = 5

@@ -8,10 +8,10 @@ from sqlalchemy import bindparam, func, select
 from paceline.jobs.lifecycle import READY
 from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import NewJob
-from paceline.store.database import Transaction
 from paceline.store.jobs.insert import Match, record
 from paceline.store.lanes.lane import Lane
 from paceline.store.schema.jobs import jobs, lanes, queues
+from paceline.store.transaction import Transaction
 
 _IN_LANE: Final = queues.c.lane == bindparam("lane")
 _READY_JOB: Final = select(jobs.c.seq).where(

@@ -13,8 +13,8 @@ from sqlalchemy import bindparam, delete, select
 
 from paceline.jobs.submission import Arrival, NewJob
 from paceline.store.bulk import BulkInsert
-from paceline.store.database import Transaction
 from paceline.store.schema.arrivals import arrivals
+from paceline.store.transaction import Transaction
 
 PROBABLE_COPY: Final = "probably a second copy of a message"
 _SEEN: Final = select(arrivals).where(

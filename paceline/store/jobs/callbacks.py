@@ -12,13 +12,13 @@ from paceline.jobs.callbacks import callback_for
 from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import NewJob
 from paceline.store.bulk import within_budget
-from paceline.store.database import Transaction
 from paceline.store.fetches.settling import settle_pages
 from paceline.store.jobs import views
 from paceline.store.jobs.insert import record
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import OWES_CALLBACK, calls, jobs, queues
 from paceline.store.scope import Scope
+from paceline.store.transaction import Transaction
 
 _BATCH: Final = 200
 _TRACES: Final = select(jobs.c.seq, jobs.c.trace).where(

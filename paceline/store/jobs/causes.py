@@ -17,7 +17,7 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.records import JobFilter
 from paceline.replies.message import MOST_BYTES, read_message
 from paceline.store.bulk import BulkUpdate
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.jobs.views import (
     LAST_CALL,
     MESSAGE,
@@ -27,6 +27,7 @@ from paceline.store.jobs.views import (
 )
 from paceline.store.schema.causes import DEAD_AND_UNREAD
 from paceline.store.schema.jobs import calls, jobs, queues
+from paceline.store.transaction import Transaction
 
 _WITH_CALL: Final = jobs.outerjoin(calls, LAST_CALL)
 _SAVE: Final = BulkUpdate(jobs, ("message", "message_call", "seq"))

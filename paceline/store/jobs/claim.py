@@ -21,7 +21,6 @@ from paceline.jobs.steps import read_step
 from paceline.pacing import Cost, Forecast
 from paceline.pacing.shared_ramp import Host
 from paceline.store import bulk
-from paceline.store.database import Transaction
 from paceline.store.fetches.roots import FetchGate
 from paceline.store.jobs import line, poll_turns, steps
 from paceline.store.jobs.complete import complete
@@ -32,6 +31,7 @@ from paceline.store.jobs.spending import Spending
 from paceline.store.jobs.unit_of_work import Queue, UnitOfWork, earliest
 from paceline.store.lanes.lane_limiter import LaneLimiter
 from paceline.store.scope import Scope
+from paceline.store.transaction import Transaction
 
 _POLL_S: Final = 0.5
 """How soon to ask again when only a reply can free a permit. It may go to another runner."""

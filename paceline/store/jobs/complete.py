@@ -18,7 +18,6 @@ from paceline.jobs.submission import MAX_NAME_LENGTH, printable
 from paceline.pacing import Blame, Permit, Verdict
 from paceline.replies import Outcome
 from paceline.store.bulk import BulkInsert
-from paceline.store.database import Transaction
 from paceline.store.jobs import steps
 from paceline.store.jobs.batches import EndedBatch
 from paceline.store.jobs.spending import Spending
@@ -27,6 +26,7 @@ from paceline.store.lanes.lane import is_rejection
 from paceline.store.lanes.lane_limiter import LaneLimiter
 from paceline.store.lanes.limiter import Limiter, open_limiter
 from paceline.store.schema.jobs import calls
+from paceline.store.transaction import Transaction
 
 FIRST_CALLS_KEPT: Final = 20
 LAST_CALLS_KEPT: Final = 80

@@ -13,12 +13,13 @@ from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import UNSURE_STATUSES, JobFilter
 from paceline.jobs.submission import NewJob, Submission
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.jobs.insert import TOMBSTONE, new_idempotency_key, record
 from paceline.store.jobs.replacing import OUTDATED
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.jobs.views import conditions
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs
+from paceline.store.transaction import Transaction
 
 _newer = jobs.alias()
 SUPERSEDED: Final = (

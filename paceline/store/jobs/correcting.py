@@ -15,11 +15,11 @@ from paceline.jobs.corrections import prepare_correction, was_never_in_line
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Job
 from paceline.jobs.rules import TargetRules
-from paceline.store.database import Transaction
 from paceline.store.jobs.control import SENDABLE, replay_jobs
 from paceline.store.jobs.insert import open_queues
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import jobs, queues
+from paceline.store.transaction import Transaction
 
 
 def correct(tx: Transaction, job: Job, payload: Raw, target: TargetRules) -> None:

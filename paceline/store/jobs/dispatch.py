@@ -9,7 +9,6 @@ from sqlalchemy import Double, Integer, bindparam, func, literal, select, text, 
 from paceline.base.chunking import BATCH
 from paceline.base.timings import WAKE_UP_PATIENCE_S
 from paceline.jobs import lifecycle
-from paceline.store.database import Transaction
 from paceline.store.health import DISPATCHER
 from paceline.store.jobs.leases import RUNNING
 from paceline.store.jobs.staged import ANY_STAGED
@@ -17,6 +16,7 @@ from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import HAS_DEADLINE, OWES_CALLBACK, heartbeats, jobs, queues
 from paceline.store.scope import Scope
 from paceline.store.together import Query
+from paceline.store.transaction import Transaction
 
 _LOOKS_AT_ONCE: Final = 100
 _LOOKS_APART_S: Final = 0.25

@@ -6,9 +6,9 @@ from sqlalchemy import delete, select, update
 
 from paceline.base.chunking import BATCH
 from paceline.store.bulk import BulkInsert
-from paceline.store.database import Transaction
 from paceline.store.schema.fetches import fetches, pages
 from paceline.store.schema.jobs import calls, jobs
+from paceline.store.transaction import Transaction
 
 _KEPT: Final = tuple(column for column in jobs.c if column.name != "payload")
 _REINSERT: Final = BulkInsert(jobs, [column.key for column in _KEPT])

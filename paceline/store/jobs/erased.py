@@ -7,8 +7,8 @@ from sqlalchemy import bindparam, delete, insert, select, text
 
 from paceline.jobs.payloads import short_hash
 from paceline.jobs.submission import NewJob
-from paceline.store.database import Transaction
 from paceline.store.schema.submitting import erased_keys
+from paceline.store.transaction import Transaction
 
 # FOR SHARE takes a lock on the table that `lock` waits for, even where no row matches.
 _ERASED: Final = (

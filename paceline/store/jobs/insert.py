@@ -13,13 +13,14 @@ from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import NewJob, Submission, under_own_id
 from paceline.store.bulk import BulkInsert
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.jobs import arrivals, erased, replacing
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 from paceline.store.together import Rows
+from paceline.store.transaction import Transaction
 
 TOMBSTONE: Final = ""
 """The digest of the row left by cancelling an id that had not arrived. It is the row's target too,

@@ -12,13 +12,13 @@ from paceline.jobs import lifecycle
 from paceline.jobs.claims import Lease
 from paceline.jobs.lifecycle import State
 from paceline.jobs.rules import JobRules
-from paceline.store.database import Transaction
 from paceline.store.jobs import line
 from paceline.store.jobs.complete import LOG_CALLS, purpose, undo_expiry
 from paceline.store.jobs.steps import retries_of
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.lanes import limiter, permits
 from paceline.store.schema.jobs import jobs
+from paceline.store.transaction import Transaction
 
 LOST: Final = "lost"
 """The outcome logged for a call that its runner never reported."""

@@ -25,12 +25,12 @@ from paceline.jobs.claims import Claim
 from paceline.jobs.lifecycle import READY, State
 from paceline.pacing import Backlog, Pace
 from paceline.pacing.hold import FEW_JOBS
-from paceline.store.database import Transaction
 from paceline.store.jobs import steps
 from paceline.store.jobs.unit_of_work import JOB_COLUMNS, Queue, StoredJob
 from paceline.store.jobs.views import LAST_CALL
 from paceline.store.schema.jobs import BOUND, calls, jobs, queues
 from paceline.store.together import Query
+from paceline.store.transaction import Transaction
 
 _SMALL_BYTES: Final = lookups.MOST_BYTES
 """A larger payload is read only once its job is claimed."""

@@ -11,13 +11,13 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.long_holds import GAVE_UP, hopeless_before
 from paceline.jobs.submission import NewJob, split_lane
 from paceline.pacing import Pace
-from paceline.store.database import Transaction
 from paceline.store.jobs.erased import erased_after
 from paceline.store.jobs.insert import record
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes.lane import Lane
 from paceline.store.schema.jobs import jobs, lanes, queues
 from paceline.store.scope import Scope
+from paceline.store.transaction import Transaction
 
 
 class HeldQueue(NamedTuple):

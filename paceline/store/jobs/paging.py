@@ -7,8 +7,8 @@ from typing import Any, Final
 from sqlalchemy import BigInteger, ColumnElement, and_, bindparam, case, func, select
 
 from paceline.jobs.lifecycle import State
-from paceline.store.database import Transaction
 from paceline.store.schema.jobs import calls, jobs, queues
+from paceline.store.transaction import Transaction
 
 END: Final = 2**63 - 1
 """A seq higher than any job's, for the first page."""

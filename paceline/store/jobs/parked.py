@@ -8,8 +8,8 @@ from msgspec import Struct
 from sqlalchemy import delete, func, or_, select
 
 from paceline.store.bulk import within_budget
-from paceline.store.database import Transaction
 from paceline.store.schema.jobs import parked
+from paceline.store.transaction import Transaction
 
 PARKING_S: Final = 15 * 60
 _BATCH: Final = 100

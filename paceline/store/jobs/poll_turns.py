@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from typing import Final
 
 from paceline.jobs.steps import read_step
-from paceline.store.database import Transaction
 from paceline.store.jobs import line
 from paceline.store.jobs.line import ReadyJob
 from paceline.store.jobs.packing import MOST_JOBS
 from paceline.store.jobs.unit_of_work import Queue
+from paceline.store.transaction import Transaction
 
 MOST_OVERDUE: Final = 250
 """With this many polls waiting for a permit, a queue opens no more work until it has caught up."""

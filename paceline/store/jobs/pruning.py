@@ -8,12 +8,12 @@ from typing import Final
 from sqlalchemy import delete, select, text
 
 from paceline.base.chunking import BATCH
-from paceline.store.database import Transaction
 from paceline.store.jobs import arrivals
 from paceline.store.jobs.emptying import empty, shrink_file
 from paceline.store.runs.pruning import prune_runs
 from paceline.store.schema.jobs import FORGETTABLE, UNPRUNED, jobs
 from paceline.store.schema.submitting import replaceable
+from paceline.store.transaction import Transaction
 
 REDELIVERY_HORIZON_S: Final = 70 * 86400
 """A message lives up to 31 days on each of two subscriptions. After that, a generated id cannot

@@ -13,10 +13,10 @@ from sqlalchemy import Boolean, Double, bindparam, func, insert, select, text, t
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.submission import REPLACED, NewJob
-from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import JOB_COLUMNS, StoredJob, UnitOfWork
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs
 from paceline.store.schema.submitting import replaceable
+from paceline.store.transaction import Transaction
 
 PATIENCE_S: Final = 60.0
 """Under an order key a replacement joins the back, so a job that has waited this long stays."""

@@ -9,9 +9,9 @@ from paceline.base.chunking import BATCH
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.rules import JobRules
-from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import jobs
+from paceline.store.transaction import Transaction
 
 _CAUSE: Final = "the store was restored from a back-up"
 

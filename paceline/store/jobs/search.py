@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from sqlalchemy import select
 
 from paceline.jobs.records import Found, JobFilter
-from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.jobs.paging import END, that_fit
 from paceline.store.schema.jobs import jobs, queues
+from paceline.store.transaction import Transaction
 
 _BUDGET_S: Final = 0.7
 _STRETCH: Final = 5000

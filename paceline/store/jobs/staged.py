@@ -16,9 +16,10 @@ from paceline.base.chunking import BATCH
 from paceline.base.errors import InputError
 from paceline.jobs.submission import NewJob, Submission, refused
 from paceline.store.bulk import within_budget
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.jobs.insert import record_unattended
 from paceline.store.schema.submitting import staged_jobs
+from paceline.store.transaction import Transaction
 
 DATABASE_ID: Final = "concat(extract(epoch FROM pg_postmaster_start_time()), current_database())"
 """SQL that tells one database from all others, its replicas and restored copies included."""

@@ -14,11 +14,11 @@ from paceline.jobs.rules import JobRules
 from paceline.jobs.steps import Handover, Sequel, read_step, step_payload
 from paceline.jobs.submission import printable, split_lane
 from paceline.store.bulk import BulkUpdate
-from paceline.store.database import Transaction
 from paceline.store.fetches.pages import PageSaver
 from paceline.store.jobs.insert import new_idempotency_key, open_queues
 from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork
 from paceline.store.schema.jobs import calls, jobs
+from paceline.store.transaction import Transaction
 
 _MOVE: Final = BulkUpdate(jobs, ("queue_id", "seq"))
 _REPLY: Final = select(*calls.c["body", "status", "truncated", "headers"]).where(

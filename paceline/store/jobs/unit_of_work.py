@@ -14,11 +14,11 @@ from paceline.base.timings import GATHER_S
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import JobState, State
 from paceline.store.bulk import BulkUpdate
-from paceline.store.database import Transaction
 from paceline.store.lookup import Lookup
 from paceline.store.schema.budgets import budgets
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
 from paceline.store.together import Query, Rows
+from paceline.store.transaction import Transaction
 
 
 class Queue(Struct):

@@ -24,12 +24,12 @@ from paceline.jobs.lifecycle import READY, State
 from paceline.jobs.records import CallRecord, Job, JobFilter
 from paceline.jobs.steps import as_json, read_step
 from paceline.jobs.submission import split_lane
-from paceline.store.database import Transaction
 from paceline.store.jobs import paging
 from paceline.store.jobs.paging import END, newest_in_queues, that_fit
 from paceline.store.lanes.names import named, of_key
 from paceline.store.schema.causes import DEAD_AND_READ
 from paceline.store.schema.jobs import calls, jobs, queues
+from paceline.store.transaction import Transaction
 
 LAST_CALL: Final = and_(calls.c.job == jobs.c.seq, calls.c.number == jobs.c.calls)
 MESSAGE: Final = case(

@@ -11,13 +11,13 @@ from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.pacing import Limit, Policy
 from paceline.pacing.policy import format_amount
-from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
 from paceline.store.lanes.inheritance import INHERITED_LIMITS, INHERITED_PAUSE, create_lanes
 from paceline.store.lanes.lane import Lane, save_lanes
 from paceline.store.lanes.names import named, row_name
 from paceline.store.lanes.override import Override
 from paceline.store.schema.jobs import jobs, lanes, queues
+from paceline.store.transaction import Transaction
 
 
 def set_paused(tx: Transaction, lane: str, paused: bool) -> int:

@@ -11,10 +11,10 @@ from sqlalchemy import case, delete, func, select
 
 from paceline.jobs.submission import split_lane
 from paceline.pacing import Pace
-from paceline.store.database import Transaction
 from paceline.store.jobs.erased import hash_of
 from paceline.store.schema.jobs import lanes
 from paceline.store.schema.submitting import erased_lanes
+from paceline.store.transaction import Transaction
 
 INHERITED_PAUSE: Final = func.coalesce(lanes.c.keys_paused, lanes.c.paused)
 INHERITED_LIMITS: Final = case(

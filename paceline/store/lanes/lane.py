@@ -13,10 +13,10 @@ from paceline.jobs.submission import split_lane
 from paceline.pacing import Blame, Observation, Pace, Policy, Verdict
 from paceline.replies import Outcome
 from paceline.store.bulk import BulkUpdate
-from paceline.store.database import Transaction
 from paceline.store.lanes.live_line import LiveLine
 from paceline.store.lanes.override import Override
 from paceline.store.schema.jobs import lanes
+from paceline.store.transaction import Transaction
 
 _SAVE: Final = BulkUpdate(
     lanes, ("held", "failing_at", "policy", "pace", "activity", "live", "live_at", "name")

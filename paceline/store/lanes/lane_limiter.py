@@ -23,11 +23,11 @@ from paceline.pacing.learning.cap import LearnedCap
 from paceline.pacing.shared_hold import SharedHold, SharedKind
 from paceline.pacing.shared_ramp import Host
 from paceline.replies import Outcome
-from paceline.store.database import Transaction
 from paceline.store.lanes.lane import Lane
 from paceline.store.lanes.live_line import FOLLOW_S
 from paceline.store.lanes.permits import PermitChanges, PermitRow, decode_permit
 from paceline.store.lanes.sharing import Sharing
+from paceline.store.transaction import Transaction
 
 
 class LaneLimiter:

@@ -6,10 +6,7 @@ from typing import Any, Final, cast
 from sqlalchemy import Row, or_, select
 
 from paceline.jobs.rules import JobRules
-from paceline.pacing import (
-    Policy,
-)
-from paceline.store.database import Transaction
+from paceline.pacing import Policy
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes import permits
 from paceline.store.lanes.lane import Lane, save_lanes
@@ -20,6 +17,7 @@ from paceline.store.lanes.sharing import Sharing
 from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import queues, quotas
 from paceline.store.together import Query, Rows
+from paceline.store.transaction import Transaction
 
 _ANY_LEDGER: Final = select(quotas.c.name).exists().label("any_ledger")
 _ACTIVE_QUEUES: Final = Lookup(

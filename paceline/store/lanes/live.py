@@ -18,7 +18,6 @@ from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import printable
 from paceline.pacing import Cost, Forecast, Ledger, Limit, Observation, Permit, Policy, Verdict
 from paceline.replies import Outcome, Reply
-from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes import permits
 from paceline.store.lanes.inheritance import create_lanes
@@ -26,6 +25,7 @@ from paceline.store.lanes.lane import is_rejection
 from paceline.store.lanes.lane_limiter import LaneLimiter
 from paceline.store.lanes.limiter import Limiter
 from paceline.store.lanes.live_line import Caller, LiveLine, Place
+from paceline.store.transaction import Transaction
 
 _TARGET: Final = "(live)"
 """Stands for a target when failures are compared, so that no job is blamed by a live call's luck.

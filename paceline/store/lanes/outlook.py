@@ -11,10 +11,10 @@ from paceline.jobs.lifecycle import READY, State
 from paceline.jobs.status import ACTIVITY_SPAN_S, ACTIVITY_STEP_S
 from paceline.jobs.steps import read_step
 from paceline.pacing import Cost, Forecast, Ledger, Limit, Policy
-from paceline.store.database import Transaction
 from paceline.store.lanes.lane import Lane, Step
 from paceline.store.lanes.overall import covered
 from paceline.store.schema.jobs import jobs, lanes, queues, quotas
+from paceline.store.transaction import Transaction
 
 _RECENT_S: Final = 30
 _STEADY_S: Final = 10

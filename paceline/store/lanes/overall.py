@@ -13,10 +13,10 @@ from sqlalchemy import ColumnElement, func, or_, select
 
 from paceline.pacing import Ledger, Policy
 from paceline.store.bulk import BulkDelete, BulkUpdate
-from paceline.store.database import Transaction
 from paceline.store.lanes.lane import as_json
 from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import lanes, quotas
+from paceline.store.transaction import Transaction
 
 _LOCK: Final = Lookup(
     lambda among: (

@@ -16,10 +16,10 @@ from paceline.base.timings import LEASE_S
 from paceline.pacing import Permit
 from paceline.pacing.shared_ramp import Host, in_ms
 from paceline.store.bulk import BulkDelete, BulkInsert
-from paceline.store.database import Transaction
 from paceline.store.lanes.lane import as_json
 from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import permits
+from paceline.store.transaction import Transaction
 
 
 class PermitRow(NamedTuple):

@@ -14,10 +14,10 @@ from sqlalchemy import Text, bindparam, cast, func, select, update
 from paceline.pacing.shared_hold import SharedHold
 from paceline.pacing.shared_ramp import Host, SharedRamp
 from paceline.store.bulk import BulkUpdateUnlessLocked
-from paceline.store.database import Transaction
 from paceline.store.lanes.lane import as_json
 from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import permits, shared_holds
+from paceline.store.transaction import Transaction
 
 _STARTS: Final = select(func.aggregate_strings(cast(permits.c.started_ms, Text), ",")).where(
     permits.c.host == shared_holds.c.name
@@ -59,4 +59,5 @@ class Sharing:
             if (state := as_json(hold)) != self._stored[name].state:
                 self._tx.execute(_SAVE_HOLD, {"hold": name, "state": state})
         ramps = ((as_json(host.ramp), name) for name, host in self._hosts.items())
-        _SAVE_RAMPS(self._tx, [row for row in ramps if row[0] != self._stored[row[1]].ramp])
+        changed = [(ramp, name) for ramp, name in ramps if ramp != self._stored[name].ramp]
+        _SAVE_RAMPS(self._tx, changed)

@@ -31,7 +31,6 @@ from paceline.jobs.status import (
 )
 from paceline.jobs.submission import split_lane
 from paceline.pacing import Policy
-from paceline.store.database import Transaction
 from paceline.store.health import last_beat
 from paceline.store.jobs import parked
 from paceline.store.jobs.causes import latest_failure
@@ -49,6 +48,7 @@ from paceline.store.lanes.outlook import (
 )
 from paceline.store.lanes.overall import covered
 from paceline.store.schema.jobs import lanes, permits, queues
+from paceline.store.transaction import Transaction
 
 _MOST_LISTED: Final = 20
 _NO_LIMIT: Final = "no limit seen"

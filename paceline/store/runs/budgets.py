@@ -9,7 +9,6 @@ from paceline.base.chunking import BATCH, chunks
 from paceline.jobs import lifecycle
 from paceline.jobs.rules import JobRules
 from paceline.jobs.spending import Budget, Spend, Unit
-from paceline.store.database import Transaction
 from paceline.store.jobs import line
 from paceline.store.jobs.spending import Spending, decode_budget
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
@@ -17,6 +16,7 @@ from paceline.store.lanes.lane import as_json
 from paceline.store.schema.budgets import budgets, reservations
 from paceline.store.schema.jobs import queues
 from paceline.store.schema.runs import runs
+from paceline.store.transaction import Transaction
 
 
 def set_budget(tx: Transaction, run: str, limit: float, unit: Unit, rules: JobRules) -> None:

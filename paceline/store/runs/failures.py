@@ -10,12 +10,12 @@ from paceline.base.chunking import BATCH
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.runs import Run
-from paceline.store.database import Transaction
 from paceline.store.jobs.control import SUPERSEDED, replay_jobs
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs.rows import REPLACED, adopt
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows
+from paceline.store.transaction import Transaction
 
 # `+ ""` keeps SQLite from reading every failed job through the index by state.
 _FAILED: Final = (jobs.c.state + "").in_((State.DEAD.value, State.CANCELLED.value))

@@ -14,10 +14,10 @@ from paceline.base.errors import InputError
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.rows import Comparison, Row
-from paceline.store.database import Transaction
 from paceline.store.jobs.insert import Known, look_up
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import row_versions, runs
+from paceline.store.transaction import Transaction
 
 
 class Stored(NamedTuple):

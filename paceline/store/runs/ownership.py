@@ -17,7 +17,6 @@ from paceline.jobs.records import Counts
 from paceline.jobs.runs import Run, RunPlan, RunState, Start
 from paceline.jobs.spending import Spend
 from paceline.jobs.status import is_stalled
-from paceline.store.database import Transaction
 from paceline.store.health import last_beat
 from paceline.store.jobs.spending import SPENT, decode_budget
 from paceline.store.jobs.unit_of_work import UnitOfWork
@@ -25,6 +24,7 @@ from paceline.store.lanes.status import SUMS
 from paceline.store.schema.budgets import budgets
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import runs
+from paceline.store.transaction import Transaction
 
 _ABSENT_AFTER_S: Final = 5 * ATTEND_EVERY_S
 

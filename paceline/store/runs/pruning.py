@@ -8,7 +8,6 @@ from paceline.base.chunking import BATCH
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
 from paceline.jobs.runs import Run
-from paceline.store.database import Transaction
 from paceline.store.jobs.emptying import empty
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs.budgets import delete_budget
@@ -17,6 +16,7 @@ from paceline.store.runs.rows import RUN_CANCELLED
 from paceline.store.runs.views import has_work
 from paceline.store.schema.jobs import OWES_CALLBACK, jobs, queues
 from paceline.store.schema.runs import run_rows, runs
+from paceline.store.transaction import Transaction
 
 _REVISIT_S: Final = 86400
 """How often to look again at a pruned run whose dead letters may yet be replayed or dismissed."""

@@ -14,7 +14,6 @@ from paceline.jobs.lifecycle import State
 from paceline.jobs.rows import Comparison, Row
 from paceline.jobs.runs import Run
 from paceline.store.bulk import BulkInsert, BulkUpdate
-from paceline.store.database import Transaction
 from paceline.store.jobs.control import cancel_jobs, put_back
 from paceline.store.jobs.insert import Inserter, new_idempotency_key, open_queues
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
@@ -22,6 +21,7 @@ from paceline.store.runs.matching import Earlier, Stored, latest_jobs, match_row
 from paceline.store.runs.ownership import attended_runs, get_run
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows, runs
+from paceline.store.transaction import Transaction
 
 REPLACED: Final = "replaced by a later send of the same row"
 RUN_CANCELLED: Final = "its run was cancelled"

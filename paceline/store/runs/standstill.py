@@ -27,7 +27,6 @@ from paceline.pacing import Hold
 from paceline.pacing.blame import NO_WITNESS_WAIT_S
 from paceline.pacing.hold import FAULTS, PROOF
 from paceline.pacing.learning.window import LearnedWindow
-from paceline.store.database import Transaction
 from paceline.store.jobs import views
 from paceline.store.jobs.spending import OVER_BUDGET
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
@@ -36,6 +35,7 @@ from paceline.store.runs.views import MOST_NAMED, owes_callback
 from paceline.store.schema.fetches import fetches
 from paceline.store.schema.jobs import IN_ORDER_GROUP, calls, jobs, lanes, queues
 from paceline.store.schema.runs import run_rows
+from paceline.store.transaction import Transaction
 
 _UNFINISHED: Final = jobs.c.state.in_((State.WAITING.value, State.RUNNING.value))
 _AWAITS_PAGES: Final = (

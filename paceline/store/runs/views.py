@@ -14,7 +14,6 @@ from paceline.jobs.records import Counts, Job
 from paceline.jobs.runs import Failure, Named, Run, RunState, Summary
 from paceline.pacing import Cost, Pace, Policy
 from paceline.pacing.shared_hold import AGREEING_LANES
-from paceline.store.database import Transaction
 from paceline.store.jobs import causes, views
 from paceline.store.jobs.paging import that_fit
 from paceline.store.lanes.lane import Lane
@@ -29,6 +28,7 @@ from paceline.store.runs.failures import (
 from paceline.store.runs.ownership import get_run
 from paceline.store.schema.jobs import IN_ORDER_GROUP, OWES_CALLBACK, calls, jobs, lanes, queues
 from paceline.store.schema.runs import run_rows, runs
+from paceline.store.transaction import Transaction
 
 _MOST_CAUSES: Final = 10
 MOST_NAMED: Final = 500

@@ -11,9 +11,9 @@ from paceline.jobs import payloads
 from paceline.schedules.config import TIMING_KEYS, Schedule, decode_schedule, refuse_cycles
 from paceline.schedules.firings import FiringState
 from paceline.schedules.owners import API, FILE, NameTaken, origin
-from paceline.store.database import Transaction
 from paceline.store.schedules.unit_of_work import ScheduleUnitOfWork, lock
 from paceline.store.schema.schedules import firings, schedule_file, schedules
+from paceline.store.transaction import Transaction
 
 FILE_SEEN_S: Final = 12.0
 """A version of the file that no dispatcher has confirmed for this long gives way to any other."""

@@ -17,7 +17,6 @@ from paceline.schedules.config import Schedule, ScheduleRules
 from paceline.schedules.firings import Firing, Reason
 from paceline.schedules.planner import Planner
 from paceline.schedules.rules import Calendar, Delayed
-from paceline.store.database import Transaction
 from paceline.store.jobs.control import replay_jobs
 from paceline.store.jobs.insert import record
 from paceline.store.jobs.unit_of_work import UnitOfWork
@@ -26,6 +25,7 @@ from paceline.store.schedules.unit_of_work import ITS_JOB, ScheduleUnitOfWork, l
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.schedules import WAITING, WATCHED, firings, schedules
 from paceline.store.together import Query
+from paceline.store.transaction import Transaction
 
 _CRON_MINUTE_S: Final = 60
 

@@ -9,9 +9,9 @@ from sqlalchemy import delete, select
 
 from paceline.base.timings import STALLED_AFTER_S
 from paceline.schedules.owners import PROGRAM
-from paceline.store.database import Transaction
 from paceline.store.jobs.dispatch import beat
 from paceline.store.schema.jobs import heartbeats
+from paceline.store.transaction import Transaction
 
 _OF_A_PROGRAM: Final = heartbeats.c.name.startswith(PROGRAM)
 

@@ -14,10 +14,10 @@ from paceline.schedules.firings import Firing, FiringState, JobEnd, Reason, Sche
 from paceline.schedules.planner import Planner
 from paceline.schedules.runs import Dependency, Runs
 from paceline.store.bulk import BulkInsert, BulkUpdate
-from paceline.store.database import Transaction
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.schedules import WATCHED, firings, schedule_file, schedules
+from paceline.store.transaction import Transaction
 
 HISTORY: Final = 500
 """Firings kept per schedule."""

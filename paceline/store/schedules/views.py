@@ -9,11 +9,11 @@ from paceline.schedules.config import Schedule, decode_schedule
 from paceline.schedules.firings import Firing, FiringState
 from paceline.schedules.owners import API, PROGRAM
 from paceline.schedules.records import ScheduleRun, ScheduleView
-from paceline.store.database import Transaction
 from paceline.store.schedules.definitions import PRESENT
 from paceline.store.schedules.unit_of_work import FIRING_COLUMNS, ITS_JOB, firing_from_row
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.schedules import firings, schedules
+from paceline.store.transaction import Transaction
 
 _MOST_LISTED: Final = 20
 _RUNS: Final = select(*FIRING_COLUMNS, jobs.c.cause).select_from(firings.outerjoin(jobs, ITS_JOB))

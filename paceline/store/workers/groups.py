@@ -11,10 +11,10 @@ from paceline.base.timings import WAKE_UP_PATIENCE_S
 from paceline.jobs.lifecycle import State
 from paceline.jobs.membership import Group, GroupTask, Member, RunningJob, WorkerState
 from paceline.jobs.rules import Targets
-from paceline.store.database import Transaction
 from paceline.store.lanes.permits import decode_permit
 from paceline.store.schema.jobs import jobs, permits, queues
 from paceline.store.schema.workers import workers
+from paceline.store.transaction import Transaction
 
 _MOST_GONE: Final = 20
 _MOST_LANES: Final = 200

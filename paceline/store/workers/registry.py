@@ -10,11 +10,11 @@ from paceline.base.logs import EventLog
 from paceline.base.timings import WORKER_LOST_AFTER_S
 from paceline.jobs.membership import REMEMBERED_S, WorkerState, local_token_name
 from paceline.schedules.manifest import Manifest, combine
-from paceline.store.database import Transaction
 from paceline.store.schedules import definitions
 from paceline.store.schema.jobs import queues
 from paceline.store.schema.tokens import tokens
 from paceline.store.schema.workers import group_tasks, registry, workers
+from paceline.store.transaction import Transaction
 from paceline.store.workers.groups import due_lanes
 
 _LIVE: Final = workers.c.state == WorkerState.LIVE.value

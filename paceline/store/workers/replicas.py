@@ -7,8 +7,8 @@ from msgspec.structs import asdict
 from sqlalchemy import delete, insert, select
 
 from paceline.base.timings import STALLED_AFTER_S
-from paceline.store.database import Transaction
 from paceline.store.schema.workers import replicas
+from paceline.store.transaction import Transaction
 
 
 class ReplicaState(StrEnum):

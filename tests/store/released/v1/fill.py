@@ -36,10 +36,11 @@ from paceline.sending import command
 from paceline.sending.delivery import Delivery
 from paceline.sending.options import Options
 from paceline.sending.spool import Spool
-from paceline.store.database import Database, Transaction
+from paceline.store.database import Database
 from paceline.store.jobs.dispatch import lapse_leases
 from paceline.store.jobs.pruning import prune
 from paceline.store.scope import Scope
+from paceline.store.transaction import Transaction
 
 HOUR = 3600
 START = 1_700_002_800.0  # On the hour.
