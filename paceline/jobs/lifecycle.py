@@ -326,6 +326,30 @@ def unblock(job: JobState, run_at: float | None) -> JobState:
     return replace(job, order_blocked=False, wake_at=run_at or READY)
 
 
+def block(job: JobState) -> JobState:
+    """An earlier job with its order key is back in line, so it waits for that one again."""
+    return replace(job, order_blocked=True, wake_at=None)
+
+
+def undo_cancel(job: JobState) -> JobState:
+    """A running job that was told to stop is wanted after all."""
+    return replace(job, cancelling=False)
+
+
+def confirm(job: JobState, now: float) -> JobState:
+    """A held job's last call turns out to have succeeded, so its `on_success` is owed."""
+    owed = None if job.callback_due is None else True
+    # Only an earlier call could have made it take effect twice.
+    job = replace(job, uncertain=job.calls > 1, callback_due=owed)
+    return replace(job, state=State.SUCCEEDED, cause=None, detail=None, finished_at=now)
+
+
+def change_payload(job: JobState, fresh_key: str) -> JobState:
+    """A waiting job keeps its place and its deadline, and starts over in everything else."""
+    fresh = replay(job, fresh_key, job.order_blocked, job.queued_at)
+    return replace(fresh, idempotency_key=fresh_key, deadline_at=job.deadline_at)
+
+
 def _give_up(job: JobState, now: float) -> JobState:
     tried = "1 attempt" if job.attempts == 1 else f"{job.attempts} attempts"
     return _finish(job, State.DEAD, now, job.cause, f"gave up after {tried}")
@@ -386,27 +410,3 @@ def _finish(
         detail=detail,
         finished_at=now,
     )
-
-
-def block(job: JobState) -> JobState:
-    """An earlier job with its order key is back in line, so it waits for that one again."""
-    return replace(job, order_blocked=True, wake_at=None)
-
-
-def undo_cancel(job: JobState) -> JobState:
-    """A running job that was told to stop is wanted after all."""
-    return replace(job, cancelling=False)
-
-
-def confirm(job: JobState, now: float) -> JobState:
-    """A held job's last call turns out to have succeeded, so its `on_success` is owed."""
-    owed = None if job.callback_due is None else True
-    # Only an earlier call could have made it take effect twice.
-    job = replace(job, uncertain=job.calls > 1, callback_due=owed)
-    return replace(job, state=State.SUCCEEDED, cause=None, detail=None, finished_at=now)
-
-
-def change_payload(job: JobState, fresh_key: str) -> JobState:
-    """A waiting job keeps its place and its deadline, and starts over in everything else."""
-    fresh = replay(job, fresh_key, job.order_blocked, job.queued_at)
-    return replace(fresh, idempotency_key=fresh_key, deadline_at=job.deadline_at)
