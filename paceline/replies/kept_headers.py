@@ -23,6 +23,8 @@ _SECRET_FORM: Final = re.compile(
     r"|(?<=[Bb]earer )[^\s,]+"
     r"|(?<=://)[^/:@\s]*:[^/@\s]+(?=@)"
 )
+_SIGN_OF_SECRET: Final = re.compile(r"[=@]|eyJ|earer ")
+"""Neither pattern above can match without one of these, and most headers have none."""
 
 
 @lru_cache(maxsize=1024)
@@ -41,10 +43,6 @@ def kept_headers(
     headers = {name.lower(): headers[name] for name in headers}
     cookies = _COOKIE_VALUE.findall(headers.get("set-cookie", ""))
     cookies = [value for value in cookies if len(value) >= _SHORTEST_COOKIE]
-
-    def parameter(found: re.Match[str]) -> str:
-        return f"{found[1]}={hidden}" if names_secret(found[1]) else found[0]
-
     kept, room = {}, MOST_CHARACTERS
     plain = [(name, value) for name, value in headers.items() if not names_secret(name)]
     for name, value in sorted(plain, key=lambda header: len(header[1])):
@@ -53,7 +51,15 @@ def kept_headers(
         value = mask(value)
         for cookie in cookies:
             value = value.replace(cookie, hidden)
-        value = _PARAMETER.sub(parameter, _SECRET_FORM.sub(hidden, value))
+        if _SIGN_OF_SECRET.search(value):
+            value = _without_secrets(value, hidden)
         if (room := room - len(name) - len(value)) >= 0:
             kept[name] = value
     return kept
+
+
+def _without_secrets(value: str, hidden: str) -> str:
+    def parameter(found: re.Match[str]) -> str:
+        return f"{found[1]}={hidden}" if names_secret(found[1]) else found[0]
+
+    return _PARAMETER.sub(parameter, _SECRET_FORM.sub(hidden, value))
