@@ -2,11 +2,11 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, Final
 
 from msgspec.structs import asdict, astuple
-from sqlalchemy import func, insert, or_, select, update
+from sqlalchemy import RowMapping, bindparam, func, insert, or_, select, update
 
 from paceline.base.chunking import BATCH, chunks
 from paceline.base.errors import NotFound
@@ -21,12 +21,28 @@ from paceline.store.health import last_beat
 from paceline.store.jobs.spending import SPENT, decode_budget
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.lanes.status import SUMS
+from paceline.store.lookup import Lookup
 from paceline.store.schema.budgets import budgets
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import runs
 from paceline.store.transaction import Transaction
 
 _ABSENT_AFTER_S: Final = 5 * ATTEND_EVERY_S
+
+_BUDGET: Final = select(budgets.c.state).where(budgets.c.run == runs.c.id).scalar_subquery()
+_RUNS: Final = (
+    select(runs, _BUDGET.label("budget"))
+    .where(~runs.c.deleted)
+    .order_by(runs.c.created_at.desc(), runs.c.number.desc())
+)
+_RUN: Final = _RUNS.where(runs.c.id == bindparam("id"))
+_SUMS_BY_TARGET: Final = Lookup(
+    lambda among: (
+        select(queues.c.run, queues.c.target, func.count(), *SPENT, *SUMS)
+        .where(among(queues.c.run, "runs"))
+        .group_by(queues.c.run, queues.c.target)
+    )
+)
 
 
 def open_run(tx: Transaction, plan: RunPlan, retrying: bool = False, fetch: bool = False) -> Run:
@@ -100,7 +116,7 @@ def list_runs(tx: Transaction, targets: Collection[str] | None, limit: int) -> l
 
 
 def find_run(tx: Transaction, run_id: str) -> Run | None:
-    return next(iter(_runs(tx, (runs.c.id == run_id,), 1)), None)
+    return next(iter(_with_counts(tx, tx.execute(_RUN, {"id": run_id}).mappings().all())), None)
 
 
 def get_run(tx: Transaction, run_id: str) -> Run:
@@ -166,16 +182,11 @@ def _last_number(tx: Transaction, target: str) -> int:
 
 
 def _runs(tx: Transaction, where: tuple[Any, ...], limit: int) -> list[Run]:
-    newest_first = runs.c.created_at.desc(), runs.c.number.desc()
-    budget = select(budgets.c.state).where(budgets.c.run == runs.c.id).scalar_subquery()
-    query = select(runs, budget.label("budget")).where(*where, ~runs.c.deleted)
-    query = query.order_by(*newest_first).limit(limit)
-    rows = tx.execute(query).mappings().all()
-    sums = tx.execute(
-        select(queues.c.run, queues.c.target, func.count(), *SPENT, *SUMS)
-        .where(queues.c.run.in_([row["id"] for row in rows]))
-        .group_by(queues.c.run, queues.c.target)
-    )
+    return _with_counts(tx, tx.execute(_RUNS.where(*where).limit(limit)).mappings().all())
+
+
+def _with_counts(tx: Transaction, rows: Sequence[RowMapping]) -> list[Run]:
+    sums = _SUMS_BY_TARGET(tx, {"runs": [row["id"] for row in rows]})
     counted: defaultdict[str, dict[str, Counts]] = defaultdict(dict)
     spent: defaultdict[str, Spend] = defaultdict(Spend)
     lanes: dict[tuple[str, str], int] = {}
