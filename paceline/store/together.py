@@ -7,7 +7,8 @@ or a reply here.
 
 libpq's pipeline mode would keep parameters apart, but psycopg ends each pipeline with a Flush
 message. That stops the timer of `idle_in_transaction_session_timeout`, which frees a frozen
-process's locks.
+process's locks. Nor can a COMMIT share a pipeline with the last write: psycopg sends them one by
+one, and that timer does not run between them.
 """
 
 from collections.abc import Mapping, Sequence
