@@ -240,7 +240,8 @@ def expire_lease(job: JobState, retries: Retries, now: float, rng: Random) -> Jo
     cause = "the process that ran it stopped"
     if job.polling and job.expiries + 1 < MAX_EXPIRIES:  # A lost poll has changed nothing.
         return _wait(replace(job, calls=job.calls + 1, expiries=job.expiries + 1), READY, now)
-    job = replace(job, calls=job.calls + 1, expiries=job.expiries + 1, uncertain=True, cause=cause)
+    job = replace(job, calls=job.calls + 1, expiries=job.expiries + 1, uncertain=True)
+    job = replace(job, cause=cause, status=None)  # An earlier 429 would suggest that it never ran.
     if not retries.repeat_uncertain:
         return _finish(job, State.DEAD, now, UNCERTAIN, cause)
     if job.expiries >= MAX_EXPIRIES:
@@ -348,6 +349,12 @@ def change_payload(job: JobState, fresh_key: str) -> JobState:
     """A waiting job keeps its place and its deadline, and starts over in everything else."""
     fresh = replay(job, fresh_key, job.order_blocked, job.queued_at)
     return replace(fresh, idempotency_key=fresh_key, deadline_at=job.deadline_at)
+
+
+def inherit_doubt(job: JobState, now: float, *, held: bool) -> JobState:
+    """Marks a new job that replaces one which may have run. If that one was held, so is this."""
+    job = replace(job, uncertain=True)
+    return discard(job, UNCERTAIN, "an earlier version of this row was held", now) if held else job
 
 
 def _give_up(job: JobState, now: float) -> JobState:

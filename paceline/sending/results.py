@@ -23,7 +23,7 @@ from paceline.files.write import (
     write_table,
 )
 from paceline.jobs import payloads
-from paceline.jobs.lifecycle import State
+from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.records import Job
 from paceline.replies.kept_headers import names_secret
 from paceline.replies.paths import exact_json, follow
@@ -152,7 +152,7 @@ def write_failed(path: Path, layout: Layout, lines: Iterable[Line]) -> int:
         count += 1
         if isinstance(line, Unsent):
             return [line.problem.replace("\n", "; ")]
-        doubt = "It may have taken effect. " if line.uncertain else ""
+        doubt = "It may have taken effect. " if line.uncertain and line.cause != UNCERTAIN else ""
         return [doubt + explain(line.cause, line.detail, line.status, _reply(line))]
 
     failed = (line for line in lines if line.state in (State.DEAD, INVALID))

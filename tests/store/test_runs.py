@@ -206,7 +206,7 @@ def test_a_scoped_token_sees_and_touches_only_its_own_runs(store):
         with pytest.raises(NotFound):
             getattr(runs, name)(backend, run.id, *more)
     for name, *more in [
-        *(("describe_target",), ("check_rows", []), ("preview_rows", []), ("estimate", 1)),
+        *(("describe_target",), ("find_refusals", []), ("preview_rows", []), ("estimate", 1)),
         *(("has_changed", ""), ("confirm_held",), ("recognise_rows", [])),
     ]:
         with pytest.raises(Forbidden):

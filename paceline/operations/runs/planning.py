@@ -49,12 +49,6 @@ def describe_target(backend: LocalBackend, target: str) -> Profile:
     return profile_of(backend.target(target), backend.registry.config.targets)
 
 
-@operation("POST", "/runs/check", Role.SUBMITTER)
-def check_rows(backend: LocalBackend, target: str, rows: Rows) -> Refusal | None:
-    """Find the first row that could never be sent. Nothing is recorded."""
-    return next(iter(find_refusals(backend, target, rows)), None)
-
-
 @operation("POST", "/runs/refusals", Role.SUBMITTER)
 def find_refusals(backend: LocalBackend, target: str, rows: Rows) -> list[Refusal]:
     """Find every row that could never be sent. Nothing is recorded."""
@@ -140,7 +134,7 @@ def recognise_prepared(
             continue
         job, state = earlier.job, State(earlier.job.state)
         stays = earlier.same and not earlier.stale and not rows.goes_back_in_line(job)
-        skipped_as = state if stays and state.finished else None
+        skipped_as = state if (stays and state.finished) or earlier.passes_on_hold else None
         found.append(Recognised(job.seq, earlier.same, earlier.replaced, skipped_as, job.run_shape))
     return found
 

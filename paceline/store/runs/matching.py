@@ -12,7 +12,7 @@ from sqlalchemy import bindparam, func, select
 
 from paceline.base.errors import InputError
 from paceline.jobs import payloads
-from paceline.jobs.lifecycle import State
+from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.rows import Comparison, Row
 from paceline.store.jobs.insert import Known, look_up
 from paceline.store.schema.jobs import jobs, queues
@@ -53,6 +53,17 @@ class Earlier(Struct, gc=False):
     """The row is to be sent again, changed or not."""
     replaced: bool = True
     """Sending the row makes that job needless."""
+
+    @property
+    def passes_on_doubt(self) -> bool:
+        """Whether a new job for the row would redo, unasked, work that may have been done."""
+        undone = self.job.uncertain and self.job.state != State.SUCCEEDED
+        return undone and self.replaced and not self.stale
+
+    @property
+    def passes_on_hold(self) -> bool:
+        is_held = self.job.state == State.DEAD and self.job.cause == UNCERTAIN
+        return is_held and self.passes_on_doubt
 
 
 _STORED: Final = (

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 from sqlalchemy import bindparam, delete, func, select, text, update
@@ -135,6 +135,8 @@ class _Recording:
         self._corrected: dict[int, Row] = {}
         self._refilled: list[tuple[Any, ...]] = []
         self._replaced: list[int] = []
+        self._doubted: dict[str, bool] = {}
+        """By a row's id, where it replaces a job that may have run: whether that one was held."""
 
     def record(self, start: int, room: int) -> Counter[str]:
         for row, earlier in zip(self._batch, self._earlier, strict=True):
@@ -150,6 +152,7 @@ class _Recording:
         seqs = [seq_of[row.job.submission.id] for row in self._batch[: self._counted["recorded"]]]
         _ADD_ROWS(self._tx, [(self._run.id, at, seq) for at, seq in enumerate(seqs, start)])
         self._write_versions(seqs)
+        self._pass_on_doubts({seq_of[row_id]: held for row_id, held in self._doubted.items()})
         return self._counted
 
     def cancel_replaced(self) -> None:
@@ -193,10 +196,12 @@ class _Recording:
             self._replaced += [earlier.job.seq] * earlier.replaced
             if (namesake := self._inserter.known(row.job)) and namesake.seq != earlier.job.seq:
                 self._replaced += [namesake.seq] * (namesake.seq not in self._kept.values())
+            if earlier.passes_on_doubt:
+                self._doubted[row.job.submission.id] = earlier.passes_on_hold
         if order_group := self._inserter.order_group(row.job):
             self._tails[order_group] = math.inf
         self._inserter.add(row.job)
-        self._counted["in line"] += 1
+        self._counted["in line"] += not (earlier and earlier.passes_on_hold)
 
     def _keep(self, row: Row, job: Stored) -> None:
         self._kept[row.job.submission.id] = job.seq
@@ -231,6 +236,12 @@ class _Recording:
             elif job.seq in self._revived and job.progress.state == State.CANCELLED:
                 put_back(work, job)
         _REWRITE(self._tx, rewritten)
+
+    def _pass_on_doubts(self, held: Mapping[int, bool]) -> None:
+        for seq, job in self._work.load(held).items():
+            self._work.move(
+                job, lifecycle.inherit_doubt(job.progress, self._tx.now, held=held[seq])
+            )
 
     def _write_versions(self, seqs: Sequence[int]) -> None:
         versions, outdated, compares_fields = {}, [], self._comparison.fields is not None
