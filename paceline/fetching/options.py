@@ -17,6 +17,7 @@ class FetchOptions:
     concurrency: int | None = None
     success_statuses: tuple[int, ...] = ()
     again: bool = False
+    full: bool = False
 
     records: str | None = None
     next: str | None = None

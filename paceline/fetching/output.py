@@ -8,7 +8,8 @@ from typing import Any, Final
 from msgspec import Raw
 
 from paceline.base.errors import Unavailable
-from paceline.files.write import TABLE_SUFFIXES, write_json, write_table
+from paceline.files import marked
+from paceline.files.write import TABLE_SUFFIXES, gets_guard, write_json, write_table
 from paceline.operations import fetches
 from paceline.operations.operation import Backend
 from paceline.replies.paths import exact_json
@@ -27,12 +28,17 @@ def write_records(backend: Backend, roots: Callable[[], Iterable[int]], path: Pa
         write_json(path, map(Raw, lines()))
         return
     columns: dict[str, None] = {}
-    for line in lines():  # A field may first turn up in the last record.
-        columns.update(dict.fromkeys(_cells(line)))
+    guarded = False
+    for cells in map(_cells, lines()):  # A field may first turn up in the last record.
+        columns.update(dict.fromkeys(cells))
+        guarded = guarded or any(gets_guard(path, cell) for cell in cells.values())
         if len(columns) > MAX_COLUMNS:
             raise Unavailable(f"the records have over {MAX_COLUMNS:,} fields; write them as .jsonl")
-    rows = (list(map(cells.get, columns)) for cells in map(_cells, lines()))
-    write_table(path, chain([list(columns)] if columns else [], rows))
+    # The reserved column has `send` take the guards off again.
+    guarded = guarded or any(gets_guard(path, name) for name in columns)
+    mark = {marked.column_mark(()): marked.TEXT} if guarded else {}
+    rows = ([*map(cells.get, columns), *mark.values()] for cells in map(_cells, lines()))
+    write_table(path, chain([[*columns, *mark]] if columns else [], rows))
 
 
 def _lines(backend: Backend, root: int) -> Iterator[bytes]:

@@ -21,7 +21,7 @@ _KEYS: Final = (
 )
 _WAYS: Final = ({"next", "cursor"}, {"page"}, {"offset"})
 """An option for one way to page replaces a target's keys for the others."""
-_SETTING: Final = re.compile(rf"`({'|'.join(_KEYS)})`")
+_SETTING: Final = re.compile(rf"`({'|'.join(_KEYS)}|copy)`")
 
 
 def as_send(options: FetchOptions) -> Options:

@@ -1,6 +1,7 @@
 """The reserved column that marks a file as written by Paceline, and reading such a file back.
 
-A results file or a file to fix holds the input's columns and some added ones. In a table, the
+A results file or a file to fix holds the input's columns and some added ones. A fetched table has
+no added ones, and is marked only if a cell is guarded against running as a formula. In a table, the
 reserved column's name lists the added ones, as in `_paceline:state+error`, so it holds however the
 rows are edited. Its cells say how each row is to be read: TEXT, or the types of a JSON record.
 After TEXT come the decimal marks of the input's columns, which a few of its rows may not show.
@@ -91,7 +92,7 @@ def restore(records: Records, fields: Fields) -> Records | None:
         tabular = source == TEXT
     else:
         return None
-    names = [name.strip() for name in listed.split("+")]
+    names = [name.strip() for name in listed.split("+") if name.strip()]
     added: Sequence[str] = RESULTS if names == [_ALL_RESULTS] else names
     if column and not column.startswith(MARK):  # The header's case or spacing was changed.
         added = [payloads.matching_name(records.columns or (), name) or name for name in added]

@@ -59,6 +59,12 @@ def cell_text(value: Any) -> str:
     return "" if value is None else payloads.as_text(value)
 
 
+def gets_guard(path: Path, value: Any) -> bool:
+    """Whether `write_table` would put a `'` before this cell."""
+    text = cell_text(value)
+    return guard(text, typed=path.suffix.lower() == ".xlsx") != text
+
+
 def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_dir() and (not path.is_file() or path.parent.name == "dev")
 

@@ -116,6 +116,11 @@ def is_output(target: TargetRules, targets: Targets) -> bool:
     return target.reads_pages and not (each and targets[each].reads_pages)
 
 
+def series_of(target: TargetRules, key: str, digest: str) -> str:
+    """Names the fetches that make one request, and so share a mark. `digest` is the root's."""
+    return payloads.digest([target.name, key, digest, target.series])
+
+
 def children(
     parent: Job, root: int, position: Position, records: bytes, targets: Targets
 ) -> Iterator[NewPage]:

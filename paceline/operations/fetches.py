@@ -7,14 +7,14 @@ from msgspec import Meta, Raw, Struct
 from paceline.base.access import Role
 from paceline.base.errors import InputError, NotFound
 from paceline.jobs import payloads
-from paceline.jobs.fetches import FETCH_COMMAND, Fetch
+from paceline.jobs.fetches import FETCH_COMMAND, Fetch, series_of
 from paceline.jobs.runs import Count, Run, RunPlan
 from paceline.jobs.submission import Submission, printable
 from paceline.operations.jobs import prepare_all
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import operation
 from paceline.operations.runs import describe_target, get_run
-from paceline.store.fetches import runs, views
+from paceline.store.fetches import roots, runs, views
 
 
 class Opened(Struct, frozen=True):
@@ -39,8 +39,12 @@ def open_fetch(
     output: Annotated[str, Meta(max_length=5000)] = "",
     private: bool = False,
     again: bool = False,
+    full: bool = False,
 ) -> Opened:
-    """Start a fetch as a run, or continue the same one if its records were never written."""
+    """Start a fetch as a run, or continue the same one if its records were never written.
+
+    With `again` it starts over. With `full` it also forgets the mark that earlier fetches left.
+    """
     found = backend.target(target)
     if found.pages is None:
         raise InputError(f"{found.name} has no `pages` table; `pages = {{}}` infers all of it")
@@ -60,7 +64,9 @@ def open_fetch(
         partial=True,
         command=FETCH_COMMAND,
     )
-    opened = Opened(*backend.db.write(runs.open_fetch, plan, root, private, again))
+    if full:
+        backend.db.write(roots.forget_mark, series_of(found, root.key, root.digest))
+    opened = Opened(*backend.db.write(runs.open_fetch, plan, root, private, again or full))
     backend.wake()
     return opened
 

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from typing import Final
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from paceline.fetching.source import as_send, payload_of, with_option_names, wit
 from paceline.files.options import STANDARD_STREAM
 from paceline.jobs.fetches import Fetch
 from paceline.jobs.lifecycle import State
-from paceline.jobs.runs import Run, Standstill
+from paceline.jobs.runs import Run, RunState, Standstill
 from paceline.operations import fetches, running, runs
 from paceline.operations.connect import connect
 from paceline.sending.delivery import Delivery, Stop
@@ -27,6 +28,8 @@ from paceline.sending.destination import target_name
 from paceline.sending.own_engine import OwnEngine
 from paceline.sending.results import check_destination
 from paceline.sending.trial import Trial
+
+_RECENT_RUNS: Final = 100
 
 
 class Fetcher:
@@ -48,7 +51,7 @@ class Fetcher:
         """Returns the exit code."""
         backend, options, private = self._backend, self._options, bool(self._engine)
         request = self._target, Raw(self._payload), options.key or "", str(options.output)
-        opened = fetches.open_fetch(backend, *request, private, options.again)
+        opened = fetches.open_fetch(backend, *request, private, options.again, options.full)
         if done := fetches.get_fetch(backend, opened.root).pages:
             self._say(f"Resuming after {plural(done, 'page')}; --again starts over.")
         delivery = Delivery(backend, opened.run, None, private)
@@ -67,9 +70,15 @@ class Fetcher:
         if not fetch.is_complete:
             self._say_why(fetch, delivery.run, stop)
             return 1
+        replaced = self._last_written(delivery.run) if fetch.since is not None else None
         write_records(backend, lambda: [opened.root], options.output)
         fetches.note_written(backend, opened.root)
         self._say_written(fetch, delivery.run)
+        if replaced:
+            self._say(
+                f"The file no longer has the records of run {replaced.id}. To write them again: "
+                f"paceline records --run {replaced.id} --output FILE"
+            )
         return 0
 
     def _drive(self, delivery: Delivery, root: int) -> Stop | None:
@@ -82,6 +91,19 @@ class Fetcher:
         finally:
             if self._engine:
                 self._engine.stop()
+
+    def _last_written(self, run: Run) -> Run | None:
+        """The earlier fetch whose records are in the output file, if it is still there."""
+        if not self._options.output.is_file():
+            return None
+        same = (
+            other
+            for other in runs.list_runs(self._backend, _RECENT_RUNS)
+            if (other.target, other.source) == (run.target, run.source)
+            and other.number < run.number
+            and other.state is RunState.FINISHED
+        )
+        return next(same, None)
 
     def _say_written(self, fetch: Fetch, run: Run) -> None:
         output, took = self._options.output, format_duration(time.monotonic() - self._started)

@@ -97,6 +97,14 @@ def _end(settings: PageSettings, page: Page, found: list[Any]) -> Turn:
     return Turn(found, mark=page.mark)
 
 
+def _with_copies(record: Any, copied: dict[str, Any]) -> dict[str, Any]:
+    own = record if isinstance(record, dict) else {"value": record}
+    for name, value in copied.items():
+        if own.get(name) is not None and str(own[name]) != str(value):
+            raise Misfit(f"a child has its own {name!r}, so `copy` needs another name")
+    return own | copied
+
+
 class _Reading:
     def __init__(self, settings: PageSettings, page: Page, answer: Answer, asked: Any) -> None:
         self._settings, self._page, self._answer, self._asked = settings, page, answer, asked
@@ -120,7 +128,7 @@ class _Reading:
         if following and following.empty >= MAX_EMPTY_PAGES:
             raise Misfit(f"{MAX_EMPTY_PAGES:,} pages in a row had no records, and more follow")
         if page.copied:
-            found = [(r if isinstance(r, dict) else {"value": r}) | page.copied for r in found]
+            found = [_with_copies(record, page.copied) for record in found]
         ended = Turn(found, following) if following else _end(settings, after, found)
         return ended._replace(fingerprint=fingerprint, inferred="; ".join(self._inferred))
 

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, delete, func, select, text, update
 
 from paceline.base.chunking import BATCH
 from paceline.jobs import fetches as rules_of_fetches
-from paceline.jobs import lifecycle, payloads
+from paceline.jobs import lifecycle
 from paceline.jobs.fetches import FIRST_PAGE, STOPPED, UNDELIVERED
 from paceline.jobs.lifecycle import State
 from paceline.jobs.rules import Targets
@@ -88,7 +88,7 @@ class FetchGate:
         work, tx, target = self._work, self._work.tx, self._targets[name]
         digest = tx.execute(select(jobs.c.digest).where(jobs.c.seq == root.seq)).scalar_one()
         key = split_lane(work.queue(root.queue_id).lane)[1]
-        series = payloads.digest([name, key, digest, target.series])
+        series = rules_of_fetches.series_of(target, key, digest)
         since = None
         if target.pages and target.pages.since:
             since = tx.execute(select(marks.c.mark).where(marks.c.series == series)).scalar()
@@ -133,3 +133,7 @@ def remember_mark(tx: Transaction, root: int) -> None:
     tx.execute(
         update(marks).where(marks.c.series == fetch.series, marks.c.root < root).values(values)
     )
+
+
+def forget_mark(tx: Transaction, series: str) -> None:
+    tx.execute(delete(marks).where(marks.c.series == series))
