@@ -44,9 +44,15 @@ def keys_of(cls: type[Struct]) -> set[str]:
 def refuse_unknown(keys: Iterable[str], known: set[str], where: str) -> None:
     for key in keys:
         if key not in known:
-            near = get_close_matches(key, known, 1)
+            near = _meant(key, known)
             hint = f"did you mean {near[0]}?" if near else f"expected {', '.join(sorted(known))}"
             raise ConfigError(f"{_join(where, key)}: unknown key; {hint}")
+
+
+def _meant(key: str, known: set[str]) -> list[str]:
+    """A slip of the finger comes first, and then a word in common, as in `rate_limit`."""
+    words = [name for name in sorted(known) if name.removesuffix("s") in key.split("_")]
+    return get_close_matches(key, known, 1, 0.8) or words or get_close_matches(key, known, 1)
 
 
 def read_table(cls: type[T], table: Mapping[str, Any], where: str, **given: Any) -> T:

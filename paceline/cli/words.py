@@ -25,8 +25,9 @@ def describe_counts(counts: Counts) -> str:
     return f"{', '.join(states) or 'no jobs'}; {plural(counts.rejected_calls, 'call')} throttled"
 
 
-def local_time(at: float) -> str:
-    return datetime.fromtimestamp(at).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+def local_time(at: float, clock: str = "%H:%M:%S") -> str:
+    """Names its zone, since importing a user's tasks can change the process's, as Django does."""
+    return datetime.fromtimestamp(at).astimezone().strftime(f"%Y-%m-%d {clock} %Z")
 
 
 def one_line(text: str, most: int = 500) -> str:

@@ -15,6 +15,7 @@ URL = 'url = "https://api.example.com/"\n'
     [
         ("", "targets.t: expected one of url"),
         ('urll = "x"', "targets.t.urll: unknown key; did you mean url?"),
+        ('url = "http://a/"\nrate_limit = 1', "did you mean limits?"),
         ("url = 5", "targets.t.url: expected text, found 5"),
         ('url = "example.com/x"', "targets.t.url: expected an address such as"),
         ('url = "https://{host}/x"', "a job cannot choose the host"),

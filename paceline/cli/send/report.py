@@ -313,7 +313,7 @@ def _doubled(run: Run) -> str:
 
 
 def finish_in(seconds: float) -> str:
-    until = f", until {local_time(time.time() + seconds)[:-3]}" if seconds > LONG_WAIT_S else ""
+    until = f", until {local_time(time.time() + seconds, '%H:%M')}" if seconds > LONG_WAIT_S else ""
     return format_duration(round(seconds)) + until
 
 

@@ -74,7 +74,7 @@ def correct_job(
     if job.may_have_run and not new_key:
         raise InputError(
             f"the job {job.id!r} may have taken effect, and a corrected one could do so again; "
-            "ask for a new key to send it anyway"
+            "to send it anyway, ask for a new Idempotency-Key, as with --new-key"
         )
     backend.db.write(correcting.correct, job, payload, found)
     backend.wake()
