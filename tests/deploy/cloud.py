@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.deploy import gcloud_stand_in, service_stand_in
+from tests.deploy import gcloud_server, gcloud_stand_in, service_stand_in
 
 ROOT = Path(__file__).parents[2]
 PROJECT = "acme-prod"
@@ -41,6 +41,10 @@ def account(name):
     return f"paceline-{name}@{PROJECT}.iam.gserviceaccount.com"
 
 
+def _copy(state):
+    return json.loads(json.dumps(state))
+
+
 class Cloud:
     def __init__(self, folder, state=None):
         self.folder = folder
@@ -48,27 +52,26 @@ class Cloud:
         self.uploads = folder / "uploads"
         self.home.mkdir(parents=True)
         (folder / "bin").mkdir()
-        self._program("gcloud", f'exec {sys.executable} -IS {gcloud_stand_in.__file__} "$@"')
-        self._program("python3", f'exec {sys.executable} "$@"')
-        self._program("sleep", "true")
+        self._program("gcloud", gcloud_server.program(self._gcloud))
+        self._program("python3", f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+        self._program("sleep", "#!/bin/sh\n")
         self.env = {
             "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}",
             "TMPDIR": str(folder),
-            "STAND_IN_FOLDER": str(folder),
             "NO_GCE_CHECK": "True",
             "API_TOKEN": API_TOKEN,
             "SHOP_A": "token-of-shop-a",
             "CRM_A": "first-refresh-token",
         }
         self.write("paceline.toml", CONFIG)
-        (folder / "state.json").write_text(json.dumps(state or gcloud_stand_in.empty_project()))
+        self._state = _copy(state or gcloud_stand_in.empty_project())
         self.set(urls={"paceline": service_stand_in.url()})
         self.calls = []
         """Of the last script, each a list of arguments."""
 
     @property
     def state(self):
-        return json.loads((self.folder / "state.json").read_text())
+        return _copy(self._state)
 
     @property
     def commands(self):
@@ -83,7 +86,7 @@ class Cloud:
 
     def set(self, **changes):
         """`fail` is the start of a command that fails once."""
-        (self.folder / "state.json").write_text(json.dumps(self.state | changes))
+        self._state.update(_copy(changes))
 
     def secret(self, name):
         return self.state["secrets"][name]["values"][-1]
@@ -102,8 +105,7 @@ class Cloud:
 
     def run(self, script, *arguments, expect=0, input=""):
         """Returns all that it printed."""
-        log = self.folder / "calls.jsonl"
-        log.write_text("")
+        self.calls = []
         done = subprocess.run(
             [ROOT / f"deploy/{script}.sh", "--project", PROJECT, f"--region={REGION}", *arguments],
             cwd=self.home,
@@ -114,10 +116,14 @@ class Cloud:
             stderr=subprocess.STDOUT,
         )
         assert done.returncode == expect, done.stdout
-        self.calls = [json.loads(line) for line in log.read_text().splitlines()]
         assert not list(self.folder.glob("paceline.*")), "the staged files were left behind"
         return done.stdout
 
-    def _program(self, name, line):
-        (self.folder / "bin" / name).write_text(f"#!/bin/sh\n{line}\n")
+    def _gcloud(self, arguments, stdin):
+        self.calls.append(arguments)
+        caller = gcloud_stand_in.Caller(stdin, self.env, self.uploads)
+        return gcloud_stand_in.run(self._state, arguments, caller)
+
+    def _program(self, name, text):
+        (self.folder / "bin" / name).write_text(text)
         (self.folder / "bin" / name).chmod(0o755)

@@ -1,4 +1,4 @@
-"""Stands in for gcloud. It records each call, and keeps a project's state in a folder.
+"""Stands in for gcloud: what each command does to a project's state. `gcloud_server` calls it.
 
 It refuses what GCP would: an API that is off, a name that is taken, a reference to nothing, a
 grant to an account that does not exist yet, an unknown region, deleting a version with traffic.
@@ -6,9 +6,12 @@ grant to an account that does not exist yet, an unknown region, deleting a versi
 
 import json
 import os
+import shutil
+import subprocess
 import sys
+from pathlib import Path
+from typing import NamedTuple
 
-FOLDER = os.environ.get("STAND_IN_FOLDER", "")
 NUMBER = "123456789012"
 AGENT = f"service-{NUMBER}@gcp-sa-pubsub.iam.gserviceaccount.com"
 APP_REGIONS = ["us-central", "europe-west", "europe-west2"]
@@ -38,6 +41,18 @@ _GROUPS = {
 }
 
 
+class Refused(Exception):
+    pass
+
+
+class Caller(NamedTuple):
+    """What a command has besides its arguments."""
+
+    stdin: str
+    env: dict[str, str]
+    uploads: Path
+
+
 def empty_project():
     resources = {kind: {} for kind in KINDS}
     lists = {name: [] for name in ("apis", "agents", "versions", "grants")}
@@ -54,10 +69,21 @@ def parse(arguments):
 
 def need(condition, problem):
     if not condition:
-        sys.exit(f"ERROR: (gcloud) {problem}")
+        raise Refused(problem)
 
 
-def run(state, command, words, flags):
+def run(state, arguments, caller):
+    """Returns the lines that gcloud would print. `state["fail"]` starts a command to fail once."""
+    if (fault := state.get("fail")) and " ".join(arguments).startswith(fault):
+        del state["fail"]
+        need(False, "the service is unavailable")
+    changed = json.loads(json.dumps(state))  # A refused command changes nothing.
+    lines = _run(changed, *parse(arguments), caller)
+    state.update(changed)
+    return lines
+
+
+def _run(state, command, words, flags, caller):
     kind, _, verb = command.rpartition(" ")
     name = words[0] if words else None
     if api := KINDS.get(kind.removesuffix(" versions")):
@@ -69,13 +95,15 @@ def run(state, command, words, flags):
     if verb.endswith("iam-policy-binding") or verb == "get-iam-policy":
         return _policy(state, kind, verb, name, flags)
     if kind == "secrets versions":
-        return _secret_versions(state["secrets"][flags.get("secret", name)]["values"], verb)
+        secret = flags.get("secret", name)
+        need(secret in state["secrets"], f"{secret} was not found")
+        return _secret_versions(state["secrets"][secret]["values"], verb, caller)
     if kind in KINDS:
-        return _resource(state[kind], kind, verb, name, flags)
+        return _resource(state[kind], kind, verb, name, flags, caller)
     if command == "app regions list":
         return APP_REGIONS
     if kind.startswith("app"):
-        return _app_engine(state, command, name, flags)
+        return _app_engine(state, command, name, flags, caller)
     match command:
         case "projects describe":
             return [NUMBER]
@@ -91,13 +119,13 @@ def run(state, command, words, flags):
         case "run deploy":
             need("run.googleapis.com" in state["apis"], "run is not enabled")
             state["run services"][name] = flags
-            _keep(flags["source"], name)
+            _keep(flags["source"], caller.uploads / name)
         case _:
             need(False, f"the stand-in has no {command}")
     return []
 
 
-def _resource(table, kind, verb, name, flags):
+def _resource(table, kind, verb, name, flags, caller):
     if verb == "list":
         field = flags["format"].removeprefix("value(name,").removeprefix("settings.")[:-1]
         label = flags.get("filter", "").removeprefix("labels.")
@@ -108,7 +136,7 @@ def _resource(table, kind, verb, name, flags):
             if "region" not in flags or found["region"] == flags["region"]
         ]
     if flags.pop("flags-file", None):
-        flags["password"] = sys.stdin.read().removeprefix("--password: ").strip("'")
+        flags["password"] = caller.stdin.removeprefix("--password: ").strip("'")
     if verb == "create":
         if kind == "iam service-accounts":
             need(6 <= len(name) <= 30 and name == name.lower(), f"{name} is no account's id")
@@ -128,7 +156,7 @@ def _resource(table, kind, verb, name, flags):
     elif "activation-policy" in flags:
         table[name]["activationPolicy"] = flags["activation-policy"].upper()
     elif verb == "publish":
-        _publish(name, flags)
+        _publish(name, flags, caller.env)
     else:
         table[name].update(flags)
     return []
@@ -160,9 +188,9 @@ def _subscription(flags):
     return found
 
 
-def _secret_versions(values, verb):
+def _secret_versions(values, verb, caller):
     if verb == "add":
-        values.append(sys.stdin.read())
+        values.append(caller.stdin)
         need(values[-1], "a secret cannot be empty")
         return []
     return [values[-1]] if verb == "access" else [str(n + 1) for n in range(len(values))]
@@ -188,7 +216,7 @@ def _policy(state, kind, verb, name, flags):
     return []
 
 
-def _app_engine(state, command, name, flags):
+def _app_engine(state, command, name, flags, caller):
     need(bool(state["app"]) != (command == "app create"), "a project has one app, once created")
     versions, traffic = state["versions"], state["traffic"]
     match command.removeprefix("app "):
@@ -219,63 +247,32 @@ def _app_engine(state, command, name, flags):
             state["versions"] = [v for v in versions if not v.startswith(f"{name}/")]
             traffic.pop(name, None)
         case "deploy" if name.endswith("/cron.yaml"):
-            state["cron"] = _read(name)
+            state["cron"] = Path(name).read_text()
         case "deploy":
-            service = _read(name).partition("service: ")[2].split()[0]
+            service = Path(name).read_text().partition("service: ")[2].split()[0]
             need(versions or service == "default", "the first service must be 'default'")
             versions.append(f"{service}/{flags['version']}")
             # Like the real one, this never starts the code. A service's first version gets traffic.
             if "no-promote" not in flags or service not in traffic:
                 traffic[service] = flags["version"]
-            _keep(os.path.dirname(name), service)  # noqa: PTH120
+            _keep(Path(name).parent, caller.uploads / service)
         case _:
             need(False, f"the stand-in has no {command}")
     return []
 
 
-def _publish(topic, flags):
-    import subprocess
-
-    # This process has no libraries, so that it starts quickly.
+def _publish(topic, flags, env):
     code = (
         "import sys; from google.cloud.pubsub_v1 import PublisherClient as Client;"
         "topic, data, *pairs = sys.argv[1:];"
         "Client().publish(topic, data.encode(), **dict(p.split('=') for p in pairs)).result(30)"
     )
-    need(os.environ.get("PUBSUB_EMULATOR_HOST"), "publishing needs an emulator")
+    need(env.get("PUBSUB_EMULATOR_HOST"), "publishing needs an emulator")
     path = f"projects/{flags['project']}/topics/{topic}"
     arguments = [path, flags["message"], *flags["attribute"].split(",")]
-    subprocess.run([sys.executable, "-c", code, *arguments], check=True)
+    subprocess.run([sys.executable, "-c", code, *arguments], env=env, check=True)
 
 
-def _keep(source, name):
-    import shutil
-
-    shutil.rmtree(f"{FOLDER}/uploads/{name}", ignore_errors=True)
-    shutil.copytree(source, f"{FOLDER}/uploads/{name}", copy_function=os.link)
-
-
-def _read(path):
-    with open(path) as file:  # noqa: PTH123
-        return file.read()
-
-
-def _write(name, value, mode):
-    with open(f"{FOLDER}/{name}", mode) as file:  # noqa: PTH123
-        file.write(json.dumps(value) + "\n")
-
-
-def main(arguments):
-    _write("calls.jsonl", arguments, "a")
-    state = json.loads(_read(f"{FOLDER}/state.json"))
-    if (fault := state.get("fail")) and " ".join(arguments).startswith(fault):
-        del state["fail"]
-        _write("state.json", state, "w")
-        need(False, "the service is unavailable")
-    for line in run(state, *parse(arguments)):
-        print(line)
-    _write("state.json", state, "w")
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])
+def _keep(source, upload):
+    shutil.rmtree(upload, ignore_errors=True)
+    shutil.copytree(source, upload, copy_function=os.link)
