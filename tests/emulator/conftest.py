@@ -1,3 +1,4 @@
+import fcntl
 import os
 import subprocess
 import threading
@@ -30,7 +31,9 @@ def paceline_host():
 
 @pytest.fixture(scope="session")
 def pstest_host():
-    build = subprocess.run(["sh", BUILD_PSTEST], capture_output=True, text=True)
+    with BUILD_PSTEST.open() as script:
+        fcntl.flock(script, fcntl.LOCK_EX)  # One worker builds, and the others wait for it.
+        build = subprocess.run(["sh", BUILD_PSTEST], capture_output=True, text=True)
     if build.returncode == NO_GO_TOOLCHAIN:
         pytest.skip(build.stderr.strip())
     assert build.returncode == 0, build.stderr

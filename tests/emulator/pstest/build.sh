@@ -12,8 +12,8 @@ if [ ! -x "$binary" ] || [ -n "$(find "$here/main.go" -newer "$binary")" ]; then
         echo "pstest needs the Debian packages golang-go and golang-google-cloud-dev" >&2
         exit 3
     fi
-    # Parallel test workers may build at once; the rename shows each a whole file.
-    go build -o "$binary.$$" "$here/main.go"
+    # Optimising and debugging data are much of a first build. The rename leaves no partial file.
+    go build -gcflags='all=-N -l -dwarf=false' -ldflags='-s -w' -o "$binary.$$" "$here/main.go"
     mv "$binary.$$" "$binary"
 fi
 echo "$binary"
