@@ -13,7 +13,19 @@ from tests.support.waiting import wait_until
 
 MARKUP = '<img src=x onerror="document.title=1">'
 PAGES = ("/", "/jobs", "/job?id=bad", "/dead", "/runs", "/schedules", "/workers")
+UNUSED_FEATURES = [
+    # This list replaces Playwright's, so it repeats what that turns off to stay offline.
+    *("AimEnabled", "HttpsFirstBalancedModeAutoEnable", "HttpsUpgrades", "LensOverlay"),
+    *("MediaRouter", "NetworkTimeServiceQuerying", "OptimizationHints", "PreconnectToSearch"),
+    # It repeats these too, which change how input and navigation reach a page.
+    *("AvoidCorsURLLoaderRestartOnRedirect", "AvoidUnnecessaryBeforeUnloadCheckSync"),
+    *("DestroyProfileOnBrowserClose", "PaintHolding", "ThirdPartyStoragePartitioning"),
+    # These start processes or renderers for each window and page, and double a test's cost.
+    *("RenderDocument", "SpareRendererForSitePerProcess"),
+    *("WebUIOmniboxAimPopup", "WebUIOmniboxPopup"),
+]
 OFFLINE = [
+    f"--disable-features={','.join(UNUSED_FEATURES)}",
     "--disable-gpu",
     "--disable-quic",
     "--disable-background-networking",
