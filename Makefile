@@ -7,8 +7,9 @@ INSTALLED := .venv/installed
 demo: $(INSTALLED)
 	$(BIN)/paceline demo
 
+# Many tests wait for real time, so two cores need six workers. Each takes one test at a time.
 test: $(INSTALLED)-dev
-	$(BIN)/pytest -q --numprocesses 4
+	$(BIN)/pytest -q --numprocesses 6 --maxschedchunk 1
 
 lint: $(INSTALLED)-dev
 	$(BIN)/ruff check

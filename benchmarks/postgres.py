@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
@@ -31,8 +31,9 @@ def _require(name: str, found: Path | str | None) -> Path:
 
 
 class Postgres:
-    def __init__(self, durable: bool = False) -> None:
-        self._durable = durable
+    def __init__(self, durable: bool = False, settings: Sequence[str] = ()) -> None:
+        """Each of `settings` is `name=value`."""
+        self._settings = [f"fsync={'on' if durable else 'off'}", *settings]
 
     def __enter__(self) -> Self:
         self._bin = _programs()
@@ -52,17 +53,17 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self) -> None:
-        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={'on' if self._durable else 'off'}"
+        options = " -c ".join([f"-h 127.0.0.1 -p {self.port} -k ''", *self._settings])
         self._run("pg_ctl", "start", "--wait", "--log", self.log, "-o", options)
 
     def crash(self) -> None:
         self._run("pg_ctl", "stop", "--mode=immediate")
 
-    def new_database(self) -> str:
+    def new_database(self, template: str = "template1") -> str:
         name = f"test_{uuid.uuid4().hex}"
         address = f"postgresql://paceline@127.0.0.1:{self.port}"
         with psycopg.connect(f"{address}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return f"{address}/{name}"
 
     def dump(self, database_url: str) -> str:

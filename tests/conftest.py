@@ -1,4 +1,6 @@
+import gc
 import os
+import sys
 import time
 from contextlib import closing
 from unittest import mock
@@ -9,7 +11,9 @@ from hypothesis import settings
 from benchmarks.api import Api
 from benchmarks.bytecode import compile_checkout
 from benchmarks.postgres import NotInstalled, Postgres
+from paceline.base import importing
 from tests.support.clockwork import Clockwork
+from tests.support.databases import Templates
 from tests.support.project import Project
 from tests.support.service import Service
 from tests.support.store import Store
@@ -26,8 +30,31 @@ for name in list(os.environ):
         del os.environ[name]
 
 
-def pytest_configure():
-    compile_checkout()
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # xdist's workers start after this.
+        compile_checkout()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the rewritten test modules for the next worker, and hides them from the collector."""
+    with mock.patch.object(sys, "dont_write_bytecode", False), importing.for_life():
+        collected = yield
+    gc.set_threshold(20_000)
+    return collected
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """In a parallel run the quick tests go last, so that no core idles behind a long one."""
+
+    def rank(item):
+        if item.get_closest_marker("slow"):
+            return 0
+        return 1 if {"project", "any_project", "chromium"} & set(item.fixturenames) else 2
+
+    if hasattr(config, "workerinput"):
+        items.sort(key=rank)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -42,12 +69,25 @@ def pytest_runtest_makereport(item, call):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as server:
+    # Autovacuum would visit the database of every finished test once a minute.
+    settings = ["autovacuum=off", "wal_level=minimal", "max_wal_senders=0", "full_page_writes=off"]
+    with Postgres(settings=settings) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def templates(tmp_path_factory):
+    return Templates(tmp_path_factory.mktemp("templates"))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
 def database_url(request, tmp_path):
+    """An empty database. It has Paceline's tables if the test or a fixture asks for `templates`."""
+    if "templates" in request.fixturenames:
+        templates = request.getfixturevalue("templates")
+        if request.param == "sqlite":
+            return templates.sqlite(tmp_path)
+        return templates.postgres(request.getfixturevalue("postgres"))
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/store.db"
     return request.getfixturevalue("postgres").new_database()
@@ -80,16 +120,16 @@ def any_project(tmp_path, database_url):
 
 
 @pytest.fixture
-def store(database_url):
+def store(database_url, templates):
     store = Store(database_url, fake_clock=True)
     yield store
     store.db.close()
 
 
 @pytest.fixture
-def engine(engine_class, tmp_path, api):
+def engine(engine_class, tmp_path, api, templates):
     """The real store and callers on a fake clock, driven by the folder's `engine_class`."""
-    store = Store(f"sqlite:///{tmp_path}/store.db", fake_clock=True)
+    store = Store(templates.sqlite(tmp_path), fake_clock=True)
     yield engine_class(store, api)
     store.db.close()
 
@@ -108,7 +148,7 @@ def service(tmp_path):
 
 
 @pytest.fixture
-def any_service(tmp_path, database_url):
+def any_service(tmp_path, database_url, templates):
     service = Service(tmp_path, database_url)
     with closing(service.db):
         yield service
@@ -121,12 +161,12 @@ def _clockwork(url):
 
 
 @pytest.fixture
-def clock(tmp_path):
-    yield from _clockwork(f"sqlite:///{tmp_path}/store.db")
+def clock(tmp_path, templates):
+    yield from _clockwork(templates.sqlite(tmp_path))
 
 
 @pytest.fixture
-def any_clock(database_url):
+def any_clock(database_url, templates):
     """The same, once on each database."""
     yield from _clockwork(database_url)
 

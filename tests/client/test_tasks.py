@@ -62,6 +62,7 @@ def ship_later(line: "Line"):
     return line.sku
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(600)  # With a cold cache, mypy reads every dependency.
 def test_mypy_refuses_exactly_the_wrong_calls(tmp_path):
     (tmp_path / "typed.py").write_text(TYPED)

@@ -22,6 +22,7 @@ CHECKS = [
 ]
 
 
+@pytest.mark.slow
 def test_the_api_keeps_to_its_openapi_document(service):
     service.submit("mine", "dead")
     service.answer("mine", 422)

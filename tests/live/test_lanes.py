@@ -14,6 +14,7 @@ from paceline.operations.permits import take_permits
 from paceline.pacing import Cost
 from paceline.replies import read_reply
 from paceline.store.database import POOL_SIZE
+from tests.support.store import Store
 
 
 class Process:
@@ -395,10 +396,13 @@ def test_a_store_that_hangs_is_taken_to_be_down(store):
     assert now - store.now == pytest.approx(SILENCE_S)
 
 
-def test_a_jobs_write_waits_for_the_disk_even_right_after_a_live_calls(store):
+def test_a_jobs_write_waits_for_the_disk_even_right_after_a_live_calls(database_url, request):
+    store = Store(database_url)  # The fixture's store has its waits for the disk turned off.
+    request.addfinalizer(store.db.close)
+
     def waits_for_disk(tx):
         ask = "SHOW synchronous_commit" if tx.on_postgres else "PRAGMA synchronous"
-        return tx.connection.exec_driver_sql(ask).scalar() not in ("off", 1)
+        return tx.connection.exec_driver_sql(ask).scalar() not in ("off", 0, 1)
 
     usually = store.db.write(waits_for_disk)  # A test's PostgreSQL may never wait.
     assert usually or not store.db.is_sqlite

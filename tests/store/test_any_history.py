@@ -485,6 +485,7 @@ class History(RuleBasedStateMachine):
             assert (state is State.SUCCEEDED) == (reply in SUCCESSES)
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(0 if "PACELINE_TEST_HISTORIES" in os.environ else 300)
 def test_any_history_keeps_the_views_true_and_every_job_ends(store):
     few = 8 if store.db.read(lambda tx: tx.connection.dialect.name) == "sqlite" else 5

@@ -5,6 +5,7 @@ import threading
 from contextlib import contextmanager
 from random import Random
 
+from jinja2 import BytecodeCache
 from werkzeug.serving import make_server
 
 from cron_service.app import create_app
@@ -16,6 +17,7 @@ from paceline.replies import read_reply
 from paceline.store import tokens
 from paceline.store.jobs.claim import claim as claim_jobs
 from paceline.store.scope import Scope
+from tests.support.databases import share_compiled_statements
 from tests.support.project import TOKEN
 
 CONFIG = """
@@ -28,6 +30,22 @@ url = "http://127.0.0.1/theirs"
 """
 
 
+class _CompiledTemplates(BytecodeCache):
+    """Shared by all the tests' services, since compiling a page costs ten times its rendering."""
+
+    def __init__(self):
+        self._code = {}
+
+    def load_bytecode(self, bucket):
+        bucket.code = self._code.get((bucket.key, bucket.checksum))
+
+    def dump_bytecode(self, bucket):
+        self._code[bucket.key, bucket.checksum] = bucket.code
+
+
+_compiled_templates = _CompiledTemplates()
+
+
 class Service:
     def __init__(self, folder, database_url=None, **settings):
         (folder / "paceline.toml").write_text(CONFIG)
@@ -36,7 +54,9 @@ class Service:
             Settings(folder=folder, database_url=database_url, token=TOKEN, **settings)
         )
         self.db = self.services.db
+        share_compiled_statements(self.db)
         self.app = create_app(self.services)
+        self.app.jinja_env.bytecode_cache = _compiled_templates
 
     def token(self, role, targets=(), groups=()):
         name = "-".join([role, *targets, *groups])

@@ -5,6 +5,7 @@ from msgspec.json import decode, encode
 from paceline.calls.action import Call
 from paceline.engine.steps import caller_of
 from paceline.jobs.claims import Report
+from paceline.operations.jobs import count_jobs
 
 
 class Engine:
@@ -29,7 +30,7 @@ class Engine:
 
     def run(self, *lanes, most_turns=300):
         for _ in range(most_turns):
-            if not self.store.counts.unfinished:
+            if not count_jobs(self.store.backend).unfinished:
                 return
             for lane in lanes:
                 self.turn(lane)

@@ -20,6 +20,7 @@ from paceline.store.jobs.dispatch import DueLanes
 from paceline.store.jobs.leases import expire_leases
 from paceline.store.jobs.leases import renew as renew_leases
 from paceline.store.scope import Scope
+from tests.support.databases import share_compiled_statements, skip_disk_waits
 
 
 class Store:
@@ -27,6 +28,9 @@ class Store:
 
     def __init__(self, url, fake_clock=False):
         self.db = Database(url, clock=(lambda: self.now) if fake_clock else None)
+        share_compiled_statements(self.db)
+        if fake_clock:
+            skip_disk_waits(self.db)
         self.now = 1_800_000_000.0
         self.rng = Random(1)
         self.configure()

@@ -17,6 +17,7 @@ from paceline.operations.local_backend import LocalBackend
 from paceline.replies import Outcome, Reply
 from paceline.schedules.manifest import Manifest
 from paceline.store.database import Database
+from tests.support.databases import share_compiled_statements, skip_disk_waits
 
 FILE = """
 alerts.target = "pager"
@@ -30,6 +31,8 @@ class Service:
 
     def __init__(self, url):
         self.db = Database(url, clock=lambda: self.now)
+        share_compiled_statements(self.db)
+        skip_disk_waits(self.db)
         self.now = 1_800_000_000.0
         self.deploy()
 
@@ -97,7 +100,7 @@ class Service:
 
 
 @pytest.fixture
-def service(database_url):
+def service(database_url, templates):
     service = Service(database_url)
     yield service
     service.db.close()
