@@ -190,6 +190,7 @@ def _one_job(wanted: JobFilter, everything: bool) -> tuple[str, str | None]:
 
 def _row(job: Job) -> tuple[object, ...]:
     created, reply = local_time(job.created_at), job.cause or job.status
+    reply = f"{reply}, unconfirmed" if job.accepted else reply
     return job.id, job.target, job.key, job.state, job.attempts, created, reply
 
 

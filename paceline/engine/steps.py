@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from paceline.base.errors import InputError
 from paceline.calls.action import Call, Caller
+from paceline.calls.http.action import HttpAction
 from paceline.config.targets import Target
 from paceline.engine.spans import with_spans
 from paceline.jobs import payloads
@@ -35,17 +36,32 @@ def with_steps(call_once: Caller, target: Target, targets: Mapping[str, Target])
         sequel = result.sequel or Sequel()
         if result.reply.outcome is not Outcome.SUCCESS and not sequel.keeps_reply:
             return result
-        name = target.then if sequel.then is None else sequel.then
-        sequel = replace(sequel, then=name or "")
-        if name and name not in targets:
-            sequel = Sequel(failure=f"its next step, {name}, is unknown here")
-        elif name and not (sequel.poll or sequel.failure):
-            handover = _handover(claim, result, targets[name])
-            failure = None if handover else f"its next step, {name}, has no {targets[name].key}"
-            sequel = replace(sequel, handover=handover, failure=failure)
+        name = _next_step(target, sequel.then)
+        sequel = replace(sequel, then=name)
+        if name and not (sequel.poll or sequel.failure):
+            sequel = begin_step(name, claim, result, sequel)
         return replace(result, sequel=sequel)
 
+    def begin_step(name: str, claim: Claim, result: Result, sequel: Sequel) -> Sequel:
+        if name not in targets:
+            return Sequel.cannot_hand_over(name, "is unknown here")
+        if sequel.unconfirmed and sequel.keeps_reply and _polls(target):
+            return Sequel.cannot_hand_over(name, f"needs the work to end: {sequel.unconfirmed}")
+        if handover := _handover(claim, result, targets[name]):
+            return replace(sequel, handover=handover)
+        return Sequel.cannot_hand_over(name, f"has no {targets[name].key}")
+
     return call_and_hand_over
+
+
+def _next_step(target: Target, chosen: str | None) -> str:
+    """A job that is polled chose its step at the 202. An only step may have been renamed since."""
+    is_only = bool(chosen) and target.steps == (target.then,)
+    return (target.then or "") if chosen is None or is_only else chosen
+
+
+def _polls(target: Target) -> bool:
+    return isinstance(target.action, HttpAction) and target.action.poll is not False
 
 
 def _handover(claim: Claim, result: Result, target: Target) -> Handover | None:
@@ -62,4 +78,4 @@ def _handover(claim: Claim, result: Result, target: Target) -> Handover | None:
         prepared = prepare(job, replace(target, order_by=None))
     except InputError:  # The step's own call reports this, and a replay then starts at that step.
         prepared = NewJob(job, "", target.quota, job.key)
-    return Handover(target.name, prepared.lane, prepared.cost)
+    return Handover(target.name, prepared.lane, prepared.cost, rekeys=bool(target.key))

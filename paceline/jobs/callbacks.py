@@ -24,6 +24,8 @@ def callback_for(job: Job, targets: Targets) -> NewJob | None:
     if name is None:
         return None
     told = {field: getattr(job, field) for field in _TOLD}
+    if job.accepted:
+        told["accepted"] = True
     target = targets[name]
     submission = Submission(
         name, Raw(b"null"), f"callback-{job.seq}-{job.finished_at}", origin="generated"

@@ -183,13 +183,19 @@ def carry_on(job: JobState, result: Result, fresh_key: str, now: float) -> JobSt
         step = replace(step, poll=sequel.poll, accepted_by=stands, then=then)
         wake_at = now + sequel.wait_s if sequel.wait_s else READY
         return _wait(replace(job, step=step.stored()), wake_at, now)
+    if sequel.stranded:  # A replay polls again, or else repeats the request with the same key.
+        stays = replace(step, then=sequel.then) if step.poll else step
+        job = replace(job, step=stays.stored(), uncertain=job.uncertain or not step.poll)
+        return _finish(job, State.DEAD, now, sequel.failure)
     job = _stop_polling(job)
     if sequel.failure:
         return _finish(job, State.DEAD, now, sequel.failure)
     job = replace(job, accepted=job.accepted or sequel.unconfirmed is not None)
     if (handover := sequel.handover) is None:
         return _finish(job, State.SUCCEEDED, now, None, sequel.unconfirmed)
-    step = Step(handover.target, handover.cost, after=number)
+    step = Step(
+        handover.target, handover.cost, after=number, rekeyed=step.rekeyed or handover.rekeys
+    )
     return _wait(
         replace(job, step=step.stored(), idempotency_key=fresh_key, attempts=0), READY, now
     )
@@ -293,7 +299,8 @@ def discard(job: JobState, cause: str, detail: str | None, now: float) -> JobSta
 
 
 def miss_deadline(job: JobState, now: float) -> JobState:
-    detail = f"last reply: {job.cause}" if job.cause else "it was still waiting for its turn"
+    still = "being polled" if job.polling else "waiting for its turn"
+    detail = f"last reply: {job.cause}" if job.cause else f"it was still {still}"
     return discard(job, DEADLINE_PASSED, detail, now)
 
 

@@ -5,7 +5,7 @@ transaction that records the call, so no crash can come between the two.
 """
 
 from decimal import Decimal
-from typing import Final
+from typing import Final, Self
 
 from msgspec import DecodeError, Struct, json
 from msgspec.structs import replace
@@ -34,6 +34,8 @@ class Step(Struct, frozen=True, omit_defaults=True):
     root: int | None = None
     """The seq of the job that stands for the fetch which this job is part of."""
     page: Page | None = None
+    rekeyed: bool = False
+    """A step has taken the job's key from a field, so its lane may not show the submitted one."""
 
     @property
     def polls_batch(self) -> bool:
@@ -58,6 +60,7 @@ class Handover(Struct, frozen=True):
     target: str
     lane: str
     cost: Cost
+    rekeys: bool = False
 
 
 class PageRead(Struct, frozen=True, omit_defaults=True):
@@ -85,6 +88,12 @@ class Sequel(Struct, frozen=True, omit_defaults=True):
     failure: str | None = None
     """Why the job is dead, although its call went well."""
     page: PageRead | None = None
+    stranded: bool = False
+    """The API has the work, and the failure is only that the next step cannot start."""
+
+    @classmethod
+    def cannot_hand_over(cls, step: str, why: str) -> Self:
+        return cls(then=step, failure=f"its next step, {step}, {why}", stranded=True)
 
 
 def for_job(sequel: Sequel, step: Step) -> Sequel:

@@ -73,7 +73,7 @@ class Sequels:
             result = self._pages.add(job, queue, result, result.sequel.page)
         if sequel := result.sequel:
             if sequel.handover and not self._may_hand_over(queue.target, sequel.handover):
-                sequel = Sequel(failure=f"its next step, {sequel.handover.target}, is unknown here")
+                sequel = Sequel.cannot_hand_over(sequel.handover.target, "is unknown here")
             failure, why = sequel.failure, sequel.unconfirmed
             sequel = replace(
                 sequel, failure=failure and printable(failure), unconfirmed=why and printable(why)
