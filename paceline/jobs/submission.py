@@ -178,9 +178,10 @@ def refused(job: Submission, cause: str, detail: str) -> NewJob:
 
 
 def under_own_id(job: NewJob) -> NewJob:
-    """Makes a dead letter, with a new id, of a job whose id belongs to a different payload."""
+    """Makes a dead letter, with a new id, of a job whose id belongs to another payload or key."""
     given = job.submission
-    renamed = replace(given, id=f"{given.id[: MAX_NAME_LENGTH - 30]}~{job.digest}")
+    own = payloads.digest([job.digest, given.key]) if given.key else job.digest
+    renamed = replace(given, id=f"{given.id[: MAX_NAME_LENGTH - 30]}~{own}")
     clash = ("id reused with another payload", f"the id {given.id!r} belongs to an earlier job")
     return replace(job, submission=renamed, refusal=job.refusal or clash)
 

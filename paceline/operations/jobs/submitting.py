@@ -133,4 +133,5 @@ def _staging_or_refuse(tx: Transaction, prepared: Sequence[NewJob]) -> Staging:
 def _refuse_conflicts(batch: Sequence[NewJob], matches: Sequence[Match]) -> None:
     for job, match in zip(batch, matches, strict=True):
         if match is Match.DIFFERENT:
-            raise InputError(f"the id {job.submission.id!r} belongs to a job with another payload")
+            what = "payload or key" if job.submission.key else "payload"
+            raise InputError(f"the id {job.submission.id!r} belongs to a job with another {what}")

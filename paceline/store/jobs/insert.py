@@ -11,7 +11,8 @@ from paceline.base.chunking import BATCH
 from paceline.base.group_commit import GroupCommit
 from paceline.jobs import lifecycle
 from paceline.jobs.lifecycle import State
-from paceline.jobs.submission import NewJob, Submission, under_own_id
+from paceline.jobs.steps import read_step
+from paceline.jobs.submission import NewJob, Submission, split_lane, under_own_id
 from paceline.store.bulk import BulkInsert
 from paceline.store.database import Database
 from paceline.store.jobs import arrivals, erased, replacing
@@ -28,6 +29,8 @@ if the id is cancelled for every target."""
 
 _KNOWN: Final = (
     select(jobs.c.id, jobs.c.target, jobs.c.seq, jobs.c.digest, jobs.c.revision, jobs.c.state)
+    .add_columns(queues.c.lane, jobs.c.step)
+    .join_from(jobs, queues, queues.c.id == jobs.c.queue_id)
     .where(jobs.c.id.in_(bindparam("ids", expanding=True)))
     .order_by(jobs.c.id, jobs.c.target, jobs.c.revision)
 )
@@ -75,7 +78,7 @@ class Match(Enum):
     NEW = auto()
     SAME = auto()
     DIFFERENT = auto()
-    """The id is known, with another payload."""
+    """The id is known, with another payload or under another key."""
     ERASED = auto()
     """Its key was erased after it was submitted."""
 
@@ -85,6 +88,8 @@ class Known(NamedTuple):
     digest: str
     revision: int
     state: str
+    key: str | None
+    """The one that it was submitted under. None if a later step has chosen another."""
 
 
 class Inserter:
@@ -155,7 +160,7 @@ class Inserter:
         if given.replace_key and waiting:
             self._replacing.append(job)
         if job.digest != TOMBSTONE:
-            self._known[given.id, given.target] = Known(0, job.digest, revision, state)
+            self._known[given.id, given.target] = Known(0, job.digest, revision, state, job.key)
         deadline_at = given.deadline_at or (job.lifetime_s and starts_at + job.lifetime_s)
         self._rows.append(
             (
@@ -199,7 +204,8 @@ class Inserter:
 def compare(job: NewJob, known: Known | None) -> Match:
     if known is None:
         return Match.NEW
-    return Match.SAME if known.digest == job.digest else Match.DIFFERENT
+    is_another_tenants = job.submission.key and known.key not in (job.key, None) and not job.refusal
+    return Match.DIFFERENT if known.digest != job.digest or is_another_tenants else Match.SAME
 
 
 def look_up(
@@ -209,7 +215,8 @@ def look_up(
     known = {}
     for row in tx.execute(_KNOWN, {"ids": ids}).all() if ids else ():
         if row[3] != TOMBSTONE:
-            known[row[0], row[1]] = Known(*row[2:])
+            key = None if read_step(row.step).rekeyed else split_lane(row.lane)[1]
+            known[row[0], row[1]] = Known(row[2], row[3], row[4], row[5], key)
         elif tombstones is not None:
             tombstones[row[0], row[1]] = row[2]
     return known
