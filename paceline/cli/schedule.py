@@ -51,7 +51,8 @@ def history(name: str, limit: int, as_json: bool) -> None:
     if as_json:
         echo_json(runs)
         return
-    echo(f"{name} is {view.state}, and defined {origin(view.owner)}.\n{view.when}")
+    was = "was " if view.state == "removed" else ""
+    echo(f"{name} is {view.state}, and {was}defined {origin(view.owner)}.\n{view.when}")
     for key, value in view.settings.items():
         echo(f"  {key} = {msgspec.json.encode(value).decode()}")
     rows = [
@@ -64,13 +65,15 @@ def history(name: str, limit: int, as_json: bool) -> None:
 def _row(view: ScheduleView) -> tuple[object, ...]:
     previous = view.previous
     outcome, cause = view.outcome, view.cause
-    if previous and (previous.state in ACTIVE and not outcome):
+    before = ""
+    if previous and previous.state in ACTIVE and previous.state is not outcome:
+        before = f"; before it, {outcome}" if outcome else ""
         outcome, cause = previous.state, previous.cause
     return (
         view.name,
         _in_its_zone(previous.due if previous else None, view),
         _in_its_zone(view.next_at, view) if view.state == "active" else view.state,
-        f"{outcome or '-'}{f': {one_line(cause, 60)}' if cause else ''}",
+        f"{outcome or '-'}{f': {one_line(cause, 60)}' if cause else ''}{before}",
         view.when,
     )
 

@@ -35,7 +35,7 @@ _RAISED: Final = {
 _RECOVERED: Final = {
     Kind.WORKER_LOST: "the worker {} is back, replaced or no longer expected",
     Kind.GROUP_EMPTY: "no work of the group {} waits for a worker any more",
-    Kind.SCHEDULE_FAILING: "the schedule {} has stopped failing",
+    Kind.SCHEDULE_FAILING: "the schedule {} has succeeded, or is paused or removed",
     Kind.LANE_HELD: "the lane {} holds back no jobs any more",
     Kind.DEAD_LETTERS: "the dead letters of {} have stopped growing",
 }

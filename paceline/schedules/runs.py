@@ -120,11 +120,14 @@ class Runs:
                 return False
             schedule, standing = dependencies[name]
             fresh = (standing.succeeded_at or 0) >= firing.due
-            inactive = not schedule.enabled or standing.paused
+            failed = (standing.failed_at or 0) >= firing.due
+            # Pausing a dependency that has failed must not start the runs that it blocks.
+            blocks = failed and firing.state is FiringState.BLOCKED
+            inactive = (not schedule.enabled or standing.paused) and not blocks
             if fresh or inactive or within_gap(schedule, standing.succeeded_at, self.now):
                 firing.passed += 1
                 continue
-            if (standing.failed_at or 0) >= firing.due:
+            if failed:
                 self._block(firing, f"its dependency {name} failed: {standing.cause}")
             else:
                 firing.state = FiringState.WAITING

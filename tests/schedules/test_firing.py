@@ -168,6 +168,18 @@ def test_a_disabled_or_recently_successful_dependency_passes(clock):
     assert clock.names == ["fresh", "job", "job", "fresh", "job"]
 
 
+def test_pausing_a_failed_dependency_releases_only_later_runs(clock):
+    clock.deploy(PIPELINE)
+    clock.respond = lambda claim: 404
+    clock.run_for(65)
+    clock.respond = lambda claim: 200
+    clock.schedules.pause("extract")
+    clock.run_for(5)
+    assert (clock.names, clock.story()) == (["extract"], [(60, "blocked")])
+    clock.run_for(60)
+    assert clock.story() == [(60, "failed"), (120, "succeeded")]
+
+
 def test_a_failed_dependency_shows_on_the_waiting_run_until_it_is_mended(clock):
     clock.deploy(PIPELINE)
     clock.respond = lambda claim: 404
