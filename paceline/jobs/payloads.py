@@ -194,8 +194,12 @@ def text_field(payload: Any, name: str) -> str:
 
 
 def missing_field(payload: Any, name: str) -> InputError:
-    present = ", ".join(list(payload)[:20]) if isinstance(payload, dict) else ""
-    return InputError(f"the payload has no field {name!r}; it has: {present[:300] or 'none'}")
+    """Lists the fields that stand where this one was looked for."""
+    parent = name.rpartition(".")[0]
+    inner = field(payload, parent) if parent else None
+    who, beside = (parent, inner) if isinstance(inner, dict) else ("it", payload)
+    present = ", ".join(list(beside)[:20]) if isinstance(beside, dict) else ""
+    return InputError(f"the payload has no field {name!r}; {who} has: {present[:300] or 'none'}")
 
 
 def _depth(value: Any) -> int:
