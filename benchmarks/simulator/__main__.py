@@ -4,7 +4,7 @@ import argparse
 from functools import partial
 from statistics import mean, median
 
-from benchmarks.simulator import silent, unfriendly
+from benchmarks.simulator import overload, silent, unfriendly
 from benchmarks.simulator.cases import HELD_OUT, KINDS, REFERENCE, TUNING, score
 from benchmarks.simulator.engine import Engine, Simulation
 from benchmarks.simulator.flaky import PATTERNS, slowdown
@@ -64,7 +64,7 @@ def print_flaky(only: str, engine: Engine) -> None:
 def print_drawn(grid_name: str, only: str, engine: Engine) -> None:
     print(f"\nAPIs drawn at random: median and worst of {len(SEEDS[grid_name])} seeds.\n")
     print("| Scenario | Time | Harm | The slowest |\n|---|---|---|---|")
-    for name, scenario in (unfriendly.SCENARIOS | silent.SCENARIOS).items():
+    for name, scenario in (unfriendly.SCENARIOS | overload.SCENARIOS | silent.SCENARIOS).items():
         if only not in name:
             continue
         outcomes = [scenario(seed, engine=engine) for seed in SEEDS[grid_name]]

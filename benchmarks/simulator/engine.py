@@ -73,6 +73,8 @@ class Simulation:
     """After an idle second, a wake is up to this late, as when it crosses a broker."""
     workers: int | None = None
     """The API works on this many calls at once, and queues the rest."""
+    loss: tuple[float, int] = (math.inf, 0)
+    """A time after which only so many of the workers take another call."""
     timeout_s: float = math.inf
     """A gateway answers 504 after this long. The API still does the work."""
     lag_s: Callable[[float], float] = lambda _now: 0.0
@@ -181,6 +183,9 @@ class Simulation:
         """Gives a call to the first worker to be free, and returns how long until it is done."""
         if not self._free_at:
             return work_s
+        lost_at, left = self.loss
+        while len(self._free_at) > left and max(self._now, self._free_at[0]) >= lost_at:
+            heapq.heappop(self._free_at)
         done_at = max(self._now, self._free_at[0]) + work_s
         heapq.heapreplace(self._free_at, done_at)
         return done_at - self._now

@@ -5,7 +5,6 @@ permit with `observe`, `abandon` or `refund`.
 """
 
 import math
-from bisect import bisect_right
 from collections.abc import Sequence
 
 from msgspec import Struct, field
@@ -19,7 +18,7 @@ from paceline.pacing.learning.learned import Learned
 from paceline.pacing.learning.rate import LearnedRate
 from paceline.pacing.learning.window import LearnedWindow
 from paceline.pacing.ledger import Ledger
-from paceline.pacing.permits import Backlog, Demand, Forecast, Observation, Permit, forecast_queue
+from paceline.pacing.permits import Backlog, Demand, Forecast, Observation, Permit, count_open, forecast_queue
 from paceline.pacing.policy import ONE_CALL, Cost, Limit, Policy
 from paceline.pacing.ramp import Ramp
 from paceline.pacing.reported import Reported
@@ -127,10 +126,8 @@ class Pace(Struct, omit_defaults=True):
     def room(self, policy: Policy, in_flight: int, now: float) -> int:
         """An upper bound on the calls that could start now."""
         most = min(self.ramp.ceiling(policy) - in_flight, self.ledger.room(policy, in_flight, now))
-        return bisect_right(
-            range(1, most + 1),
-            now,
-            key=lambda calls: self._opens_at(policy, Demand(calls, 0.0, 0.0), in_flight, now),
+        return count_open(
+            most, now, lambda n: self._opens_at(policy, Demand(n + 1, 0.0, 0.0), in_flight, now)
         )
 
     def forecast(

@@ -120,6 +120,17 @@ class Demand(NamedTuple):
     tokens: float
 
 
+def count_open(most: int, now: float, start_of: Callable[[int], float]) -> int:
+    """How many of `most` calls may start now, given when the call at each index could.
+
+    A paced lane can seldom start more than one, so the first two are asked before any search.
+    """
+    for index in range(min(2, most)):
+        if start_of(index) > now:
+            return index
+    return bisect_right(range(most), now, lo=min(2, max(0, most)), key=start_of)
+
+
 def forecast_queue(
     costs: Sequence[Cost],
     now: float,
@@ -133,7 +144,7 @@ def forecast_queue(
     def start_of(index: int) -> float:
         return opens_at(Demand(index + 1, units[index], tokens[index]))
 
-    count = bisect_right(range(len(costs)), now, key=start_of)
+    count = count_open(len(costs), now, start_of)
     for index, cost in enumerate(costs[: count + 1]):
         if (index == 0 or cost != costs[index - 1]) and (reason := impossible(cost)):
             return Forecast(index, None, reason)

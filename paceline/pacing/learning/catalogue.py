@@ -212,15 +212,22 @@ def likeliest(found: Sequence[Match]) -> Match:
 
 
 def _match(meter: Meter, log: Sequence[Calls]) -> Match | None:
-    least, most = 1, sys.maxsize
-    for index, calls in enumerate(log):
+    """Tries the newest calls first, since they are the likeliest to rule a limiter out."""
+    refusals = (calls for calls in log if not calls.accepted)
+    first = next(refusals, None)
+    least, most = 1, meter.most(log, first) if first else sys.maxsize
+    counted = sum(calls.count for calls in log if calls.accepted or meter.counts_refusals)
+    for index, calls in reversed(list(enumerate(log))):
+        if counted <= least or least > most:  # A meter never reads more than it has counted.
+            break
         if calls.accepted:
             least = max(least, meter.least(log, index))
-        else:
-            most = min(most, meter.most(log, calls))
+        counted -= calls.count * (calls.accepted or meter.counts_refusals)
+    for calls in reversed(list(refusals)):
         if least > most:
-            return None
-    return Match(meter, least, most)
+            break
+        most = min(most, meter.most(log, calls))
+    return Match(meter, least, most) if least <= most else None
 
 
 def _meters() -> Iterator[Meter]:
