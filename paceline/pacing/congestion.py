@@ -4,6 +4,9 @@ Calls in flight beyond the API's capacity add latency and no throughput, until t
 latency also changes for reasons that load has no part in, such as a longer prompt or a stall on
 this machine. So a queue is suspected only if it delays even the fastest calls, and believed only if
 halving the calls in flight shortens it.
+
+A call is overtaken when one that left after it is answered. That happens to a long prompt, and not
+to a call in a queue, so the age of the oldest call that has not been overtaken shows a queue early.
 """
 
 import math
@@ -18,6 +21,14 @@ HEADROOM = 1.3
 """How far past a suspect latency the ramp may grow, so that it cannot rest just short of a test."""
 RELIEF = 0.8
 """Halving the calls in flight has shortened a queue if latency falls below this share."""
+IN_TURN = 0.7
+"""A call was answered in its turn if it spent this share of its latency not being overtaken."""
+OVERDUE = 1.5
+"""How many times the suspect latency, at the least, a call has waited once it is overdue."""
+DEEPEST_CUT = 6
+"""A test aims for no less than a latency divided by this, since the work may have grown longer."""
+IDLE_S = 300.0
+"""After this long without a call, the API may have far fewer workers than it had."""
 RECENT_CALLS = 16
 ROUND_CALLS = 6
 
@@ -30,6 +41,13 @@ class Round(Struct, array_like=True):
     fastest_s: float = 0.0
     safe_size: float = 0.0
     """The most calls in flight that any of these replies shows the API to bear."""
+    slowest_s: float = 0.0
+
+    def add(self, latency_s: float, safe_size: float) -> None:
+        self.calls += 1
+        self.fastest_s = min(latency_s, self.fastest_s or latency_s)
+        self.slowest_s = max(latency_s, self.slowest_s)
+        self.safe_size = max(safe_size, self.safe_size)
 
 
 class Congestion(Struct, omit_defaults=True):
@@ -45,6 +63,14 @@ class Congestion(Struct, omit_defaults=True):
     """The ramp's size before the test that is running, or 0 if none is."""
     before_s: float = 0.0
     """The fastest of the calls that left just before that test."""
+    aim_s: float = 0.0
+    """The latency that the test aims for, which is half of that which set it off."""
+    drained: int = 0
+    """How many of the calls that were in flight when it began have been answered."""
+    answered_until: float = 0.0
+    """When the newest call left that has been answered."""
+    slow_in_turn: int = 0
+    """Replies in a row that were suspect and came in their turn, as they do from a queue."""
     queued: bool = False
     """A test has shown that this API queues calls."""
     slow_rounds: int = 0
@@ -65,7 +91,7 @@ class Congestion(Struct, omit_defaults=True):
     @property
     def safe_size(self) -> float:
         """How far the ramp may grow."""
-        if self.halved_from:
+        if self.halved_from or self.slow_in_turn >= 2:
             return 0.0
         return max((r.safe_size for r in (self.round, self.last_round) if r), default=math.inf)
 
@@ -76,23 +102,20 @@ class Congestion(Struct, omit_defaults=True):
         """
         latency_s, in_flight = max(0.001, round(seen.latency_s, 3)), seen.permit.in_flight
         current = self.round = self.round or Round()
+        if not seen.given_up:
+            self.answered_until = max(self.answered_until, seen.sent_at)
         if self.halved_from and seen.permit.at < current.began_at:
-            # The last calls before the halving are the fairest to compare with those after it.
-            if seen.permit.at > current.began_at - latency_s / 2:
-                self.before_s = min(latency_s, self.before_s or latency_s)
-            return size
+            return self._drain(seen, current.began_at)
+        # How long the oldest call may have waited that no later one has overtaken.
+        waited_s = min(latency_s, seen.answered_at - self.answered_until)
+        slow = self.recent and waited_s > max(self.suspect_s, IN_TURN * latency_s)
+        self.slow_in_turn = self.slow_in_turn + 1 if slow else 0
+        if self._is_overdue(waited_s, in_flight):
+            self.last_round = current if current.calls else self.last_round
+            self.round = Round(seen.answered_at)
+            return self._begin_test(size, waited_s)
         self._track_unloaded(latency_s, in_flight)
-        # At worst the API is already full, and latency grows in step with the calls in flight.
-        factor = HEADROOM * self.suspect_s / latency_s
-        if self.queued:  # One call that was quick by luck must not let in a flood.
-            factor = min(factor, HEADROOM + 1 / in_flight)
-        elif latency_s < HEADROOM * self.unloaded_s:
-            # Calls sent together overtake each other, so one vouches only for as many as replied.
-            replies = 1 + current.calls + (self.last_round.calls if self.last_round else 0)
-            factor = max(factor, (1 + growth) * min(1.0, (replies + 2) / in_flight))
-        current.safe_size = max(current.safe_size, round(factor * in_flight, 1))
-        current.fastest_s = min(latency_s, current.fastest_s or latency_s)
-        current.calls += 1
+        current.add(latency_s, self._borne(current, latency_s, in_flight, growth))
         # A test takes more calls, since a queue that it missed would be left to grow.
         enough = RECENT_CALLS if self.halved_from else ROUND_CALLS
         if seen.permit.at < current.began_at or current.calls < enough:
@@ -104,12 +127,56 @@ class Congestion(Struct, omit_defaults=True):
         # One stall can delay a whole round, so it takes two unless the API is known to queue.
         if self.slow_rounds < (1 if self.queued else 2 + 3 * self.false_alarms):
             return size
-        self.halved_from, self.before_s, self.slow_rounds = size, 0.0, 0
-        half = min(size, max(calls for _, calls in self.recent)) / 2
-        return max(1.0, min(half, current.safe_size) if self.queued else half)
+        return self._begin_test(size, self.usual_s)
 
     def cancel_test(self) -> None:
         self.halved_from = 0.0
+
+    def _is_overdue(self, waited_s: float, in_flight: int) -> bool:
+        """Whether to test at once, since a round in a long queue ends too late to wait for."""
+        if self.halved_from or not self.last_round or not self.slow_in_turn:
+            return False
+        overdue = OVERDUE * (1 + self.false_alarms)
+        if in_flight >= RECENT_CALLS:  # Such a test is dear, so a gradual rise is left to rounds.
+            return waited_s > overdue * max(self.suspect_s, self.last_round.slowest_s)
+        # Among a few calls, chance alone can leave a long one without any to overtake it.
+        return waited_s > overdue * self.suspect_s and self.slow_in_turn >= ROUND_CALLS
+
+    @property
+    def _half(self) -> float:
+        return max(1.0, min(self.halved_from, max(calls for _, calls in self.recent)) / 2)
+
+    def _borne(self, current: Round, latency_s: float, in_flight: int, growth: float) -> float:
+        """How many calls in flight one reply shows the API to bear."""
+        # At worst the API is already full, and latency grows in step with the calls in flight.
+        factor = HEADROOM * self.suspect_s / latency_s
+        if self.queued:  # One call that was quick by luck must not let in a flood.
+            factor = min(factor, HEADROOM + 1 / in_flight)
+        elif latency_s < HEADROOM * self.unloaded_s:
+            # Calls sent together overtake each other, so one vouches only for as many as replied.
+            replies = 1 + current.calls + (self.last_round.calls if self.last_round else 0)
+            factor = max(factor, (1 + growth) * min(1.0, (replies + 2) / in_flight))
+        return round(factor * in_flight, 1)
+
+    def _begin_test(self, size: float, latency_s: float) -> float:
+        self.halved_from, self.before_s, self.slow_rounds = size, 0.0, 0
+        self.aim_s, self.drained = latency_s / 2, 0
+        return self._half
+
+    def _drain(self, seen: Observation, began_at: float) -> float:
+        """Records a call from before the test, and returns the size for the test.
+
+        That is half, unless the API is answering far fewer than that in `aim_s`.
+        """
+        # The last calls before the halving are the fairest to compare with those after it.
+        if seen.permit.at > began_at - seen.latency_s / 2:
+            self.before_s = min(seen.latency_s, self.before_s or seen.latency_s)
+        if not seen.given_up:
+            self.drained += 1
+            self.aim_s = max(self.aim_s, seen.latency_s / DEEPEST_CUT)
+        share = self.aim_s / max(self.aim_s, seen.answered_at - began_at)
+        answers = round(share * (self.drained + 1), 1)
+        return max(1.0, answers) if answers < self._half / 2 else self._half
 
     def _end_test(self, before_s: float, after: Round, size: float) -> float:
         former_size, self.halved_from = self.halved_from, 0.0

@@ -157,6 +157,7 @@ class Pace(Struct, omit_defaults=True):
             return []
         if self.learned.wake(now - self.ramp.last_start_at, now):
             self.ramp.restart()
+        self.ramp.start(now, in_flight)
         permits = []
         wary &= self.ledger.wary
         tokens = self.reported.tokens_so_far
@@ -170,7 +171,6 @@ class Pace(Struct, omit_defaults=True):
         if self.learned.estimate:
             self.ramp.keep_near(in_flight + len(costs))
         self.breaker.spend(now)
-        self.ramp.last_start_at = now
         return permits
 
     def observe(self, policy: Policy, seen: Observation) -> Verdict:

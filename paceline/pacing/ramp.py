@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-from paceline.pacing.congestion import Congestion
+from paceline.pacing.congestion import IDLE_S, Congestion
 from paceline.pacing.permits import ON_REPLY, Observation
 from paceline.pacing.policy import Policy
 
@@ -10,6 +10,7 @@ FULL_SPEED = 2500
 """Calls per second that the default ceiling allows for, between these two bounds."""
 LOWEST_CEILING, HIGHEST_CEILING = 48, 256
 SLOW_S = 0.25
+SIZE_AFTER_IDLENESS = 4.0
 PATIENCE_S = 2.0
 """While growing, one more call may start this long after the last, even with no reply."""
 
@@ -41,10 +42,15 @@ class Ramp(Struct, omit_defaults=True):
             return policy.concurrency
         return min(HIGHEST_CEILING, max(LOWEST_CEILING, round(FULL_SPEED * self.latency_s)))
 
+    def size_at(self, now: float, in_flight: int) -> float:
+        """The size, which is small again once the lane has been idle."""
+        idle = not in_flight and 0 < self.last_start_at < now - self.latency_s - IDLE_S
+        return min(self.size, SIZE_AFTER_IDLENESS) if idle else self.size
+
     def opens_at(self, policy: Policy, calls: int, in_flight: int, now: float) -> float:
         if in_flight + calls > self.ceiling(policy):
             return ON_REPLY
-        if in_flight + calls <= self.size:
+        if in_flight + calls <= self.size_at(now, in_flight):
             return 0.0
         patience_s = PATIENCE_S
         if self.congestion.queued:
@@ -52,6 +58,11 @@ class Ramp(Struct, omit_defaults=True):
         elif in_flight + calls > self.congestion.safe_size:
             patience_s = max(patience_s, self.congestion.suspect_s)
         return 0.0 if calls == 1 and now >= self.last_start_at + patience_s else ON_REPLY
+
+    def start(self, now: float, in_flight: int) -> None:
+        if (size := self.size_at(now, in_flight)) < self.size:
+            self.congestion.cancel_test()  # Its end would restore a size that is out of date.
+        self.size, self.last_start_at = size, now
 
     def accept(self, policy: Policy, seen: Observation, *, guarded: bool) -> None:
         self.latency_s += (seen.latency_s - self.latency_s) * (0.1 if self.latency_s else 1.0)

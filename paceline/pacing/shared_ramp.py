@@ -12,7 +12,7 @@ from typing import Final
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from paceline.pacing.congestion import Congestion
+from paceline.pacing.congestion import IDLE_S, Congestion
 from paceline.pacing.permits import Observation
 from paceline.pacing.ramp import Ramp
 
@@ -50,6 +50,12 @@ class SharedRamp(Struct, omit_defaults=True):
     @property
     def allowed(self) -> int:
         return max(int(self.size), self.stretched)
+
+    def shrink_if_idle(self, now: float) -> None:
+        """Starts afresh after a long time with no call in flight."""
+        if 0 < self.quiet_since < now - IDLE_S:
+            self.size, self.stretched = min(self.size, FIRST_SIZE), 0
+            self.congestion.cancel_test()
 
     def stretch_if_silent(self, now: float) -> None:
         """Doubles a full ramp if the host has sent nothing for unusually long.
@@ -97,6 +103,8 @@ class Host:
 
     def room(self, now: float) -> int:
         """How many calls may start now. Those that were overtaken take up no room."""
+        if not self.in_flight:
+            self.ramp.shrink_if_idle(now)
         counted = self.in_flight - self._left_by(self.ramp.overtaken_until)
         if counted >= self.ramp.allowed:
             self.ramp.stretch_if_silent(now)

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.simulator.api import SimulatedApi
 from benchmarks.simulator.engine import START, SimulatedJob, Simulation, plain_jobs
+from benchmarks.simulator.overload import lost_between_runs, slow_after_quick, tiny_server
 from benchmarks.simulator.unfriendly import few_workers, noisy_client, varied_prompts
 
 
@@ -43,6 +44,33 @@ def test_the_ramp_shrinks_when_the_api_slows_down():
     trace = behind_a_gateway(jobs, 4, latency_s=0.05, timeout_s=4).run()
     assert trace.timeouts == 0
     assert trace.ended_at - START < 1.15 * sum(job.work for job in jobs) * 0.05 / 4
+
+
+def test_when_most_workers_are_lost_the_calls_that_time_out_are_not_replaced():
+    run = replace(behind_a_gateway(plain_jobs(1100), 24, timeout_s=3), loss=(START + 8, 2))
+    trace = run.run()
+    assert 0 < trace.timeouts < trace.most_in_flight
+
+
+@pytest.mark.parametrize("seed", [6, 20])
+def test_a_run_does_not_start_at_the_size_that_a_larger_server_bore_an_hour_ago(seed):
+    outcome = lost_between_runs(seed)
+    assert outcome.harm == 0
+    assert outcome.time < 1.05
+
+
+@pytest.mark.parametrize("seed", [2, 4])
+def test_slow_work_that_follows_quick_work_does_not_time_out(seed):
+    outcome = slow_after_quick(seed)
+    assert outcome.harm == 0
+    assert outcome.time < 1.15
+
+
+@pytest.mark.parametrize("seed", [5, 52])
+def test_a_lucky_reply_does_not_hide_the_queue_at_a_tiny_server(seed):
+    outcome = tiny_server(seed)
+    assert outcome.harm == 0
+    assert outcome.time < 1.15
 
 
 @pytest.mark.parametrize("seed", range(6))

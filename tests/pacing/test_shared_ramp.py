@@ -71,6 +71,11 @@ def test_a_ramp_that_was_learned_on_a_larger_server_recovers_from_its_timeouts()
     assert max(ended_s) < 1.05 * 80
 
 
+@pytest.mark.parametrize(("idle_s", "room"), [(60, 100), (3600, FIRST_SIZE)])
+def test_a_ramp_that_has_long_been_idle_starts_afresh(idle_s, room):
+    assert Host("host", SharedRamp(100, quiet_since=START)).room(START + idle_s) == room
+
+
 @pytest.mark.parametrize(("latency_s", "most_s"), [(0.02, 0.15), (1, 6), (30, 40)])
 def test_a_server_with_no_queue_soon_has_a_thousand_calls_at_once(latency_s, most_s):
     ended_s, _ = deliver([latency_s] * 1000)
