@@ -6,12 +6,15 @@ import random
 from itertools import count
 
 import pytest
+from sqlalchemy import event
 
 from benchmarks.simulator.unfriendly import log_uniform
+from paceline.jobs.permits import PermitRequest, Want
 from paceline.pacing import Observation, Permit
 from paceline.pacing.ramp import Ramp
 from paceline.pacing.shared_ramp import FIRST_SIZE, Host, SharedRamp
 from paceline.replies import Outcome, Reply
+from paceline.store.lanes.live import exchange
 
 START, POLL_S, SLOTS = 1000.0, 0.5, 1024
 HANGS = 300.0
@@ -119,3 +122,12 @@ def test_a_new_key_is_first_in_line_then_the_longest_unserved_and_a_slow_one_is_
 
     assert SharedRamp().rank(Ramp()) < rank(2, 0.9) < rank(1, 0.1) < rank(5, 5)
     assert rank(61, 400) < rank(0, 0.1)
+
+
+def test_a_live_call_with_a_key_reads_its_hosts_hold_but_not_its_ramp(store):
+    sent = []
+    event.listen(store.db.engine, "before_cursor_execute", lambda *args: sent.append(args[2]))
+    request = PermitRequest(quota="api", key="a", caller="me", wants=(Want(),))
+    assert store.db.write(exchange, request, store.config, "api", store.rng).tokens
+    assert any("shared_holds.state" in statement for statement in sent)
+    assert not any("shared_holds.ramp" in statement for statement in sent)

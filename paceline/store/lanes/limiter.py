@@ -68,11 +68,13 @@ class Limiter:
         targets: dict[str, str],
         in_flight: Rows | None = None,
         any_ledger: bool = True,
+        *,
+        live: bool = False,
     ) -> None:
         """`targets` names a target of each lane that has work, whose settings apply to it.
 
         The caller may have read, under the locks, the permits that are `in_flight`, or that no
-        quota has an overall ledger.
+        quota has an overall ledger. `live` calls take no part in their host's ramp.
         """
         self._tx, self._changes = tx, PermitChanges()
         lanes: dict[str, tuple[Lane, Policy]] = {}
@@ -90,7 +92,8 @@ class Limiter:
         }
         keyed = [each for each in self.lanes.values() if each.lane.key and each.name in targets]
         shared = {each: rules.shared(targets[each.name]) for each in keyed}
-        self._sharing = Sharing(tx, {name for some in shared.values() for name in some.values()})
+        shared_names = {name for some in shared.values() for name in some.values()}
+        self._sharing = Sharing(tx, shared_names, ramps=not live)
         for each, names in shared.items():
             each.share(self._sharing, names)
         # Permits may have been renewed during the wait for a ledger's lock.

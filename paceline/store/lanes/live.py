@@ -47,7 +47,7 @@ def exchange(
             return PermitResponse(tx.now)
         create_lanes(tx, [name])
         locked = UnitOfWork(tx).lock_lanes([name])
-    limiter = Limiter(tx, locked, rules, {name: target})
+    limiter = Limiter(tx, locked, rules, {name: target}, live=True)
     response = _Exchange(limiter.lanes[name], request, tx.now, rng).run()
     limiter.save()
     if request.renew:

@@ -22,7 +22,12 @@ from paceline.store.transaction import Transaction
 _STARTS: Final = select(func.aggregate_strings(cast(permits.c.started_ms, Text), ",")).where(
     permits.c.host == shared_holds.c.name
 )
-_READ: Final = Lookup(
+_READ_HOLDS: Final = Lookup(
+    lambda among: select(*shared_holds.c["name", "state"]).where(
+        among(shared_holds.c.name, "names")
+    )
+)
+_READ_WITH_RAMPS: Final = Lookup(
     lambda among: select(
         *shared_holds.c["name", "state", "ramp"], _STARTS.scalar_subquery().label("starts")
     ).where(among(shared_holds.c.name, "names"))
@@ -37,17 +42,21 @@ _decode_ramp = msgspec.json.Decoder(SharedRamp).decode
 class Sharing:
     """Reads the state of some credentials and hosts, by the names that `JobRules.shared` gives."""
 
-    def __init__(self, tx: Transaction, names: Collection[str]) -> None:
-        self._tx = tx
-        rows = _READ(tx, {"names": names}) if names else ()
+    def __init__(self, tx: Transaction, names: Collection[str], *, ramps: bool) -> None:
+        self._tx, self._ramps = tx, ramps
+        read = _READ_WITH_RAMPS if ramps else _READ_HOLDS
+        rows = read(tx, {"names": names}) if names else ()
         if missing := sorted(set(names) - {row.name for row in rows}):
             tx.insert_missing(shared_holds, [{"name": name, "state": "{}"} for name in missing])
-            rows = _READ(tx, {"names": names})
+            rows = read(tx, {"names": names})
         self._stored = {row.name: row for row in rows}
         self.holds = {row.name: _decode_hold(row.state) for row in rows}
         self._hosts: dict[str, Host] = {}
 
-    def host(self, name: str) -> Host:
+    def host(self, name: str) -> Host | None:
+        """None if the ramps were not read."""
+        if not self._ramps:
+            return None
         if name not in self._hosts:
             row = self._stored[name]
             starts = msgspec.json.decode(f"[{row.starts or ''}]")
