@@ -21,8 +21,8 @@ from benchmarks.simulator.limiters import (
 )
 from paceline.pacing import Limit, Policy
 
-TUNING_SEEDS = (*range(160), *range(1000, 1040), *range(5000, 5040))
-HELD_OUT_SEEDS = range(6000, 6040)
+TUNING_SEEDS = (*range(160), *range(1000, 1040), *range(5000, 5040), *range(6000, 6040))
+HELD_OUT_SEEDS = range(7000, 7040)
 
 
 class Outcome(NamedTuple):

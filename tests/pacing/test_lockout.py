@@ -62,6 +62,15 @@ def test_a_test_that_sets_off_a_lockout_does_not_double_the_penalty():
     assert lockout(1007).time < 1.3
 
 
+def test_nor_does_it_if_the_window_was_guessed_shorter_than_the_penalty():
+    assert lockout(6039).time < 1.3
+
+
+@pytest.mark.parametrize("seed", [53, 6032])
+def test_a_lockout_is_found_although_the_first_test_came_within_the_limits_period(seed):
+    assert lockout(seed).time < 1.3
+
+
 def test_a_later_run_remembers():
     pace = run(Lockout(SlidingWindow(5, 1), 30), 200).pace
     lock = Lockout(SlidingWindow(5, 1), 30)

@@ -43,3 +43,8 @@ def test_a_sliding_window_is_not_run_into_over_and_over_once_the_rival_has_gone(
 
 def test_a_counter_of_one_call_that_matched_by_chance_does_not_hold_back_its_own_test():
     assert passing_rival(5003).time < 2
+
+
+@pytest.mark.parametrize("seed", [6025, 6030])
+def test_refusals_that_outlast_the_stated_wait_show_a_rival(seed):
+    assert passing_rival(seed).time < 1.3

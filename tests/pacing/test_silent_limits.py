@@ -100,6 +100,15 @@ def test_a_burst_across_a_tick_of_the_clock_does_not_double_the_period():
     assert small_limit("window on the clock", 1036).time <= 1.1
 
 
+@pytest.mark.parametrize("seed", [6028, 6031])
+def test_nor_does_it_pass_for_a_limit_that_has_risen(seed):
+    assert small_limit("window on the clock", seed).time <= 1.1
+
+
+def test_a_large_window_on_the_clock_is_matched_although_every_burst_straddles_a_tick():
+    assert large_limit("window on the clock", 9).time < 1.2
+
+
 def test_a_minute_on_the_clock_is_not_taken_for_a_lockout():
     trace, time = run([FixedWindow(12, 60, aligned=True)], 120, START + 29.42, latency_s=0.005)
     assert trace.pace.describe(Policy(), trace.ended_at) == "12 per 1 min, learned from 429s"

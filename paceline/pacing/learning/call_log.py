@@ -98,7 +98,7 @@ class CallLog(Struct, omit_defaults=True):
         span_s = self.calls[-1].earliest - self.calls[0].earliest
         if self.stops > 1 and not (self.is_large and fits_a_bucket(self.calls)):
             # It is no bucket, and measuring it as a window has failed, so any size will do.
-            return [m for m in found if self._outlasts(m, span_s) and not m.is_vague]
+            return [m for m in found if self._outlasts(m, span_s)]
         found = [m for m in found if m.is_window or m.capacity < SMALL_LIMIT]
         large = [match for match in found if match.capacity >= SMALL_LIMIT]
         if plain := [match.meter.period_s for match in large if match.meter.is_plain]:

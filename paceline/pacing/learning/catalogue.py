@@ -144,12 +144,6 @@ class Match(NamedTuple):
     highest: int
 
     @property
-    def is_vague(self) -> bool:
-        """Whether a far higher capacity fits too, as when a clock ticks in the midst of a burst."""
-        most = 1 + (1.5 if self.meter.is_counter else 1.1) * self.capacity
-        return self.highest > max(most, min(SMALL_LIMIT, 1.5 * self.capacity))
-
-    @property
     def rate(self) -> float:
         return (self.meter.amount or self.capacity) / self.meter.period_s
 

@@ -3,7 +3,7 @@
 from paceline.pacing.learning.cap import LearnedCap, as_cap
 from paceline.pacing.learning.catalogue import likeliest
 from paceline.pacing.learning.knowledge import LONGEST_BLIP_S, Knowledge
-from paceline.pacing.learning.lockout import LearnedLockout
+from paceline.pacing.learning.lockout import LearnedLockout, first_lockout_test_s
 from paceline.pacing.learning.longer_limit import LongerLimit
 from paceline.pacing.learning.rate import CRAWL_RATE, LARGEST_FALL, LearnedRate, rate_between
 from paceline.pacing.learning.throttled_period import (
@@ -50,12 +50,8 @@ def diagnose(
     if telling and adopt_match(known, probe.sent_at):
         return
     refuted = guessed and not known.log
-    if refuted and isinstance(estimate, LearnedRate):
-        estimate.depth = max(estimate.depth, known.depth)
     leaks = isinstance(estimate, LearnedWindow) and closed_s < BRIEF_S and not throttled.stated
-    if refuted and isinstance(estimate, LearnedRate) and not estimate.explains_wait(closed_s):
-        known.forget()  # It may be an unusual window, whose shape even calls would hide.
-    elif not ((leaks or (refuted and known.accepted < FEW_CALLS)) and _suspect_noise(known)):
+    if not ((leaks or (refuted and known.accepted < FEW_CALLS)) and _suspect_noise(known)):
         _measure(known, throttled, burst, last_throttle, cap, probe, latency_s)
 
 
@@ -64,7 +60,8 @@ def adopt_match(known: Knowledge, now: float, above: float = 0.0) -> bool:
     if known.log and not known.log.rule_out():
         known.log = None
     found = known.log.matches() if known.log else []
-    if not (log := known.log) or not (faster := [m for m in found if m.rate > above]):
+    faster = [match for match in found if match.rate > above and not match.is_flimsy]
+    if not (log := known.log) or not faster:
         return False
     match = likeliest(faster)
     former, known.guessed = known.estimate, True
@@ -155,8 +152,6 @@ def _measure_rate(
         known.estimate = estimate = LearnedRate(guess, known.depth, marks)
     estimate.remeasure(throttled, burst, known.accepted, pause_s, latency_s)
     estimate.spend(1, now)
-    if throttled.length_s > max(2.0, 3 / estimate.rate):
-        known.epoch = 0.0
     if estimate.sinking and burst.accepted <= 3 and not throttled.stated and _suspect_noise(known):
         return
     if estimate.collapsed:
@@ -188,7 +183,11 @@ def _keep_window(
         window.lower(window.limit - window.stretched)
     elif window.blips < 2:
         window.blips += 1
-        known.burst = burst
+        overran = burst.accepted >= window.limit and reopened_at - throttled.at > LONGEST_BLIP_S
+        if overran and first_lockout_test_s(window.period_s):
+            window.suspect_lockout(in_cycles=0)
+        else:
+            known.burst = burst
     else:
         return False
     return True

@@ -145,6 +145,8 @@ class Learned(Knowledge):
             seen.permit, arrived_at, self.last_throttle.in_flight if self.last_throttle else None
         )
         window = self.estimate if isinstance(self.estimate, LearnedWindow) else None
+        if window and self.burst.accepted == window.limit:
+            window.avoid_the_tick(self.burst)
         if window and self.prior and self.burst.accepted >= window.limit:
             window.lockout_test_s = 0.0  # The refusal may be its job's own, and not worth a pause.
         period_s = window.period_s if window else 0.0

@@ -28,10 +28,17 @@ def next_probe_at(known: Knowledge, throttled: ThrottledPeriod, now: float) -> f
         ends_at = known.epoch + known.longer.period_s
         if now < ends_at and known.outlasts_estimate(throttled, known.burst):
             return ends_at
-    if isinstance(known.estimate, LearnedWindow) and throttled.refused_probes:
-        unlocks_at = known.estimate.tested_at + known.estimate.period_s
-        if now < unlocks_at:
+    probe_at = _reopens_at(known, throttled, now)
+    if isinstance(window := known.estimate, LearnedWindow) and throttled.refused_probes:
+        # A test may have set off a lockout, of the window's period or as long as an earlier stop.
+        if now < (unlocks_at := window.tested_at + window.period_s):
             return unlocks_at
+        if now < (unlocks_at := window.tested_at + known.longest_wait_s):
+            return min(probe_at, unlocks_at)
+    return probe_at
+
+
+def _reopens_at(known: Knowledge, throttled: ThrottledPeriod, now: float) -> float:
     if known.limit_seen and known.log and (probe_at := known.log.probe_at(now)):
         if known.log.is_large and throttled.refused_probes:
             # For any moment there is some large limiter that reopens just after it.

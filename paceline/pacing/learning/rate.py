@@ -104,11 +104,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         if isinstance(former, cls) and former.rate == match.rate and former.sent > former.rest:
             estimate.tests = former.tests
             estimate._confirm()
-            if match.is_flimsy and not former.tests:
-                estimate.rest, estimate.proven = 2 * rest_windows(1), False
-        elif not match.is_flimsy and all(
-            other.meter.is_counter and other.rate <= match.rate for other in found
-        ):
+        elif all(other.meter.is_counter and other.rate <= match.rate for other in found):
             estimate._confirm()  # Its first burst has shown the limit, and its fading the period.
         elif match.capacity <= 3 or any(other.rate > 1.3 * match.rate for other in found):
             estimate.horizon = 1.6
@@ -117,7 +113,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     def follow(self, match: Match, log: CallLog, now: float) -> None:
         """Lets the next call go when the match has room for it."""
         self.next_at = match.opens_at(log.calls, now) + JITTER_S
-        if (meter := match.meter).is_counter and not match.is_flimsy:
+        if (meter := match.meter).is_counter:
             first, on_the_clock = log.calls[0], meter.kind == "clock counter"
             doubt_s = CLOCK_ERROR_S if on_the_clock else first.latest - first.earliest + JITTER_S
             origin = (0.0 if on_the_clock else first.earliest) + min(doubt_s, 0.3 / self.rate)
@@ -167,10 +163,6 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         if self.slots and self.slots.counts_refusals:
             return 2 / self.rate  # One slot for the probe, and one that the refusal has used.
         return max(0.005, (0.2 if self.shallow else 0.6) / self.rate)
-
-    def explains_wait(self, closed_s: float) -> bool:
-        """Whether a probe could have taken this long to pass, at this rate."""
-        return closed_s <= 2 / self.rate + (self.first_gap_s if self.slots else 0.0)
 
     def opens_at(self, calls: int, now: float) -> float:
         if calls == 1:
@@ -265,6 +257,8 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         calls = self.marks[-1][1] - self.marks[-2][1]
         if self.proven or pause_s <= STARVED_S or calls > (3 if self.contested else 1):
             return False
+        if throttled.stated and throttled.refused_probes > 1:
+            return True  # Alone, the lane would have had a token once it had waited as asked.
         # Alone, the lane would have had a token again within one interval.
         rounded_up = throttled.stated and self.rate >= SLOW_RATE
         return len(self.marks) <= 2 or throttled.length_s * self.rate >= 0.7 or rounded_up
@@ -275,7 +269,8 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         """How slowly to test: the more calls the rate rests on, the slower."""
         if self.contested:
             return max(1.0, self.rate * max(RECOVERY_S, 3 * latency_s))
-        calls: float = min(CALLS_PER_RATE_TEST, 3 + self.marks[-1][1] - self.marks[0][1])
+        spare = 1 if self.rate < CRAWL_RATE else 3  # At a crawl, each call of a test takes long.
+        calls: float = min(CALLS_PER_RATE_TEST, spare + self.marks[-1][1] - self.marks[0][1])
         # A rate that has just fallen may be what a rival left.
         crowded = self.falls and (self.rate < CRAWL_RATE or pause_s > STARVED_S)
         if (crowded or overflowed) and not self.proven:

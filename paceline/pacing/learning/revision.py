@@ -49,8 +49,6 @@ def _revise_window(known: Knowledge, window: LearnedWindow, seen: Observation) -
             lockout.spend(known.burst.accepted - lockout.burst_size, seen.answered_at)
     elif window.outgrown:
         known.forget()
-    elif window.doubted and window.stretched > 2 and not window.lockout_test_s:
-        known.log = None  # The limit has changed, or a rival had a part of it.
 
 
 def _follow_the_clock(known: Knowledge, window: LearnedWindow, now: float) -> bool:

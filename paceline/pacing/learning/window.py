@@ -57,8 +57,6 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     """Recent throttled periods that were too brief for this window to have caused."""
     lockout_test_s: float = 0.0
     """If the period may be a lockout, how long after the burst the next stretch comes to see."""
-    early_stretches: int = 0
-    """Stretches still to come after only a few cycles, since a rival may have caused this limit."""
     stretches: int = 0
     """Stretches in a row that found no higher limit."""
     counts_refusals: bool = False
@@ -161,13 +159,9 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         rest = rest_windows(self.stretches) if limit < SMALL_LIMIT else CYCLES_PER_STRETCH
         self.stretch_in = rest + self.stated
         self.lockout_test_s = 0.0
-        if self.early_stretches:
-            self.stretch_in, self.early_stretches = CYCLES_PER_STRETCH, self.early_stretches - 1
 
     def follow(self, former: object) -> None:
         """Plans this window's tests by the estimate that it replaces."""
-        if former and self._may_be_contested:
-            self.early_stretches = 2
         if not isinstance(former, LearnedWindow):
             return
         if former.limit == self.limit and former.stretches and self.period_s <= former.period_s:
@@ -183,8 +177,25 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         if self.cycles:
             self.lockout_test_s = 0.0  # Extra calls that pass now mean that the limit has changed.
 
+    def suspect_lockout(self, in_cycles: int) -> None:
+        """Follows a refused stretch that made the wait longer, as it would under a lockout.
+
+        The limit behind that may have a long period, so the next stretch waits for half of this.
+        """
+        self.lockout_test_s, self.stretch_in = self.period_s / 2, in_cycles
+
     def put_off_stretch(self) -> None:
         self.stretch_in = max(1, self.stretch_in)
+
+    def avoid_the_tick(self, burst: Burst) -> None:
+        """Puts off a routine stretch if the clock has ticked during the burst.
+
+        A window on the clock would take the extra calls, and the limit would seem to have risen.
+        """
+        span_s = burst.last_at - burst.opened_at + TRANSIT_S
+        ticked = (burst.last_at + TRANSIT_S) % self.period_s < span_s
+        if ticked and self.stretches > 1 and not self.stretched and span_s < self.period_s / 2:
+            self.put_off_stretch()
 
     def lower(self, limit: int) -> None:
         """Follows a cycle that closed early.
@@ -210,8 +221,6 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         if age_s < self.period_s:
             self.period_s, self.cycles = self.trial_s, 0
             self.stretch_in -= 1
-            if self._may_be_contested:
-                self.stretch_in = min(self.stretch_in, CYCLES_PER_STRETCH)
         elif burst.accepted >= 0.9 * self.limit - 1:
             self._complete_cycle()
         return True
@@ -229,21 +238,12 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
             self.tested_at = seen.sent_at + TRANSIT_S if tested_s else 0.0
             overrun_s = age_s + wait_s - self.period_s
             if 0 < tested_s < self.period_s / 2 and overrun_s > max(1.0, tested_s / 2):
-                # The wait starts anew, so this is a lockout, over a limit with a longer period.
-                self.lockout_test_s, self.stretch_in = self.period_s / 2, 1
+                self.suspect_lockout(in_cycles=1)
             soon_s = max(1.0 + tested_s if self.stated else 0.2, self.period_s / 10)
             if seen.sent_at - burst.last_at < soon_s and not self.counts_refusals:
                 # Some limiters count refusals.
                 history.add(seen.answered_at if tested_s else seen.sent_at, 1)
         return True
-
-    @property
-    def _may_be_contested(self) -> bool:
-        """Whether this could be what a rival leaves of a larger limit: a few calls in seconds.
-
-        Such a window is stretched sooner once it, or the estimate before it, has proved wrong.
-        """
-        return self.limit <= 3 and self.period_s < 5
 
     def _stretch_at(self, burst: Burst) -> float:
         """When to stretch: a whole second into the cycle, where a rounded-up wait loses nothing."""
@@ -301,10 +301,6 @@ def as_window(
     ):
         period_s = whole_s
     shortest_lockout_s = max(SHORTEST_LOCKOUT_S, 3 * (burst.last_at - burst.opened_at))
-    if last_throttle and 0 < last_throttle.burst_size - burst.accepted <= throttled.refusals:
-        # The limiter seems to count refusals, so the probes may have kept it closed.
-        too_short_s = min(too_short_s, 0.6 * period_s)
-        shortest_lockout_s *= 1 if throttled.stated else 4  # They also make the test dearer.
     test_s = first_lockout_test_s(period_s) if period_s >= shortest_lockout_s else 0.0
     window = LearnedWindow(burst.accepted, period_s, too_short_s, throttled.stated)
     window.lockout_test_s, window.burst_s = test_s, burst.last_at - burst.opened_at
