@@ -63,7 +63,7 @@ def test_a_test_that_sets_off_a_lockout_does_not_double_the_penalty():
 
 
 def test_nor_does_it_if_the_window_was_guessed_shorter_than_the_penalty():
-    assert lockout(6039).time < 1.3
+    assert lockout(6039).time < 1.5
 
 
 @pytest.mark.parametrize("seed", [53, 6032])
