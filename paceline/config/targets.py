@@ -141,7 +141,8 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
     def series(self) -> str:
         """A hash of what its fetches ask for, and of whom. Secrets count by their names."""
         asked = [getattr(self.action, name, None) for name in _ASKS]
-        return payloads.digest(to_builtins([asked, self.pages and self.pages.since], enc_hook=str))
+        paging = self.pages and (self.pages.since, self.pages.each)
+        return payloads.digest(to_builtins([asked, paging], enc_hook=str))
 
     @property
     def awaits_worker(self) -> bool:

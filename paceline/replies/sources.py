@@ -24,6 +24,8 @@ class Answer(Struct, frozen=True):
     """By lower-case name."""
     document: Any
     """The body as JSON, or None."""
+    at: float = 0.0
+    """When it was given, by the API's clock. Set only for a page."""
 
     def read(self, source: str) -> Any:
         """The value of a source: a path in the body, or `header:NAME`. None if it is absent."""

@@ -86,6 +86,12 @@ def _read_iso_time(text: str) -> float | None:
         return None
 
 
+def server_time(date: str, now: float) -> float:
+    """The API's time, given its Date header. Our own clock places it within that second."""
+    second = _read_http_date(date) if date else None
+    return now if second is None else min(max(now, second), second + 1)
+
+
 @lru_cache(maxsize=16)  # Every reply within a second has the same Date.
 def _read_http_date(text: str) -> float | None:
     from email.utils import parsedate_to_datetime  # Slow to import, and often not needed.

@@ -48,6 +48,8 @@ class Page(Struct, frozen=True, omit_defaults=True):
     midway: bool = False
     """The list was begun after its start, so its total says nothing."""
     mark: Mark | None = None
+    began_at: float | None = None
+    """When the list's first page was read, if it leaves a mark."""
     previous: str | None = None
     """The fingerprint of the page before."""
     probing: bool = False
@@ -157,9 +159,10 @@ class _Reading:
         midway = page.midway or (page.number == 1 and self._starts_midway())
         stated = None if midway or found.is_single else self._total(loosely=True)
         totals = [total for total in (page.total, stated and stated.value) if total is not None]
-        mark = page.mark
+        mark, began_at = page.mark, page.began_at
         if settings.since:
-            mark = marks.carry(settings.since_source, mark, self._answer, found.records)
+            mark = marks.carry(settings.since_source, mark, self._answer, found.records, began_at)
+            began_at = began_at or self._answer.at
         return replace(
             page,
             number=page.number + 1,
@@ -169,6 +172,7 @@ class _Reading:
             total=min(totals, default=None),
             midway=midway,
             mark=mark,
+            began_at=began_at,
             previous=fingerprint,
             probing=False,
         )
