@@ -180,8 +180,8 @@ def refused(job: Submission, cause: str, detail: str) -> NewJob:
 def under_own_id(job: NewJob) -> NewJob:
     """Makes a dead letter, with a new id, of a job whose id belongs to another payload or key."""
     given = job.submission
-    own = payloads.digest([job.digest, given.key]) if given.key else job.digest
-    renamed = replace(given, id=f"{given.id[: MAX_NAME_LENGTH - 30]}~{own}")
+    suffix = f"~{payloads.digest(given.key)[:8]}" * bool(given.key) + f"~{job.digest}"
+    renamed = replace(given, id=given.id[: MAX_NAME_LENGTH - 5 - len(suffix)] + suffix)
     clash = ("id reused with another payload", f"the id {given.id!r} belongs to an earlier job")
     return replace(job, submission=renamed, refusal=job.refusal or clash)
 

@@ -4,7 +4,9 @@ import pytest
 from msgspec import Raw
 
 from paceline.base.errors import InputError
+from paceline.jobs.records import JobFilter
 from paceline.jobs.submission import MAX_NAME_LENGTH, Submission, prepare
+from paceline.operations import jobs
 from paceline.store.jobs.insert import record_unattended
 
 
@@ -23,3 +25,4 @@ def test_where_nobody_can_be_told_each_becomes_one_dead_letter(store, job_id):
     for _ in range(2):
         store.db.write(record_unattended, batch)
         assert (store.counts.waiting, store.counts.dead) == (1, 2)
+    assert jobs.replay(store.backend, JobFilter(), all=True) == 0
