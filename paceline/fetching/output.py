@@ -34,11 +34,11 @@ def write_records(backend: Backend, roots: Callable[[], Iterable[int]], path: Pa
         guarded = guarded or any(gets_guard(path, cell) for cell in cells.values())
         if len(columns) > MAX_COLUMNS:
             raise Unavailable(f"the records have over {MAX_COLUMNS:,} fields; write them as .jsonl")
-    # The reserved column has `send` take the guards off again.
+    # The reserved column has `send` take the guards off, and gives an empty table a header.
     guarded = guarded or any(gets_guard(path, name) for name in columns)
-    mark = {marked.column_mark(()): marked.TEXT} if guarded else {}
+    mark = {marked.column_mark(()): marked.TEXT} if guarded or not columns else {}
     rows = ([*map(cells.get, columns), *mark.values()] for cells in map(_cells, lines()))
-    write_table(path, chain([[*columns, *mark]] if columns else [], rows))
+    write_table(path, chain([[*columns, *mark]], rows))
 
 
 def _lines(backend: Backend, root: int) -> Iterator[bytes]:

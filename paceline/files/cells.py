@@ -8,7 +8,7 @@ from typing import Final
 
 _DECORATION: Final = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].')
 _DIGIT_MASK: Final = re.compile(r"[0#+() /-]*0[0#() /-]*")
-_ESCAPED: Final = re.compile(r"_x(00[01][0-9A-F]|FFF[EF])_")
+_ESCAPED: Final = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 """How a workbook holds a character that XML cannot."""
 _HALF_SECOND: Final = timedelta(milliseconds=500)
 

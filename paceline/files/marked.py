@@ -25,6 +25,10 @@ TEXT: Final = "text"
 """The row came from a table."""
 INPUT: Final = "input"
 """Holds a whole record. With a dot, it goes before an input column that has an added one's name."""
+STATE: Final = "state"
+"""Goes with picked columns."""
+ERROR: Final = "error"
+"""The one added column of a file to fix."""
 OUTCOME: Final = ("id", "state", "status", "attempts")
 IF_SET: Final = ("cause", "detail", "truncated", "uncertain", "pruned", "accepted")
 RESULTS: Final = (*OUTCOME, INPUT, "response", *IF_SET)
@@ -101,9 +105,13 @@ def restore(records: Records, fields: Fields) -> Records | None:
     if tabular:
         header = reader.cells(dict.fromkeys(records.columns, "")) if records.columns else None
         columns = tuple(reader.record(first) or () if header is None else header)
+        columns = columns if columns or top else None  # A fetch that found nothing.
     rows = reader.rows(records.rows, tabular)
     marks = reader.decimal_marks
-    return Records(rows, records.unit, columns, records.notes, records.numeric, marks)
+    to_fix = [name.lower() for name in added] == [ERROR]
+    return Records(
+        rows, records.unit, columns, records.notes, records.numeric, marks, to_fix=to_fix
+    )
 
 
 def noting_guards(rows: Iterator[tuple[int, Any]], records: Records) -> Iterator[tuple[int, Any]]:
@@ -125,12 +133,13 @@ class _Reader:
         self._column = column
         self.decimal_marks: dict[str, str] = {}
         # An optional `{state?}` means an address's state, which this input lacks, and not a job's.
-        named = [
-            name for name, needed in fields.items() if needed or name not in (*RESULTS, "error")
-        ]
+        named = [name for name, needed in fields.items() if needed or name not in (*RESULTS, ERROR)]
         self._named = {
             payloads.loose_name(part) for name in named for part in (name, name.partition(".")[0])
         }
+        required = {payloads.loose_name(name) for name, needed in fields.items() if needed}
+        picks = added[1:] if added and added[0].lower() == STATE else ()
+        self._needed_picks = [name for name in picks if payloads.loose_name(name) in required]
 
     def rows(self, rows: Iterator[tuple[int, Any]], tabular: bool) -> Iterator[tuple[int, Any]]:
         for place, row in rows:
@@ -153,7 +162,17 @@ class _Reader:
             except InputError as error:
                 yield place, BadRow(str(error))
             else:
-                yield place, BadRow(row.problem, record) if isinstance(row, BadRow) else record
+                problem = row.problem if isinstance(row, BadRow) else self._unpicked(given)
+                yield place, BadRow(problem, record) if problem else record
+
+    def _unpicked(self, row: Any) -> str | None:
+        """A row that failed has blank picks, which must not go on to the next API as its answer."""
+        if not (self._needed_picks and isinstance(row, dict)):
+            return None
+        blank = [name for name in self._needed_picks if row.get(name) in ("", None)]
+        if blank and row.get(self._added[0], "succeeded") != "succeeded":
+            return f"it did not succeed in the run that wrote this file, so it has no {blank[0]!r}"
+        return None
 
     def cells(self, row: dict[str, str]) -> dict[str, str]:
         return self._inputs({_unguard(name): _unguard(cell) for name, cell in row.items()})

@@ -62,3 +62,5 @@ class Records:
     Empty unless that differs from the record. Stored jobs may have been made from this reading,
     and their rows must not be sent again.
     """
+    to_fix: bool = False
+    """It was written by `--failed`, so its rows have been sent before."""

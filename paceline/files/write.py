@@ -23,7 +23,8 @@ _MAX_CELL: Final = 32_767
 _MAX_ROWS: Final = 1_048_576
 _MAX_DIGITS: Final = 11
 """A spreadsheet shows a longer number as 1.23457E+11, and saves it so to CSV."""
-_NOT_XML: Final = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
+_NOT_XML: Final = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+"""Characters that a workbook holds as `_xHHHH_`, and the start of text that only looks so."""
 
 
 def write_table(path: Path, rows: Iterable[Sequence[Any]]) -> None:
@@ -106,7 +107,13 @@ def _write_workbook(file: IO[bytes], rows: Iterable[Sequence[Any]], path: Path) 
 def _replacing(path: Path) -> Iterator[IO[bytes]]:
     """An earlier file stays as it is until the new one is whole."""
     if path == STANDARD_STREAM:
-        yield sys.stdout.buffer
+        try:
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:  # The reader has seen enough, which is no error to report.
+            raise
+        except OSError as error:
+            raise Unavailable(f"cannot write to standard output: {error.strerror}") from None
         return
     real = path.resolve()
     draft = real.with_name(f".paceline-{secrets.token_hex(4)}.tmp")

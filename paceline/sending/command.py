@@ -12,6 +12,8 @@ import msgspec
 from paceline.base.errors import InputError
 from paceline.files.options import STANDARD_STREAM
 from paceline.jobs.runs import Run
+from paceline.operations import runs
+from paceline.operations.operation import Backend
 from paceline.sending.destination import split_header, target_name
 from paceline.sending.options import Options
 
@@ -68,6 +70,19 @@ def check_same_ids(options: Options, recent: Iterable[Run]) -> None:
         raise InputError(
             f"run {last.id} sent this file {how}, so its rows would not be recognised. Send it "
             f"{how} to skip what is done, or pass --again to send every row"
+        )
+
+
+def check_id_is_given(backend: Backend, options: Options, recent: Iterable[Run]) -> None:
+    """Without its `--id`, a corrected row would be a new one, though the first may have run."""
+    last = next((run for run in recent if run.target == target_name(options)), None)
+    if not last or options.id_field or not (before := _remembered(last).id_field):
+        return
+    summary = runs.summarise(backend, last.id)
+    if summary.held.count or summary.unconfirmed.count:
+        raise InputError(
+            f"some failed rows of run {last.id} may have taken effect, and are recognised only "
+            f"with --id {shlex.quote(before)}. Pass that, or --again to send all these as new rows"
         )
 
 

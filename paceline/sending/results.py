@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Final, Protocol
+from typing import Any, Protocol
 
 import msgspec
 
 from paceline.base.errors import InputError
 from paceline.files import marked
-from paceline.files.marked import IF_SET, INPUT, MARK, OUTCOME, RESULTS
+from paceline.files.marked import ERROR, IF_SET, INPUT, MARK, OUTCOME, RESULTS, STATE
 from paceline.files.options import STANDARD_STREAM
 from paceline.files.write import (
     JSON_SUFFIXES,
@@ -33,8 +33,6 @@ from paceline.sending.explain import explain
 from paceline.sending.unsent import INVALID, Unsent
 
 Line = Job | Unsent
-_STATE: Final = "state"
-_ERROR: Final = "error"
 
 
 class Layout(Protocol):
@@ -73,7 +71,7 @@ def read_picks(texts: Iterable[str]) -> dict[str, str]:
             raise InputError(f"--pick needs NAME=PATH, such as new_id=data.0.id; it is {text!r}")
         if names_secret(header_in(path) or ""):
             raise InputError(f"--pick {text}: that header may hold a secret, so it is never kept")
-        if name in (*picks, _STATE, INPUT) or name.startswith((MARK, f"{INPUT}.")):
+        if name in (*picks, STATE, INPUT) or name.startswith((MARK, f"{INPUT}.")):
             raise InputError(f"--pick {text}: the name {name!r} is taken; choose another")
         if "+" in name:
             raise InputError(f"--pick {text}: a column's name cannot hold a +")
@@ -135,7 +133,7 @@ def write_picks(
         succeeded += 1
         return [str(line.state), *values.values()]
 
-    _write_beside(path, layout, lines, (_STATE, *picks), added, as_csv)
+    _write_beside(path, layout, lines, (STATE, *picks), added, as_csv)
     return [
         f"{count:,} of {succeeded:,} replies have nothing at {picks[name]}, so {name!r} is blank "
         "there. `paceline results` shows the replies."
@@ -156,7 +154,7 @@ def write_failed(path: Path, layout: Layout, lines: Iterable[Line]) -> int:
         return [doubt + explain(line.cause, line.detail, line.status, _reply(line))]
 
     failed = (line for line in lines if line.state in (State.DEAD, INVALID))
-    _write_beside(path, layout, failed, (_ERROR,), error, as_csv=False)
+    _write_beside(path, layout, failed, (ERROR,), error, as_csv=False)
     return count
 
 

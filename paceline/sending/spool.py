@@ -55,7 +55,7 @@ class Spool:
         self.skipped = 0
         """Records beyond `--first`, which are checked and not kept."""
         self.columns: tuple[str, ...] = ()
-        self.tabular = False
+        self.tabular = self.to_fix = False
         self.unit = "line"
         self.keys: Counter[str] = Counter()
         self.mean_cost = Cost()
@@ -115,6 +115,7 @@ class Spool:
     def fill(self, records: Records) -> None:
         """Raises InputError with all the invalid rows, unless they are to be skipped."""
         self.tabular, self.unit = records.columns is not None, records.unit
+        self.to_fix = records.to_fix
         fields = dict.fromkeys(records.columns or ())
         omit = self.tabular and self._profile.omits_blanks
         required = [name for name, needed in self.fields.items() if needed and omit]

@@ -3,7 +3,8 @@
 import pytest
 
 from paceline.jobs.lifecycle import UNCERTAIN, State
-from paceline.operations import runs
+from paceline.jobs.records import JobFilter
+from paceline.operations import jobs, runs
 from paceline.store.scope import Scope
 from tests.support.runs import deliver, history, rows, send
 
@@ -68,3 +69,13 @@ def test_a_lost_call_does_not_show_the_status_of_the_call_before(store):
     lose_second_row(store)
     assert [call.status for call in store.calls("1")] == [429, None]
     assert store.job("1").status is None
+
+
+def test_a_dismissed_row_no_longer_waits_for_a_decision(store):
+    store.configure(HOLD)
+    lose_second_row(store)
+    jobs.cancel(store.backend, JobFilter(ids=("1",), state=State.DEAD))
+    run = send(store, rows("a", "b"), id_field="id")
+    summary = runs.summarise(store.backend, run.id)
+    assert (summary.held.ids, summary.unconfirmed.ids) == ([], ["1"])
+    assert runs.retry_failed(store.backend, run.id) == 0

@@ -256,7 +256,9 @@ class Reporter:
         if summary.held.count:
             advise("repeat the held jobs, once you know that is safe", "--retry-uncertain")
         if summary.overtaken.count:
-            advise("send the passed rows, which may undo the later ones", "--retry-out-of-order")
+            advise("retry rows out of order, which may undo the later ones", "--retry-out-of-order")
+            if set(summary.overtaken.ids) & set(summary.held.ids):
+                self.say("A row that is both held and out of order needs both options.")
         if summary.pruned:
             self.say(
                 f"{plural(summary.pruned, 'cancelled job')} had the payload pruned. To try again, "

@@ -141,6 +141,8 @@ class Sender:
         options = self._options
         if not (options.again or self._profile.is_lookup):
             command.check_same_ids(options, recent)
+            if spool.to_fix:
+                command.check_id_is_given(self._backend, options, recent)
         return not (options.again or options.only_new) and self._history(spool).sent_otherwise()
 
     def _settle_again(self, spool: Spool, recent: list[Run]) -> None:

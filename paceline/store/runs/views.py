@@ -59,6 +59,9 @@ def summarise(tx: Transaction, run: Run) -> Summary:
     current = [
         job for job in failed if job.retry_status not in (RetryStatus.REPLACED, RetryStatus.PRUNED)
     ]
+    # One that was dismissed has been decided.
+    held = [j for j in failed if j.retry_status is RetryStatus.HELD and j.state == State.DEAD]
+    held_seqs = {job.seq for job in held}
     return Summary(
         counts=counts,
         replaced=replaced.total(),
@@ -70,10 +73,8 @@ def summarise(tx: Transaction, run: Run) -> Summary:
         uncertain=len(uncertain),
         uncertain_ids=_named(uncertain).ids,
         repeated=_named([job for job in uncertain if job.state == State.SUCCEEDED]),
-        held=_named([job for job in failed if job.retry_status is RetryStatus.HELD]),
-        unconfirmed=_named(
-            [job for job in unconfirmed if job.retry_status is not RetryStatus.HELD]
-        ),
+        held=_named(held),
+        unconfirmed=_named([job for job in unconfirmed if job.seq not in held_seqs]),
         overtaken=_named([job for job in current if RetryStatus.OVERTAKEN in job.obstacles]),
         cut_off=_cut_off(tx, run),
         accepted=tx.execute(of_rows(run, func.count()).where(*_ACCEPTED)).scalar_one(),
