@@ -12,7 +12,7 @@ from paceline.config.targets import Target
 from paceline.engine.spans import with_spans
 from paceline.jobs import payloads
 from paceline.jobs.claims import Claim, Result
-from paceline.jobs.steps import Handover, Sequel, step_payload
+from paceline.jobs.steps import NOT_CONFIGURED, Handover, Sequel, step_payload
 from paceline.jobs.submission import NewJob, Submission, check_name, prepare
 from paceline.replies import Outcome
 
@@ -44,9 +44,10 @@ def with_steps(call_once: Caller, target: Target, targets: Mapping[str, Target])
 
     def begin_step(name: str, claim: Claim, result: Result, sequel: Sequel) -> Sequel:
         if name not in targets:
-            return Sequel.cannot_hand_over(name, "is unknown here")
+            return Sequel.cannot_hand_over(name, NOT_CONFIGURED)
         if sequel.unconfirmed and sequel.keeps_reply and _polls(target):
-            return Sequel.cannot_hand_over(name, f"needs the work to end: {sequel.unconfirmed}")
+            why = f"a later step needs the work to end, but {sequel.unconfirmed}"
+            return Sequel(then=name, failure=why, stranded=True)
         if handover := _handover(claim, result, targets[name]):
             return replace(sequel, handover=handover)
         return Sequel.cannot_hand_over(name, f"has no {targets[name].key}")

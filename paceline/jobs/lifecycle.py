@@ -183,10 +183,10 @@ def carry_on(job: JobState, result: Result, fresh_key: str, now: float) -> JobSt
         step = replace(step, poll=sequel.poll, accepted_by=stands, then=then)
         wake_at = now + sequel.wait_s if sequel.wait_s else READY
         return _wait(replace(job, step=step.stored()), wake_at, now)
-    if sequel.stranded:  # A replay polls again, or else repeats the request with the same key.
+    if sequel.failure and sequel.stranded:
         stays = replace(step, then=sequel.then) if step.poll else step
         job = replace(job, step=stays.stored(), uncertain=job.uncertain or not step.poll)
-        return _finish(job, State.DEAD, now, sequel.failure)
+        return strand(job, sequel.failure, now)
     job = _stop_polling(job)
     if sequel.failure:
         return _finish(job, State.DEAD, now, sequel.failure)
@@ -296,6 +296,11 @@ def refund_attempt(job: JobState, retries: Retries) -> JobState:
 
 def discard(job: JobState, cause: str, detail: str | None, now: float) -> JobState:
     return _finish(replace(job, token=None), State.DEAD, now, cause, detail)
+
+
+def strand(job: JobState, cause: str, now: float) -> JobState:
+    """Ends a job that cannot go on as it is configured. It keeps its poll, for a replay."""
+    return _end(job, State.DEAD, now, cause)
 
 
 def miss_deadline(job: JobState, now: float) -> JobState:
@@ -411,6 +416,12 @@ def _finish(
         # The API has the work, so whatever ends the polls is no failure of the job.
         job = replace(_stop_polling(job), accepted=True)
         state, cause, detail = State.SUCCEEDED, None, f"polling ended: {cause}"
+    return _end(job, state, now, cause, detail)
+
+
+def _end(
+    job: JobState, state: State, now: float, cause: str | None, detail: str | None = None
+) -> JobState:
     if job.cancelling and state is State.DEAD:
         state = State.CANCELLED
     return replace(

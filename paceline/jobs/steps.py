@@ -15,6 +15,7 @@ from paceline.replies.pages.turning import Page
 from paceline.replies.polling import Poll
 
 MAX_STEPS: Final = 20
+NOT_CONFIGURED: Final = "is no longer a target; restore it, then replay"
 
 
 class Step(Struct, frozen=True, omit_defaults=True):
@@ -89,7 +90,7 @@ class Sequel(Struct, frozen=True, omit_defaults=True):
     """Why the job is dead, although its call went well."""
     page: PageRead | None = None
     stranded: bool = False
-    """The API has the work, and the failure is only that the next step cannot start."""
+    """The API has the work. A replay polls again, or else repeats the request with its old key."""
 
     @classmethod
     def cannot_hand_over(cls, step: str, why: str) -> Self:

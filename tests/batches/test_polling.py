@@ -121,3 +121,21 @@ def test_a_polled_batch_is_paid_for_once(engine):
     run = start(engine, "price = { call = 0.1 }", 50, 0.35, "money", "size = 10")
     assert finish(engine, run).spent == Spend(0, pytest.approx(0.3))
     assert (engine.states["succeeded"], len(engine.api.calls)) == (30, 6)
+
+
+def test_jobs_whose_target_loses_its_batch_are_not_each_given_the_whole_reply(engine):
+    engine.configure(PLAIN)
+    replies = iter([ACCEPTED, (200, MIXED)])
+    engine.api.respond = lambda call: next(replies)
+    engine.submit(3)
+    engine.turn()
+    engine.load('[targets.bulk]\nurl = "https://example.com"')
+    engine.run()
+    assert [job.state for job in engine.jobs] == ["dead"] * 3
+    engine.configure(PLAIN)
+    api = engine.api
+    api.respond = lambda call: (200, MIXED)
+    control.replay(engine.store.db, JobFilter())
+    engine.run()
+    assert [job.state for job in engine.jobs] == ["succeeded", "dead", "succeeded"]
+    assert [call.method for call in api.calls].count("POST") == 1

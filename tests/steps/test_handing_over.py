@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from msgspec import Raw
 
 from paceline.base.errors import InputError
 from paceline.jobs.records import JobFilter
@@ -62,7 +63,7 @@ def test_where_a_rule_may_have_chosen_the_step_it_waits_for_the_name_to_return(e
     engine.turn("work")
     configure(engine, other + THEN.replace("tell", "say"))
     engine.run("work", "say")
-    assert engine.store.job("job").cause == "its next step, tell, is unknown here"
+    assert engine.store.job("job").cause.startswith("its next step, tell, is no longer a target")
     configure(engine, other + THEN)
     assert replay(engine).state == "succeeded"
     assert engine.requests == ["POST /work", "GET /op", "GET /op", "POST /tell"]
@@ -97,3 +98,26 @@ def test_an_id_stays_its_tenants_through_every_step(engine, setting, lane):
     if not setting:
         with pytest.raises(InputError, match="another payload or key"):
             engine.store.submit("job", target="work", key="b")
+
+
+def test_a_job_that_no_longer_fits_its_target_keeps_its_poll(engine):
+    start(engine, OPERATION, SUCCEEDED)
+    engine.turn("work")
+    configure(engine, 'body = { phone = "{phone}" }')
+    engine.run("work")
+    assert "cannot be polled" in engine.store.job("job").cause
+    with pytest.raises(InputError, match="already taken"):
+        jobs.correct_job(engine.store.backend, "job", Raw(b'{"phone": 1}'))
+    configure(engine, "")
+    assert (replay(engine).state, engine.requests) == ("succeeded", ["POST /work", "GET /op"])
+
+
+def test_a_step_that_is_renamed_while_it_is_polled_keeps_its_poll(engine):
+    start(engine, OK, OPERATION, SUCCEEDED, settings=THEN)
+    engine.turn("work")
+    engine.turn("tell")
+    configure(engine, THEN.replace("tell", "say"))
+    engine.run("tell")
+    assert engine.store.job("job").state == "dead"
+    configure(engine, THEN)
+    assert (replay(engine).accepted, engine.requests[-1]) == (False, "GET /op")

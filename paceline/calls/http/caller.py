@@ -24,6 +24,7 @@ from paceline.calls.http.connections import NotConnected, route_to
 from paceline.calls.http.sequels import Exchange
 from paceline.calls.secrets import MASK, UsedSecrets, mask, mask_reply
 from paceline.jobs.claims import UNSTARTED, Claim, Result
+from paceline.jobs.steps import Sequel, for_job
 from paceline.replies import Outcome, Reply, Rule, read_reply
 from paceline.replies.kept_headers import kept_headers
 
@@ -34,6 +35,10 @@ _DEFAULT_HEADERS: Final = {
     "Accept": "application/json, */*;q=0.5",
     "Accept-Encoding": "gzip",
 }
+_CANNOT_POLL: Final = Sequel(
+    failure="the target has changed, so its work cannot be polled; undo that, then replay",
+    stranded=True,
+)
 _NO_RETRY: Final = Retry(False)
 _URL: Final = re.compile(r"(https?://[^/?#]+)/?([^#]*)", re.IGNORECASE)
 
@@ -74,6 +79,8 @@ class HttpCaller:
             if self._has_secrets:
                 _check_headers(request.headers)
         except (CredentialError, InputError) as error:
+            if isinstance(error, InputError) and claim.step and claim.step.poll:
+                return replace(not_sent(error), sequel=for_job(_CANNOT_POLL, claim.step))
             return self._sequels.after(Exchange(claim, not_sent(error)))
         if call.stopped or secrets.waited_s > call.may_wait_s:
             return UNSTARTED  # The job goes back in line for a fresh permit.
@@ -113,6 +120,8 @@ class HttpCaller:
         if action.batch and (not poll or poll.place):
             items = [action.item(*arguments(job)) for job in claim.members or (claim,)]
             return action.batch_request(items, claim.key, secret), items
+        if poll and poll.place:
+            raise InputError("it was sent in a batch, and the target no longer has `batch`")
         if claim.members:
             raise CredentialError("this worker's target lacks the service's `batch` setting")
         return action.request(*arguments(claim)), []

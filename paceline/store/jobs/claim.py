@@ -17,7 +17,7 @@ from paceline.base.timings import GATHER_S, MAX_PERMIT_WAIT_S, WAKE_UP_PATIENCE_
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import Claim, ClaimRequest, ClaimResponse, HostRoom
 from paceline.jobs.rules import JobRules
-from paceline.jobs.steps import read_step
+from paceline.jobs.steps import NOT_CONFIGURED, read_step
 from paceline.pacing import Cost, Forecast
 from paceline.pacing.shared_ramp import Host
 from paceline.store import bulk
@@ -238,8 +238,8 @@ class _Claimer:
         """Ends a job that is past its deadline, out of attempts or held as uncertain."""
         job, now = ready.job.progress, self._now
         if job.step and (step := read_step(job.step).target) and step not in self._rules.targets:
-            cause = f"its next step, {step}, is unknown here"
-            self._work.move(ready.job, lifecycle.discard(job, cause, None, now))
+            cause = f"its next step, {step}, {NOT_CONFIGURED}"
+            self._work.move(ready.job, lifecycle.strand(job, cause, now))
             return False
         if job.deadline_at or job.token or job.attempts:
             retries = steps.retries_of(self._rules, ready.target, job)

@@ -37,6 +37,11 @@ def correct(tx: Transaction, job: Job, payload: Raw, target: TargetRules) -> Non
                 "in for it, or its id belongs to another"
             )
         [locked] = found
+        if locked.progress.polling:
+            raise InputError(
+                f"the API has already taken the job {job.id!r}; replay it as it is to learn how "
+                "that ended, or submit a new job"
+            )
         values: dict[str, Any] = {"payload": bytes(payload), "corrected_after": job.calls}
         values |= {"cost": new.cost.units, "tokens": new.cost.tokens}
         values["lookup"] = None  # Its reply no longer answers the rows that equalled it.
