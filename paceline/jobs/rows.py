@@ -38,6 +38,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     """The fields that matter. None means all of them."""
     patches: bool = False
     """Rows change only the fields they have, so one with other fields does not replace another."""
+    corrects: bool = False
+    """The rows are from a file to fix, which later sends may have left behind."""
 
     def fingerprint(self, job: NewJob) -> str:
         return job.digest if self.fields is None else self.of_payload(job.submission.payload)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import Final, NamedTuple
 
+from paceline.base.errors import InputError
 from paceline.jobs.lifecycle import State
 from paceline.jobs.rows import Row
 from paceline.jobs.runs import Run, RunPlan, Start
@@ -89,6 +90,20 @@ class History:
             for _, earlier in self._recognised()
             if earlier
         )
+
+    def check_ids_are_own(self, recent: Sequence[Run]) -> None:
+        """Refuses an id that another file has used under another key, as two tenants' might."""
+        plan = self._plan
+        own = None if plan.source == "-" else plan.source
+        if not any(run.target == plan.target and run.source != own for run in recent):
+            return
+        for row, old in self._recognised():
+            if old and old.source != own and old.key not in (row.job.key, None, ""):
+                raise InputError(
+                    f"the id {row.job.submission.id!r} is that of a row with the key {old.key!r}, "
+                    f"and here it has {row.job.key!r}. All keys share a target's ids, so choose an "
+                    "--id that is unique over them, or pass --replace if these are the same rows"
+                )
 
     def overlaps(self, recent: Sequence[Run], replacing: bool) -> list[Overlap]:
         """The runs that this file may be a corrected version of.

@@ -108,9 +108,13 @@ class Spool:
         used, options = self._profile.used_fields, self._options
         patches = self._profile.patches and bool(self._record_fields)
         if used is None or not (options.id_field or self._record_fields):
-            return Comparison(patches=patches)
+            return Comparison(patches=patches, corrects=self.to_fix)
         fields = {*used, *filter(None, (self._key_field, options.order_field))}
-        return Comparison(fields=tuple(sorted(fields)), patches=patches)
+        return Comparison(fields=tuple(sorted(fields)), patches=patches, corrects=self.to_fix)
+
+    @property
+    def has_keys(self) -> bool:
+        return any(self.keys)
 
     def fill(self, records: Records) -> None:
         """Raises InputError with all the invalid rows, unless they are to be skipped."""

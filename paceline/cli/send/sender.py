@@ -56,10 +56,11 @@ class Sender:
                 self._report.nothing_to_send(spool)
                 return 1 if spool.unsent.invalid else 0
             recent = runs.list_runs(self._backend, _RECENT_RUNS)
+            self._check_ids(spool, recent)
             if self._options.dry_run:
                 self._dry_run(spool, recent)
                 return 0
-            self._settle_again(spool, recent)
+            self._settle_again(spool)
             self._settle_overlaps(spool, recent)
             plan, options = self._plan(spool), self._options
             run = runs.open_run(self._backend, plan, options.retrying, options.only_new)
@@ -128,25 +129,31 @@ class Sender:
         start = runs.find_start(self._backend, plan, options.retrying, options.only_new)
         return History(self._backend, spool, plan, start)
 
+    def _check_ids(self, spool: Spool, recent: list[Run]) -> None:
+        """Raises InputError if rows would be mistaken for new ones, or for other rows."""
+        options = self._options
+        if not (options.again or self._profile.is_lookup):
+            command.check_same_ids(options, recent)
+            if spool.to_fix:
+                command.check_id_is_given(self._backend, options, recent)
+        if options.id_field and spool.has_keys and not (spool.to_fix or options.replace):
+            self._history(spool).check_ids_are_own(recent)
+
     def _dry_run(self, spool: Spool, recent: list[Run]) -> None:
         questions_left = []
-        if self._may_mean_again(spool, recent):
+        if self._may_mean_again(spool):
             questions_left.append(questions.changed_request(self._profile.name))
         if (overlaps := self._overlaps(spool, recent)) and not self._options.replace:
             questions_left.append(questions.lacking_rows(overlaps))
         split = self._history(spool).split(self._options.retrying)
         self._report.dry_run(spool, self._profile.name, split, questions_left)
 
-    def _may_mean_again(self, spool: Spool, recent: list[Run]) -> bool:
+    def _may_mean_again(self, spool: Spool) -> bool:
         options = self._options
-        if not (options.again or self._profile.is_lookup):
-            command.check_same_ids(options, recent)
-            if spool.to_fix:
-                command.check_id_is_given(self._backend, options, recent)
         return not (options.again or options.only_new) and self._history(spool).sent_otherwise()
 
-    def _settle_again(self, spool: Spool, recent: list[Run]) -> None:
-        if self._may_mean_again(spool, recent):
+    def _settle_again(self, spool: Spool) -> None:
+        if self._may_mean_again(spool):
             again = questions.wants_all_again(self._options, self._profile.name)
             self._options = with_options(self._options, again=again)
 

@@ -41,6 +41,9 @@ class Recognised(Struct, frozen=True, gc=False):
     skipped_as: State | None
     """The state that the job stays in, if the row would not be sent."""
     shape_digest: str | None
+    key: str | None
+    source: str | None
+    """The file that its run sent."""
 
 
 @operation("GET", "/runs/target", Role.SUBMITTER)
@@ -135,7 +138,8 @@ def recognise_prepared(
         job, state = earlier.job, State(earlier.job.state)
         stays = earlier.same and not earlier.stale and not rows.goes_back_in_line(job)
         skipped_as = state if (stays and state.finished) or earlier.passes_on_hold else None
-        found.append(Recognised(job.seq, earlier.same, earlier.replaced, skipped_as, job.run_shape))
+        origin = job.run_shape, job.key, job.run_source
+        found.append(Recognised(job.seq, earlier.same, earlier.replaced, skipped_as, *origin))
     return found
 
 

@@ -89,7 +89,6 @@ class Known(NamedTuple):
     revision: int
     state: str
     key: str | None
-    """The one that it was submitted under. None if a later step has chosen another."""
 
 
 class Inserter:
@@ -208,6 +207,11 @@ def compare(job: NewJob, known: Known | None) -> Match:
     return Match.DIFFERENT if known.digest != job.digest or is_another_tenants else Match.SAME
 
 
+def submitted_key(lane: str, step: str | None) -> str | None:
+    """The key that a job was submitted under. None if a later step has chosen another."""
+    return None if read_step(step).rekeyed else split_lane(lane)[1]
+
+
 def look_up(
     tx: Transaction, ids: Sequence[str], tombstones: dict[tuple[str, str], int] | None = None
 ) -> dict[tuple[str, str], Known]:
@@ -215,7 +219,7 @@ def look_up(
     known = {}
     for row in tx.execute(_KNOWN, {"ids": ids}).all() if ids else ():
         if row[3] != TOMBSTONE:
-            key = None if read_step(row.step).rekeyed else split_lane(row.lane)[1]
+            key = submitted_key(row.lane, row.step)
             known[row[0], row[1]] = Known(row[2], row[3], row[4], row[5], key)
         elif tombstones is not None:
             tombstones[row[0], row[1]] = row[2]

@@ -14,7 +14,7 @@ from paceline.base.errors import InputError
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import UNCERTAIN, State
 from paceline.jobs.rows import Comparison, Row
-from paceline.store.jobs.insert import Known, look_up
+from paceline.store.jobs.insert import Known, look_up, submitted_key
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import row_versions, runs
 from paceline.store.transaction import Transaction
@@ -37,6 +37,12 @@ class Stored(NamedTuple):
     run_shape: str | None
     run_cancelled: bool | None
     run_rounded: bool | None
+    run_source: str | None
+    lane: str
+
+    @property
+    def key(self) -> str | None:
+        return submitted_key(self.lane, self.step)
 
     @property
     def may_have_run(self) -> bool:
@@ -53,6 +59,8 @@ class Earlier(Struct, gc=False):
     """The row is to be sent again, changed or not."""
     replaced: bool = True
     """Sending the row makes that job needless."""
+    is_newer: bool = False
+    """The row is an uncorrected one from a file to fix, and that job has since replaced it."""
 
     @property
     def passes_on_doubt(self) -> bool:
@@ -73,7 +81,8 @@ _STORED: Final = (
         ],
         jobs.c.step,
         row_versions.c.fingerprint,
-        *runs.c["number", "shape_digest", "cancelled", "rounded"],
+        *runs.c["number", "shape_digest", "cancelled", "rounded", "source"],
+        queues.c.lane,
     )
     .join_from(jobs, queues, queues.c.id == jobs.c.queue_id)
     .outerjoin(runs, runs.c.id == queues.c.run)
@@ -84,6 +93,9 @@ _LATEST: Final = (
     select(row_versions.c.record, func.max(row_versions.c.job))
     .where(row_versions.c.record.in_(bindparam("records", expanding=True)))
     .group_by(row_versions.c.record)
+)
+_FAILED_VERSIONS: Final = select(*jobs.c["id", "target", "digest"]).where(
+    jobs.c.id.in_(bindparam("ids", expanding=True)), jobs.c.state + "" != State.SUCCEEDED.value
 )
 _PAYLOADS: Final = select(jobs.c.seq, jobs.c.payload).where(
     jobs.c.seq.in_(bindparam("seqs", expanding=True)), ~jobs.c.pruned
@@ -128,11 +140,24 @@ def match_rows(
         else None
         for row, seqs in zip(rows, leads, strict=True)
     ]
+    pairs = zip(rows, matches, strict=True)
+    changed = {old.job.seq: (row, old) for row, old in pairs if old and not old.same}
     if comparison.fields is not None or comparison.patches:
-        pairs = zip(rows, matches, strict=True)
-        changed = {old.job.seq: (row, old) for row, old in pairs if old and not old.same}
         _compare_payloads(tx, changed, comparison)
+    if comparison.corrects and changed:
+        _find_uncorrected(tx, list(changed.values()))
     return matches
+
+
+def _find_uncorrected(tx: Transaction, changed: Sequence[tuple[Row, Earlier]]) -> None:
+    """A row that equals a version that failed is no change, unless the latest was refused too."""
+    ids = [row.job.submission.id for row, _ in changed]
+    failed = {tuple(version) for version in tx.execute(_FAILED_VERSIONS, {"ids": ids})}
+    for row, earlier in changed:
+        given, latest = row.job.submission, earlier.job
+        stands = latest.may_have_run or latest.state == State.WAITING
+        if stands and (given.id, given.target, row.job.digest) in failed:
+            earlier.same = earlier.is_newer = True
 
 
 def _load(tx: Transaction, seqs: Collection[int]) -> dict[int, Stored]:

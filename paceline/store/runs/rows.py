@@ -182,8 +182,8 @@ class _Recording:
                 self._keep(row, job)
             else:
                 self._add(row, earlier)
-        elif job.state == State.SUCCEEDED:
-            self._counted["carried"] += 1
+        elif job.state == State.SUCCEEDED or earlier.is_newer:
+            self._counted["carried"] += job.state == State.SUCCEEDED
             self._kept[row.job.submission.id] = job.seq
         elif in_order or job.may_have_run or not _will_run(job):
             self._keep(row, job)
@@ -246,6 +246,8 @@ class _Recording:
     def _write_versions(self, seqs: Sequence[int]) -> None:
         versions, outdated, compares_fields = {}, [], self._comparison.fields is not None
         for row, earlier, seq in zip(self._batch, self._earlier, seqs, strict=False):
+            if earlier and earlier.is_newer and earlier.job.seq == seq:
+                continue
             before = earlier.job.fingerprint if earlier and earlier.job.seq == seq else None
             needed = row.marks.record or row.marks.rounded or compares_fields or before
             if needed and (fingerprint := self._comparison.fingerprint(row.job)) != before:
