@@ -23,6 +23,8 @@ RELIEF = 0.8
 """Halving the calls in flight has shortened a queue if latency falls below this share."""
 IN_TURN = 0.7
 """A call was answered in its turn if it spent this share of its latency not being overtaken."""
+SLOW_STREAK = 3
+"""Suspect replies in a row, each in its turn, that are unlikely to be long prompts."""
 OVERDUE = 1.5
 """How many times the suspect latency, at the least, a call has waited once it is overdue."""
 DEEPEST_CUT = 6
@@ -91,14 +93,15 @@ class Congestion(Struct, omit_defaults=True):
     @property
     def safe_size(self) -> float:
         """How far the ramp may grow."""
-        if self.halved_from or self.slow_in_turn >= 2:
+        if self.halved_from or self.slow_in_turn >= SLOW_STREAK:
             return 0.0
         return max((r.safe_size for r in (self.round, self.last_round) if r), default=math.inf)
 
-    def observe(self, seen: Observation, size: float, growth: float) -> float:
+    def observe(self, seen: Observation, size: float, growth: float, newest_at: float) -> float:
         """Records a call's latency. Returns the ramp's size, which changes as tests begin and end.
 
-        `growth` is the share by which the ramp would like to grow in a round.
+        `growth` is the share by which the ramp would like to grow in a round, and `newest_at` is
+        when the latest call left.
         """
         latency_s, in_flight = max(0.001, round(seen.latency_s, 3)), seen.permit.in_flight
         current = self.round = self.round or Round()
@@ -108,7 +111,9 @@ class Congestion(Struct, omit_defaults=True):
             return self._drain(seen, current.began_at)
         # How long the oldest call may have waited that no later one has overtaken.
         waited_s = min(latency_s, seen.answered_at - self.answered_until)
-        slow = self.recent and waited_s > max(self.suspect_s, IN_TURN * latency_s)
+        # At the end of a burst, no later calls leave that could overtake it.
+        followed = newest_at - self.answered_until > waited_s / 2
+        slow = followed and waited_s > max(self.suspect_s, IN_TURN * latency_s)
         self.slow_in_turn = self.slow_in_turn + 1 if slow else 0
         if self._is_overdue(waited_s, in_flight):
             self.last_round = current if current.calls else self.last_round
@@ -134,7 +139,7 @@ class Congestion(Struct, omit_defaults=True):
 
     def _is_overdue(self, waited_s: float, in_flight: int) -> bool:
         """Whether to test at once, since a round in a long queue ends too late to wait for."""
-        if self.halved_from or not self.last_round or not self.slow_in_turn:
+        if self.halved_from or not self.last_round or self.slow_in_turn < SLOW_STREAK:
             return False
         overdue = OVERDUE * (1 + self.false_alarms)
         if in_flight >= RECENT_CALLS:  # Such a test is dear, so a gradual rise is left to rounds.

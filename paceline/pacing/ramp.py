@@ -69,7 +69,7 @@ class Ramp(Struct, omit_defaults=True):
         slow = self.latency_s > SLOW_S
         invited = guarded or (slow and policy.concurrency is not None)
         growth = 3.0 if invited else min(1.0, max(0.25, self.latency_s))
-        self.size = self.congestion.observe(seen, self.size, growth)
+        self.size = self.congestion.observe(seen, self.size, growth, self.last_start_at)
         # A size that the lane has not come near using has not been tested, and earns no more.
         earned = min((1 + growth) * 2 * seen.permit.in_flight + 2, self.congestion.safe_size)
         grown = min(self.size + max(growth, 1 / int(self.size)), earned, self.ceiling(policy))
@@ -78,7 +78,7 @@ class Ramp(Struct, omit_defaults=True):
     def time_out(self, seen: Observation) -> None:
         """Records a call that either end gave up on, which may have waited in a queue."""
         if seen.latency_s > self.congestion.suspect_s and self.latency_s:
-            self.size = self.congestion.observe(seen, self.size, growth=0.0)
+            self.size = self.congestion.observe(seen, self.size, 0.0, self.last_start_at)
 
     def keep_near(self, in_flight: int) -> None:
         """Shrinks slowly while a limit sets the pace, to avoid a burst when that limit lifts."""

@@ -75,7 +75,7 @@ class SharedRamp(Struct, omit_defaults=True):
         slower_s = max(0.0, lane.latency_s - 2 * self.congestion.suspect_s)
         return lane.last_start_at + min(_WAIT_PER_LATENCY * slower_s, _LONGEST_WAIT_S)
 
-    def observe(self, seen: Observation) -> None:
+    def observe(self, seen: Observation, newest_at: float) -> None:
         """The permit's `in_flight` is the load that the host had with this call."""
         self.quiet_since = max(self.quiet_since, seen.answered_at)
         if seen.given_up:
@@ -84,7 +84,7 @@ class SharedRamp(Struct, omit_defaults=True):
                 self.size, self.stretched = max(self.size - 1, min(self.size, _SIZE_IN_TIMEOUTS)), 0
                 self.congestion.cancel_test()
         elif seen.passed_the_limiter:
-            self.size = self.congestion.observe(seen, self.size, _GROWTH)
+            self.size = self.congestion.observe(seen, self.size, _GROWTH, newest_at)
             earned = min(self.congestion.safe_size, _MOST_EARNED * seen.permit.in_flight)
             self.size, self.stretched = max(self.size, min(self.size + _GROWTH, earned)), 0
             self.overtaken_until = max(self.overtaken_until, seen.permit.at - _REORDER_S)
@@ -130,7 +130,8 @@ class Host:
         ended = seen.permit.at_host - self._left_by(at)
         overtaken = self._left_by(at - _REORDER_S) - self._left_by(at - _REORDER_S - 2 * suspect_s)
         load = max(1, ended + overtaken)
-        self.ramp.observe(replace(seen, permit=replace(seen.permit, in_flight=load)))
+        newest_at = self._started_ms[-1] / 1000 if self._started_ms else at
+        self.ramp.observe(replace(seen, permit=replace(seen.permit, in_flight=load)), newest_at)
 
     def _left_by(self, time: float) -> int:
         """How many of the calls in flight had left by then."""

@@ -1,5 +1,6 @@
 """The ramp follows latency where load causes it, and only there."""
 
+import random
 from dataclasses import replace
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from benchmarks.simulator.api import SimulatedApi
 from benchmarks.simulator.engine import START, SimulatedJob, Simulation, plain_jobs
 from benchmarks.simulator.overload import lost_between_runs, slow_after_quick, tiny_server
-from benchmarks.simulator.unfriendly import few_workers, noisy_client, varied_prompts
+from benchmarks.simulator.unfriendly import few_workers, log_uniform, noisy_client, varied_prompts
 
 
 def behind_a_gateway(jobs, workers, latency_s=0.2, timeout_s=5):
@@ -78,6 +79,14 @@ def test_latency_that_varies_with_the_prompt_does_not_slow_the_lane(seed):
     outcome = varied_prompts(seed)
     # Where jobs are in order of length, each rise in latency has to be tested for being a queue.
     assert outcome.time < (1.05 if "shuffled" in outcome.api else 1.2)
+
+
+def test_the_long_calls_that_end_a_run_are_not_taken_for_a_queue():
+    dice = random.Random(0)
+    jobs = [replace(job, work=log_uniform(dice, 1, 100)) for job in plain_jobs(300)]
+    ramp = Simulation(SimulatedApi(), jobs, latency_s=0.2).run().pace.ramp
+    assert ramp.size > 100
+    assert not ramp.congestion.halved_from
 
 
 @pytest.mark.parametrize("seed", range(4))
