@@ -1,8 +1,10 @@
 """`paceline up`"""
 
+import signal
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Final
@@ -33,7 +35,12 @@ def up(port: int) -> None:
     project = settings.project or LOCAL_PROJECT
     with (
         running.sole_owner(settings.folder) as announcement,
-        Stack(port=port, emulator_host=settings.emulator_host, quiet=False) as stack,
+        Stack(
+            port=port,
+            emulator_host=settings.emulator_host,
+            quiet=False,
+            config_fault=partial(_fault_now, settings),
+        ) as stack,
     ):
         saved = _read(settings.config_path)
 
@@ -85,14 +92,21 @@ def _read(path: Path) -> bytes:
 
 
 def _reload(settings: Settings, stack: Stack) -> None:
-    # In a process of its own, since this one has the task modules as they were at the start.
-    with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
-        error = fresh.submit(_fault_in, settings).result()
-    if error:
+    if error := _fault_now(settings):
         click.echo(f"Not reloading. {error}", err=True)
     else:
         stack.reload()
         click.echo(f"Reloaded {settings.config_path.name}.")
+
+
+def _fault_now(settings: Settings) -> str | None:
+    # In a process of its own, since this one has the task modules as they were at the start.
+    with ProcessPoolExecutor(1, get_context("spawn"), _ignore_ctrl_c) as fresh:
+        return fresh.submit(_fault_in, settings).result()
+
+
+def _ignore_ctrl_c() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _fault_in(settings: Settings) -> str | None:

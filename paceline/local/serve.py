@@ -113,9 +113,8 @@ def main(part: str) -> None:
     with importing.for_life():
         for library in libraries:
             importlib.import_module(library)
-    if not (line := orders_in.readline()):
+    if not (line := orders_in.readline()) or (orders := json.loads(line)) == "drain":
         return
-    orders = json.loads(line)
     os.environ.update(orders["env"])
     try:
         started = start(orders)

@@ -17,6 +17,7 @@ from paceline.local.serve import FINISH_CALLS_S
 
 _WATCH_EVERY_S: Final = 0.25
 _STARTS_BEFORE_GIVING_UP: Final = 3
+_RECHECK_CONFIG_S: Final = 1.0
 QUIET_WAIT_S: Final = 1.0
 _LAST_REPORT_S: Final = 2.0
 
@@ -45,8 +46,13 @@ class Stack:
         emulator_host: str | None = None,
         quiet: bool = True,
         demo_api: bool = False,
+        config_fault: Callable[[], str | None] = lambda: None,
     ) -> None:
-        """With an `emulator_host`, that emulator is used and none is started."""
+        """With an `emulator_host`, that emulator is used and none is started.
+
+        `config_fault` says why the configuration does not load just now, if it does not.
+        """
+        self._config_fault = config_fault
         self.emulator_host = emulator_host or ""
         self.token = os.environ.get("PACELINE_TOKEN") or secrets.token_urlsafe(32)
         self._ports = {"function": 0, "cron-service": port} | ({"demo-api": 0} if demo_api else {})
@@ -123,14 +129,24 @@ class Stack:
             self._restart("cron-service")
 
     def _start(self, name: str) -> str:
-        part = self._parts[name]
-        for _ in range(_STARTS_BEFORE_GIVING_UP):
+        part, failures = self._parts[name], 0
+        while failures < _STARTS_BEFORE_GIVING_UP and not self._closing.is_set():
             part.order(self._orders[name])
             if answer := part.answer():
                 return answer
             part.stop(wait_s=1)
             part.spawn()
+            failures += not (self._clock and self._waited_for_config(name))
         raise Unavailable(f"the local {name} does not start{self._last_log_line()}")
+
+    def _waited_for_config(self, name: str) -> bool:
+        """A part that restarts reads the file anew, and may find it in the middle of an edit."""
+        if not (fault := self._config_fault()):
+            return False
+        print(f"The local {name} will start once this is mended. {fault}", file=sys.stderr)
+        while not self._closing.wait(_RECHECK_CONFIG_S) and self._config_fault():
+            pass
+        return True
 
     def _restart(self, *names: str) -> None:
         for name in names:

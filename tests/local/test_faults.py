@@ -107,3 +107,15 @@ def test_up_restarts_its_dead_parts_and_they_do_not_outlive_it(project, api):
     assert len(project.parts(service)) == 3
     service.kill()
     wait_until(lambda: not project.parts(service))
+
+
+def test_up_outlives_a_part_that_restarts_while_the_file_is_broken(project, api):
+    project.configure(target := f'[targets.api]\nurl = "{api.url}"\n')
+    service, client = project.up(), project.client()
+    wait_until(lambda: "Paceline is up" in service.output())
+    project.configure("[targets.api")
+    os.kill(project.parts(service)["function"], signal.SIGKILL)
+    wait_until(lambda: "will start once this is mended" in service.output())
+    project.configure(target)
+    assert client.submit("api", {"n": 1}).wait(100).state == "succeeded"
+    assert "Traceback" not in service.output()
