@@ -62,8 +62,9 @@ def run_to_end(
 
     with ExitStack() as cleanup:
         work: Callable[[], None] | None = None
-        attended = has_dispatcher(settings, backend) or has_scheduler(backend, name)
-        if (local := backend.local) and not attended:
+        dispatched = has_dispatcher(settings, backend)
+        in_program = not dispatched and has_scheduler(backend, name)
+        if (local := backend.local) and not (dispatched or in_program):
             work = _start_engine(settings, local, name, cleanup)
             if only_one := locks.acquire(state_path(settings.folder, f"schedule-{name}.lock")):
                 cleanup.enter_context(only_one)
@@ -78,6 +79,8 @@ def run_to_end(
                 tell(told := str(run.cause))
             if work:
                 work()
+            elif in_program and not has_scheduler(backend, name):
+                raise Unavailable(f"the program that runs {name} has stopped; its run waits for it")
             time.sleep(_POLL_S)
             run = current(run.number)
         return run

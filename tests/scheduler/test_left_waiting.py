@@ -1,3 +1,11 @@
+from contextlib import closing
+
+import paceline
+from paceline.config.settings import Settings
+from paceline.store.database import Database
+from paceline.store.schedules import presence
+from tests.support.waiting import wait_until
+
 TASKS = """
 import paceline
 
@@ -32,3 +40,16 @@ def test_a_callback_counts_and_an_unrelated_backlog_does_not(project, api):
     api.respond = lambda call: (400, {})
     said = project.run("schedule", "run", "nightly", expect=1).stderr
     assert "1 job is left waiting: 1 for hook." in said
+
+
+def test_a_run_stops_waiting_for_a_program_that_was_killed(project):
+    with paceline.Scheduler(folder=project.folder) as scheduler:
+        scheduler.add(lambda: None, "0 0 1 1 *", name="yearly")
+        owner = scheduler.schedules.get("yearly").owner
+    with closing(Database(Settings(folder=project.folder).store_url())) as db:
+        db.write(presence.announce, owner, "killed")  # Its last heartbeat is still fresh.
+        command = project.start("schedule", "run", "yearly")
+        wait_until(lambda: project.client().schedules.history("yearly") or command.poll())
+        db.write(presence.withdraw, owner, "killed")
+    assert command.wait(60) == 1
+    assert "program" in command.output()
