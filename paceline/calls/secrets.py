@@ -25,6 +25,12 @@ _SHORTEST_MASKED: Final = 6  # Masking a shorter value would mostly hit innocent
 _CORE: Final = re.compile(r"(?:bearer|basic|token) +(.+)|https?://[^/]+/(.{20,})", re.IGNORECASE)
 _JSON_VALUE: Final = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*')
 SENSITIVE: Final = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY(_|$)|APIKEY", re.IGNORECASE)
+_DESCRIBES_A_KEY: Final = re.compile(
+    r"(SORT|ORDER|GROUP|PARTITION|ROUTING|CACHE)_KEY$|TOKENIZER"
+    r"|_(PREFIX|SUFFIX|NAME|FIELD|COLUMN|HEADER|TYPE|MODEL)$",
+    re.IGNORECASE,
+)
+_PLAIN_WORDS: Final = re.compile(r"[a-zA-Z]{1,12}([-_.:/ ]+[a-zA-Z]{1,12})*[-_.:/]?")
 _PASSWORD_IN_URL: Final = re.compile(r"://[^/:@]*:([^/@]+)@")
 _SHORT_LIFE_S: Final = 0.5
 
@@ -184,7 +190,9 @@ def secret_values() -> list[str]:
     """The secrets in this process's environment, which a task or command may print."""
     found = []
     for name, value in os.environ.items():
-        if SENSITIVE.search(name) or name == "PACELINE_DATABASE_URL":
+        # Masking SORT_KEY=created_at would change every result that has those words.
+        is_setting = _DESCRIBES_A_KEY.search(name) and _PLAIN_WORDS.fullmatch(value)
+        if (SENSITIVE.search(name) and not is_setting) or name == "PACELINE_DATABASE_URL":
             found.append(os.environ.get(value[2:-1], "") if value.startswith("${") else value)
         found += _PASSWORD_IN_URL.findall(value)
     return sorted({value.strip() for value in found})

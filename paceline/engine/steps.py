@@ -48,6 +48,8 @@ def with_steps(call_once: Caller, target: Target, targets: Mapping[str, Target])
         if sequel.unconfirmed and sequel.keeps_reply and _polls(target):
             why = f"a later step needs the work to end, but {sequel.unconfirmed}"
             return Sequel(then=name, failure=why, stranded=True)
+        if result.truncated and not isinstance(targets[name].action, HttpAction):
+            return Sequel.cannot_hand_over(name, "would get a response that was cut off")
         if handover := _handover(claim, result, targets[name]):
             return replace(sequel, handover=handover)
         return Sequel.cannot_hand_over(name, f"has no {targets[name].key}")

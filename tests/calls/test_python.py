@@ -54,6 +54,24 @@ def test_an_exception_decides_the_outcome(caller_of, new_call, is_async, error, 
     assert b"raise error" in result.body and str(error).encode() in result.body
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "masked"),
+    [
+        ("SORT_KEY", "created_at", False),
+        ("CACHE_KEY_PREFIX", "production", False),
+        ("API_KEY_HEADER", "X-Vendor-Key", False),
+        ("CACHE_KEY", "9f8e7d6c5b4a", True),
+        ("STRIPE_KEY", "correct-horse", True),
+    ],
+)
+def test_a_setting_is_not_masked_for_naming_a_key(
+    caller_of, new_call, monkeypatch, name, value, masked
+):
+    monkeypatch.setenv(name, value)
+    echo = paceline.task(name="echo")(lambda payload: payload)
+    assert (value.encode() not in caller_of(echo)(new_call(value)).body) == masked
+
+
 def test_a_traceback_is_stored_without_secrets(caller_of, new_call, monkeypatch):
     monkeypatch.setenv("VENDOR_API_KEY", "sk-12345678")
 

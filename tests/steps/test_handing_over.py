@@ -121,3 +121,10 @@ def test_a_step_that_is_renamed_while_it_is_polled_keeps_its_poll(engine):
     assert engine.store.job("job").state == "dead"
     configure(engine, THEN)
     assert (replay(engine).accepted, engine.requests[-1]) == (False, "GET /op")
+
+
+def test_a_command_is_not_handed_a_response_that_was_cut_off(engine):
+    settings = 'max_reply_mb = 1\nthen = "tell"\n[targets.tell]\ncommand = ["true"]'
+    job = follow(engine, (200, ["x" * 2_000_000]), settings=settings, lanes=("work", "tell"))
+    assert (job.state, job.uncertain) == ("dead", True)
+    assert "cut off" in job.cause
