@@ -27,6 +27,7 @@ from paceline.cli.words import (
 from paceline.jobs import payloads
 from paceline.jobs.lifecycle import State
 from paceline.jobs.records import Found, Job, JobFilter
+from paceline.jobs.submission import ID_REUSED
 from paceline.operations import jobs as operations
 from paceline.operations.jobs import Cause, JobDetail
 from paceline.operations.lanes import get_status
@@ -224,7 +225,9 @@ def _print_causes(groups: list[Cause], wanted: JobFilter) -> None:
         reply = excerpt(example.response, 200)
         reply = example.detail or "no reply" if reply == "null" else reply
         echo(f"  such as {example.id}: {one_line(reply)}")
-        if wanted.state is State.DEAD:
+        if group.cause == ID_REUSED or not group.target:
+            echo("  It cannot be replayed. Submit it anew, with a target and an id of its own.")
+        elif wanted.state is State.DEAD:
             command = ["paceline", "replay", f"--target={group.target}", *within]
             command += ["--cause", group.cause, f"--message={group.message}"]
             echo(f"  {one_line(shlex.join(command), 2000)}")

@@ -17,6 +17,7 @@ MAX_NAME_LENGTH: Final = 500
 MAX_PRIORITY: Final = 1_000_000
 LATEST_TIME: Final = 7_258_118_400  # The year 2200. Later means milliseconds were given.
 MISFIT: Final = "the payload does not fit the target"
+ID_REUSED: Final = "id reused with another payload"
 REPLACED: Final = "replaced by a newer job"
 _INSTANT: Final = re.compile(r"[0-9-]{10}T[0-9:.]{8,15}(Z|[+-][0-9:]{5,8})")
 BYTES_PER_TOKEN: Final = 4
@@ -182,7 +183,7 @@ def under_own_id(job: NewJob) -> NewJob:
     given = job.submission
     suffix = f"~{payloads.digest(given.key)[:8]}" * bool(given.key) + f"~{job.digest}"
     renamed = replace(given, id=given.id[: MAX_NAME_LENGTH - 5 - len(suffix)] + suffix)
-    clash = ("id reused with another payload", f"the id {given.id!r} belongs to an earlier job")
+    clash = ID_REUSED, f"the id {given.id!r} belongs to an earlier job, with another payload or key"
     return replace(job, submission=renamed, refusal=job.refusal or clash)
 
 
