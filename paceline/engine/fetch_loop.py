@@ -18,6 +18,7 @@ from paceline.base.timings import MAX_PERMIT_WAIT_S
 from paceline.engine.host_lines import HostLines
 from paceline.engine.in_flight import InFlightCall
 from paceline.engine.leases import LeaseRenewer
+from paceline.engine.linger import Linger
 from paceline.engine.outbox import Outbox
 from paceline.jobs.claims import INTERRUPTED, MAX_LANES, ClaimRequest, ClaimResponse, Report, Result
 from paceline.replies import Outcome, Reply
@@ -25,9 +26,9 @@ from paceline.replies import Outcome, Reply
 if TYPE_CHECKING:
     from paceline.engine.runner import Runner
 
-_LINGER_S: Final = 0.02
 _BATCH_SHARE: Final = 0.2
-"""A claim waits until only this share of the calls is still in flight, or for _LINGER_S."""
+"""A claim lingers no longer once only this share of the calls is still in flight."""
+_LOOK_EVERY_S: Final = 0.002
 _RETRY_STORE_S: Final = 0.5
 _CHECK_OVERDUE_S: Final = 1.0
 _TIMED_OUT: Final = Result(
@@ -73,6 +74,7 @@ class FetchLoop:
         self._reporting: dict[str, None] = {}
         """The lanes that have reports, the longest waiting first."""
         self._lines = HostLines()
+        self._linger = Linger()
         self._events: SimpleQueue[tuple[InFlightCall, Report] | list[str]] = SimpleQueue()
         self._closing = threading.Lock()
         self._closed = False
@@ -148,11 +150,11 @@ class FetchLoop:
         """Waits for something to happen, then a little more while that makes for a fuller batch."""
         batch = self.in_flight * _BATCH_SHARE
         self._take_events(wait_s=min(until, self._check_at) - time.monotonic())
-        until = min(until, time.monotonic() + _LINGER_S)
+        until = min(until, self._linger.until(time.monotonic()))
         while (
             self.in_flight > batch and not self._urgent and (left_s := until - time.monotonic()) > 0
         ):
-            time.sleep(min(left_s, _LINGER_S / 10))
+            time.sleep(min(left_s, _LOOK_EVERY_S))
             self._take_events(wait_s=0)
         self._urgent = False
 
@@ -183,6 +185,7 @@ class FetchLoop:
             self._lines.note_end_of_call(flight.lane)
             self.in_flight -= 1
             self.payload_bytes -= flight.call.claim.size
+            self._linger.note_call(report.answered_at - report.sent_at)
             self._runner.note_reply(report.result.size)
             # Other instances keep calling until the store hears of a refusal.
             self._urgent |= report.result.reply.outcome is Outcome.THROTTLED
@@ -222,6 +225,7 @@ class FetchLoop:
                 self._leave_to_dispatcher(names, keep_reports=False)
         else:
             self._retry_at = 0.0
+            self._linger.note_claim(asked_at, time.monotonic())
             runner.offset = runner.offset.narrowed(responses[0].now, asked_at, time.monotonic())
             for name, response in zip(names, responses, strict=True):
                 self._apply(name, response, asked_at)
