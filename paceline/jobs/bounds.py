@@ -30,6 +30,7 @@ _UNSEEN_INPUT: Final = re.compile(
     rb'|(?<!\\)"type"\s*:\s*"(url|web_search\w*|web_fetch\w*|file_search|code_\w+|mcp)"'
 )
 """Matches what has a model read more than the request's own text."""
+_MODEL_FIELD: Final = re.compile(f'"({"|".join((*_OUTPUT_LIMITS, *_PROMPTS, "model"))})"'.encode())
 NO_PRICE: Final = "a budget in money needs a `price` on the target {}"
 _ADVICE: Final = "or set max_tokens_per_call on the target"
 
@@ -67,6 +68,12 @@ def size_of(
     batching = rules.batching.get(target.name)
     sent = (whole or payload) if target.action.sends_payload else body
     return measure(sent, target, batching.envelope(key) if batching else None)
+
+
+def may_be_for_model(rules: JobRules, target: TargetRules, payload: bytes) -> bool:
+    """A quick look, which spares building and parsing the request of an ordinary record."""
+    is_request = target.action.sends_payload and target.name not in rules.batching
+    return not is_request or bool(_MODEL_FIELD.search(payload))
 
 
 def pays_itself(target: TargetRules) -> bool:

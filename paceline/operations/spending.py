@@ -46,20 +46,23 @@ class Quote(Struct, frozen=True):
 @operation("POST", "/runs/quote", Role.SUBMITTER)
 def quote_rows(backend: LocalBackend, target: str, rows: Rows) -> Quote:
     """Estimate the tokens and the money that some rows would take. Nothing is recorded."""
-    found, total = backend.target(target), Quote()
+    found, each = backend.target(target), []
     price, config = found.price, backend.registry.config
     batching = config.batching.get(found.name)
     # The jobs of a full batch share its price per call.
     saved = price.call * (1 - 1 / batching.caps.jobs) if price and batching else 0.0
     has_steps = bool(later_steps(found, config.targets))
+    by_token = bool(price and price.dearest_token)
     for row in rows:
         job = prepare(row, found)
-        size = bounds.size_of(config, found, bytes(row.payload), job.key)
-        size = size if size.for_model or (price and price.dearest_token) else _NOTHING
+        payload, size = bytes(row.payload), _NOTHING
+        if by_token or bounds.may_be_for_model(config, found, payload):
+            size = bounds.size_of(config, found, payload, job.key)
+            size = size if by_token or size.for_model else _NOTHING
         usage = Usage(size.read / BYTES_PER_TOKEN, size.written or 0)
         money, weight = charge(usage, price).money - saved, (job.cost.units, job.cost.tokens)
-        total += Quote(usage.input, usage.output, money, size.written is None, has_steps, *weight)
-    return total
+        each.append((usage.input, usage.output, money, size.written is None, has_steps, *weight))
+    return Quote(*map(sum, zip(*each, strict=True)))
 
 
 @operation("POST", "/runs/lookups", Role.SUBMITTER)
