@@ -106,7 +106,7 @@ class Pace(PaceState):
     ) -> list[Permit]:
         """Takes a permit for each of the calls that `forecast` allowed.
 
-        If the permits will also be booked in another ledger, pass that ledger's `wary`.
+        If the permits will also be booked in another ledger, `wary` is that ledger's say.
         """
         if not costs:
             return []

@@ -1,6 +1,7 @@
 """Keys, shared and stacked quotas, weights and ordering."""
 
 import pytest
+from msgspec.structs import replace
 
 from paceline.jobs.records import JobFilter
 from paceline.operations import jobs
@@ -89,3 +90,18 @@ def test_any_printable_key_names_a_lane(store, key):
     store.configure('key = "tenant"')
     store.submit("a", payload={"tenant": key})
     assert [claim.key for claim in store.claim(f"api/{key}")] == [key]
+
+
+def test_the_first_calls_of_new_keys_fill_the_overall_limit_until_they_are_answered(store):
+    store.configure('overall_limits = ["3/second"]')
+    for key in "abcdef":
+        store.submit(key, key=key)
+    first = {key: store.claim(f"api/{key}")[0] for key in "abc"}
+    store.now += 0.9  # They may only now have reached the API.
+    for key, claim in first.items():
+        report = replace(store.report(claim), sent_at=store.now - 0.9)
+        store.exchange(f"api/{key}", reports=[report])
+    store.now += 0.7
+    assert [len(store.claim(f"api/{key}")) for key in "def"] == [0, 0, 0]
+    store.now += 0.4
+    assert [len(store.claim(f"api/{key}")) for key in "def"] == [1, 1, 1]

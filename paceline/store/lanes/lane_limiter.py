@@ -210,7 +210,9 @@ class LaneLimiter:
             self.lane.live.note_jobs(len(costs), self._rate)
         for hold in self._shared_holds:
             hold.spend(now, lane_failed=pace.has_failed)
-        granted = pace.spend(self.lane.policy, costs, in_flight, now, not overall or overall.wary)
+        # Many keys make their first calls at once, so all of those are wary, unlike a lane's own.
+        wary = not overall or overall.arrival_mode.is_quick
+        granted = pace.spend(self.lane.policy, costs, in_flight, now, wary)
         if (others := self._spares) or spares:  # The lane learns from the calls truly in flight.
             most = in_flight + len(costs) - spares
             granted = [
