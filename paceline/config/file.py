@@ -112,6 +112,15 @@ class Config(Struct, frozen=True, dict=True):
         return sizes
 
     @cached_property
+    def step_quotas(self) -> frozenset[str]:
+        return frozenset(
+            later.quota
+            for target in self.targets.values()
+            for later in map(self.targets.get, target.steps)
+            if later and (later.key or later.quota != target.quota)
+        )
+
+    @cached_property
     def policies(self) -> dict[str, QuotaPolicy]:
         """By quota. What one target says about a shared quota binds them all."""
         sharing: dict[str, list[Target]] = {}

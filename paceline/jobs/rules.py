@@ -102,6 +102,10 @@ class JobRules(Protocol):
     def batch_sizes(self) -> Mapping[str, int]:
         """By target, the largest batch that its jobs may be in, at any step."""
 
+    @property
+    def step_quotas(self) -> frozenset[str]:
+        """The quotas in which a step may take a job out of the lane that it was in."""
+
     def target(self, name: str | None) -> TargetRules:
         """The default target if there is no name. Raises UnknownTarget."""
 

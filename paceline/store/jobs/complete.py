@@ -69,7 +69,7 @@ def complete(
 
     A report changes its job only if it has the job's current token, and one of `targets`.
     """
-    woken = steps.lock_lanes(work, reports, rules.targets)
+    woken = steps.lock_lanes(work, reports, rules)
     reported = job_queries(_seqs(reports))
     limiter, active, found = open_limiter(work, reports, rules, targets, reported)
     stored, spending = by_seq(found), Spending(work, rules, reports)

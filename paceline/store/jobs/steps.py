@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 
 from paceline.jobs import lifecycle
 from paceline.jobs.claims import Claim, Report, Result
-from paceline.jobs.rules import JobRules, Targets
+from paceline.jobs.rules import JobRules
 from paceline.jobs.state import JobState, Retries
 from paceline.jobs.steps import Handover, Sequel, read_step, step_payload
 from paceline.jobs.submission import printable, split_lane
@@ -30,7 +30,7 @@ _ORDERED_STEPS: Final = select(jobs.c.step).where(
 
 
 def lock_lanes(
-    work: UnitOfWork, reports: Mapping[str, Sequence[Report]], targets: Targets
+    work: UnitOfWork, reports: Mapping[str, Sequence[Report]], rules: JobRules
 ) -> set[str]:
     """Returns the lanes on which these reports put work.
 
@@ -40,20 +40,15 @@ def lock_lanes(
     results = (report.result for some in reports.values() for report in some)
     sequels = [each.sequel for one in results for each in one.items or (one,) if each.sequel]
     lanes = {sequel.handover.lane for sequel in sequels if sequel.handover}
-    homes = _homes(work.tx, reports, targets) if work.tx.on_postgres else set()
+    homes = _homes(work.tx, reports, rules) if work.tx.on_postgres else set()
     if others := (lanes | homes) - reports.keys():
         work.lock_lanes(others | reports.keys())
     return lanes
 
 
-def _homes(tx: Transaction, reports: Mapping[str, Sequence[Report]], targets: Targets) -> set[str]:
+def _homes(tx: Transaction, reports: Mapping[str, Sequence[Report]], rules: JobRules) -> set[str]:
     """The lanes that reported jobs with an order key have left. Only a step's lane costs a read."""
-    quotas = {
-        later.quota
-        for target in targets.values()
-        for later in map(targets.get, target.steps)
-        if later and (later.key or later.quota != target.quota)
-    }
+    quotas = rules.step_quotas
     away = [some for lane, some in reports.items() if quotas and split_lane(lane)[0] in quotas]
     if not (seqs := [seq for some in away for report in some for seq in report.jobs]):
         return set()
