@@ -19,7 +19,7 @@ from paceline.operations.operation import Backend, operation
 from paceline.pacing import parse_limits
 from paceline.store.health import work_is_untaken
 from paceline.store.jobs import causes, staged
-from paceline.store.lanes import control, status
+from paceline.store.lanes import control, paused_keys, status
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules
 
@@ -49,6 +49,12 @@ class LaneChange(Struct):
 class Resumed(LaneChange):
     held_lanes: int = 0
     """How many of the lanes were held. Each tries again, and may be refused again."""
+    left_paused: list[str] = []
+    """Those that were not resumed, because their key is paused in every quota."""
+
+    def sentence(self, words: str) -> str:
+        left = f" Left paused, with their keys: {', '.join(self.left_paused)}"
+        return super().sentence(words) + left * bool(self.left_paused)
 
 
 class KeyChange(Struct):
@@ -173,7 +179,8 @@ def resume(backend: LocalBackend, lane: str) -> Resumed:
     change = _find(backend, lane)
     held = backend.db.write(control.set_paused, change.lane, False)
     backend.wake()
-    return Resumed(change.lane, change.targets, held)
+    left = backend.db.read(control.paused_lanes, change.lane)
+    return Resumed(change.lane, change.targets, held, left)
 
 
 def resume_and_watch(backend: Backend, lane: str) -> tuple[Resumed, str]:
@@ -201,8 +208,9 @@ def resume_and_watch(backend: Backend, lane: str) -> tuple[Resumed, str]:
 
 @operation("POST", "/keys/pause", Role.ADMIN)
 def pause_key(backend: LocalBackend, key: str) -> KeyChange:
-    """Start no more calls for a key, in any quota that there is now. Its jobs are kept."""
+    """Start no more calls for a key, in any quota, present or future. Its jobs are kept."""
     admit_key(backend, key, "pause")
+    backend.db.write(paused_keys.mark, key, True)
     names = {f"{target.quota}/{key}" for target in backend.registry.refresh().targets.values()}
     names.update(backend.db.read(control.lanes_of_key, key))
     for name in names:  # A transaction each, so that no quota's lock waits for another's.
@@ -214,8 +222,9 @@ def pause_key(backend: LocalBackend, key: str) -> KeyChange:
 def resume_key(backend: LocalBackend, key: str) -> KeyChange:
     """Resume a key's paused and held lanes, except in quotas that are paused as a whole."""
     admit_key(backend, key, "resume")
+    was_paused = backend.db.write(paused_keys.mark, key, False)
     lanes = {split_lane(name)[0]: name for name in backend.db.read(control.lanes_of_key, key)}
-    if not lanes:
+    if not (lanes or was_paused):
         raise NotFound(f"the key {key!r} has no lane: it has had no job, and was not paused")
     left = sorted(map(lanes.pop, backend.db.read(control.paused_quotas, list(lanes))))
     for name in lanes.values():

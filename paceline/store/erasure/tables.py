@@ -62,6 +62,7 @@ TABLES: Final[dict[str, ByColumn | ByCode | Keyless]] = {
     "paceline_schema": Keyless("version numbers"),
     "pages": ByJob("root"),
     "parked_messages": ByCode("mentions"),
+    "paused_keys": ByKey("key"),
     "permits": ByLane("lane"),
     "queues": ByLane("lane"),
     "quotas": Keyless("what all keys have spent together"),

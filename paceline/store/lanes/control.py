@@ -15,6 +15,7 @@ from paceline.store.lanes.inheritance import INHERITED_LIMITS, INHERITED_PAUSE, 
 from paceline.store.lanes.lane import Lane, save_lanes
 from paceline.store.lanes.names import named, of_key, row_name
 from paceline.store.lanes.override import Override
+from paceline.store.lanes.paused_keys import OF_PAUSED_KEY
 from paceline.store.schema.jobs import jobs, lanes, queues
 from paceline.store.transaction import Transaction
 
@@ -22,11 +23,13 @@ from paceline.store.transaction import Transaction
 def set_paused(tx: Transaction, lane: str, paused: bool) -> int:
     """Pauses or resumes lanes, and returns how many of them were held.
 
-    Resuming also makes a held lane try again at once.
+    Resuming also makes a held lane try again at once. Resuming a whole quota leaves its paused
+    keys paused.
     """
     with UnitOfWork(tx) as work:
         rows = _lock_and_wake(work, lane)
-        tx.execute(update(lanes).where(named(lanes.c.name, lane)).values(paused=paused))
+        change = update(lanes).where(named(lanes.c.name, lane)).values(paused=paused)
+        tx.execute(change if paused or "/" in lane else change.where(~OF_PAUSED_KEY))
         if "/" not in lane:
             apart = lanes.c.name == lane, lanes.c.keys_paused.is_not(None)
             tx.execute(update(lanes).where(*apart).values(keys_paused=paused))
@@ -77,6 +80,11 @@ def paused_quotas(tx: Transaction, names: Collection[str]) -> set[str]:
     """Those of these quotas that are paused for all their keys."""
     query = select(lanes.c.name).where(lanes.c.name.in_(names), INHERITED_PAUSE)
     return set(tx.execute(query).scalars())
+
+
+def paused_lanes(tx: Transaction, lane: str) -> list[str]:
+    query = select(lanes.c.name).where(named(lanes.c.name, lane), lanes.c.paused)
+    return sorted(tx.execute(query).scalars())
 
 
 def has_lane(tx: Transaction, lane: str) -> bool:

@@ -1,4 +1,4 @@
-"""A new key's lane starts with what an operator has set for its whole quota.
+"""A new key's lane starts with what an operator has set for its whole quota, or for the key.
 
 If the key was erased, the lane also starts with the quota that it had spent.
 """
@@ -12,6 +12,7 @@ from sqlalchemy import case, delete, func, select
 from paceline.jobs.submission import split_lane
 from paceline.pacing import Pace
 from paceline.store.jobs.erased import hash_of
+from paceline.store.lanes import paused_keys
 from paceline.store.schema.jobs import lanes
 from paceline.store.schema.submitting import erased_lanes
 from paceline.store.transaction import Transaction
@@ -27,16 +28,18 @@ _SPENT: Final = ("ledger", "reported", "learned", "paused_until", "serial")
 def create_lanes(tx: Transaction, names: Sequence[str]) -> None:
     """Creates the missing lanes, copying the settings of their quota's lane that has no key."""
     quota_of = {name: split_lane(name)[0] for name in names}
+    key_of = {name: key for name in names if (key := split_lane(name)[1])}
+    stopped = paused_keys.among(tx, set(key_of.values()))
     # The shared lock keeps a pause from passing over a lane that is being created.
     query = select(lanes.c.name, INHERITED_PAUSE, INHERITED_LIMITS).with_for_update(read=True)
     rows = tx.execute(query.where(lanes.c.name.in_(set(quota_of.values()))))
     settings = {name: {"paused": paused, "limits": limits} for name, paused, limits in rows}
     unset = {"paused": False, "limits": None}
-    spent = _take_spent_quota(tx, [name for name in names if name != quota_of[name]])
-    tx.insert_missing(
-        lanes,
-        [{"name": n, "pace": spent.get(n), **settings.get(quota_of[n], unset)} for n in names],
-    )
+    spent = _take_spent_quota(tx, list(key_of))
+    new = [{"name": n, "pace": spent.get(n), **settings.get(quota_of[n], unset)} for n in names]
+    for lane in new:
+        lane["paused"] |= key_of.get(lane["name"]) in stopped
+    tx.insert_missing(lanes, new)
 
 
 def keep_spent_quota(tx: Transaction, names: Sequence[str]) -> None:

@@ -10,3 +10,4 @@ def upgrade(op: Operations) -> None:
     op.add_column("lanes", Column("live", Text))
     op.add_column("lanes", Column("live_at", Double))
     op.add_column("lanes", Column("failing_at", Double))
+    op.create_table("paused_keys", Column("key", Text, primary_key=True))

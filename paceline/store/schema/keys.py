@@ -1,13 +1,16 @@
-"""The indexes that find a key's lanes and queues, whatever their quota."""
+"""What belongs to a key whatever the quota: its pause, and the indexes that find its lanes."""
 
 from typing import Any
 
-from sqlalchemy import Index, Text
+from sqlalchemy import Column, Index, Table, Text
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from paceline.store.schema.base import metadata
 from paceline.store.schema.jobs import lanes, queues
+
+paused_keys = Table("paused_keys", metadata, Column("key", Text, primary_key=True))
 
 
 class KeyOf(FunctionElement[str]):
