@@ -18,6 +18,7 @@ from paceline.base.errors import InputError
 MAX_PAYLOAD_BYTES: Final = 5_000_000
 MAX_NESTING: Final = 100
 MISSING: Final = object()
+_MAX_INTEGER_LENGTH: Final = 4300  # msgspec's.
 _MAX_LOOSE_NAME: Final = 200
 _BETWEEN_WORDS: Final = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W\d_])|(?<=[^\W\d_])[\s_-]+(?=\d)")
 
@@ -40,7 +41,13 @@ def decode_stored(text: bytes | msgspec.Raw) -> Any:
         value = _decoder.decode(text)
     except RecursionError:
         raise InputError(too_deep) from None
-    except (ValueError, ArithmeticError, msgspec.DecodeError) as error:
+    except msgspec.ValidationError:
+        raise InputError(
+            f"the payload has a whole number of over {_MAX_INTEGER_LENGTH:,} characters; quote it"
+        ) from None
+    except ArithmeticError:
+        raise InputError("the payload has a number whose exponent is too large; quote it") from None
+    except (ValueError, msgspec.DecodeError) as error:
         raise InputError(f"the payload is not valid JSON ({error})") from None
     if text.count(b"{") + text.count(b"[") > MAX_NESTING and _depth(value) > MAX_NESTING:
         raise InputError(too_deep)
