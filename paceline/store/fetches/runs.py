@@ -37,10 +37,10 @@ def open_fetch(
         with UnitOfWork(tx) as work:
             found = work.lock_jobs(jobs.c.seq == earlier.job, limit=1)
             state = State(found[0].progress.state)
-            if not again:
-                replay_jobs(work, found if state in (State.DEAD, State.CANCELLED) else [], {})
-            elif state is not State.SUCCEEDED:
+            if again and state is not State.SUCCEEDED:
                 cancel_jobs(work, found, rows.RUN_CANCELLED)
+            elif state in (State.DEAD, State.CANCELLED):
+                replay_jobs(work, found, {})
         if not again:
             return ownership.get_run(tx, earlier.id), earlier.job, True
         run = ownership.change(tx, earlier.id, cancelled=True)
