@@ -20,6 +20,7 @@ from paceline.jobs.submission import (
     NewJob,
     Origin,
     Submission,
+    check_options,
     misfit,
     prepare,
     refused,
@@ -142,10 +143,11 @@ def _read(message: Message, rules: JobRules, patient: bool) -> Contents:
     for job in envelope.jobs:
         try:
             payload = payloads.decode(job.payload)
+            check_options(job)
         except InputError as error:
             if version is None:
                 return Contents([unreadable(message, _flaw(bytes(job.payload)) or str(error))])
-            job.target = ""  # Replaying it would send the API something that is not JSON.
+            job.target = ""  # No replay could send it as it was meant.
             contents.jobs.append(refused(job, UNREADABLE, str(error)))
             continue
         try:

@@ -60,6 +60,16 @@ class Arrival(NamedTuple):
         return f"{round(published_at * 1e6) // 1000:013d}"
 
 
+class Original(Struct, omit_defaults=True):
+    """A job as it was submitted, less its payload. It is stored while the job has yet to join a
+    line, so that a replay can prepare it as if it had just arrived.
+    """
+
+    submission: Submission
+    submitted_at: float | None = None
+    message_number: int = 0
+
+
 class NewJob(Struct, gc=False):
     """A submission, completed from its target's settings."""
 
@@ -92,13 +102,21 @@ class NewJob(Struct, gc=False):
     @property
     def serial_key(self) -> str:
         """Shared by the jobs of a lane that run one at a time. Blank for most jobs."""
-        return self.order_key or (self.submission.replace_key and f"\n{self.slot}")
+        replaces = self.submission.replace_key and not self.refusal
+        return self.order_key or (f"\n{self.slot}" if replaces else "")
 
     @property
     def order_group(self) -> str | None:
         """What the store keeps of its lane and serial key. None if it has no such key."""
         key = self.serial_key
         return payloads.short_hash(f"{self.lane}\n{key}".encode()) if key else None
+
+    def original(self, now: float) -> str:
+        given = replace(self.submission, payload=Raw(b"null"))
+        return json.encode(Original(given, self.submitted_at or now, self.message_number)).decode()
+
+    def deadline_from(self, starts_at: float) -> float | None:
+        return self.submission.deadline_at or (self.lifetime_s and starts_at + self.lifetime_s)
 
     @property
     def slot(self) -> str:
@@ -117,18 +135,11 @@ def prepare(job: Submission, target: TargetRules, payload: Any = payloads.MISSIN
     """Raises InputError for a job that could never be sent. Pass `payload` if already decoded."""
     if payload is payloads.MISSING:
         payload = payloads.decode(job.payload)
+    check_options(job)
     key = job.key or (payloads.text_field(payload, target.key) if target.key else "")
     order_key = job.order_key or target.order_key(payload)
-    if not job.id:
-        raise InputError("a job's id cannot be blank")
-    names = {"id": job.id, "key": key, "order key": order_key, "replace key": job.replace_key}
-    for what, name in names.items():
-        check_name(what, name)
-    _check_ranges(job)
-    if job.due is not None and not _INSTANT.fullmatch(job.due):
-        raise InputError(
-            f"due needs to be an ISO 8601 time with its offset; it is {job.due[:40]!r}"
-        )
+    check_name("key", key)
+    check_name("order key", order_key)
     job.target = target.name
     body = target.action.check(payload, key)
     return NewJob(
@@ -155,9 +166,10 @@ def prepare_or_refuse(
 
 def misfit(job: Submission, target: TargetRules, error: InputError) -> NewJob:
     """A dead letter for a job that failed `prepare`. It keeps its key, so that it can be erased."""
+    dead = refused(job, MISFIT, str(error))
     with suppress(InputError):
-        job = replace(job, key=key_of(job.key, target, payloads.decode(job.payload)))
-    return refused(job, MISFIT, str(error))
+        dead.key = printable(key_of(job.key, target, payloads.decode(job.payload)))
+    return dead
 
 
 def key_of(given: str, target: TargetRules | None, payload: Any) -> str:
@@ -171,9 +183,12 @@ def refused(job: Submission, cause: str, detail: str) -> NewJob:
     """A dead letter for a submission that failed `prepare`, with nothing unstorable left in it."""
     kept = Submission(printable(job.target), job.payload, printable(job.id), origin=job.origin)
     with suppress(InputError):
-        _check_ranges(job)
-        kept.priority, kept.run_at = job.priority, job.run_at
-    digest = payloads.short_hash(bytes(job.payload))
+        check_options(job)
+        kept = replace(job, target=kept.target)
+    try:
+        digest = payloads.digest(payloads.decode(job.payload))
+    except InputError:
+        digest = payloads.short_hash(bytes(job.payload))
     quota = kept.target.replace("/", "-") or "(unreadable)"
     return NewJob(kept, digest, quota, printable(job.key), refusal=(cause, printable(detail)))
 
@@ -192,6 +207,30 @@ def under_own_id(job: NewJob) -> NewJob:
     return replace(job, submission=renamed, refusal=job.refusal or clash)
 
 
+def check_options(job: Submission) -> None:
+    """Raises InputError for what is wrong with a job, whatever its payload and its target."""
+    if not job.id:
+        raise InputError("a job's id cannot be blank")
+    check_name("id", job.id)
+    for what, name in (
+        ("key", job.key),
+        ("order key", job.order_key),
+        ("replace key", job.replace_key),
+    ):
+        if name:
+            check_name(what, name)
+    _check_cost(job.cost)
+    if abs(job.priority) > MAX_PRIORITY:
+        raise InputError(f"priority needs to be within ±{MAX_PRIORITY:,}; it is {job.priority}")
+    for what, time in (("run time", job.run_at), ("deadline", job.deadline_at)):
+        if time is not None and not 0 <= time <= LATEST_TIME:
+            raise InputError(f"the {what} needs to be between 1970 and 2200; it is {time}")
+    if job.due is not None and not _INSTANT.fullmatch(job.due):
+        raise InputError(
+            f"due needs to be an ISO 8601 time with its offset; it is {job.due[:40]!r}"
+        )
+
+
 def check_name(what: str, name: str) -> None:
     if len(name) > MAX_NAME_LENGTH:
         raise InputError(f"the {what} has {len(name):,} characters; the most is {MAX_NAME_LENGTH}")
@@ -205,21 +244,17 @@ def printable(text: str) -> str:
     ]
 
 
-def _check_ranges(job: Submission) -> None:
-    if abs(job.priority) > MAX_PRIORITY:
-        raise InputError(f"priority needs to be within ±{MAX_PRIORITY:,}; it is {job.priority}")
-    for what, time in (("run time", job.run_at), ("deadline", job.deadline_at)):
-        if time is not None and not 0 <= time <= LATEST_TIME:
-            raise InputError(f"the {what} needs to be between 1970 and 2200; it is {time}")
+def _check_cost(units: float) -> None:
+    if not (math.isfinite(units) and units > 0):
+        raise InputError(f"cost needs to be a number above 0; it is {units}")
 
 
 def _cost(job: Submission, target: TargetRules, payload: Any, body: bytes | None) -> Cost:
     """`body` is what a template sends in place of the payload."""
     weighed = job.cost != 1 or target.cost is not None
     units = _number_in(payload, target.cost) if target.cost and job.cost == 1 else job.cost
-    if not (math.isfinite(units) and units > 0):
-        raise InputError(f"cost needs to be a number above 0; it is {units}")
     if weighed:
+        _check_cost(units)
         return Cost(units, units)
     tokens = len(body or job.payload) / BYTES_PER_TOKEN
     if isinstance(sent := _decode_body(body) if body else payload, dict):

@@ -38,12 +38,20 @@ def test_a_message_full_of_attributes_can_still_be_stamped():
         (b"{}", {"priority": "high"}, "priority needs to be a whole number"),
         (b"{}", {"cost": "nan"}, "cost needs to be a number above 0"),
         (b"{}", {"id": "a\0b"}, "hidden character"),
+        (b"{}", {"id": "a" * 501}, "the id has 501 characters"),
+        (b"{}", {"order_key": "a\nb"}, "the order key 'a\\nb' holds"),
+        (b"{}", {"cost": "0", "target": "new"}, "cost needs to be a number above 0"),
+        (b"{}", {"priority": "2000000"}, "priority needs to be within"),
+        (b"{}", {"deadline": "2300-01-01T00:00Z"}, "between 1970 and 2200"),
+        (b"1" * 5000, {}, "a whole number of over 4,300 characters"),
+        (b"1e" + b"9" * 30, {}, "a number whose exponent is too large"),
         (b"[]", {"paceline": "1"}, "Expected `object`"),
     ],
     ids=lambda value: repr(value)[:30],
 )
 def test_what_cannot_be_read_is_a_dead_letter_that_keeps_the_data(data, attributes, words):
     [job] = read(Message(data, attributes, "1"), CONFIG).jobs
+    assert (job.refusal[0], job.submission.target) == ("unreadable message", "")
     assert words in job.refusal[1]
     assert bytes(job.submission.payload) == data
 

@@ -25,6 +25,7 @@ from paceline.store import bulk
 from paceline.store.fetches.roots import FetchGate
 from paceline.store.jobs import line, poll_turns, steps
 from paceline.store.jobs.complete import complete
+from paceline.store.jobs.control import replay_if_fitting
 from paceline.store.jobs.line import ReadyJob
 from paceline.store.jobs.lookups import Lookups
 from paceline.store.jobs.packing import MOST_JOBS, Load, Packer, split_to_fit
@@ -75,7 +76,9 @@ def claim(
         answers = [responses.get(request.lane) or ClaimResponse(tx.now) for request in requests]
         if woken:
             answers[-1] = replace(answers[-1], woken=tuple(woken))
-        return answers
+    if refused := [seq for claimer in claimers for seq in claimer.refused]:
+        replay_if_fitting(tx, refused, rules.targets)
+    return answers
 
 
 def _share_hosts(claimers: Sequence["_Claimer"], now: float) -> None:
@@ -141,6 +144,7 @@ class _Claimer:
         self._fetches = FetchGate(work, rules.targets)
         self._packer = Packer(work, limiter, rules)
         self._lookups = Lookups(work, rules)
+        self.refused: list[int] = []
 
     @property
     def need(self) -> int:
@@ -249,6 +253,7 @@ class _Claimer:
             return False
         if job.cause and was_refused(job.cause, job.calls):
             self._work.move(ready.job, lifecycle.discard(job, job.cause, job.detail, now))
+            self.refused.append(ready.job.seq)
             return False
         if job.deadline_at or job.token or job.attempts:
             retries = steps.retries_of(self._rules, ready.target, job)

@@ -1,6 +1,6 @@
 """Cancelling and replaying jobs, whether an operator, a run or a schedule asks for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Any, Final
 
@@ -13,10 +13,10 @@ from paceline.jobs import lifecycle
 from paceline.jobs.records import UNSURE_STATUSES, JobFilter
 from paceline.jobs.rules import Targets
 from paceline.jobs.state import State
-from paceline.jobs.submission import NewJob, Submission
+from paceline.jobs.submission import NewJob, Submission, was_refused
 from paceline.store.database import Database
+from paceline.store.jobs import refitting
 from paceline.store.jobs.insert import TOMBSTONE, new_idempotency_key, record
-from paceline.store.jobs.refitting import refit
 from paceline.store.jobs.replacing import OUTDATED
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.jobs.views import conditions
@@ -103,14 +103,41 @@ def replay_jobs(
     work: UnitOfWork, found: Sequence[StoredJob], targets: Targets, new_key: bool = False
 ) -> None:
     """Puts locked jobs, oldest first, back in line and ahead of later ones with their order key."""
-    early = jobs.c.seq.in_([job.seq for job in found]), jobs.c.run_at > work.tx.now
-    run_at = dict(work.tx.execute(select(jobs.c.seq, jobs.c.run_at).where(*early)).all())
+    now, refitted = work.tx.now, []
+    query = select(*jobs.c["seq", "run_at", "original"])
+    rows = work.tx.execute(query.where(jobs.c.seq.in_([job.seq for job in found])))
+    stored = {row.seq: row for row in rows}
     for job in found:
-        refusal = refit(work, job, targets)
-        put_back(work, job, new_key, run_at.get(job.seq))
-        if refusal:  # Its claim ends it again, with no call.
-            work.move(job, replace(job.progress, cause=refusal.cause, detail=refusal.detail))
+        row, before = stored[job.seq], job.progress
+        run_at = row.run_at if (row.run_at or now) > now else None
+        if before.calls or not (row.original or was_refused(before.cause, before.calls)):
+            put_back(work, job, new_key, run_at)
+        elif (new := refitting.prepare_again(work, job, targets)).refusal:
+            put_back(work, job, new_key, run_at)
+            refitting.note_refusal(work, job, new.refusal)  # So its claim makes no call.
+        else:
+            refitting.place(work, job, new)
+            refitting.apply_settings(work, job, new)
+            put_back(work, job, new_key, run_at)
+            work.move(job, replace(job.progress, deadline_at=new.deadline_from(run_at or now)))
+            refitted.append((job, new))
     _make_way(work, found)
+    refitting.enter_slots(work, refitted)
+
+
+def replay_if_fitting(tx: Transaction, seqs: Collection[int], targets: Targets) -> None:
+    """Checks jobs that a claim has just ended as refused, against the runner's own targets.
+
+    Whoever replayed them may have had an older configuration, or none.
+    """
+    with UnitOfWork(tx) as work:
+        fitting = []
+        for job in work.lock_jobs(jobs.c.seq.in_(seqs), limit=len(seqs)):
+            if refusal := refitting.prepare_again(work, job, targets).refusal:
+                refitting.note_refusal(work, job, refusal)
+            else:
+                fitting.append(job)
+        replay_jobs(work, fitting, targets)
 
 
 def put_back(

@@ -5,7 +5,6 @@ recognised as this job, and causes no call with the old payload.
 """
 
 from collections.abc import Container
-from typing import Any
 
 from msgspec import Raw
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ from paceline.jobs.rules import TargetRules
 from paceline.jobs.state import State
 from paceline.jobs.steps import read_step
 from paceline.store.jobs.control import SENDABLE, obstacle_to_replay, replay_jobs
-from paceline.store.jobs.refitting import place
+from paceline.store.jobs.refitting import apply_settings, place
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.schema.jobs import jobs
 from paceline.store.transaction import Transaction
@@ -46,15 +45,14 @@ def correct(
                 f"the API has already taken the job {job.id!r}; replay it as it is to learn how "
                 "that ended, or submit a new job"
             )
-        values: dict[str, Any] = {"payload": bytes(payload), "corrected_after": job.calls}
-        values |= {"cost": new.cost.units, "tokens": new.cost.tokens}
-        values["lookup"] = None  # Its reply no longer answers the rows that equalled it.
         step = read_step(locked.progress.step)
         if step.target in restartable and not step.rekeyed:
             work.move(locked, replace(locked.progress, step=None))
             place(work, locked, new)
-        owed = new.has_callback or locked.progress.callback_due
+        apply_settings(work, locked, new)
         # A batch that it was bound to would be repeated under its old key, with another body.
-        work.move(locked, replace(locked.progress, batch=None, callback_due=owed))
+        work.move(locked, replace(locked.progress, batch=None))
+        # Its reply no longer answers the lookups that equalled it.
+        values = {"payload": bytes(payload), "corrected_after": job.calls, "lookup": None}
         tx.execute(update(jobs).where(this).values(values))
         replay_jobs(work, found, {target.name: target}, new_key=True)

@@ -12,7 +12,9 @@ from paceline.store.transaction import Transaction
 
 _KEPT: Final = tuple(column for column in jobs.c if column.name != "payload")
 _REINSERT: Final = BulkInsert(jobs, [column.key for column in _KEPT])
-_EMPTIED: Final = {"pruned": True, "payload": None, "message": None, "message_call": -1}
+_EMPTIED: Final = {"pruned": True, "message_call": -1} | dict.fromkeys(
+    ("payload", "original", "message")
+)
 _PAGES_AT_ONCE: Final = 4000
 _SPARE_PAGES: Final = 64
 """Free pages that are left for SQLite to reuse, since a busy store always has a few."""

@@ -68,6 +68,7 @@ _INSERT: Final = BulkInsert(
             "callback_due",
             "finished_at",
             "trace",
+            "original",
         ),
     ),
 )
@@ -159,14 +160,15 @@ class Inserter:
             self._replacing.append(job)
         if job.digest != TOMBSTONE:
             self._known[given.id, given.target] = Known(0, job.digest, revision, state, job.key)
-        deadline_at = given.deadline_at or (job.lifetime_s and starts_at + job.lifetime_s)
+        deadline_at = job.deadline_from(starts_at)
+        original = None if waiting or job.digest == TOMBSTONE else job.original(now)
         self._rows.append(
             (
                 *(queue.id, given.id, given.target, revision, job.digest, given.origin),
                 *(given.priority, job.cost.units, job.cost.tokens, now, given.run_at, order_group),
                 *(given.due, bytes(given.payload), state, new_idempotency_key(), starts_at),
                 *(wake_at, order_blocked, deadline_at, *(job.refusal or (None, None))),
-                *(job.has_callback or None, None if waiting else now, job.trace or None),
+                *(job.has_callback or None, None if waiting else now, job.trace or None, original),
             )
         )
 

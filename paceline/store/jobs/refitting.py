@@ -1,11 +1,13 @@
-"""Gives a job that was refused on arrival its target's lane and settings, when it is replayed.
+"""Prepares a job that was refused or cancelled on arrival, when it is replayed.
 
-It was recorded without them. Called as it is, it would escape its quota and its order key.
+It never joined a line. Called as it is, it would escape its quota, its order key and its replace
+key.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import cast
 
-from msgspec import Raw
+from msgspec import Raw, json
 from msgspec.structs import replace
 from sqlalchemy import select, update
 
@@ -16,48 +18,60 @@ from paceline.jobs.submission import (
     MISFIT,
     UNKNOWN_TARGET,
     NewJob,
+    Original,
     Submission,
     prepare,
-    printable,
+    refused,
     split_lane,
-    was_refused,
 )
+from paceline.store.jobs import replacing
 from paceline.store.jobs.insert import open_queues
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.schema.jobs import jobs
 
 
-class Refusal(NamedTuple):
-    cause: str
-    detail: str
-
-
-def refit(work: UnitOfWork, job: StoredJob, targets: Targets) -> Refusal | None:
-    """Checks a locked job again, if it was refused. Returns why it still does not fit."""
-    if not was_refused(job.progress.cause, job.progress.calls):
-        return None
+def prepare_again(work: UnitOfWork, job: StoredJob, targets: Targets) -> NewJob:
+    """What a locked job would be if it arrived now. It has a `refusal` if it still does not fit."""
     queue = work.queue(job.queue_id)
+    stored = select(*jobs.c["id", "payload", "original"]).where(jobs.c.seq == job.seq)
+    job_id, payload, text = work.tx.execute(stored).one()
+    known = Submission(queue.target, Raw(), job_id, split_lane(queue.lane)[1])
+    original = json.decode(text, type=Original) if text else Original(known)
+    given = replace(original.submission, payload=Raw(payload))
     if (target := targets.get(queue.target)) is None:
-        return Refusal(UNKNOWN_TARGET, "it was replayed where its target is not configured")
-    stored = select(jobs.c.id, jobs.c.payload).where(jobs.c.seq == job.seq)
-    job_id, payload = work.tx.execute(stored).one()
-    given = Submission(target.name, Raw(payload), job_id, split_lane(queue.lane)[1])
+        return refused(given, UNKNOWN_TARGET, "it was replayed, and waits for its target")
     try:
         new = prepare(given, target, payloads.decode_stored(payload))
     except InputError as error:
-        return Refusal(MISFIT, printable(str(error)))
-    place(work, job, new)
-    return None
+        return refused(given, MISFIT, str(error))
+    return replace(new, submitted_at=original.submitted_at, message_number=original.message_number)
 
 
 def place(work: UnitOfWork, job: StoredJob, new: NewJob) -> None:
-    """Gives a locked job the lane, order group, cost and callbacks of `new`."""
+    """Gives a locked job the lane and order group of `new`."""
     origin = work.queue(job.queue_id)
     homes, _ = open_queues(work, {new.queue}, origin.run, origin.private)
     work.transfer(job, homes[new.queue])
     job.order_group = job.order_group or new.order_group
+    values = {"queue_id": job.queue_id, "order_group": job.order_group, "original": None}
+    work.tx.execute(update(jobs).where(jobs.c.seq == job.seq).values(values))
+
+
+def apply_settings(work: UnitOfWork, job: StoredJob, new: NewJob) -> None:
+    """Gives a locked job the cost and callbacks of `new`."""
     owed = new.has_callback or job.progress.callback_due
     work.move(job, replace(job.progress, callback_due=owed))
-    values = {"queue_id": job.queue_id, "order_group": job.order_group}
     cost = {"cost": new.cost.units, "tokens": new.cost.tokens}
-    work.tx.execute(update(jobs).where(jobs.c.seq == job.seq).values(values | cost))
+    work.tx.execute(update(jobs).where(jobs.c.seq == job.seq).values(cost))
+
+
+def note_refusal(work: UnitOfWork, job: StoredJob, refusal: tuple[str, str]) -> None:
+    cause, detail = refusal
+    work.move(job, replace(job.progress, cause=cause, detail=detail))
+
+
+def enter_slots(work: UnitOfWork, replayed: Sequence[tuple[StoredJob, NewJob]]) -> None:
+    """Has waiting jobs replace others, or be replaced, by when they were first submitted."""
+    if keyed := [(job, new) for job, new in replayed if new.submission.replace_key]:
+        replacing.enter(work.tx, [(job.seq, new) for job, new in keyed])
+        replacing.drop_outdated(work, {cast(str, job.order_group) for job, _ in keyed})

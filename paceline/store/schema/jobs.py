@@ -173,6 +173,8 @@ jobs = Table(
     required("message_call", Integer, -1),
     # How many calls it had had when an operator last corrected its payload.
     Column("corrected_after", Integer),
+    # Its `Original`, if it was refused or cancelled on arrival and has joined no line since.
+    Column("original", Text),
     Index("jobs_by_id", "id", "target", "revision", unique=True),
     Index("jobs_by_state", "state", "seq"),
     Index("jobs_by_queue", "queue_id", "state", "seq"),
