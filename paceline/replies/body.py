@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from urllib.parse import parse_qsl
 from xml.etree import ElementTree
 
 import msgspec
@@ -23,6 +24,7 @@ _PREAMBLE = re.compile(
 """What may come before the JSON: PHP's notices, or a guard against its being run as a script."""
 _OPENING = re.compile(rb"\s*[\[{]")
 _STRING_OR_PUNCTUATION = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{},]', re.DOTALL)
+_FORM = re.compile(rb"(?:[\w.%()\[\]-]++=[^&\n]*+(?:&|\Z))++")
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
@@ -83,8 +85,17 @@ def is_broken_json(body: bytes) -> bool:
     return _OPENING.match(body.removeprefix(_BOM)) is not None and not is_whole_json(body)
 
 
-def xml_fields(body: bytes) -> dict[str, Any] | None:
-    """The attributes and children of a small XML document's root, and theirs, by name."""
+def form_fields(body: bytes) -> dict[str, Any] | None:
+    """The fields of a body that is written as a form, such as `status=error&code=7`."""
+    body = body.strip()
+    return dict(parse_qsl(body.decode(errors="replace"))) if _FORM.fullmatch(body) else None
+
+
+def xml_fields(body: bytes, *, inside_soap: bool = False) -> dict[str, Any] | None:
+    """The attributes and children of an XML document's root, and theirs, by name.
+
+    With `inside_soap`, the root of a SOAP message is the element in its `Body`.
+    """
     # Entities can make a small document huge, and only a DOCTYPE can declare them.
     if not body.lstrip().startswith(b"<") or b"<!DOCTYPE" in body or b"\0" in body:
         return None
@@ -92,7 +103,8 @@ def xml_fields(body: bytes) -> dict[str, Any] | None:
         root = ElementTree.fromstring(body)
     except (ElementTree.ParseError, ValueError, LookupError):
         return None
-    return _fields_of(root, depth=2)
+    message = root.find("{*}Body/*") if inside_soap and root.tag.endswith("Envelope") else None
+    return _fields_of(root if message is None else message, depth=2)
 
 
 def _fields_of(element: ElementTree.Element, depth: int) -> dict[str, Any]:

@@ -7,12 +7,13 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from paceline.replies import error_codes, sign_in
+from paceline.replies import acks, error_codes, sign_in
 from paceline.replies.body import decode_json, dig, is_whole_json
 from paceline.replies.echoes import RequestBody
 from paceline.replies.error_body import ErrorBody, as_code, read_error_body
 from paceline.replies.error_codes import FAIL, RETRY, SUCCESS, THROTTLED, Meaning, normalize
 from paceline.replies.hidden_failures import (
+    FAILED_ACK,
     error_status,
     find_failure,
     has_failed_part,
@@ -85,6 +86,10 @@ def classify_2xx(
     if failure is None:
         return _SUCCEEDED
 
+    if failure == FAILED_ACK:
+        number = acks.error_number(body)
+        shown = number if number and not sent.holds(number) else failure
+        return Classification(error_codes.ACK_CODES.get(number or "", FAIL), shown)
     if failure == "userErrors":
         error = read_error_body(user_errors(document), body)
         # Beside other mutations, a repeat would run those again.

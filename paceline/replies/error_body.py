@@ -5,12 +5,13 @@ from typing import Any
 
 from msgspec import Struct
 
-from paceline.replies.body import as_amount, dig
+from paceline.replies.body import as_amount, dig, form_fields
 from paceline.replies.times import read_duration
 from paceline.replies.usage import read_shortfall_wait_s
 
 _MAX_ITEMS = 10
 _MAX_CHARS = 200
+_MAX_TEXT_BYTES = 2048
 
 # The more specific come first.
 _CODE_KEYS = (
@@ -42,8 +43,8 @@ class ErrorBody(Struct, frozen=True):
 
 
 def read_error_body(document: Any, body: bytes) -> ErrorBody:
-    if document is None:
-        xml_code = _XML_CODE.search(body, 0, 2048)
+    if document is None and (document := form_fields(body[:_MAX_TEXT_BYTES])) is None:
+        xml_code = _XML_CODE.search(body, 0, _MAX_TEXT_BYTES)
         codes = [as_code(xml_code[1].decode())] if xml_code else []
         return ErrorBody([c for c in codes if c], body[:_MAX_CHARS].decode("latin-1").strip(), None)
 

@@ -133,6 +133,9 @@ CODES_UNDER_2XX = CODES | _table(
 # Meta answers 400 or 403 with the type OAuthException, and only the number tells why.
 META_CODES = _table((THROTTLED, "4 17 32 613 80004 130429"), (BAD_CREDENTIALS, "190"))
 
+# Beside a failed `Ack`, a number is the API's own and no HTTP status. This is eBay's call limit.
+ACK_CODES = _table((THROTTLED, "518"))
+
 # How a message begins where the codes mislead, and the code that it should have had.
 OPENINGS = {
     "Your credit balance is too low": (NO_CREDIT, "credit_too_low"),  # Anthropic's 400

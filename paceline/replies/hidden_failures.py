@@ -7,20 +7,24 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from paceline.replies.acks import failed_ack
 from paceline.replies.body import (
     MAX_SEARCHED_BYTES,
     all_items,
     decode_json,
     dig,
+    form_fields,
     has_id,
     xml_fields,
 )
 from paceline.replies.echoes import RequestBody
 
+FAILED_ACK = "acknowledged as a failure"
+
 _TELLING_KEYS = frozenset({"ok", "success", "errors", "error", "status", "data"})
 # Some APIs always send an error object, with one of these codes for "no error".
 _NO_ERROR_CODES = (0, "0", "ok", "OK", 200)
-_NO_ERROR_WORDS = ("", "0", "ok", "none", "null", "false", "no", "no error", "success")
+_NO_ERROR_WORDS = ("", "0", "ok", "none", "null", "false", "no", "no error", "no_error", "success")
 _WEBDAV_FAILURE = re.compile(rb"status>\s*HTTP/[\d.]{1,3} [45]\d\d")
 _ERROR_TEXT = re.compile(
     rb"\s*(err|error|fail|failed|failure|unauthori[sz]ed|forbidden|access denied)\s*(:|[.!]?\s*$)"
@@ -43,7 +47,8 @@ _FAILURE_TALLY = re.compile(
     r"(count|items|rows|records|events)?|(error|failure)count"
 )
 _STATUS_KEYS = ("status", "statusCode", "status_code", "httpStatusCode", "code")
-_TELLING_PART_KEYS = _TELLING_KEYS.union(_STATUS_KEYS)
+_ERROR_CODE_KEYS = ("errorCode", "ErrorCode", "error_code")
+_TELLING_PART_KEYS = _TELLING_KEYS.union(_STATUS_KEYS, _ERROR_CODE_KEYS)
 _FAILED_STATES = ("error", "ERROR", "fail", "failed", "FAILED", "failure", "rejected")
 _GOOD_STATES = ("ok", "success", "true", "200")
 _OWN_CODE = re.compile(r"(?!2\d\d$)-?\d+")
@@ -63,6 +68,8 @@ _ENVELOPE_KEYS = {
     *("data", "body", "requestid", "time", "timestamp", "stat", "description", "errordescription"),
     *("detail", "errordetail", "errordetails", "errormsg", "errormessages", "hint"),
 }
+# All that an error has in a bare list of them, as Salesforce and Postmark send.
+_LISTED_ERROR_KEYS = frozenset({"errorcode", "message", "errormessage", "fields"})
 _EXPLANATIONS = ("message", "msg", "code", "detail")
 # Fields in which some APIs wrap the envelope. `data` is not one, since it usually holds a record.
 _WRAPPER_KEYS = ("response", "result", "meta", "d")
@@ -82,6 +89,9 @@ def find_failure(
 
     `shows_record` is for a 201 or a lookup, whose body is expected to be a record.
     """
+    ack = failed_ack(document, body, sent)
+    if ack and not ack.is_partial and (ack.names_errors or not shows_record):
+        return FAILED_ACK
     if not isinstance(document, dict):
         return None if shows_record else _failed_text(document, body, sent)
     if _TELLING_KEYS.isdisjoint(document):
@@ -96,6 +106,8 @@ def find_failure(
 
 def has_failed_part(status: int, document: Any, body: bytes, sent: RequestBody) -> bool:
     """Whether a write's reply is a batch's, and says that some of it failed."""
+    if (ack := failed_ack(document, body, sent)) and ack.is_partial:
+        return True
     if status == 207:
         if document is None:
             return _WEBDAV_FAILURE.search(body, 0, MAX_SEARCHED_BYTES) is not None
@@ -110,6 +122,8 @@ def has_failed_part(status: int, document: Any, body: bytes, sent: RequestBody) 
     for name, part in parts_of(status, document, body):
         if _TELLING_PART_KEYS.isdisjoint(part):
             continue
+        if not name and status != 201 and _is_listed_error(part, sent):
+            return True
         if status == 207 and (_gives_error(part) or _is_flagged(part) or error_status(part)):
             return True
         if _part_failed(name, part, sent):
@@ -190,7 +204,10 @@ def _failure_in(fields: dict[str, Any], own: dict[str, Any] | None = None) -> st
 
 
 def _failed_text(document: Any, body: bytes, sent: RequestBody) -> str | None:
-    """Judges a reply that is no object: text, XML, or an object that was encoded twice."""
+    """Judges a reply that is no object: a list, text, XML, a form, or JSON encoded twice."""
+    if isinstance(document, list) and document and _is_listed_error(document[0], sent):
+        listed = all_items(document, body, None)
+        return "error" if all(_is_listed_error(item, sent) for item in listed) else None
     if isinstance(document, str):
         body = document.encode(errors="replace")
         if isinstance(inner := decode_json(body), dict):
@@ -198,7 +215,7 @@ def _failed_text(document: Any, body: bytes, sent: RequestBody) -> str | None:
     elif document is not None:  # A bare `false` may be the answer to a question.
         return None
     if not _ERROR_TEXT.match(body, 0, _MOST_TEXT_BYTES):
-        fields = xml_fields(body) if len(body) <= _MOST_TEXT_BYTES else None
+        fields = (xml_fields(body) or form_fields(body)) if len(body) <= _MOST_TEXT_BYTES else None
         return _failed_envelope(fields, sent) if fields else None
     return None if sent.holds(body[:_MOST_TEXT_BYTES].decode(errors="replace")) else "error"
 
@@ -248,6 +265,14 @@ def _failed_envelope(
     wrapped = (own.get(name) for name in _WRAPPER_KEYS)
     found = (_failed_envelope(e, sent, nested=True) for e in wrapped if e and isinstance(e, dict))
     return next(filter(None, found), None)
+
+
+def _is_listed_error(item: Any, sent: RequestBody) -> bool:
+    """Whether an item has an error code and nothing but its explanation, unlike a log's record."""
+    if not isinstance(item, dict) or not _LISTED_ERROR_KEYS.issuperset(map(_plain, item)):
+        return False
+    code = next(filter(None, map(sent.without_echo(item).get, _ERROR_CODE_KEYS)), 0)
+    return str(code) != "200" and states_error(str(code))
 
 
 def _explains_number(fields: dict[str, Any]) -> bool:

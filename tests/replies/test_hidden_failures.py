@@ -392,3 +392,114 @@ def test_an_envelope_in_xml_is_read_as_one_in_json(body, outcome):
 def test_a_stream_that_ends_in_an_error_is_tried_again(ending, fails):
     reply = read_typed(b'data: {"text":"Once"}\n\n' + ending, kind="text/event-stream")
     assert (reply.outcome, reply.outcome_lost) == ("retry" if fails else "success", fails)
+
+
+def paypal(ack, code=10004):
+    return f"TIMESTAMP=2027%2d01%2d04&ACK={ack}&BUILD=1&L_ERRORCODE0={code}&AMT=1%2e00".encode()
+
+
+def ebay(ack, code=37, message="Bad"):
+    return (
+        f'<?xml version="1.0"?><AddItemResponse xmlns="urn:ebay:apis:eBLBaseComponents">'
+        f"<Ack>{ack}</Ack><Errors><LongMessage>{message}</LongMessage><ErrorCode>{code}</ErrorCode>"
+        "</Errors><Version>1</Version></AddItemResponse>"
+    ).encode()
+
+
+def in_soap(body):
+    return b'<s:Envelope xmlns:s="urn:s"><s:Header/><s:Body>%b</s:Body></s:Envelope>' % body
+
+
+@pytest.mark.parametrize("method", ["POST", "GET"])
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (paypal("Failure"), "10004"),
+        (paypal("FailureWithWarning"), "10004"),
+        (b"responseEnvelope.ack=Failure&error(0).errorId=580028", "580028"),
+        ({"responseEnvelope": {"ack": "Failure"}, "error": [{"errorId": "580028"}]}, "580028"),
+        (ebay("Failure"), "37"),
+        (ebay("Failure", message="x" * 100_000), "37"),
+        (ebay("Failure", 503), "503"),
+        (in_soap(ebay("Failure").partition(b"?>")[2]), "37"),
+        ({"Ack": "Failure", "Errors": [{"ErrorCode": "37"}], "Build": "1"}, "37"),
+    ],
+    ids=lambda value: str(value)[-60:],
+)
+def test_an_acknowledgement_of_failure_counts_beside_any_fields(body, code, method):
+    reply = read(body, method=method)
+    assert (reply.outcome, reply.cause) == ("fail", f"HTTP 200: {code}")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"ACK=Failure",
+        b"<CompleteSaleResponse><Ack>Failure</Ack></CompleteSaleResponse>",
+        {"transactionResponse": {}, "messages": {"resultCode": "Error", "message": []}},
+        b"<r><refId>1</refId><messages><resultCode>Error</resultCode></messages></r>",
+        b"status=error&message=No+such+list",
+        b"error=bad_code&error_description=Expired",
+        [{"errorCode": "MALFORMED_ID", "message": "Bad id", "fields": ["Id"]}],
+        [{"errorCode": "A", "message": "x"}] * 5000,
+        [{"ErrorCode": 0, "Message": "OK", "To": "a"}, {"ErrorCode": 406, "Message": "Inactive"}],
+        ebay("PartialFailure"),
+        paypal("PartialSuccess"),
+    ],
+    ids=lambda body: str(body)[:70],
+)
+def test_what_refuses_a_write_may_be_the_data_of_a_lookup(body):
+    assert read(body).outcome == "fail"
+    assert read(body, method="GET").outcome == "success"
+
+
+@pytest.mark.parametrize(
+    ("body", "outcome", "cause"),
+    [
+        (ebay("Failure", 518), "throttled", "518"),
+        (ebay("PartialFailure", 518), "fail", "partial failure"),
+        (b"error=rate_limited", "throttled", "rate_limited"),
+        ([{"errorCode": "SlowDown", "message": "x"}], "throttled", "SlowDown"),
+        ([{"errorCode": "MALFORMED_ID", "message": "x"}], "fail", "MALFORMED_ID"),
+        ([{"errorCode": "SlowDown", "message": "x"}, {"id": 1}], "fail", "partial failure"),
+    ],
+    ids=lambda value: str(value)[-60:],
+)
+def test_a_refusals_code_counts_unless_some_of_the_work_was_done(body, outcome, cause):
+    reply = read(body)
+    assert (reply.outcome, reply.cause) == (outcome, f"HTTP 200: {cause}")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        paypal("Success"),
+        paypal("SuccessWithWarning"),
+        ebay("Warning"),
+        b"ACK=Success&NOTE=ACK%3dFailure&L_ACK0=Failure",
+        b"<r><Ack>Success</Ack><Log><Ack>Failure</Ack></Log></r>",
+        in_soap(b"<GetJobResponse><status>failed</status></GetJobResponse>"),
+        {"id": 7, "ack": "failure", "errors": 2},
+        {"ack": False},
+        {"messages": [{"resultCode": "Error"}]},
+        b"status=ok&error=0",
+        b"id=7&status=failed",
+        b"ACK=Failure is what it sends.\nSee the manual.",
+        [],
+        [{"errorCode": 0, "message": "OK"}],
+        [{"errorCode": "NO_ERROR", "message": "Saved"}],
+        [{"id": 1, "errorCode": "E_DISK", "message": "Full"}],
+        [{"errorCode": "E_DISK", "message": "Full", "timestamp": 5}],
+    ],
+    ids=lambda body: str(body)[:110],
+)
+def test_warnings_and_records_of_errors_are_successes(body):
+    assert read(body).outcome == "success"
+
+
+@pytest.mark.parametrize(
+    "body", [{"ack": "failure", "n": 1}, b"ack=failure&n=1", [{"errorCode": "A", "message": "x"}]]
+)
+def test_an_echo_is_no_acknowledgement_and_no_list_of_errors(body):
+    assert read(body).outcome == "fail"
+    assert read(body, sent=body).outcome == "success"
