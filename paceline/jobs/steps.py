@@ -74,6 +74,9 @@ class PageRead(Struct, frozen=True, omit_defaults=True):
     mark: str | int | None = None
     """Set by a list's last page."""
     inferred: str = ""
+    names: bytes = b""
+    harmless: int | None = None
+    """For finding records that came twice. See replies/pages/tally.py."""
 
 
 class Sequel(Struct, frozen=True, omit_defaults=True):

@@ -183,10 +183,11 @@ def test_cursors_that_come_back_are_remembered(any_engine, cycle):
     assert len(calls) == cycle + 1
 
 
-def test_past_the_end_the_api_repeats_its_last_page(engine):
+@pytest.mark.parametrize("name", ["id", "_id", "Id"])
+def test_past_the_end_the_api_repeats_its_last_page(engine, name):
     def respond(call):
         some = B if query(call) else A
-        return 200, [record | {"read_at": call.at} for record in some]
+        return 200, [{name: record["id"], "read_at": call.at} for record in some]
 
     engine.api.respond = respond
     assert "page 3 has the same records as page 2" in engine.failure('offset = "at"')

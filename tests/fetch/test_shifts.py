@@ -123,3 +123,106 @@ def test_going_back_keeps_the_links_secret_and_the_mark(any_engine, monkeypatch,
     found = engine.fetch('since = "from=id"', "/list?token=${KEY}")
     assert (sorted(found, key=str), engine.state.mark) == (items(0, 6), 5)
     assert [query(call)["token"] for call in engine.api.calls] == [secret] * 4
+
+
+def serve(engine, rows, size, change, counts):
+    """Lists `rows` by page number or offset. `change` runs before each call, with its number."""
+
+    def respond(call):
+        change(len(engine.paths))
+        asked = query(call)
+        at = (int(asked["page"]) - 1) * size if "page" in asked else int(asked.get("at", 0))
+        return 200, {"data": rows[at : at + size]} | ({"total_count": len(rows)} if counts else {})
+
+    engine.api.respond = respond
+
+
+def moving(rows, source, place, when=3):
+    return lambda call: call == when and rows.insert(place, rows.pop(source))
+
+
+BY_NUMBER, BY_OFFSET = ('page = "page"', "/list?page=1"), ('offset = "at"', "/list")
+LISTS = pytest.mark.parametrize(("way", "size"), [(BY_NUMBER, 5), (BY_OFFSET, 5), (BY_OFFSET, 50)])
+
+
+@LISTS
+@pytest.mark.parametrize("counts", [True, False])
+def test_a_record_that_moves_to_the_top_is_fetched_from_there(engine, way, size, counts):
+    rows = items(0, 3 * size + 2)
+    serve(engine, rows, size, moving(rows, -1, 0), counts)
+    assert engine.fetch(*way) == items(0, 3 * size + 2)
+
+
+@LISTS
+def test_a_record_added_at_the_top_of_a_list_with_no_total_fails_nothing(engine, way, size):
+    rows = items(0, 3 * size)
+    serve(engine, rows, size, lambda call: call == 2 and rows.insert(0, {"id": -1}), counts=False)
+    assert engine.fetch(*way) == [*items(0, 3 * size), {"id": -1}]
+
+
+@LISTS
+@pytest.mark.parametrize("counts", [True, False])
+def test_a_record_that_moves_to_a_page_already_read_fails_the_fetch(engine, way, size, counts):
+    rows = items(0, 4 * size)
+    serve(engine, rows, size, moving(rows, -1, size + 1), counts)
+    assert "1 of its records may have been skipped" in engine.failure(*way)
+
+
+@pytest.mark.parametrize("counts", [True, False])
+def test_a_record_that_comes_again_pages_later_shows_that_one_was_skipped(any_engine, counts):
+    rows = items(0, 20)
+    serve(any_engine, rows, 5, moving(rows, 1, 20, when=2), counts)
+    assert "1 of its records may have been skipped" in any_engine.failure(*BY_NUMBER)
+
+
+def test_a_deletion_does_not_make_up_for_a_record_that_was_skipped(engine):
+    rows = items(0, 20)
+    move = moving(rows, 1, 20, when=2)
+    serve(engine, rows, 5, lambda call: move(call) or (call == 3 and rows.pop(0)), counts=True)
+    assert "may have been skipped" in engine.failure(*BY_NUMBER)
+
+
+@pytest.mark.parametrize("counts", [True, False])
+def test_a_record_may_come_again_if_the_one_that_slid_was_fetched(engine, counts):
+    rows = items(0, 170)
+    serve(engine, rows, 50, moving(rows, 3, 170), counts)
+    assert sorted(record["id"] for record in engine.fetch(*BY_OFFSET)) == sorted([3, *range(170)])
+
+
+@pytest.mark.parametrize("added", [1, 7])
+def test_records_may_come_again_if_the_total_has_grown_by_as_many(engine, added):
+    rows = items(0, 20)
+
+    def change(call):
+        rows[:0] = items(-added, 0) * (call == 3)
+
+    serve(engine, rows, 5, change, counts=True)
+    assert {record["id"] for record in engine.fetch(*BY_NUMBER)} == set(range(20))
+
+
+@pytest.mark.parametrize(
+    ("ids", "more"),
+    [([1, 1, 2, 2, 3, 4], ""), ([1, 2, 2, 3, 4, 4], ""), ([1, 2, 2, 3], ", total = false")],
+)
+def test_rows_that_share_an_id_are_all_kept(engine, ids, more):
+    rows = [{"id": each, "line": line} for line, each in enumerate(ids)]
+    serve(engine, rows, 2, lambda call: None, counts=True)
+    assert engine.fetch('offset = "at"' + more) == rows
+
+
+def test_equal_rows_without_ids_are_all_kept(engine):
+    rows = [{"n": n} for n in (1, 2, 2, 3)]
+    serve(engine, rows, 2, lambda call: None, counts=True)
+    assert engine.fetch(*BY_OFFSET) == rows
+
+
+def test_each_list_of_children_is_counted_by_itself(engine):
+    def respond(call):
+        rows = items(0, 2) if call.path.startswith("/list") else items(0, 4)
+        return 200, rows[int(query(call).get("at", 0)) :][:2]
+
+    engine.api.respond = respond
+    child = '[targets.child]\nurl = "URL/of/{id}"\nmethod = "GET"\npages = { offset = "at" }'
+    more = f'method = "GET"\n{child}'
+    found = engine.fetch('offset = "at", each = "child"', more=more, lanes=["child"])
+    assert found == 2 * items(0, 4)

@@ -66,6 +66,7 @@ def read(
         saved = PageRead(following, turn.fingerprint, turn.mark, turn.inferred)
         if mask(text := payloads.encode(saved), secrets) != text:
             raise Misfit("the next page's cursor or the mark holds a secret, and cannot be stored")
+        saved = replace(saved, names=turn.names, harmless=turn.harmless)
         body = b"[%b]" % b",\n".join(map(payloads.encode, turn.records))
     except Misfit as misfit:
         return replace(result, sequel=Sequel(failure=str(misfit)))

@@ -4,9 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from paceline.replies.pages.edges import Behind
 from paceline.replies.pages.marks import Mark
 from paceline.replies.pages.records import hash_of
-from paceline.replies.pages.shifts import Behind
+from paceline.replies.pages.tally import Tally
 
 
 class Page(Struct, frozen=True, omit_defaults=True):
@@ -45,6 +46,13 @@ class Page(Struct, frozen=True, omit_defaults=True):
     """False once the API has refused, or rounded down, an offset that was set one record back."""
     detour: "Detour | None" = None
     """Set if it asks for the page `behind` a second time."""
+    tally: Tally | None = None
+    is_rewound: bool = False
+    """The list has ended, and this asks for its first page a second time."""
+
+    @property
+    def is_read_again(self) -> bool:
+        return self.is_rewound or self.detour is not None
 
     @property
     def overlap(self) -> int:
@@ -54,7 +62,7 @@ class Page(Struct, frozen=True, omit_defaults=True):
     @property
     def address(self) -> str:
         """Equal for two pages of one list that make the same request."""
-        return hash_of([self.link, self.token, self.detour and self.number])
+        return hash_of([self.link, self.token, self.number if self.is_read_again else None])
 
 
 class Detour(Struct, frozen=True, omit_defaults=True):

@@ -9,6 +9,8 @@ from paceline.replies.paths import WHOLE, encode, follow
 
 MAX_DEPTH: Final = 6
 """How deep in a reply anything is inferred."""
+_NAME_LENGTH: Final = 16
+"""64 bits, so that no two of millions of records share a name by chance."""
 _USUAL: Final = (
     *("data", "items", "results", "records", "rows", "entries", "nodes", "edges", "value"),
     *("values", "hits", "objects", "content", "entities", "elements", "payload"),
@@ -93,6 +95,12 @@ def id_of(record: Any) -> Any:
     """The value of a record's field with a usual name for an id, or None."""
     fields = {name.lower(): record[name] for name in record} if isinstance(record, dict) else {}
     return next((fields[name] for name in _IDS if fields.get(name) not in (None, "")), None)
+
+
+def name_of(record: Any) -> str:
+    """A short hash of a record's id, or of all of a record that has none."""
+    its_id = id_of(record)
+    return hash_of(record if its_id is None else its_id)[:_NAME_LENGTH]
 
 
 def hash_of(value: Any) -> str:

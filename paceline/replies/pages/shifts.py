@@ -1,89 +1,88 @@
-"""Finds the records that slide from one page to another while a list is read by position.
+"""Decides which pages to ask for again when a list changes while it is read by position.
 
 When a record on an earlier page is deleted or moved, the rest move up, and the first of the next
 page is never seen. That shows as a total that has fallen, or, where an offset was set one record
 back, as a page that lacks that record. The page before is then read again.
+
+When a record enters an earlier page, the rest are pushed on, and one of them comes twice. Unless
+the total has grown, that record may have left a later page. The first page, where such records
+usually go, is then read again at the end.
 """
 
-from typing import Any, Final
+from typing import Any
 
-from msgspec import Struct
+from msgspec.structs import replace
 
-from paceline.replies.pages.records import Misfit, hash_of, id_of
-
-EDGE: Final = 50
-"""How many records at a page's edge are remembered. Only a page with as many is overlapped, so
-that this costs at most one call in fifty."""
-SLACK: Final = 5
-"""An overlapped page is read again from this much further on, in case records have been added."""
-_NAME_LENGTH: Final = 10
+from paceline.replies.pages.edges import EDGE, SLACK, Behind, Listing
+from paceline.replies.pages.page import Detour, Page
+from paceline.replies.pages.tally import Tally
 
 
-class Behind(Struct, frozen=True, omit_defaults=True):
-    """What a page has to know of the one before it."""
-
-    tail: list[str]
-    """The names of its last records."""
-    link: str | None = None
-    token: Any = None
-    """With `link`, how to ask for it again."""
-    total: int | None = None
-    is_overlapped: bool = False
-    """Its last record is asked for again, as the next page's first."""
-
-    def repeats(self, found: list[Any], total: int | None) -> int:
-        """How many of the next page's first records were on this one."""
-        if not (self.is_overlapped or self._lost(total)):
-            return 0
-        listed = names(found)
-        if self.tail[-1] not in listed:
-            return 0
-        end = listed.index(self.tail[-1]) + 1
-        length = min(end, len(self.tail))  # Without its neighbours, it may have moved by itself.
-        return end if listed[end - length : end] == self.tail[-length:] else 0
-
-    def is_much_like(self, found: list[Any]) -> bool:
-        """Whether a page is this one again, but for a few changes."""
-        return 2 * len({*self.tail}.intersection(names(found))) > len(self.tail)
-
-    def may_have_gained(self, repeats: int, total: int | None) -> bool:
-        """Whether records may have slid onto it from the next page, which has those `repeats`."""
-        return not repeats and (self.is_overlapped or self._lost(total) > 0)
-
-    def gained(self, found: list[Any], total: int | None, head: list[str]) -> list[Any]:
-        """Reads it a second time, for records that neither it nor the next page has given.
-
-        `head` names the next page's first records. Raises Misfit if it cannot tell.
-        """
-        listed, lost = names(found), self._lost(total)
-        start = next((at for at, name in enumerate(listed) if name in self.tail), None)
-        if start is None:
-            if lost < 0 or (0 < lost <= len(found) and not self.is_overlapped):
-                start = len(found) - lost
-            elif self.link is None and self.token is None:  # Nothing slides off the first page.
-                start = 0
-            else:
-                raise Misfit(
-                    "the list moved by more than a page while it was read, so records may have "
-                    "been skipped. Start over, with a cursor or by id if the API allows"
-                )
-        known = {*self.tail, *head}
-        return [found[at] for at in range(start, len(found)) if listed[at] not in known]
-
-    def _lost(self, total: int | None) -> int:
-        return 0 if total is None or self.total is None else self.total - total
+def tally_after(page: Page, listing: Listing, repeats: int) -> Tally | None:
+    """The tally with this page, whose first `repeats` records are left out."""
+    if not listing.has_own_ids:
+        return None
+    if page.number == 1:
+        return Tally(listing.names[:EDGE])
+    if not (page.tally and page.behind):
+        return page.tally
+    growth = max(0, -page.behind.lost(listing.total))
+    if repeats:
+        return page.tally.with_push(repeats - page.overlap, growth)
+    # Records that were pushed by a page or more, or out of their order, are kept a second time.
+    was_pushed = 0 < len(listing.names) <= growth or page.behind.shared_with(listing) > 0
+    return page.tally.with_harmless(growth if was_pushed else 0)
 
 
-def names(found: list[Any]) -> list[str]:
-    """A short hash of each record's id, or of all of a record that has none."""
-    ids = map(id_of, found)
-    return [
-        hash_of(record if its is None else its)[:_NAME_LENGTH]
-        for record, its in zip(found, ids, strict=True)
-    ]
+def looking_back(page: Page, listing: Listing, following: Page, by_offset: bool) -> Page:
+    """Gives the next page what it needs to tell whether the list has moved since this one."""
+    overlaps = by_offset and page.overlaps and listing.can_be_overlapped
+    if not (overlaps or following.tally or listing.total is not None):
+        return following
+    behind = Behind.of(listing, page.link, page.token)
+    if not overlaps:
+        return replace(following, behind=behind)
+    start = following.token - len(listing.records)
+    behind = replace(behind, token=start + SLACK, is_overlapped=True)
+    return replace(following, token=following.token - 1, behind=behind)
 
 
-def can_be_overlapped(found: list[Any]) -> bool:
-    """It takes ids to know a record again, since its other fields may change from call to call."""
-    tail = found[-EDGE:]
-    return len(set(names(tail))) == EDGE and all(id_of(record) is not None for record in tail)
+def without_overlap(page: Page) -> Page:
+    """Asks for the page again, from the first record that is new."""
+    assert page.behind is not None
+    behind = replace(page.behind, token=page.behind.token - SLACK, is_overlapped=False)
+    return replace(page, token=page.token + 1, behind=behind, overlaps=False)
+
+
+def detour(page: Page, listing: Listing, after: Page, then: Page | None) -> Page:
+    """Asks for the page before this one again, and goes on with `then`."""
+    assert page.behind is not None
+    return replace(
+        page,
+        link=page.behind.link,
+        token=page.behind.token,
+        detour=Detour(listing.names[:EDGE], then),
+        tally=after.tally,
+        mark=after.mark,
+    )
+
+
+def after_detour(page: Page, listing: Listing) -> tuple[list[Any], Tally | None]:
+    """The records that had slid onto the page that was read again. Raises Misfit."""
+    assert page.behind is not None and page.detour is not None
+    gained = page.behind.gained(listing, page.detour.head)
+    # An overlap has caught one more. Those that made room will come again, unless they are gone.
+    moved = max(0, len(gained) + page.overlap - max(0, page.behind.lost(listing.total)))
+    return gained, page.tally and page.tally.with_harmless(moved)
+
+
+def rewound(page: Page) -> Page:
+    """Asks for the first page again, once the list has ended at `page`."""
+    return replace(page, link=None, token=None, behind=None, probing=False, is_rewound=True)
+
+
+def after_rewind(page: Page, listing: Listing) -> tuple[list[Any], Tally]:
+    """The records that have joined the first page. Each makes up for one that was pushed on."""
+    assert page.tally is not None
+    newcomers = page.tally.newcomers(listing.records, listing.names)
+    return newcomers, page.tally.with_harmless(len(newcomers) - page.tally.pushed)

@@ -9,13 +9,14 @@ from urllib.parse import parse_qs, parse_qsl, urlsplit
 from msgspec.structs import replace
 
 from paceline.replies.pages import marks, records, shifts
+from paceline.replies.pages.edges import Listing
 from paceline.replies.pages.marks import Mark
-from paceline.replies.pages.page import Detour, Page
-from paceline.replies.pages.records import Found, Misfit, hash_of
+from paceline.replies.pages.page import Page
+from paceline.replies.pages.records import Found, Misfit
 from paceline.replies.pages.settings import PageSettings
-from paceline.replies.pages.shifts import EDGE, SLACK, Behind
 from paceline.replies.pages.signs import Sign, Signs, as_count, as_flag
-from paceline.replies.paths import encode, follow, has_path
+from paceline.replies.pages.tally import Tally, pack
+from paceline.replies.paths import encode, has_path
 from paceline.replies.sources import HEADER, Answer
 
 MAX_EMPTY_PAGES: Final = 1000
@@ -33,6 +34,10 @@ class Turn(NamedTuple):
     """Equal for two pages with the same records. None if it has none."""
     mark: Mark | None = None
     inferred: str = ""
+    names: bytes = b""
+    """Those of `records`, packed, in a list that keeps a tally."""
+    harmless: int | None = None
+    """Set by such a list's last page: how many of all its names may be repeats."""
 
 
 def turn(settings: PageSettings, page: Page, answer: Answer, asked: Any) -> Turn:
@@ -42,10 +47,10 @@ def turn(settings: PageSettings, page: Page, answer: Answer, asked: Any) -> Turn
 
 def after_refusal(settings: PageSettings, page: Page, status: int) -> Turn | None:
     """The end of a numbered list, if that is what an error means. Raises Misfit."""
-    if page.number == 1 or page.detour or not (settings.page or settings.offset):
+    if page.number == 1 or page.is_read_again or not (settings.page or settings.offset):
         return None
     if page.overlap:
-        return _without_overlap(page)
+        return Turn([], shifts.without_overlap(page))
     if page.seen == page.total or (status in _PAST_THE_END and page.seen >= (page.total or 0)):
         return _end(settings, page, [])
     return None
@@ -53,7 +58,7 @@ def after_refusal(settings: PageSettings, page: Page, status: int) -> Turn | Non
 
 def without_records(settings: PageSettings, page: Page) -> Turn:
     """The end of a list, at a success that has no body to read. Raises Misfit."""
-    if page.detour:
+    if page.is_read_again:
         raise Misfit("a page that was read again, since the list had changed, has no records")
     if page.seen < (page.total or 0):
         raise Misfit(f"the list ended after {page.seen:,} of its {page.total:,} records")
@@ -63,14 +68,13 @@ def without_records(settings: PageSettings, page: Page) -> Turn:
 def _end(settings: PageSettings, page: Page, found: list[Any]) -> Turn:
     if settings.since and page.seen and page.mark is None:
         raise Misfit(f"no page or record has a mark at {settings.since_source}, for `since`")
-    return Turn(found, mark=page.mark)
+    if page.tally and page.tally.has_unexplained_pushes:
+        return Turn(found, shifts.rewound(page))
+    return _last_turn(found, page.mark, page.tally)
 
 
-def _without_overlap(page: Page) -> Turn:
-    """Asks for the page again, from the first record that is new."""
-    assert page.behind is not None
-    behind = replace(page.behind, token=page.behind.token - SLACK, is_overlapped=False)
-    return Turn([], replace(page, token=page.token + 1, behind=behind, overlaps=False))
+def _last_turn(found: list[Any], mark: Mark | None, tally: Tally | None) -> Turn:
+    return Turn(found, mark=mark, harmless=tally.harmless if tally else None)
 
 
 def _with_copies(record: Any, copied: dict[str, Any]) -> dict[str, Any]:
@@ -90,56 +94,62 @@ class _Reading:
         self._received = max(0, len(self._found.records) - page.overlap)
 
     def turn(self) -> Turn:
-        page, found = self._page, self._found.records
-        if page.detour and page.behind:
-            gained = page.behind.gained(found, self._stated_total(), page.detour.head)
-            turn = Turn(gained, page.detour.then, mark=page.mark)
+        page, listing = self._page, Listing(self._found.records, self._stated_total())
+        if page.is_rewound:
+            newcomers, tally = shifts.after_rewind(page, listing)
+            turn = _last_turn(newcomers, page.mark, tally)
+        elif page.detour:
+            turn = self._after_detour(page.detour.then, listing)
         else:
-            turn = self._go_on()
+            turn = self._go_on(listing)
+        if page.tally or (turn.next and turn.next.tally):
+            turn = turn._replace(names=pack(turn.records))
         if page.copied:
             return turn._replace(records=[_with_copies(each, page.copied) for each in turn.records])
         return turn
 
-    def _go_on(self) -> Turn:
-        settings, page, found = self._settings, self._page, self._found.records
-        fingerprint = _fingerprint(found)
-        behind, total = page.behind, self._stated_total()
-        repeats = behind.repeats(found, total) if behind else 0
+    def _after_detour(self, then: Page | None, listing: Listing) -> Turn:
+        gained, tally = shifts.after_detour(self._page, listing)
+        if then is None:
+            return _last_turn(gained, self._page.mark, tally)
+        return Turn(gained, replace(then, tally=then.tally and tally))
+
+    def _go_on(self, listing: Listing) -> Turn:
+        settings, page, behind = self._settings, self._page, self._page.behind
+        fingerprint = listing.fingerprint
         is_same = bool(fingerprint) and fingerprint == page.previous
-        if page.probing and (is_same or (behind and behind.is_much_like(found))):
+        if page.probing and (is_same or (behind and behind.is_much_like(listing))):
             second = replace(page, number=page.number + 1, token=2, probing=False, probes=1)
             return Turn([], second)
         if is_same and page.overlap:
-            return _without_overlap(page)
+            return Turn([], shifts.without_overlap(page))
         if is_same and page.seen == page.total:  # It answers with its last page for any beyond.
             return _end(settings, page, [])
-        new = found[repeats:]
-        after = self._counted(fingerprint, new)
+        repeats = behind.repeats(listing, is_tallied=bool(page.tally)) if behind else 0
+        new = listing.records[repeats:]
+        tally = None if settings.total is False else shifts.tally_after(page, listing, repeats)
+        after = replace(self._counted(fingerprint, new), tally=tally)
         following = None if self._found.is_single and not settings.next else self._next(after)
-        if following and page.number >= settings.max_pages:
-            raise Misfit(f"the list goes on after {page.number:,} pages, which is `max_pages`")
-        if following and following.empty >= MAX_EMPTY_PAGES:
-            raise Misfit(f"{MAX_EMPTY_PAGES:,} pages in a row had no records, and more follow")
-        ended = (
-            Turn(new, self._looking_back(following)) if following else _end(settings, after, new)
-        )
-        if behind and behind.may_have_gained(repeats, total):
-            detour = Detour(shifts.names(found[:EDGE]), ended.next)
-            again = replace(page, link=behind.link, token=behind.token, detour=detour)
-            ended = Turn(new, replace(again, mark=ended.mark))
-        return ended._replace(fingerprint=fingerprint, inferred="; ".join(self._inferred))
+        if following:
+            turn = Turn(new, self._prepared(following, listing))
+        else:  # A list of one page cannot have moved.
+            turn = _end(settings, after if page.tally else replace(after, tally=None), new)
+        if behind and behind.may_have_gained(repeats, listing.total):
+            turn = Turn(new, shifts.detour(page, listing, after, turn.next))
+        return turn._replace(fingerprint=fingerprint, inferred="; ".join(self._inferred))
 
-    def _looking_back(self, following: Page) -> Page:
-        """Gives the next page what it needs to tell whether the list has moved since this one."""
-        page, found, total = self._page, self._found.records, self._stated_total()
-        overlaps = bool(self._settings.offset and page.overlaps) and shifts.can_be_overlapped(found)
-        if not (overlaps or (found and total is not None and self._is_by_position(following))):
-            return following
-        behind = Behind(shifts.names(found[-EDGE:]), page.link, page.token, total)
-        if not overlaps:
-            return replace(following, behind=behind)
-        behind = replace(behind, token=following.token - len(found) + SLACK, is_overlapped=True)
-        return replace(following, token=following.token - 1, behind=behind)
+    def _prepared(self, following: Page, listing: Listing) -> Page:
+        """The next page, ready to be asked for. Raises Misfit if the list is too long."""
+        settings, page = self._settings, self._page
+        if page.number >= settings.max_pages:
+            raise Misfit(f"the list goes on after {page.number:,} pages, which is `max_pages`")
+        if following.empty >= MAX_EMPTY_PAGES:
+            raise Misfit(f"{MAX_EMPTY_PAGES:,} pages in a row had no records, and more follow")
+        if not listing.records:
+            return following if page.tally else replace(following, tally=None)
+        if not self._is_by_position(following):
+            return replace(following, tally=None)
+        return shifts.looking_back(page, listing, following, by_offset=bool(settings.offset))
 
     def _is_by_position(self, following: Page) -> bool:
         """A link or a cursor may be a page number or an offset too, as its name or value shows."""
@@ -357,10 +367,3 @@ def _unfollowed(way: Sign) -> str:
         f"{way.source} seems to lead to more pages. Set `cursor` to the parameter that takes it, "
         "or `has_more` to false if there are none"
     )
-
-
-def _fingerprint(found: list[Any]) -> str | None:
-    """Goes by the records' ids where it can, since other fields may change from call to call."""
-    ids = [encode(follow(record, "id")) for record in found if isinstance(record, dict)]
-    distinct = len(set(ids)) == len(found) > 1
-    return hash_of(ids if distinct else found) if found else None

@@ -1,12 +1,13 @@
 """Saves a page's records and its successor, in the transaction that records its reply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any, Final, cast
 
 from msgspec import Raw, json
 from msgspec.structs import replace
-from sqlalchemy import bindparam, or_, select, update
+from sqlalchemy import bindparam, func, or_, select, update
 
 from paceline.base.chunking import BATCH, chunks
 from paceline.base.timings import GATHER_S
@@ -16,6 +17,7 @@ from paceline.jobs.steps import PageRead, Sequel
 from paceline.jobs.submission import NewJob, Submission, printable, split_lane
 from paceline.pacing import Cost
 from paceline.replies.pages.page import Page
+from paceline.replies.pages.tally import why_incomplete
 from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.fetches import versions
 from paceline.store.jobs.insert import Inserter, Known
@@ -33,7 +35,13 @@ _PAGE: Final = (
 _REPEATED: Final = select(*pages.c["position", "fingerprint"]).where(
     or_(pages.c.address == bindparam("address"), pages.c.fingerprint == bindparam("fingerprint"))
 )
-_SAVE: Final = BulkUpdate(pages, ("fingerprint", "count", "inferred", "records", "job"))
+_SAVE: Final = BulkUpdate(pages, ("fingerprint", "count", "inferred", "records", "names", "job"))
+_NAMES: Final = select(pages.c.names).where(
+    pages.c.root == bindparam("root"),
+    pages.c.position >= bindparam("first"),
+    pages.c.position < bindparam("last"),
+    func.length(pages.c.position) == bindparam("length"),
+)
 _SAVE_MARK: Final = update(fetches).where(fetches.c.job == bindparam("root"))
 _ADD: Final = BulkInsert(pages, ("job", "root", "position", "is_output", "unsettled", "address"))
 _SET_STEP: Final = BulkUpdate(jobs, ("step", "queued_at", "seq"))
@@ -48,7 +56,7 @@ class PageSaver:
         self._next: dict[tuple[str, bool], list[NewPage]] = {}
 
     def add(self, job: StoredJob, queue: Queue, result: Result, read: PageRead) -> Result:
-        """Takes the records out of a result. Returns it as a failure if the list has looped."""
+        """Takes the records out of a result. Returns it as a failure if the list is unsound."""
         tx = self._work.tx
         if (row := tx.execute(_PAGE, {"seq": job.seq}).first()) is None:
             return replace(result, sequel=Sequel(failure="its fetch has been deleted"))
@@ -65,16 +73,25 @@ class PageSaver:
             if fingerprint and earlier.fingerprint == fingerprint:
                 why = f"page {own:,} has the same records as page {other:,}: the page is repeated"
             return replace(result, sequel=Sequel(failure=why))
+        if read.harmless is not None:
+            names = chain(self._earlier_names(root, position), [read.names])
+            if doubt := why_incomplete(names, read.harmless):
+                return replace(result, sequel=Sequel(failure=doubt))
         lines = result.body[1:-1].replace(b",\n", b"\n")
         lines += b"\n" if lines else b""
         count, inferred = lines.count(b"\n"), printable(read.inferred) or None
-        self._saved.append((fingerprint, count, inferred, lines, job.seq))
+        self._saved.append((fingerprint, count, inferred, lines, read.names, job.seq))
         if read.next:
             following = _page(row, queue, root, position.next, read.next, row.is_output)
             self._next.setdefault((queue.run, queue.private), []).append(following)
         elif read.mark is not None and len(position.numbers) == 1:
             tx.execute(_SAVE_MARK, {"root": root, "mark": json.encode(read.mark).decode()})
         return replace(result, body=b'{"records":%d}' % count)
+
+    def _earlier_names(self, root: int, last: Position) -> Iterator[bytes]:
+        first = Position.of(*last.numbers[:-1], 1)
+        bounds = {"root": root, "first": str(first), "last": str(last), "length": len(last)}
+        return filter(None, self._work.tx.execute(_NAMES, bounds).scalars())
 
     def save(self) -> None:
         _SAVE(self._work.tx, self._saved)

@@ -30,6 +30,7 @@ def upgrade(op: Operations) -> None:
         Column("count", BigInteger),
         Column("inferred", Text),
         Column("records", LargeBinary),
+        Column("names", LargeBinary),
     )
     op.create_index("pages_in_order", "pages", ["root", "position"], unique=True)
     op.create_index("pages_by_address", "pages", ["address"])

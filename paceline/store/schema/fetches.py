@@ -45,6 +45,8 @@ pages = Table(
     Column("inferred", Text),
     # JSON Lines.
     Column("records", LargeBinary),
+    # Hashes of the records' ids, in a list that is read by position. See replies/pages/tally.py.
+    Column("names", LargeBinary),
     Index("pages_in_order", "root", "position", unique=True),
     Index("pages_by_address", "address"),
     Index("pages_by_fingerprint", "fingerprint"),

@@ -1,0 +1,111 @@
+"""Compares a page with the end of the one before it, to tell how far a list has moved."""
+
+from typing import Any, Final
+
+from msgspec import Struct
+
+from paceline.base.caching import cached_property
+from paceline.replies.pages.records import Misfit, hash_of, id_of, name_of
+
+EDGE: Final = 50
+"""How many records at a page's edge are remembered. Only a page with as many is overlapped, so
+that this costs at most one call in fifty."""
+SLACK: Final = 5
+"""An overlapped page is read again from this much further on, in case records have been added."""
+
+
+class Listing:
+    """A page's records, and the total that it states."""
+
+    def __init__(self, records: list[Any], total: int | None) -> None:
+        self.records, self.total = records, total
+        self.names = list(map(name_of, records))
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Goes by the records' ids where it can, since other fields may change between calls."""
+        if not self.records:
+            return None
+        return hash_of(self.names if len(self.names) > 1 and self.has_own_ids else self.records)
+
+    @cached_property
+    def has_own_ids(self) -> bool:
+        """Whether each record has an id that no other on the page has."""
+        return self._are_identified(0)
+
+    @property
+    def can_be_overlapped(self) -> bool:
+        return len(self.records) >= EDGE and self._are_identified(-EDGE)
+
+    def _are_identified(self, start: int) -> bool:
+        records = self.records[start:]
+        is_distinct = len(set(self.names[start:])) == len(records)
+        return is_distinct and all(id_of(record) is not None for record in records)
+
+
+class Behind(Struct, frozen=True, omit_defaults=True):
+    """What a page has to know of the one before it."""
+
+    tail: list[str]
+    """The names of its last records."""
+    link: str | None = None
+    token: Any = None
+    """With `link`, how to ask for it again."""
+    total: int | None = None
+    is_overlapped: bool = False
+    """Its last record is asked for again, as the next page's first."""
+    last: str | None = None
+    """A hash of all of its last record, if that has an id."""
+
+    @classmethod
+    def of(cls, listing: Listing, link: str | None, token: Any) -> "Behind":
+        last = hash_of(listing.records[-1]) if listing.has_own_ids else None
+        return cls(listing.names[-EDGE:], link, token, listing.total, last=last)
+
+    def repeats(self, listing: Listing, is_tallied: bool) -> int:
+        """How many of the next page's first records were on this one."""
+        listed = listing.names
+        if self.tail[-1] not in listed:
+            return 0
+        end = listed.index(self.tail[-1]) + 1
+        # With no other sign of a shift, it could be another row that shares the id.
+        is_same_row = is_tallied and hash_of(listing.records[end - 1]) == self.last
+        if not (self.is_overlapped or self.lost(listing.total) or is_same_row):
+            return 0
+        length = min(end, len(self.tail))  # Without its neighbours, it may have moved by itself.
+        return end if listed[end - length : end] == self.tail[-length:] else 0
+
+    def shared_with(self, listing: Listing) -> int:
+        return len({*self.tail}.intersection(listing.names))
+
+    def is_much_like(self, listing: Listing) -> bool:
+        """Whether a page is this one again, but for a few changes."""
+        return 2 * self.shared_with(listing) > len(self.tail)
+
+    def may_have_gained(self, repeats: int, total: int | None) -> bool:
+        """Whether records may have slid onto it from the next page, which has those `repeats`."""
+        return not repeats and (self.is_overlapped or self.lost(total) > 0)
+
+    def gained(self, listing: Listing, head: list[str]) -> list[Any]:
+        """Reads it a second time, for records that neither it nor the next page has given.
+
+        `head` names the next page's first records. Raises Misfit if it cannot tell.
+        """
+        found, listed, lost = listing.records, listing.names, self.lost(listing.total)
+        start = next((at for at, name in enumerate(listed) if name in self.tail), None)
+        if start is None:
+            if lost < 0 or (0 < lost <= len(found) and not self.is_overlapped):
+                start = len(found) - lost
+            elif self.link is None and self.token is None:  # Nothing slides off the first page.
+                start = 0
+            else:
+                raise Misfit(
+                    "the list moved by more than a page while it was read, so records may have "
+                    "been skipped. Start over, with a cursor or by id if the API allows"
+                )
+        known = {*self.tail, *head}
+        return [found[at] for at in range(start, len(found)) if listed[at] not in known]
+
+    def lost(self, total: int | None) -> int:
+        """How far the total has fallen since."""
+        return 0 if total is None or self.total is None else self.total - total
