@@ -1,6 +1,7 @@
-"""One process's side of a lane: its waiting calls, its permits, and what it has yet to report.
+"""One process's exchange with the store about a lane: asking for permits, and reporting calls.
 
 It does no I/O and reads no clock. `hub.py` tells it what happens, and sends its requests.
+`line.py` has the waiting calls, and `outage.py` what they do while the store is down.
 
 Three things keep the store out of a call's way. A reply is reported with the next request for a
 permit, if that comes soon. Calls that wait together share one request. And a process that calls
@@ -10,7 +11,6 @@ in quick succession takes spare permits for its next calls, and soon gives back 
 import math
 from collections import deque
 from collections.abc import Callable
-from itertools import islice
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -26,10 +26,11 @@ from paceline.jobs.permits import (
     Share,
     Want,
 )
-from paceline.live.offline import OfflinePace
+from paceline.live.line import WaitingLine
+from paceline.live.outage import RETRY_STORE_S, Outage
 from paceline.live.outbox import Outbox
 from paceline.live.spares import Spares
-from paceline.live.ticket import NoPermit, Ticket
+from paceline.live.ticket import Ticket
 from paceline.pacing import Blame, Verdict
 from paceline.replies import Outcome, Reply
 
@@ -39,22 +40,6 @@ STREAM_S: Final = 0.25
 """A reply that is still being read after this long is reported by its head, ahead of its end."""
 SPARE_S: Final = 0.2
 """How long a spare permit may be used."""
-HELD_WAIT_S: Final = 0.5
-"""A call at a held lane waits this long to be its probe, so that a false alarm fails nothing."""
-SILENCE_S: Final = 5.0
-"""A store that has not answered for this long is taken to be down."""
-_FIRST_SILENCE_S: Final = 15.0
-"""The first request may have to create or upgrade the store."""
-_ASK_WITHIN_S: Final = 2.0
-"""However short its `max_wait`, a call waits this long for the store's first answer."""
-_RETRY_STORE_S: Final = 1.0
-REJOIN_S: Final = 3 * _RETRY_STORE_S
-"""After an outage, a process keeps to its share for this long, even with permits.
-
-Until the other processes are back too, the store does not know of their calls.
-"""
-_UNSEEN_S: Final = 2.0
-"""A process that waits asks at least this often. Others may spend in between, unseen by it."""
 _QUICK_CALLS, _QUICK_S = MOST_WANTED, 4.0
 """After this many calls within this time, with no throttle, spares are worth taking."""
 _LONGEST_BACKOFF_S: Final = 60.0
@@ -81,7 +66,7 @@ class LiveLane:
         """`share` is the pace to keep if the store is down from the start."""
         self.name = f"{quota}/{key}" if key else quota
         self._blank = PermitRequest(quota=quota, key=key, caller=caller)
-        self._waiting: dict[Ticket, None] = {}
+        self._waiting = WaitingLine(self.name, share, now)
         self._flying: set[Ticket] = set()
         self._heads: dict[Ticket, Ending] = {}
         """The replies that are being read and are not yet reported, oldest first."""
@@ -95,17 +80,17 @@ class LiveLane:
         """How long calls have waited for the store alone. `_started` leaves that time out, or a
         busy store would keep a process too slow ever to take the spares that relieve it."""
         self._asked: _Asked | None = None
-        self._answer = PermitResponse(0.0, share=share)
-        self._answered_at = self._renewed_at = now
+        self._renewed_at = now
         self._ask_at = math.inf
         self._offset = ClockOffset()
-        self.offline_because: str | None = None
-        self._own_pace: OfflinePace | None = None
-        """Applies while the store is down, and then until `_rejoined_at`."""
-        self._rejoined_at = 0.0
+        self._outage = Outage(self._waiting, self._flying)
         self._leaving = False
         self.wake_at = math.inf
         """When `step` is next needed, if nothing happens before."""
+
+    @property
+    def offline_because(self) -> str | None:
+        return self._outage.cause
 
     @property
     def is_offline(self) -> bool:
@@ -126,7 +111,7 @@ class LiveLane:
     def join(self, ticket: Ticket, now: float) -> None:
         if ticket.previous:
             ticket.previous.previous = None
-        self._waiting[ticket] = None
+        self._waiting.add(ticket)
         if len(self._waiting) <= MOST_WANTED:
             self._ask_by(max(now, ticket.ready_at))
 
@@ -140,11 +125,11 @@ class LiveLane:
         if ticket in self._flying:
             self._flying.remove(ticket)
             self.outbox.unused += filter(None, [ticket.token])
-            if self._own_pace:
-                self._own_pace.abandon(ticket, now)
+            if self._outage.pace:
+                self._outage.pace.abandon(ticket, now)
         elif ticket not in self._waiting:
             return
-        self._waiting.pop(ticket, None)
+        self._waiting.discard(ticket)
         self._ask_by(now)
 
     def begin_stream(self, ticket: Ticket, head: Ending) -> None:
@@ -157,10 +142,10 @@ class LiveLane:
         self._heads.pop(ticket, None)
         self._flying.remove(ticket)
         reply = ending.reply
-        if self._own_pace and reply:
-            self._own_pace.observe(ticket, reply, ending.sent_at, ending.answered_at)
-        elif self._own_pace:
-            self._own_pace.abandon(ticket, now)
+        if self._outage.pace and reply:
+            self._outage.pace.observe(ticket, reply, ending.sent_at, ending.answered_at)
+        elif self._outage.pace:
+            self._outage.pace.abandon(ticket, now)
         if reply and reply.outcome is Outcome.THROTTLED:
             self._started.clear()
             self._return_spares()
@@ -172,7 +157,7 @@ class LiveLane:
         elif reply:
             self.outbox.end_unpermitted(reply, now)
         plain = reply and reply.outcome is Outcome.SUCCESS
-        pressing = self._waiting or self._answer.contended or self._leaving or not plain
+        pressing = self._waiting or self._waiting.answer.contended or self._leaving or not plain
         # With spares open, a plain report goes when they are used up or returned.
         if pressing or not self.spares.until:
             self._ask_by(now if pressing else now + LINGER_S)
@@ -195,18 +180,19 @@ class LiveLane:
 
     def step(self, now: float) -> PermitRequest | None:
         """Does what is due. Returns a request to send, whose outcome must be passed back."""
-        silence_s = SILENCE_S if self._answer.now else _FIRST_SILENCE_S
+        silence_s = self._outage.silence_s
         if self._asked and now >= self._asked.at + silence_s:
             self._go_offline(self._asked.at, f"the store has been silent for {silence_s:g} s")
-        if not self.is_offline and now >= self._rejoined_at:
-            self._own_pace = None
+        self._outage.drop_pace_if_rejoined(now)
         if 0 < self.spares.until <= now:
             self._return_spares()
             self._ask_by(now)
-        wake_at = self._serve_offline(now) if self.is_offline else math.inf
+        wake_at = self._outage.serve(self._start_unpermitted, now) if self.is_offline else math.inf
         wake_at = min(wake_at, self._report_streams(now))
-        if self._waiting:
-            wake_at = min(wake_at, self._refuse_overdue(now))
+        if waiting := len(self._waiting):
+            wake_at = min(wake_at, self._waiting.refuse_overdue(now))
+            if len(self._waiting) < waiting:
+                self._ask_by(now)
         if self._flying and not self.is_offline:
             self._ask_by(self._renewed_at + RENEW_EVERY_S)
         request = None
@@ -220,10 +206,9 @@ class LiveLane:
         return request
 
     def answered(self, response: PermitResponse, now: float) -> None:
-        if self.is_offline:
-            self._rejoined_at = now + REJOIN_S
-        asked, self.offline_because = self._end_request(), None
-        self._answer, self._answered_at = response, now
+        self._outage.end(now)
+        asked = self._end_request()
+        self._waiting.answer, self._waiting.answered_at = response, now
         if 0 < len(asked.tickets) <= len(response.tokens):
             self._stalled_s += now - asked.at
         self._offset = self._offset.narrowed(response.now, asked.at, now)
@@ -241,18 +226,19 @@ class LiveLane:
             self._return_spares()
         rest = asked.tickets[len(response.tokens) :]
         if rest and response.impossible:
-            self._refuse(rest.pop(0), InputError(f"the call was not made: {response.impossible}"))
+            impossible = InputError(f"the call was not made: {response.impossible}")
+            self._waiting.fail(rest.pop(0), impossible)
         for ticket in rest:
             ticket.turned_away = True
-            if now + response.least_wait_s > self._deadline(ticket):
-                self._refuse(ticket, self._no_permit(now))
+            if now + response.least_wait_s > self._waiting.deadline(ticket):
+                self._waiting.refuse(ticket, now)
         # The store keeps places for `rest`, so it has to hear if any of them has gone.
         gone = any(ticket not in self._waiting for ticket in rest)
         if gone or self.outbox.is_urgent:
             self._ask_by(now)
         if self._waiting:
             first = min(self._waiting, key=lambda ticket: max(now, ticket.ready_at))
-            first_at = max(first.ready_at, min(self._own_turn_at(first, now), self._rejoined_at))
+            first_at = max(first.ready_at, self._outage.may_ask_at(first, now))
             self._ask_by(now + response.ask_in_s if rest else max(now, first_at))
 
     def unanswered(self, now: float, cause: str) -> None:
@@ -260,15 +246,15 @@ class LiveLane:
         asked = self._end_request()
         self.outbox.take_back(asked.request, asked.at)
         self._go_offline(asked.at, cause)
-        self._ask_at = math.inf if self._leaving else now + _RETRY_STORE_S
+        self._ask_at = math.inf if self._leaving else now + RETRY_STORE_S
 
     def failed(self, error: Exception) -> None:
         """The request was refused, as for a wrong token. Asking again would not help."""
         self._end_request()
-        self.offline_because = None
+        self._outage.cause = None
         self._throttled.clear()
         for ticket in list(self._waiting):
-            self._refuse(ticket, error)
+            self._waiting.fail(ticket, error)
 
     def _end_request(self) -> _Asked:
         assert self._asked
@@ -297,16 +283,9 @@ class LiveLane:
         if not self.is_offline or self._ask_at == math.inf:
             self._ask_at = min(self._ask_at, at)
 
-    def _ready(self, now: float) -> list[Ticket]:
-        """The front of the line, less the throttled calls that are not to be tried again yet."""
-        unheard = set(self._throttled.values())
-        ready = (t for t in self._waiting if t.ready_at <= now and t.previous not in unheard)
-        return list(islice(ready, MOST_WANTED))
-
     def _ask(self, now: float) -> PermitRequest:
-        tickets = [] if self.is_offline else self._ready(now)
-        if self._own_pace:
-            tickets = [t for t in tickets[:1] if self._own_turn_at(t, now) <= now]
+        ready = [] if self.is_offline else self._waiting.front(now, set(self._throttled.values()))
+        tickets = self._outage.within_share(ready, now)
         self._return_spares()
         renewing = now >= self._renewed_at + RENEW_EVERY_S
         if renewing or not self._flying:
@@ -317,7 +296,7 @@ class LiveLane:
         request = replace(
             self._blank,
             wants=tuple(Want(t.cost.units, t.cost.tokens, now - t.since) for t in tickets),
-            spares=0 if self._own_pace else min(lately, MOST_WANTED),
+            spares=0 if self._outage.pace else min(lately, MOST_WANTED),
             renew=tuple(t.token for t in self._flying if t.token) if renewing else (),
             tasks=tuple({t.job.permit_token for t in tickets if t.job}),
             leaving=self._leaving,
@@ -328,12 +307,12 @@ class LiveLane:
         return request
 
     def _start(self, ticket: Ticket, token: str, now: float) -> None:
-        del self._waiting[ticket]
+        self._waiting.discard(ticket)
         ticket.token = token
         if ticket.previous:
             ticket.strikes = ticket.previous.strikes
-        if self._own_pace:
-            self._own_pace.spend(ticket, ticket.cost, now)
+        if self._outage.pace:
+            self._outage.pace.spend(ticket, ticket.cost, now)
         self._flying.add(ticket)
         self._started.append(now - self._stalled_s)
         ticket.resolve()
@@ -341,60 +320,13 @@ class LiveLane:
     def _return_spares(self) -> None:
         self.outbox.unused += self.spares.close()
 
-    def _deadline(self, ticket: Ticket) -> float:
-        if ticket.job and ticket.job.stopped:
-            return 0.0
-        if self._answer.stopped and ticket.turned_away:
-            return min(ticket.deadline, ticket.since + HELD_WAIT_S)
-        return ticket.deadline
-
-    def _refuse_overdue(self, now: float) -> float:
-        """Refuses the calls that have waited long enough. Returns when to look again."""
-        look_at = now + 1.0  # A task can be stopped at any time.
-        for place, ticket in enumerate(list(self._waiting)):
-            ticket.turned_away |= place >= MOST_WANTED and bool(self._answer.ask_in_s)
-            deadline = self._deadline(ticket)
-            if not ticket.turned_away:
-                deadline = max(deadline, ticket.since + _ASK_WITHIN_S)
-            if now >= deadline or ticket.ready_at > max(now, ticket.deadline):
-                self._refuse(ticket, self._no_permit(now, ticket.ready_at - now))
-                self._ask_by(now)
-            else:
-                look_at = min(look_at, deadline)
-        return look_at
-
-    def _no_permit(self, now: float, least_s: float = 0.0) -> NoPermit:
-        stated_s = self._answered_at + self._answer.retry_after_s - now
-        return NoPermit(self.name, max(stated_s, least_s, LINGER_S), self._answer.stopped)
-
-    def _refuse(self, ticket: Ticket, error: Exception) -> None:
-        if ticket in self._waiting:
-            del self._waiting[ticket]
-            ticket.resolve(error)
+    def _start_unpermitted(self, ticket: Ticket, now: float) -> None:
+        self.outbox.start_unpermitted(ticket.cost, now)
+        self._start(ticket, "", now)
 
     def _go_offline(self, down_at: float, cause: str) -> None:
-        spent_at = min(down_at, self._answered_at + _UNSEEN_S)
-        if not self._own_pace:
-            self._own_pace = OfflinePace(self._answer.share, self._answered_at, spent_at)
-        self.offline_because = cause
+        self._outage.begin(down_at, cause)
         self._throttled.clear()
-
-    def _own_turn_at(self, ticket: Ticket, now: float) -> float:
-        pace = self._own_pace
-        return pace.opens_at(ticket.cost, len(self._flying), now) if pace else 0.0
-
-    def _serve_offline(self, now: float) -> float:
-        """Starts the calls that this process's share allows. Returns when the next could start."""
-        for ticket in [each for each in self._waiting if each.ready_at <= now]:
-            ticket.turned_away = True
-            if (opens_at := self._own_turn_at(ticket, now)) <= now:
-                self.outbox.start_unpermitted(ticket.cost, now)
-                self._start(ticket, "", now)
-            elif self._deadline(ticket) < opens_at < math.inf:
-                self._refuse(ticket, self._no_permit(now, opens_at - now))
-            else:
-                return opens_at
-        return min((ticket.ready_at for ticket in self._waiting), default=math.inf)
 
 
 def _apply_verdict(ticket: Ticket, verdict: Verdict, now: float) -> None:

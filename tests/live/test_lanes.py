@@ -7,7 +7,9 @@ from msgspec.structs import replace
 
 from paceline.base.timings import LEASE_S
 from paceline.jobs.permits import LiveReport, PermitRequest, Share, Want
-from paceline.live.lane import HELD_WAIT_S, LINGER_S, REJOIN_S, SILENCE_S, Ending, LiveLane
+from paceline.live.lane import LINGER_S, Ending, LiveLane
+from paceline.live.line import HELD_WAIT_S
+from paceline.live.outage import REJOIN_S, SILENCE_S
 from paceline.live.ticket import NoPermit, Ticket
 from paceline.operations.lanes import get_status
 from paceline.operations.permits import take_permits
