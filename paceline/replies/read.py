@@ -46,12 +46,14 @@ def read_reply(
     expects_json: bool = False,
     truncated: bool = False,
     garbled: bool = False,
+    is_standard: bool = False,
 ) -> Reply:
     """Say what an HTTP reply means. Never raises, whatever the API sent.
 
     `now` is when the reply arrived, in epoch seconds. The first of `rules` that matches
     overrides the built-in judgement. `truncated` says that `body_bytes` may be only the start,
-    and `garbled` that the rest could not be decompressed.
+    and `garbled` that the rest could not be decompressed. `is_standard` says that the body has
+    been through `standard_body` already.
 
     The rest describes the request. Without `method`, `outcome_lost` and `not_found` are never set.
     `request_body` tells an echo of the job from an error, and `expects_json` says that a web page
@@ -63,7 +65,8 @@ def read_reply(
     quotas = read_quotas(picked, clock)
     retry_after_s = picked.retry_after_s(clock)
 
-    body_bytes = standard_body(body_bytes, picked.named.get("content-type", ""))
+    if not is_standard:
+        body_bytes = standard_body(body_bytes, picked.named.get("content-type", ""))
     document = decode_json(body_bytes)
     tokens_used = usage = None
     if isinstance(document, dict):

@@ -170,6 +170,7 @@ class HttpCaller:
             expects_json=self._expects_json,
             truncated=cut,
             garbled=garbled,
+            is_standard=True,
         )
         # A write took effect even if its reply was cut off. A GET is useless without all of it.
         if cut and self._is_lookup and reply.outcome is Outcome.SUCCESS:
