@@ -25,8 +25,10 @@ _SHORTEST_MASKED: Final = 6  # Masking a shorter value would mostly hit innocent
 _CORE: Final = re.compile(r"(?:bearer|basic|token) +(.+)|https?://[^/]+/(.{20,})", re.IGNORECASE)
 _JSON_VALUE: Final = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*')
 SENSITIVE: Final = re.compile(r"TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)KEY(_|$)|APIKEY", re.IGNORECASE)
+KEYS_OF_DATA: Final = "sort|order|group|partition|cache"
+"""Before "key", these words name a field or a place, and never a credential."""
 _DESCRIBES_A_KEY: Final = re.compile(
-    r"(SORT|ORDER|GROUP|PARTITION|ROUTING|CACHE)_KEY$|TOKENIZER"
+    rf"({KEYS_OF_DATA}|routing)_KEY$|TOKENIZER"
     r"|_(PREFIX|SUFFIX|NAME|FIELD|COLUMN|HEADER|TYPE|MODEL)$",
     re.IGNORECASE,
 )

@@ -5,14 +5,17 @@ from collections.abc import Iterator
 from typing import Any, Final
 from urllib.parse import unquote
 
+from paceline.calls.secrets import KEYS_OF_DATA
+
 # Replies are masked too, so `author`, `keyword` and `sort_key` must not match.
 _SENSITIVE: Final = re.compile(
     r"(authorization|authentication|auth|key|token|secret|cookie|password|passwd|signature"
     r"|credentials?|\bsig|appid)$",
     re.IGNORECASE,
 )
+# These are exempt whatever their value, so `routing_key`, which is PagerDuty's secret, is not one.
 _INNOCENT: Final = re.compile(
-    r"(sort|order|group|partition|project|cache|idempotency|page|next)[-_]?(key|token)$", re.I
+    rf"({KEYS_OF_DATA}|project|idempotency|page|next)[-_]?(key|token)$", re.I
 )
 
 
