@@ -53,13 +53,18 @@ def _decoded(texts: Iterable[tuple[int, str]], unit: str) -> Iterator[tuple[int,
         try:
             yield number, payloads.decode_written(text.encode())
         except InputError as error:
-            yield number, BadRow(_half_character(text) or str(error))
+            yield number, BadRow(_half_character(text) or _comment(text) or str(error))
 
 
 def _half_character(text: str | msgspec.Raw) -> str | None:
     """The parser's own words for this mislead: near the end, it calls the text truncated."""
     escape = lone_surrogate(text.encode() if isinstance(text, str) else bytes(text))
     return escape and f"a text holds {escape}, which is half of a character. Remove it"
+
+
+def _comment(text: str) -> str | None:
+    is_comment = text.lstrip().startswith(("//", "/*", "#"))
+    return "JSON cannot have comments. Remove this one" if is_comment else None
 
 
 def _objects(scanner: "_Scanner", sure: bool) -> Iterator[tuple[int, Any]]:
@@ -158,7 +163,8 @@ class _Scanner:
                         "If it holds the list of records, name that with --records"
                     ) from None
                 if not (near_end and self._refill()):
-                    raise InputError(f"line {line}: not valid JSON ({error.msg})") from None
+                    problem = _comment(self._buffer[error.pos :]) or f"not valid JSON ({error.msg})"
+                    raise InputError(f"line {line}: {problem}") from None
             else:
                 # A number may go on in the next chunk.
                 if len(self._buffer) - end > 2 or not self._refill():

@@ -30,6 +30,11 @@ _FOREIGN: Final = {
     b"%PDF-": "a PDF; export the data as CSV",
     b"PAR1": "Parquet; export it as CSV or JSON Lines",
     b"<?xml": "XML; export it as CSV or JSON",
+    **dict.fromkeys(
+        (b"<html", b"<HTML", b"<!DOCTYP", b"<!doctyp", b"<table"),
+        "a web page; if it holds the data, open it in a spreadsheet and save it as xlsx or CSV",
+    ),
+    b"```": "wrapped in a Markdown fence; remove the ``` lines",
 }
 
 

@@ -1,30 +1,28 @@
 """Reads one sheet of an xlsx workbook as a table."""
 
 import warnings
-import zipfile
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import islice
-from typing import IO, Any, Final
-from xml.parsers import expat
+from typing import IO, Any
 
 import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
-from openpyxl.worksheet.cell_range import CellRange
 
 from paceline.base.errors import InputError
 from paceline.files.cells import cell_text, rounded_text
 from paceline.files.options import BadRow, Fields, Reading, Records
 from paceline.files.table import SAMPLE_ROWS, Row, read_table
+from paceline.files.workbook_parts import (
+    MAX_ROWS,
+    Layout,
+    awaits_calculation,
+    read_layout,
+    refuse_bomb,
+    refuse_other_archive,
+)
 from paceline.jobs.payloads import loose_name
-
-MAX_UNPACKED_BYTES: Final = 2_000_000_000
-MAX_HELD_BYTES: Final = 250_000_000
-"""For a part other than a sheet, since those are read whole."""
-_MAX_RATIO: Final = 100
-_MAX_ROWS: Final = 1_048_576
 
 
 class _Shown(str):
@@ -40,23 +38,23 @@ class _Shown(str):
     error: str = ""
     is_fraction: bool = False
     """It is a number with a fraction. This is marked even if it shows its whole value."""
-
-
-@dataclass
-class _Layout:
-    hidden_rows: set[int] = field(default_factory=set)
-    merged_down: defaultdict[int, dict[int, int]] = field(default_factory=lambda: defaultdict(dict))
-    """For each row where merged cells begin: their columns' indexes, each with its last row."""
+    uncalculated: str = ""
+    """Its address, if it is a formula whose 0 only stands in for a value."""
 
 
 def read_workbook(file: IO[bytes], reading: Reading, fields: Fields, notes: list[str]) -> Records:
     warnings.filterwarnings("ignore", module="openpyxl")  # About styles that it does not keep.
     reading = replace(reading, pad_rows=True)
     with _reporting_damage():
-        _refuse_bomb(file)
+        refuse_bomb(file)
+        refuse_other_archive(file)
         sheet = _choose(_sheets(file, values=True), reading, fields, notes)
-        layout = _layout(sheet) if sheet else _Layout()
-    rows = _filled_down(_rows(file, sheet), layout) if sheet else ()
+        layout = read_layout(sheet) if sheet else Layout()
+        # Libraries such as XlsxWriter write 0 for each formula, and leave it to be calculated.
+        doubts_zeros = (
+            layout.has_formula and not layout.has_calculated_formula and awaits_calculation(file)
+        )
+    rows = _filled_down(_rows(file, sheet, doubts_zeros), layout) if sheet else ()
     records = read_table(rows, reading, "row", notes)
     hidden = set() if reading.hidden_rows == "send" else layout.hidden_rows
     records.rows = _with_values(_visible(records.rows, hidden, reading, notes), records)
@@ -89,6 +87,8 @@ def _with_values(rows: Iterator[tuple[int, Any]], records: Records) -> Iterator[
         problems, errors = [], []
         for name, cell in () if isinstance(record, BadRow) else record.items():
             if isinstance(cell, _Shown):
+                if cell.uncalculated:
+                    raise _no_value_yet(number, cell.uncalculated)
                 if cell.error:
                     problems.append(f"{cell.error}. Correct it or clear it")
                     errors.append(cell.value)
@@ -100,18 +100,12 @@ def _with_values(rows: Iterator[tuple[int, Any]], records: Records) -> Iterator[
         yield number, BadRow("\n".join(problems), record, tuple(errors)) if errors else record
 
 
-def _refuse_bomb(file: IO[bytes]) -> None:
-    """Refuses a zip bomb: a small file that unpacks to more than memory or time allows."""
-    parts = zipfile.ZipFile(file).infolist()
-    size = sum(part.file_size for part in parts)
-    held = sum(part.file_size for part in parts if "worksheets/" not in part.filename)
-    packed = sum(part.compress_size for part in parts)
-    if size > min(MAX_UNPACKED_BYTES, 10_000_000 + _MAX_RATIO * packed) or held > MAX_HELD_BYTES:
-        raise InputError(f"it unpacks to {size:,} bytes, which is too much; save it as CSV")
-
-
 def _sheets(file: IO[bytes], values: bool) -> dict[str, Any]:
     sheets: list[Any] = openpyxl.load_workbook(file, True, data_only=values).worksheets
+    if not sheets:  # openpyxl finds none in the strict format, and raises nothing.
+        raise InputError(
+            "no sheet can be read, as in the format Strict Open XML; save it as plain xlsx or CSV"
+        )
     for sheet in sheets:
         sheet.reset_dimensions()  # Some programs declare too few rows.
     return {sheet.title: sheet for sheet in sheets}
@@ -154,29 +148,7 @@ def _has_fields(sheet: Any, reading: Reading, fields: Fields) -> bool:
     )
 
 
-def _layout(sheet: Any) -> _Layout:
-    """Read from the sheet's XML, since openpyxl gives it only when it holds a whole workbook."""
-    layout, number = _Layout(), 0
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal number
-        if tag.endswith("main row"):
-            number = int(float(attributes.get("r", number + 1)))
-            if attributes.get("hidden") in ("1", "true") and number <= _MAX_ROWS:
-                layout.hidden_rows.add(number)
-        elif tag.endswith("main mergeCell"):
-            cells = CellRange(attributes["ref"])
-            if cells.max_row > cells.min_row:
-                layout.merged_down[cells.min_row][cells.min_col - 1] = cells.max_row
-
-    parser = expat.ParserCreate(namespace_separator=" ")
-    parser.StartElementHandler = start
-    with sheet._get_source() as xml:
-        parser.ParseFile(xml)
-    return layout
-
-
-def _filled_down(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
+def _filled_down(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
     """Gives a cell that is merged over several rows to each of them."""
     above: dict[int, tuple[int, _Shown]] = {}
     for number, cells in rows:
@@ -192,24 +164,31 @@ def _filled_down(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
         yield number, cells
 
 
-def _rows(file: IO[bytes], sheet: Any) -> Iterator[Row]:
+def _rows(file: IO[bytes], sheet: Any, doubts_zeros: bool) -> Iterator[Row]:
     formulas = _formulas(file, sheet.title)
     with _reporting_damage():
         for number, cells in _bounded(sheet.rows):
             # A formula that no spreadsheet has worked out would otherwise pass for a blank.
-            empty = [
+            texts, stand_ins = list(map(_text, cells)), (None, 0) if doubts_zeros else (None,)
+            doubted = [
                 index
                 for index, cell in enumerate(cells)
-                if cell.value is None and cell is not EMPTY_CELL and cell.data_type == "n"
+                if cell.value in stand_ins and cell is not EMPTY_CELL and cell.data_type == "n"
             ]
-            if empty:
-                written = next(row for at, row in formulas if at == number)
-                if unknown := [cells[i].coordinate for i in empty if written[i] is not None]:
-                    raise InputError(
-                        f"row {number}: the formula in {unknown[0]} has no value yet. Open the "
-                        "file in a spreadsheet and save it"
-                    )
-            yield number, list(map(_text, cells))
+            written = next(row for at, row in formulas if at == number) if doubted else ()
+            for index in (index for index in doubted if written[index] not in stand_ins):
+                if cells[index].value is None:
+                    raise _no_value_yet(number, cells[index].coordinate)
+                texts[index] = zero = _Shown(texts[index])
+                zero.uncalculated = cells[index].coordinate
+            yield number, texts
+
+
+def _no_value_yet(number: int, address: str) -> InputError:
+    return InputError(
+        f"row {number}: the formula in {address} has no value yet. Open the file in a "
+        "spreadsheet, recalculate it and save it"
+    )
 
 
 def _text(cell: Any) -> str:
@@ -232,8 +211,8 @@ def _formulas(file: IO[bytes], title: str) -> Iterator[tuple[int, Any]]:
 
 def _bounded(rows: Iterator[Any]) -> Iterator[tuple[int, Any]]:
     for number, row in enumerate(rows, 1):
-        if number > _MAX_ROWS:
-            raise InputError(f"it has more than the {_MAX_ROWS:,} rows that a sheet can hold")
+        if number > MAX_ROWS:
+            raise InputError(f"it has more than the {MAX_ROWS:,} rows that a sheet can hold")
         yield number, row
 
 
@@ -245,7 +224,10 @@ def _reporting_damage() -> Iterator[None]:
         raise
     except Exception as error:  # openpyxl lets through whatever a damaged file causes.
         kind = type(error).__name__
-        raise InputError(f"not an xlsx workbook, or a damaged one ({kind})") from None
+        raise InputError(
+            f"not an xlsx workbook, or a damaged one ({kind}). If a spreadsheet opens it, save it "
+            "again as xlsx or CSV"
+        ) from None
 
 
 def _listed(names: list[str]) -> str:

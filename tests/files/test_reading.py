@@ -126,6 +126,11 @@ def test_odd_data_in_a_clean_file_is_not_refused(read, content, last):
         ('{"a": \n{"a": 2}\n', "in.jsonl", "line 1"),
         (b"\x1f\x8b\x08", "in.csv.gz", "compressed"),
         (b"PK\x03\x04 cut off", "in.xlsx", "damaged"),
+        ("<html><body><table>", "in.xls", "a web page"),
+        ("```csv\na,b\nx,y\n```\n", "in.csv", "Markdown fence"),
+        ('```json\n[{"a": 1}]\n```\n', "in.json", "Markdown fence"),
+        ('[{"a": 1},\n// old\n{"a": 2}]', "in.json", "line 2: JSON cannot have comments"),
+        ('# old\n{"a": 1}\n', "in.jsonl", "line 1: JSON cannot have comments"),
         (None, "absent.csv", "cannot read"),
     ],
 )

@@ -1,4 +1,7 @@
+import re
+import zipfile
 from datetime import date, datetime, time, timedelta
+from io import BytesIO
 
 import openpyxl
 import pytest
@@ -132,3 +135,55 @@ def test_a_cell_that_is_merged_down_belongs_to_each_of_its_rows(read):
     rows = [list(row.values()) for row in read(book)]
     assert rows == [["A", "x", "0.125"], ["A", "y", "0.125"], ["", "z", "0.125"]]
     assert read.rounded[1] == {"order": "", "sku": "y", "rate": ""}
+
+
+class Rewritten:
+    """A workbook as another program saves it: with each pattern in its XML or names replaced."""
+
+    def __init__(self, book, *changes):
+        self._book, self._changes = book, changes
+
+    def save(self, path):
+        self._book.save(plain := BytesIO())
+        with zipfile.ZipFile(plain) as source, zipfile.ZipFile(path, "w") as archive:
+            for name in source.namelist():
+                archive.writestr(self._changed(name), self._changed(source.read(name).decode()))
+
+    def _changed(self, text):
+        for pattern, replacement in self._changes:
+            text = re.sub(pattern, replacement, text)
+        return text
+
+
+def cached(formula, value):
+    return rf"(<f>{re.escape(formula)}</f>)(<v ?/>|<v></v>)", rf"\1<v>{value}</v>"
+
+
+STRICT = r"schemas.\w+.org/(spreadsheetml|officeDocument)/2006", r"purl.oclc.org/ooxml/\1"
+SUMS = [["name", "due"], ["Ann", 0], ["Bob", "=2-2"], ["Cy", "=2+3"]]
+
+
+def test_a_zero_that_a_library_wrote_for_each_formula_is_not_sent(read):
+    book = Rewritten(workbook(a=SUMS), cached("2-2", 0), cached("2+3", 0))
+    with pytest.raises(InputError, match="row 3: the formula in B3 has no value yet"):
+        read(book)
+    assert read(book, last_row=2) == [{"name": "Ann", "due": "0"}]
+
+
+@pytest.mark.parametrize(("last", "on_load"), [(5, 'fullCalcOnLoad="1"'), (0, "")])
+def test_a_formula_that_was_calculated_may_be_zero(read, last, on_load):
+    changes = cached("2-2", 0), cached("2+3", last), ('fullCalcOnLoad="1"', on_load)
+    found = read(Rewritten(workbook(a=SUMS), *changes))
+    assert [record["due"] for record in found] == ["0", "0", str(last)]
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (STRICT, "Strict Open XML"),
+        ((r"\[Content_Types\].xml", "mimetype"), "such as ods"),
+    ],
+)
+def test_a_spreadsheet_in_another_format_is_named(read, change, said):
+    with pytest.raises(InputError, match=said):
+        read(Rewritten(workbook(a=PEOPLE), change))
