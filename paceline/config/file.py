@@ -1,6 +1,8 @@
 """`paceline.toml` as a whole."""
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
@@ -148,13 +150,25 @@ def later_steps(
 def read_document(path: Path) -> dict[str, Any]:
     """No file is the same as an empty one."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(text := path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return {}
     except UnicodeDecodeError:
         raise ConfigError(f"{path.name}: TOML has to be saved as UTF-8") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
+    except OSError as error:
         raise ConfigError(f"{path.name}: {error}") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path.name}: {error}{_odd_character(text, str(error))}") from None
+
+
+def _odd_character(text: str, error: str) -> str:
+    """Names the character at an error's place if it is not ASCII, since it may look like one."""
+    if not (place := re.search(r"line (\d+), column (\d+)\)$", error)):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    if found.isascii():
+        return ""
+    return f", where it has a {unicodedata.name(found, 'stray character')}"
 
 
 def parse_config(
