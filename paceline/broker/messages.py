@@ -8,6 +8,7 @@ from typing import Any, Final
 
 import msgspec
 from msgspec import Raw, Struct, field
+from msgspec.structs import replace
 
 from paceline.base import tracing
 from paceline.base.errors import InputError, UnknownTarget
@@ -24,6 +25,7 @@ from paceline.jobs.submission import (
     misfit,
     prepare,
     refused,
+    under_its_key,
 )
 from paceline.replies.documents import lone_surrogate
 
@@ -137,7 +139,7 @@ def _read(message: Message, rules: JobRules, patient: bool) -> Contents:
                 return Contents(needs=(f"version {version}", problem))
             raise InputError(problem)
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        return Contents([unreadable(message, str(error))])
+        return Contents([unreadable(message, str(error), rules)])
 
     contents = Contents(wake_ups=envelope.wake_ups, reports=envelope.reports)
     for job in envelope.jobs:
@@ -146,9 +148,9 @@ def _read(message: Message, rules: JobRules, patient: bool) -> Contents:
             check_options(job)
         except InputError as error:
             if version is None:
-                return Contents([unreadable(message, _flaw(bytes(job.payload)) or str(error))])
-            job.target = ""  # No replay could send it as it was meant.
-            contents.jobs.append(refused(job, UNREADABLE, str(error)))
+                detail = _flaw(bytes(job.payload)) or str(error)
+                return Contents([unreadable(message, detail, rules)])
+            contents.jobs.append(_of_no_target(job, str(error), rules))
             continue
         try:
             target = rules.target(job.target)
@@ -169,18 +171,25 @@ def _read(message: Message, rules: JobRules, patient: bool) -> Contents:
     return contents
 
 
-def unreadable(message: Message, detail: str) -> NewJob:
-    """A dead letter of no target, so that it cannot be sent and leaves its id free for a mended
-    message. Its detail keeps the attributes that such a message needs.
-    """
+def unreadable(message: Message, detail: str, rules: JobRules) -> NewJob:
+    """A dead letter, whose detail keeps the attributes that a mended message needs."""
     given = message.attributes
     origin: Origin = "named" if given.get("id") else "generated"
     job_id = given.get("id") or message.first_id
-    job = Submission("", Raw(message.data), job_id, given.get("key", ""), origin=origin)
+    target, key = given.get("target", ""), given.get("key", "")
+    job = Submission(target, Raw(message.data), job_id, key, origin=origin)
     names = [name for name in _JOB_ATTRIBUTES if given.get(name) and name not in ("id", "key")]
     if names:
         detail += "; the message had " + ", ".join(f"{name}={given[name]!r}" for name in names)
-    return refused(job, UNREADABLE, detail)
+    return _of_no_target(job, detail, rules)
+
+
+def _of_no_target(job: Submission, detail: str, rules: JobRules) -> NewJob:
+    """No replay could send it as it was meant, and this leaves its id free for a mended one."""
+    dead = refused(replace(job, target=""), UNREADABLE, detail)
+    with suppress(UnknownTarget):
+        return under_its_key(dead, rules.target(job.target))
+    return dead
 
 
 def _as_utf8(data: bytes) -> bytes:

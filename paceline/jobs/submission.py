@@ -165,10 +165,14 @@ def prepare_or_refuse(
 
 
 def misfit(job: Submission, target: TargetRules, error: InputError) -> NewJob:
-    """A dead letter for a job that failed `prepare`. It keeps its key, so that it can be erased."""
-    dead = refused(job, MISFIT, str(error))
+    """A dead letter for a job that failed `prepare`."""
+    return under_its_key(refused(job, MISFIT, str(error)), target)
+
+
+def under_its_key(dead: NewJob, target: TargetRules) -> NewJob:
+    """Gives a dead letter the key in its payload, so that it is erased with that key."""
     with suppress(InputError):
-        dead.key = printable(key_of(job.key, target, payloads.decode(job.payload)))
+        dead.key = printable(key_of(dead.key, target, payloads.decode(dead.submission.payload)))
     return dead
 
 

@@ -48,7 +48,7 @@ class Ingest:
                 return
             log.bug("message.unrecordable", message_id=pulled[0].id)
             detail = f"recording it failed with {type(error).__name__}"
-            self._record([messages.unreadable(pulled[0], detail)])
+            self._record([messages.unreadable(pulled[0], detail, self._services.config)])
 
     def unpark(self) -> None:
         """Reads the parked messages that can be read now, and gives up on the old ones."""

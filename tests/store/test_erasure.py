@@ -91,6 +91,7 @@ def fill(store, key, secret):
         message(store, f"{len(key)}2", f"not JSON, {secret}".encode(), key=key),
         message(store, f"{len(key)}3", body, key=key, priority="high"),
         message(store, f"{len(key)}4", f'{{"shop": "{key}"}}'.encode(), cost="0"),
+        message(store, f"{len(key)}5", f'{{"shop": "{key}"}}'.encode(), priority="high"),
     )
     call_back(store)
     send(store, [data | {"id": 1}, data | {"id": 2}])
