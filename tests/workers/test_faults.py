@@ -160,6 +160,7 @@ def test_a_worker_whose_token_is_revoked_stops_with_its_tasks(
         assert started.wait(60)
         service.post("/api/tokens/revoke", name="submitter-billing")
         revoked.set()
+        assert worker._closed.wait(60)
         with pytest.raises(paceline.Forbidden, match="may have been revoked"):
             worker.wait()
     assert ended.wait(60)
