@@ -61,8 +61,8 @@ def recall(run: Run, url: str | None, headers: tuple[str, ...], **this_time: Any
 
 def check_same_ids(options: Options, related: Iterable[Run]) -> None:
     """Under another `--id` no row is recognised, so all would go out a second time."""
-    file = target_name(options), source_of(options)
-    last = next((run for run in related if (run.target, run.source) == file), None)
+    source = source_of(options)
+    last = next((run for run in related if run.source == source), None)
     if not last or options.file == STANDARD_STREAM or not (last.counts.succeeded or last.carried):
         return
     if (before := _remembered(last).id_field) != options.id_field:
@@ -75,7 +75,7 @@ def check_same_ids(options: Options, related: Iterable[Run]) -> None:
 
 def check_id_is_given(backend: Backend, options: Options, related: Iterable[Run]) -> None:
     """Without its `--id`, a corrected row would be a new one, though the first may have run."""
-    last = next((run for run in related if run.target == target_name(options)), None)
+    last = next(iter(related), None)
     if not last or options.id_field or not (before := _remembered(last).id_field):
         return
     summary = runs.summarise(backend, last.id)
