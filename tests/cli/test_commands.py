@@ -240,6 +240,8 @@ def test_replay_says_why_an_id_was_not_replayed(run, service):
     assert "'done' is not dead or cancelled, but succeeded; there is no job 'absent'" in said
     assert "'dead' does not match the filters" in said
     assert "Skipped 1 id" in run("replay done dead")
+    run("cancel early")
+    assert "since it was cancelled before it arrived" in run("replay early", expect=1)
 
 
 @pytest.mark.usefixtures("_anywhere")

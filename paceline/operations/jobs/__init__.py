@@ -4,6 +4,7 @@ from paceline.operations.jobs.changing import (
     cancel,
     correct_job,
     describe_cancel,
+    obstacle_to_replay,
     replay,
     why_not_replayed,
 )
@@ -47,6 +48,7 @@ __all__ = [
     "instant",
     "list_causes",
     "list_jobs",
+    "obstacle_to_replay",
     "only_job",
     "prepare_all",
     "prepare_staging",

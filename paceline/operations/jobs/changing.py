@@ -113,6 +113,13 @@ def describe_cancel(backend: Backend, wanted: JobFilter, count: int) -> str:
     return " ".join(words)
 
 
+@operation("GET", "/jobs/replay/obstacle", Role.VIEWER, per_key=True)
+def obstacle_to_replay(backend: LocalBackend, wanted: JobFilter) -> str | None:
+    """Say what bars a replay of the newest job that matches, whatever its state."""
+    found = list_jobs(backend, wanted, 1)
+    return backend.db.read(control.obstacle_to_replay, found[0].seq) if found else None
+
+
 def why_not_replayed(backend: Backend, wanted: JobFilter) -> str:
     """Gives the reason for each of the first few ids of a replay that changed nothing."""
     reasons = []
@@ -124,10 +131,9 @@ def why_not_replayed(backend: Backend, wanted: JobFilter) -> str:
             reasons.append(f"{job_id!r} is not dead or cancelled, but {job.state}")
         elif not list_jobs(backend, replace(wanted, ids=(job_id,)), 1):
             reasons.append(f"{job_id!r} does not match the filters")
-        elif job.pruned:
-            reasons.append(f"{job_id!r} has lost its payload, after keep_finished")
         else:
-            reasons.append(f"{job_id!r} has given way to another job, or has no target")
+            why = obstacle_to_replay(backend, JobFilter(seqs=(job.seq,))) or "it has just changed"
+            reasons.append(f"{job_id!r} cannot be replayed, since {why}")
     return "; ".join(reasons)
 
 

@@ -34,14 +34,15 @@ SUPERSEDED: Final = (
 """True of a job whose row was sent again later."""
 _REUSED_ID: Final = jobs.c.id.endswith("~" + jobs.c.digest)
 """True of a job that came under another job's id, and was renamed to keep it as a dead letter."""
-_IS_JOB: Final = jobs.c.target != "", jobs.c.digest != TOMBSTONE
 _OBSTACLES: Final = {
+    "it was cancelled before it arrived": jobs.c.digest == TOMBSTONE,
+    "it has no target": jobs.c.target == "",
     "its payload is no longer kept": jobs.c.pruned,
     "its row has been sent again since": SUPERSEDED,
-    "a newer job has its replace key": OUTDATED,
+    "a newer job has its replace key, or is a later version of it": OUTDATED,
     "it came under another job's id": _REUSED_ID,
 }
-SENDABLE: Final = (*_IS_JOB, *(~obstacle for obstacle in _OBSTACLES.values()))
+SENDABLE: Final = tuple(~obstacle for obstacle in _OBSTACLES.values())
 """True of a dead or cancelled job that may be replayed."""
 
 
