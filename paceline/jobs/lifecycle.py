@@ -31,6 +31,7 @@ NEVER_FITS: Final = "its cost can never fit the limit"
 DEADLINE_PASSED: Final = "deadline passed"
 
 _POLL_AGAIN_S: Final = 1.0
+_GIVES_WAY: Final = "a later version waits for this call to end"
 
 _decode_strikes = Decoder(Strikes).decode
 
@@ -110,6 +111,8 @@ def carry_on(
     if sequel is None:  # The poll was never made, or was given up.
         return _wait(job, now + _POLL_AGAIN_S, now)
     job = replace(job, cause=None, strikes=None, blamed=None, faults=0)
+    if job.detail == _GIVES_WAY:
+        job = undo_cancel(job)
     if sequel.poll:
         # An operation that has ended is a better reply than its 202, should its result be refused.
         ended = step.poll and step.poll.kind != sequel.poll.kind
@@ -252,6 +255,18 @@ def cancel(job: JobState, now: float, cause: str | None = None) -> JobState:
     return _finish(replace(job, token=None), State.CANCELLED, now, cause)
 
 
+def give_way(job: JobState, now: float, cause: str) -> JobState:
+    """Cancels a job for a later version of it, unless it is under way.
+
+    A first call is not worth repeating, so it goes on only if its reply continues the job. Nor are
+    a fetch's pages worth finishing.
+    """
+    if job.finished_at is None and not job.awaits_pages and replace(job, token=None).under_way:
+        return job
+    after = cancel(job, now, cause)
+    return replace(after, detail=_GIVES_WAY) if after.state == State.RUNNING else after
+
+
 def replay(
     job: JobState, fresh_key: str, ordered: bool, now: float, run_at: float | None = None
 ) -> JobState:
@@ -286,7 +301,7 @@ def block(job: JobState) -> JobState:
 
 def undo_cancel(job: JobState) -> JobState:
     """A running job that was told to stop is wanted after all."""
-    return replace(job, cancelling=False)
+    return replace(job, cancelling=False, detail=None)
 
 
 def confirm(job: JobState, now: float) -> JobState:

@@ -30,6 +30,13 @@ class Row(Struct, array_like=True, gc=False):
             return None
         return payloads.short_hash(f"{self.job.submission.target} {self.marks.record}".encode())
 
+    @property
+    def slot(self) -> str:
+        """Shared by the versions of a row."""
+        given = self.job.submission
+        name = given.id if self.marks.repeated else self.marks.record or given.id
+        return payloads.short_hash(f"row\n{given.target}\n{name}".encode())
+
 
 class Comparison(Struct, frozen=True, kw_only=True):
     """How two versions of a row are compared."""

@@ -61,6 +61,8 @@ class Run(RunPlan, frozen=True, kw_only=True):
     """Rows that replace an earlier version with the same id."""
     carried: int
     """Rows that an earlier run had already delivered."""
+    earlier_versions: int = 0
+    """Jobs that it took over to finish ahead of its changed rows. They are among its `counts`."""
     counts: Counts
     """Its own jobs: not the carried rows, nor those that a later run has taken over."""
     callbacks: Counts = Counts()
@@ -88,10 +90,10 @@ class Run(RunPlan, frozen=True, kw_only=True):
 
     @property
     def tally(self) -> Counts | None:
-        """The states of its rows, unless another run has taken some over."""
+        """The states of its rows, unless its own jobs are not just those rows."""
         own = replace(self.counts, succeeded=self.counts.succeeded + self.carried)
         whole = own.unfinished + own.succeeded + own.dead + own.cancelled == self.recorded
-        return own if whole else None
+        return own if whole and not self.earlier_versions else None
 
 
 class Start(Struct, frozen=True):

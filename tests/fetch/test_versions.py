@@ -157,6 +157,22 @@ def test_a_commands_waiting_version_is_replaced_and_holds_up_no_other_fetch(engi
     assert mirror.taken == [2]
 
 
+def test_a_commands_version_that_is_being_polled_is_seen_through_first(engine):
+    mirror, backend = Mirror(engine), engine.store.backend
+    root = fetches.open_fetch(backend, "list", Raw(b"{}")).root
+    until_listed(engine, mirror, 1)
+    usual, engine.api.respond = engine.api.respond, lambda _: (202, {}, {"Location": "/work"})
+    engine.turn("sink")
+    engine.api.respond = lambda call: (200, {}) if call.path == "/work" else usual(call)
+    runs.attend(backend, fetches.get_fetch(backend, root).job.run, private=True)
+    engine.submit()
+    until_listed(engine, mirror, 2)
+    assert engine.finish("sink").is_complete
+    assert engine.paths[-2:] == ["/work", "/sink"]
+    delivered = list_jobs(backend, JobFilter(targets=("sink",)))
+    assert [(job.state, job.uncertain) for job in delivered] == [("succeeded", False)] * 2
+
+
 @pytest.mark.parametrize(
     ("sink", "fields"),
     [

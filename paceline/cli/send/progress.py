@@ -144,6 +144,7 @@ class Progress(Watcher):
         if run.counts.dead:
             note = f"{run.counts.dead:,} failed; {note}"
         done = run.carried + run.counts.succeeded + run.counts.dead + run.counts.cancelled
+        done = max(0, done - run.earlier_versions)
         done = min(done, run.total)  # The pages of fetches are counted among the run's jobs.
         line = f"{done:,} of {run.total:,} done; {note}" if busy else None
         self._tell(done, run.total, note, line)

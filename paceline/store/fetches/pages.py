@@ -110,7 +110,7 @@ def first_page(
 def add_pages(work: UnitOfWork, new: Sequence[NewPage], run: str, private: bool) -> None:
     tx = work.tx
     for chunk in chunks(new, BATCH):
-        some = versions.line_up(work, chunk, run)
+        some = versions.line_up(work, chunk, run, private)
         inserter = Inserter(work, [each.job for each in some], run, private)
         for each in some:
             inserter.add(each.job)

@@ -16,6 +16,7 @@ from paceline.jobs.fetches import NewPage
 from paceline.jobs.state import State
 from paceline.jobs.submission import REPLACED
 from paceline.store.bulk import BulkInsert, BulkUpdate
+from paceline.store.jobs.adoption import adopt
 from paceline.store.jobs.control import cancel_jobs
 from paceline.store.jobs.replacing import OUTDATED
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
@@ -32,7 +33,7 @@ _ENTER: Final = BulkInsert(replaceable, ("job", "slot", "submitted_at", "tiebrea
 _SET_GROUP: Final = BulkUpdate(jobs, ("order_group", "seq"))
 
 
-def line_up(work: UnitOfWork, new: Sequence[NewPage], run: str) -> Sequence[NewPage]:
+def line_up(work: UnitOfWork, new: Sequence[NewPage], run: str, private: bool) -> Sequence[NewPage]:
     """Gives an order key to each job whose record has another version on its way.
 
     The rest get none, since a job with one costs a further statement when it ends.
@@ -47,9 +48,11 @@ def line_up(work: UnitOfWork, new: Sequence[NewPage], run: str) -> Sequence[NewP
     versions, groups = Counter(each.record for each in new), []
     for job in _lock_unfinished(work, list(unfinished)):
         queue, record = work.queue(job.queue_id), unfinished[job.seq]
-        if queue.private and queue.run != run and job.progress.state == State.WAITING:
-            cancel_jobs(work, [job], REPLACED)  # Its run may never be resumed.
-            continue
+        if queue.private and queue.run != run:  # Its run may never be resumed.
+            if not job.progress.under_way:
+                cancel_jobs(work, [job], REPLACED)
+                continue
+            adopt(work, [job], run, private)
         versions[record] += 1
         if job.order_group is None:
             groups.append((replace(by_record[record], order_key=record).order_group, job.seq))

@@ -13,6 +13,7 @@ def upgrade(op: Operations) -> None:
         required("rounded", Boolean, "true"),
         required("deleted", Boolean, "false"),
         required("pruned", BigInteger, 0),
+        required("earlier_versions", BigInteger, 0),
         Column("active_at", Double, server_default="0"),
     ):
         op.add_column("runs", column)

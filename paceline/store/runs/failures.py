@@ -11,9 +11,11 @@ from paceline.jobs import lifecycle
 from paceline.jobs.rules import Targets
 from paceline.jobs.runs import Run
 from paceline.jobs.state import State
+from paceline.store.jobs.adoption import adopt
 from paceline.store.jobs.control import SUPERSEDED, replay_jobs
+from paceline.store.jobs.replacing import OUTDATED
 from paceline.store.jobs.unit_of_work import JOB_COLUMNS, StoredJob, UnitOfWork
-from paceline.store.runs.rows import REPLACED, adopt
+from paceline.store.runs.succession import REPLACED
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows
 from paceline.store.transaction import Transaction
@@ -32,6 +34,7 @@ IS_REPLACED: Final = or_(
     jobs.c.cause.is_not_distinct_from(REPLACED),
     # A job that was replaced while it ran ends with its last reply's cause.
     and_(jobs.c.cancelling, _RECORD_SENT_SINCE),
+    and_(jobs.c.origin == "file", OUTDATED),
 )
 
 

@@ -9,6 +9,7 @@ from paceline.jobs import lifecycle
 from paceline.jobs.runs import Run
 from paceline.jobs.state import State
 from paceline.store.jobs.emptying import empty
+from paceline.store.jobs.replacing import OUTDATED
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs.budgets import delete_budget
 from paceline.store.runs.ownership import attended_runs, get_run
@@ -71,7 +72,11 @@ def empty_rows(tx: Transaction, run: Run, start: int) -> None:
     batch = run_rows.c.run == run.id, run_rows.c.position.between(start, start + BATCH - 1)
     listed = jobs.c.seq.in_(select(run_rows.c.job).where(*batch))
     own = (jobs.c.queue_id + 0).in_(select(queues.c.id).where(queues.c.run == run.id))
-    empty(tx, listed, own, ended, text(f"({OWES_CALLBACK}) IS NOT TRUE"), ~jobs.c.pruned)
+    settled = ended, text(f"({OWES_CALLBACK}) IS NOT TRUE"), ~jobs.c.pruned
+    empty(tx, listed, own, *settled)
+    if run.earlier_versions and not start:  # They are its jobs, and none of its rows.
+        while empty(tx, _is_own(run), jobs.c.origin == "file", OUTDATED, *settled):
+            pass
 
 
 def _last_finish(tx: Transaction, run: Run) -> float:

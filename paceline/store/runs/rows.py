@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Final
 
 from sqlalchemy import bindparam, delete, func, select, text, update
@@ -13,22 +13,25 @@ from paceline.jobs import lifecycle
 from paceline.jobs.rows import Comparison, Row
 from paceline.jobs.runs import Run
 from paceline.jobs.state import State
+from paceline.jobs.steps import read_step
 from paceline.store.bulk import BulkInsert, BulkUpdate
+from paceline.store.jobs.adoption import adopt
 from paceline.store.jobs.control import cancel_jobs, put_back
-from paceline.store.jobs.insert import Inserter, new_idempotency_key, open_queues
-from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
+from paceline.store.jobs.insert import Inserter, new_idempotency_key
+from paceline.store.jobs.unit_of_work import UnitOfWork
+from paceline.store.runs import succession
 from paceline.store.runs.matching import Earlier, Stored, latest_jobs, match_rows
 from paceline.store.runs.ownership import attended_runs, get_run
+from paceline.store.runs.succession import REPLACED
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows, runs
 from paceline.store.transaction import Transaction
 
-REPLACED: Final = "replaced by a later send of the same row"
 RUN_CANCELLED: Final = "its run was cancelled"
 _UNFINISHED: Final = (State.WAITING.value, State.RUNNING.value)
-_MOVE: Final = BulkUpdate(jobs, ("queue_id", "seq"))
 _REWRITE: Final = BulkUpdate(jobs, ("id", "revision", "digest", "cost", "tokens", "payload", "seq"))
 _REFILL: Final = BulkUpdate(jobs, ("pruned", "payload", "seq"))
+_COUNTED: Final = ("recorded", "new", "changed", "carried", "earlier_versions")
 _LAST_SEQ: Final = select(func.max(jobs.c.seq))
 _ADDED: Final = select(jobs.c.id, jobs.c.seq).where(
     jobs.c.seq > bindparam("after"), jobs.c.target == bindparam("target")
@@ -59,8 +62,8 @@ def record_rows(
             with UnitOfWork(tx) as work:
                 recording = _Recording(work, run, batch[at : at + BATCH], comparison)
                 totals += recording.record(start + at, left)
-            recording.cancel_replaced()
-    added = {n: runs.c[n] + totals[n] for n in ("recorded", "new", "changed", "carried")}
+            totals["earlier_versions"] += recording.replace_earlier()
+    added = {name: runs.c[name] + totals[name] for name in _COUNTED}
     tx.execute(update(runs).where(runs.c.id == run_id).values(added))
     return get_run(tx, run_id)
 
@@ -93,21 +96,11 @@ def take_back(tx: Transaction, run: Run) -> int:
 def cancel_some(tx: Transaction, run: Run, callbacks: bool = True) -> int:
     theirs = select(queues.c.id).where(queues.c.run == run.id)
     own = jobs.c.queue_id.in_(theirs if callbacks else theirs.where(queues.c.target == run.target))
-    return _cancel(tx, RUN_CANCELLED, own, jobs.c.state.in_(_UNFINISHED))
-
-
-def adopt(work: UnitOfWork, found: Sequence[StoredJob], run_id: str, private: bool) -> None:
-    """Moves jobs from other runs' queues into this run's, in the same lanes."""
-    if not found:
-        return
-    origins = {job.seq: work.queue(job.queue_id) for job in found}
-    homes, _ = open_queues(work, {(q.lane, q.target) for q in origins.values()}, run_id, private)
-    for job in found:
-        origin = origins[job.seq]
-        home = homes[origin.lane, origin.target]
-        home.step = home.step or origin.step
-        work.transfer(job, home)
-    _MOVE(work.tx, [(job.queue_id, job.seq) for job in found])
+    with UnitOfWork(tx) as work:
+        unfinished = jobs.c.state.in_(_UNFINISHED), ~jobs.c.cancelling
+        found = work.lock_jobs(own, *unfinished, limit=2 * BATCH)
+        cancel_jobs(work, found, RUN_CANCELLED)
+    return len(found)
 
 
 class _Recording:
@@ -134,7 +127,9 @@ class _Recording:
         self._revived: set[int] = set()
         self._corrected: dict[int, Row] = {}
         self._refilled: list[tuple[Any, ...]] = []
-        self._replaced: list[int] = []
+        self._replaced: dict[int, Row] = {}
+        self._heirs: dict[str, int] = {}
+        """By slot, the seqs of the rows' jobs that may have to wait for an earlier version."""
         self._doubted: dict[str, bool] = {}
         """By a row's id, where it replaces a job that may have run: whether that one was held."""
 
@@ -152,14 +147,22 @@ class _Recording:
         seqs = [seq_of[row.job.submission.id] for row in self._batch[: self._counted["recorded"]]]
         _ADD_ROWS(self._tx, [(self._run.id, at, seq) for at, seq in enumerate(seqs, start)])
         self._write_versions(seqs)
+        self._heirs = {row.slot: seq_of[row.job.submission.id] for row in self._successors()}
         self._pass_on_doubts({seq_of[row_id]: held for row_id, held in self._doubted.items()})
         return self._counted
 
-    def cancel_replaced(self) -> None:
-        """Dead jobs too, which then stop counting as failures. They may be in other lanes."""
-        if self._replaced:
-            unsettled = (jobs.c.state + "").in_((*_UNFINISHED, State.DEAD.value))
-            _cancel(self._tx, REPLACED, jobs.c.seq.in_(self._replaced), unsettled)
+    def replace_earlier(self) -> int:
+        """Returns how many go on. They may be in other lanes, so this follows the unit of work."""
+        tx, run, replaced = self._tx, self._run, self._replaced
+        going_on = {seq: replaced[seq].slot for seq in succession.drop_replaced(tx, replaced)}
+        return succession.line_up(tx, going_on, self._heirs, run.id, run.private)
+
+    def _successors(self) -> Iterator[Row]:
+        yield from self._replaced.values()
+        for row, earlier in zip(self._batch, self._earlier, strict=True):
+            kept = earlier and row.job.submission.id in self._kept
+            if earlier and kept and earlier.job.order_group and _will_run(earlier.job):
+                yield row
 
     def _place(self, row: Row, earlier: Earlier | None) -> None:
         if earlier is None:
@@ -193,10 +196,17 @@ class _Recording:
 
     def _add(self, row: Row, earlier: Earlier | None) -> None:
         if earlier:
-            self._replaced += [earlier.job.seq] * earlier.replaced
-            if (namesake := self._inserter.known(row.job)) and namesake.seq != earlier.job.seq:
-                self._replaced += [namesake.seq] * (namesake.seq not in self._kept.values())
-            if earlier.passes_on_doubt:
+            job, namesake = earlier.job, self._inserter.known(row.job)
+            if earlier.replaced:
+                self._replaced[job.seq] = row
+            if namesake and namesake.seq != job.seq and namesake.seq not in self._kept.values():
+                self._replaced[namesake.seq] = row
+            if earlier.replaced and _resumes(job):
+                self._adopted.append(job.seq)
+                self._revived.add(job.seq)
+                if job.order_group:
+                    self._inserter.wait_behind(job.order_group)
+            elif earlier.passes_on_doubt:
                 self._doubted[row.job.submission.id] = earlier.passes_on_hold
         if order_group := self._inserter.order_group(row.job):
             self._tails[order_group] = math.inf
@@ -272,8 +282,7 @@ def _will_run(job: Stored) -> bool:
     return job.state in _UNFINISHED or goes_back_in_line(job)
 
 
-def _cancel(tx: Transaction, cause: str, *where: Any) -> int:
-    with UnitOfWork(tx) as work:
-        found = work.lock_jobs(*where, ~jobs.c.cancelling, limit=2 * BATCH)
-        cancel_jobs(work, found, cause)
-    return len(found)
+def _resumes(job: Stored) -> bool:
+    """Whether a job stopped only for its run's sake, with work at the API that has yet to end."""
+    at_work = job.state == State.RUNNING or read_step(job.step).poll is not None
+    return at_work and job.cause != REPLACED and goes_back_in_line(job)

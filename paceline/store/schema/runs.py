@@ -25,6 +25,7 @@ runs = Table(
     required("new", BigInteger, 0),
     required("changed", BigInteger, 0),
     required("carried", BigInteger, 0),
+    required("earlier_versions", BigInteger, 0),
     required("created_at", Double),
     Column("seen_at", Double),
     required("partial", Boolean, "false"),
