@@ -1,6 +1,7 @@
 """A row is edited and sent again while the API is at work on its earlier version."""
 
 import pytest
+from msgspec.structs import replace
 
 from paceline.jobs.records import JobFilter
 from paceline.operations import jobs, runs
@@ -123,3 +124,40 @@ def test_a_call_in_flight_that_fails_is_not_retried(editor):
     editor.send("b")
     editor.store.exchange(reports=[editor.store.report(claim, 503)], scope=editor.scope)
     assert editor.finish() == ["start b", "end b"]
+
+
+def test_an_earlier_version_at_a_later_step_finishes_its_steps_first(engine):
+    editor = Editor(engine, id_field="id")
+    last = f'[targets.last]\nurl = "{engine.api.url}/last"\nbody = {{ v = "{{input.v}}" }}'
+    engine.store.configure('then = "last"', last, url=f"{engine.api.url}/first")
+    engine.api.respond = lambda call: (200, {})
+    editor.send("a")
+    editor.turn()
+    editor.send("b")
+    for lane in ("api", "last") * 2:
+        engine.store.now += 60
+        reports = list(map(engine.call, engine.store.claim(lane, scope=editor.scope)))
+        engine.store.exchange(lane, reports=reports, scope=editor.scope)
+    written = [call.json["v"] + call.path for call in engine.api.calls]
+    assert written == ["a/first", "a/last", "b/first", "b/last"]
+    assert runs.has_ended(engine.store.backend, editor.run.id)
+
+
+@pytest.mark.parametrize("settings", ["", 'order_by = "id"'])
+def test_a_lost_batch_is_repeated_as_it_was_before_its_edited_row(engine, settings):
+    editor = Editor(engine, f'batch = {{ size = 2, results = "." }}\n{settings}', id_field="id")
+    engine.api.respond = lambda call: (200, [{"status": 200}] * len(call.json))
+    editor.send("a", "z")
+    engine.call(*editor.claim())
+    for _ in range(2):
+        engine.store.now += 60
+        engine.store.lapse()
+    editor.send("b", "z")
+    for _ in range(2):
+        [claim] = editor.claim()
+        report = replace(engine.call(claim), members=tuple(each.job for each in claim.members))
+        engine.store.exchange(reports=[report], scope=editor.scope)
+    lost, repeated, edited = engine.api.calls
+    assert (repeated.json, edited.json) == (lost.json, rows("b"))
+    keys = [call.headers["Idempotency-Key"] for call in engine.api.calls]
+    assert keys[0] == keys[1] != keys[2]

@@ -33,6 +33,7 @@ class Stored(NamedTuple):
     pruned: bool
     order_group: str | None
     step: str | None
+    batch: str | None
     fingerprint: str | None
     run_number: int | None
     run_shape: str | None
@@ -48,6 +49,12 @@ class Stored(NamedTuple):
     @property
     def may_have_run(self) -> bool:
         return self.uncertain or bool(self.step) or self.state in (State.SUCCEEDED, State.RUNNING)
+
+    @property
+    def takes_another_payload(self) -> bool:
+        """A lost batch is repeated under its key, so the API would ignore a changed item."""
+        in_lost_batch = self.uncertain and self.batch
+        return self.state == State.WAITING and self.step is None and not in_lost_batch
 
 
 class Earlier(Struct, gc=False):
@@ -80,7 +87,7 @@ _STORED: Final = (
         *jobs.c[
             "seq", "digest", "state", "cause", "uncertain", "cancelling", "pruned", "order_group"
         ],
-        jobs.c.step,
+        *jobs.c["step", "batch"],
         row_versions.c.fingerprint,
         *runs.c["number", "shape_digest", "cancelled", "rounded", "source"],
         queues.c.lane,

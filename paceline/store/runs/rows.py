@@ -179,8 +179,7 @@ class _Recording:
                 job.order_group is not None
                 and job.order_group == self._inserter.order_group(row.job)
             )
-            unsent = job.state == State.WAITING and job.step is None
-            if same_group and in_order and earlier.replaced and unsent:
+            if same_group and in_order and earlier.replaced and job.takes_another_payload:
                 self._corrected[job.seq] = row
                 self._keep(row, job)
             else:
