@@ -34,6 +34,8 @@ class OwnEngine:
         self._second: SecondEngine | None = None
         self._cleanup = ExitStack()
         check_deliverable(self._config, target)
+        # Before any row is recorded, so that an edited one inherits the doubt of a lost call.
+        dead_runners.expire(settings, db, self._config)
 
     def start(self, run: str) -> None:
         settings, db, config = self._settings, self._db, self._config

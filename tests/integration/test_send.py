@@ -75,6 +75,18 @@ def test_after_kill_9_only_the_call_in_flight_is_repeated(project, api):
     assert len({call.key for call in api.calls}) == 5
 
 
+def test_after_kill_9_an_edit_of_the_row_in_flight_is_held(project, api):
+    released = threading.Event()
+    api.respond = lambda call: released.wait(100) and (200, {})
+    options = ("--to", api.url, "--id", "id", "--if-uncertain", "hold")
+    sending = project.start("send", project.write("in.csv", "id,v\n1,a\n"), *options)
+    wait_until(lambda: api.calls)
+    project.kill(sending)
+    released.set()
+    project.run("send", project.write("in.csv", "id,v\n1,b\n"), *options, expect=1)
+    assert [call.json["v"] for call in api.calls] == ["a"]
+
+
 def test_a_second_ctrl_c_gives_up_the_call_in_flight(project, api):
     released = threading.Event()
     api.respond = lambda call: released.wait(100) and (200, {})
