@@ -62,11 +62,14 @@ class Config(Struct, frozen=True, dict=True):
     """The file's only target, which stays the default when workers register others."""
     limited_by_run: frozenset[str] = frozenset()
     """The targets whose limits were changed by `send --limit`."""
+    ad_hoc: frozenset[str] = frozenset()
+    """The targets that a command made of a URL."""
 
     def with_run_limits(self, overrides: Mapping[str, Mapping[str, Any]]) -> "Config":
-        """Notes which targets have limits among the command line's `overrides`."""
+        """Notes which targets have limits or a URL among the command line's `overrides`."""
         names = frozenset(name for name, table in overrides.items() if "limits" in table)
-        return replace(self, limited_by_run=names)
+        ad_hoc = frozenset(name for name, table in overrides.items() if "url" in table)
+        return replace(self, limited_by_run=names, ad_hoc=ad_hoc)
 
     def target(self, name: str | None) -> Target:
         """With one target configured, its name may be left out."""

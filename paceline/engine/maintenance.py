@@ -18,6 +18,7 @@ from paceline.base.errors import Unavailable
 from paceline.base.logs import EventLog
 from paceline.base.timings import EXPIRY_GRACE_S, LONGEST_GAP_S, MAINTENANCE_EVERY_S
 from paceline.config.file import Config
+from paceline.engine.quota_moves import QuotaMoves
 from paceline.jobs.records import JobFilter
 from paceline.jobs.state import State
 from paceline.store.database import Database
@@ -171,6 +172,7 @@ class DueJobs:
     """The task that wakes due lanes, expires leases and deadlines, and records jobs that are owed.
 
     Those are callbacks, and the jobs that applications have staged in their own transactions.
+    Before it wakes a lane, it moves the jobs of any target whose quota has changed.
     """
 
     def __init__(
@@ -191,6 +193,7 @@ class DueJobs:
         self._notify = notify
         self._lead_s = lead_s
         self._rng = Random()
+        self._moves = QuotaMoves(db)
         self._last_config: Config | None = None
 
     def __call__(self, uptime: StoreUptime) -> float:
@@ -202,9 +205,11 @@ class DueJobs:
         due = db.read(statements.next_due)
         horizon = due.now + self._lead_s
         wake_in_s = (due.wake_up_at or math.inf) - horizon
-        changed = 0
+        if changed := self._moves.look(config, scope, due.now):
+            return 0.0
         # If a crash undoes a release, its lanes are only woken twice.
         if wake_in_s <= 0 and (lanes := db.write_unsynced(statements.release, horizon)):
+            changed += self._moves.look(config, scope, due.now, lanes)
             self._notify(lanes)
             if len(lanes) < BATCH:  # A lane that keeps getting jobs is due again at once.
                 wake_in_s = self._lead_s / 3

@@ -93,7 +93,7 @@ class NewJob(Struct, gc=False):
 
     @property
     def lane(self) -> str:
-        return f"{self.quota}/{self.key}" if self.key else self.quota
+        return lane_name(self.quota, self.key)
 
     @property
     def queue(self) -> tuple[str, str]:
@@ -123,6 +123,10 @@ class NewJob(Struct, gc=False):
         """Shared by the jobs that replace each other."""
         names = *self.queue, self.order_key, self.submission.replace_key
         return payloads.short_hash("\n".join(names).encode())
+
+
+def lane_name(quota: str, key: str) -> str:
+    return f"{quota}/{key}" if key else quota
 
 
 def split_lane(lane: str) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from paceline.operations.operation import Backend, operation
 from paceline.pacing import parse_limits
 from paceline.store.health import work_is_untaken
 from paceline.store.jobs import causes, staged
+from paceline.store.jobs.placing import quota_in_use
 from paceline.store.lanes import control, paused_keys, status
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules
@@ -283,6 +284,10 @@ def _find(backend: LocalBackend, lane: str) -> LaneChange:
     ]
     if not targets.keys() >= set(sharing):
         raise Forbidden(f"{quota} is shared with a target that this token may not touch")
+    if sharing and not backend.access.scoped:  # This file may be older or newer than the service's.
+        name = split_lane(lane)[0]
+        in_use = backend.db.read(quota_in_use, quota, sharing if name == quota else [name])
+        found = in_use + found.removeprefix(quota)
     return LaneChange(found, sorted(sharing))
 
 

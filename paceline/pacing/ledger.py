@@ -39,6 +39,8 @@ class Ledger(Struct, omit_defaults=True):
     lightest: float = 1.0
     """The fewest units that a job has cost, which keeps `room` an upper bound."""
     arrival_mode: ArrivalMode = field(default_factory=ArrivalMode, name="wariness")
+    taken_until: dict[str, float] = {}
+    """By quota, when jobs last came from its lane, and brought what it had spent."""
 
     def __post_init__(self) -> None:
         if self.windows and not self.history.rows:
@@ -52,6 +54,15 @@ class Ledger(Struct, omit_defaults=True):
             history=SpendHistory.combine(history for history, _ in parts),
             lightest=min((lightest for _, lightest in parts), default=1.0),
         )
+
+    def take_over(self, other: Self, since: float) -> None:
+        """Adds what another ledger has spent after `since`."""
+        for at, *amounts in other.history.rows:
+            if at > since:
+                self.history.add(at, spent := Demand._make(amounts))
+                for key, window in self.windows.items():
+                    window.spent.add(at, getattr(spent, _counts(key)))
+        self.lightest = min(self.lightest, other.lightest)
 
     @property
     def wary(self) -> bool:

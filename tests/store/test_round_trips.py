@@ -165,3 +165,20 @@ def test_the_time_is_from_after_the_wait_for_a_lock(on_postgres, lock):
         [locked_until] = other.execute("SELECT date_part('epoch', clock_timestamp())").fetchone()
         other.commit()
         assert now.result() > locked_until
+
+
+def test_a_queue_that_moves_during_the_wait_for_its_lane_is_locked_where_it_went(on_postgres):
+    store, other = on_postgres
+    other.execute("SELECT 1 FROM lanes FOR UPDATE")
+    other.execute("INSERT INTO lanes (name) VALUES ('new')")
+    [queue_id] = other.execute("UPDATE queues SET lane = 'new' RETURNING id").fetchone()
+
+    def lane_and_unlocked(tx):
+        lane = UnitOfWork(tx).queue(queue_id).lane
+        return lane, other.execute("SELECT name FROM lanes FOR UPDATE SKIP LOCKED").fetchall()
+
+    with ThreadPoolExecutor(1) as pool:
+        found = pool.submit(store.db.write, lane_and_unlocked)
+        wait_until(lambda: other.execute(BLOCKED).fetchone())
+        other.commit()
+        assert found.result() == ("new", [])

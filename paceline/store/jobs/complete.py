@@ -72,8 +72,12 @@ def complete(
     woken = steps.lock_lanes(work, reports, rules)
     reported = job_queries(_seqs(reports))
     limiter, active, found = open_limiter(work, reports, rules, targets, reported)
-    stored, spending = by_seq(found), Spending(work, rules, reports)
-    recorder = _Recorder(work, rules, rng)
+    stored = by_seq(found)
+    if moved := _readdressed(work, reports, stored):
+        completed = complete(work, moved, rules, rng, targets)
+        completed.woken.update(moved.keys() - reports.keys())
+        return completed
+    spending, recorder = Spending(work, rules, reports), _Recorder(work, rules, rng)
     for name, lane in limiter.lanes.items():
         for report in map(_storable, reports[name]):
             if not (jobs := [stored[seq] for seq in report.jobs if seq in stored]):
@@ -94,6 +98,25 @@ def complete(
                 recorder.single(lane, permit, report, first, queue)
     recorder.save()
     return Completed(limiter, spending, active, woken)
+
+
+def _readdressed(
+    work: UnitOfWork, reports: Reports, stored: dict[int, StoredJob]
+) -> Reports | None:
+    """The reports by the lanes that their jobs are in, if any has moved during its call."""
+    now: dict[str, list[Report]] = {lane: [] for lane in reports}
+    moved = False
+    for lane, some in reports.items():
+        for report in some:
+            jobs = filter(None, map(stored.get, report.jobs))
+            held = next((job for job in jobs if job.progress.token == report.token), None)
+            queue = work.queue(held.queue_id) if held else None
+            if queue and queue.former_quotas and queue.was_in(lane):
+                moved = True
+                now.setdefault(queue.lane, []).append(report)
+            else:
+                now[lane].append(report)
+    return now if moved else None
 
 
 class _Recorder:

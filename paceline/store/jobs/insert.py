@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any, Final, NamedTuple, cast
 
-from sqlalchemy import bindparam, select, text
+from sqlalchemy import bindparam, select
 
 from paceline.base.chunking import BATCH
 from paceline.base.group_commit import GroupCommit
@@ -14,12 +14,12 @@ from paceline.jobs.steps import read_step
 from paceline.jobs.submission import NewJob, Submission, split_lane, under_own_id
 from paceline.store.bulk import BulkInsert
 from paceline.store.database import Database
-from paceline.store.jobs import arrivals, erased, replacing
+from paceline.store.jobs import arrivals, erased, placing, replacing
+from paceline.store.jobs.order_groups import OrderGroups, under_each_quota
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.lookup import Lookup
-from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, lanes, queues
-from paceline.store.together import Rows
+from paceline.store.schema.jobs import jobs, queues
 from paceline.store.transaction import Transaction
 
 TOMBSTONE: Final = ""
@@ -39,12 +39,6 @@ _RUN_QUEUES: Final = Lookup(
     ).where(among(queues.c.lane, "lanes"), queues.c.run == bindparam("run"))
 )
 """A run's queues, and whether any id is recorded. That saves a round trip when all are new."""
-_LIVE_GROUPS: Final = select(jobs.c.order_group).where(
-    text(IN_ORDER_GROUP),
-    jobs.c.order_group.in_(bindparam("groups", expanding=True)),
-    ~jobs.c.order_blocked,
-)
-_LOCK_ALL_LANES: Final = text(f"LOCK TABLE {lanes.name} IN EXCLUSIVE MODE")
 _INSERT: Final = BulkInsert(
     jobs,
     (
@@ -99,22 +93,16 @@ class Inserter:
     ) -> None:
         self._work = work
         self._tx = work.tx
-        if self._tx.on_postgres and batch and batch[0].digest == TOMBSTONE:
+        if batch and batch[0].digest == TOMBSTONE:
             # The job may be arriving in any lane just now, and one must see the other.
-            self._tx.execute(_LOCK_ALL_LANES)
+            work.lock_all_lanes()
         self._ids = [job.submission.id for job in batch]
         wanted_queues = {job.queue for job in batch}
-        self._queues, any_known = open_queues(work, wanted_queues, run, private, self._ids)
+        self._queues, any_known = _open_first_queues(work, wanted_queues, run, private, self._ids)
         self._tombstones: dict[tuple[str, str], int] = {}
         self._known = look_up(self._tx, self._ids, self._tombstones) if any_known else {}
         self._stale = False
-        self._order_groups = {
-            (job.lane, key): job.order_group for job in batch if (key := job.serial_key)
-        }
-        self._live_groups: set[str] = set()
-        if self._order_groups:
-            wanted = {"groups": list(self._order_groups.values())}
-            self._live_groups.update(self._tx.execute(_LIVE_GROUPS, wanted).scalars())
+        self._groups = OrderGroups(work, batch, self._queues)
         self._rows: list[tuple[Any, ...]] = []
         self._replacing: list[NewJob] = []
 
@@ -126,11 +114,11 @@ class Inserter:
 
     def order_group(self, job: NewJob) -> str | None:
         """Returns the job's order group, or None if it has no order key or replace key."""
-        return self._order_groups[job.lane, key] if (key := job.serial_key) else None
+        return self._groups.of(job)
 
     def wait_behind(self, order_group: str) -> None:
         """Notes that the caller is putting a job of this group back in line, ahead of any added."""
-        self._live_groups.add(order_group)
+        self._groups.live.add(order_group)
 
     def match(self, job: NewJob) -> Match:
         return compare(job, self.known(job))
@@ -146,7 +134,7 @@ class Inserter:
         cancelled = job.digest == TOMBSTONE or (self._tombstones and self._meet_tombstones(given))
         state = State.DEAD if job.refusal else State.CANCELLED if cancelled else State.WAITING
         waiting = state is State.WAITING
-        order_blocked = waiting and order_group in self._live_groups
+        order_blocked = waiting and order_group in self._groups.live
         starts_at = max(given.run_at or now, now)
         wake_at = None
         queue = self._queues[job.queue]
@@ -154,7 +142,7 @@ class Inserter:
             wake_at = starts_at if starts_at > now else READY
             queue.wake_for_new_job(wake_at, now)
             if order_group:
-                self._live_groups.add(order_group)
+                self._groups.live.add(order_group)
         queue.count(state, +1)
         if given.replace_key and waiting:
             self._replacing.append(job)
@@ -179,7 +167,12 @@ class Inserter:
         self._rows.clear()
         if added := self._replacing:
             self._replacing = []
-            replacing.enter(self._tx, [(cast(Known, self.known(job)).seq, job) for job in added])
+            versions = [under_each_quota(job, self._queues[job.queue]) for job in added]
+            replacing.rename_slots(self._tx, versions)
+            seqs = [cast(Known, self.known(job)).seq for job in added]
+            replacing.enter(
+                self._tx, [(n, each[0]) for n, each in zip(seqs, versions, strict=True)]
+            )
             replacing.drop_outdated(self._work, {cast(str, self.order_group(job)) for job in added})
 
     def _is_needless(self, job_id: str, target: str) -> bool:
@@ -270,30 +263,58 @@ def open_queues(
 
     Also returns whether any of `ids` is recorded, as read with the locks held.
     """
-    tx = work.tx
+    found, any_known = _lock_queues(work, wanted, run, ids)
+    if missing := wanted - found.keys():
+        _create_queues(work, missing, run, private)
+        return _lock_queues(work, wanted, run, ids)
+    return found, any_known
+
+
+def _open_first_queues(
+    work: UnitOfWork, wanted: set[tuple[str, str]], run: str, private: bool, ids: Sequence[str]
+) -> tuple[dict[tuple[str, str], Queue], bool]:
+    """`open_queues` for new jobs, whose queue may be in another quota than the one wanted."""
+    found, any_known = _lock_queues(work, wanted, run, ids)
+    if not (unplaced := {each for each in wanted if each not in found or found[each].step}):
+        return found, any_known
+    locked = {lane for lane, _ in wanted}
+    places = placing.places(work.tx, unplaced, run)
+    while others := {place.lane for place in places.values()} - locked:
+        work.lock_lanes(others)
+        locked |= others
+        places = placing.places(work.tx, unplaced, run)  # They may have moved during the wait.
+    actual = {each: (places[each].lane, each[1]) if each in places else each for each in wanted}
+    found, any_known = open_queues(work, set(actual.values()), run, private, ids)
+    for each, place in places.items():
+        found[actual[each]].add_former(place.former_quotas)
+    return {each: found[actual[each]] for each in wanted}, any_known
+
+
+def _lock_queues(
+    work: UnitOfWork, wanted: set[tuple[str, str]], run: str, ids: Sequence[str]
+) -> tuple[dict[tuple[str, str], Queue], bool]:
+    """Of two that are alike, it returns the one in which jobs begin, or else the one that moved."""
     names = {lane for lane, _ in wanted}
     existing = _RUN_QUEUES.query({"lanes": names, "ids": ids}, run=run)
-
-    def track(rows: Rows) -> tuple[dict[tuple[str, str], Queue], bool]:
-        tracked = work.track(cast(Any, row[:-1]) for row in rows)
-        return {(q.lane, q.target): q for q in tracked}, any(row[-1] for row in rows)
-
-    if tx.on_postgres:
+    if work.tx.on_postgres:
         locked, rows = work.lock_and_read(names, existing)
+        names = {row.name for row in locked}  # One that was created just now is not locked.
     else:  # A writer has all of SQLite locked, and a queue's lane exists.
-        locked, rows = None, tx.execute(*existing).all()
-    missing = wanted - {(row.lane, row.target) for row in rows}
-    if not missing and (locked is None or len(locked) == len(names)):
-        return track(rows)
-    if locked is None:
-        locked = work.lock_lanes(names)
-    if new := names - {row.name for row in locked}:
-        create_lanes(tx, sorted(new))
+        rows = work.tx.execute(*existing).all()
+    tracked = work.track(cast(Any, row[:-1]) for row in rows if row.lane in names)
+    tracked.sort(key=lambda queue: (not queue.step, len(queue.former_quotas or ""), -queue.id))
+    return {(queue.lane, queue.target): queue for queue in tracked}, any(row[-1] for row in rows)
+
+
+def _create_queues(
+    work: UnitOfWork, missing: set[tuple[str, str]], run: str, private: bool
+) -> None:
+    names, own = {lane for lane, _ in missing}, {"run": run, "private": private}
+    if new := names - {row.name for row in work.lock_lanes(names)}:
+        create_lanes(work.tx, sorted(new))
         work.lock_lanes(new)
-        missing |= {(lane, target) for lane, target in wanted if lane in new}
-    own = {"run": run, "private": private}
-    tx.insert_missing(queues, [{"lane": lane, "target": target, **own} for lane, target in missing])
-    return track(tx.execute(*existing).all())
+    rows = [{"lane": lane, "target": target, **own} for lane, target in missing]
+    work.tx.insert_missing(queues, rows)
 
 
 def new_idempotency_key() -> str:

@@ -4,7 +4,7 @@ Those jobs share a slot, and an order group, so that none runs beside another. "
 when a job was submitted, since Pub/Sub and applications' transactions deliver jobs out of order.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Final
 
 from msgspec.structs import replace
@@ -12,6 +12,7 @@ from sqlalchemy import Boolean, Double, bindparam, func, insert, select, text, t
 
 from paceline.jobs import lifecycle
 from paceline.jobs.state import READY
+from paceline.jobs.steps import read_step
 from paceline.jobs.submission import REPLACED, NewJob
 from paceline.store.jobs.unit_of_work import JOB_COLUMNS, StoredJob, UnitOfWork
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs
@@ -68,7 +69,18 @@ _BETWEEN: Final = select(func.count()).where(
     jobs.c.order_group == bindparam("group"),
     jobs.c.seq.between(bindparam("first"), bindparam("last")),
 )
+_SLOTS_IN_USE: Final = (
+    select(_other.c.slot).where(_other.c.slot.in_(bindparam("slots", expanding=True))).distinct()
+)
+_RENAME: Final = update(replaceable).where(replaceable.c.slot == bindparam("old"))
 _SET_RUN_AT: Final = update(jobs).where(jobs.c.seq == bindparam("heir"))
+
+
+def rename_slots(tx: Transaction, versions: Iterable[Sequence[NewJob]]) -> None:
+    """Brings earlier jobs into the slot of a new one, which is given under each of its quotas."""
+    if renamed := {old.slot: job.slot for job, *former in versions for old in former}:
+        for old in tx.execute(_SLOTS_IN_USE, {"slots": list(renamed)}).scalars().all():
+            tx.execute(_RENAME, {"old": old, "slot": renamed[old]})
 
 
 def enter(tx: Transaction, added: Sequence[tuple[int, NewJob]]) -> None:
@@ -93,7 +105,12 @@ def drop_outdated(work: UnitOfWork, order_groups: Collection[str]) -> None:
     work.write_jobs()
     by_newest: dict[int, list[StoredJob]] = {}
     run_at: dict[int, float] = {}
-    for row in work.tx.execute(_UNFINISHED, {"groups": list(order_groups)}).all():
+    wanted = {"groups": list(order_groups)}
+    rows = work.tx.execute(_UNFINISHED, wanted).all()
+    # A target that shared the group may have moved to another lane.
+    while work.lock_queues({read_step(row.step).home or row.queue_id for row in rows}):
+        rows = work.tx.execute(_UNFINISHED, wanted).all()
+    for row in rows:
         by_newest.setdefault(row.newest, []).append(StoredJob.from_row(row))
         run_at[row.seq] = row.run_at or READY
     for newest, slot in by_newest.items():

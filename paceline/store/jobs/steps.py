@@ -117,7 +117,8 @@ class Sequels:
             homes, _ = open_queues(work, {(to.lane, q.target) for _, q, to in moves}, run, private)
             for job, queue, to in moves:
                 home = homes[to.lane, queue.target]
-                home.step = to.target
+                if home.id != read_step(job.progress.step).home:
+                    home.step = to.target
                 work.transfer(job, home)
         _MOVE(work.tx, [(job.queue_id, job.seq) for job, _, _ in self._moves])
 

@@ -14,6 +14,7 @@ from paceline.base.timings import GATHER_S
 from paceline.jobs import lifecycle
 from paceline.jobs.state import READY, JobState, State
 from paceline.jobs.steps import read_step
+from paceline.jobs.submission import split_lane
 from paceline.store.bulk import BulkUpdate
 from paceline.store.lookup import Lookup
 from paceline.store.schema.budgets import budgets
@@ -46,6 +47,20 @@ class Queue(Struct):
     step: str | None = None
     sizing: str | None = None
     gathers_until: float | None = None
+    former_quotas: str | None = None
+
+    @property
+    def quotas(self) -> list[str]:
+        """Its lane's quota, then those that its target had before."""
+        return [split_lane(self.lane)[0], *read_quotas(self.former_quotas)]
+
+    def was_in(self, lane: str) -> bool:
+        quota, key = split_lane(lane)
+        return quota in self.quotas[1:] and key == split_lane(self.lane)[1]
+
+    def add_former(self, quotas: Iterable[str]) -> None:
+        own, *former = self.quotas
+        self.former_quotas = "/".join(sorted({*former, *quotas} - {own})) or None
 
     @property
     def paced_as(self) -> str:
@@ -98,6 +113,7 @@ _LOCK_LANES: Final = Lookup(
         select(lanes).where(among(lanes.c.name, "names")).order_by(lanes.c.name).with_for_update()
     )
 )
+_LOCK_ALL_LANES: Final = text(f"LOCK TABLE {lanes.name} IN EXCLUSIVE MODE")
 LANES_OF_QUEUES: Final = select(queues.c.lane).where(
     queues.c.id.in_(bindparam("ids", expanding=True))
 )
@@ -111,6 +127,10 @@ _FIRST_IN_GROUP: Final = (
     .order_by(jobs.c.order_blocked, jobs.c.seq)
     .limit(1)
 )
+
+
+def read_quotas(column: str | None) -> list[str]:
+    return column.split("/") if column else []
 
 
 def earliest(*times: float | None) -> float | None:
@@ -148,6 +168,8 @@ class UnitOfWork:
 
     def __init__(self, tx: Transaction) -> None:
         self.tx = tx
+        self._locked: set[str] = set()
+        self._all_locked = not tx.on_postgres  # A writer has all of SQLite locked.
         self._queues: dict[int, Queue] = {}
         self._moved: dict[int, tuple[JobState, StoredJob]] = {}
         """By seq: each moved job's state as it is stored, and the job as it is now."""
@@ -177,8 +199,23 @@ class UnitOfWork:
     def lock_and_read(self, lane_names: Collection[str], *queries: Query) -> list[Rows]:
         """Locks lanes, then runs queries in the same round trip. The lanes' rows come first."""
         found = self.tx.together(_LOCK_LANES.query({"names": lane_names}), *queries)
+        self._locked.update(row.name for row in found[0])
         self.tx.tick()
         return found
+
+    def lock_all_lanes(self) -> None:
+        """Waits until no other transaction has a lane locked, and keeps them all out."""
+        if not self._all_locked:
+            self.tx.execute(_LOCK_ALL_LANES)
+            self._all_locked = True
+
+    def lock_queues(self, ids: Collection[int]) -> bool:
+        """Locks these queues' lanes. Returns whether any was not locked, so reads may be stale."""
+        if self._all_locked or not (untracked := set(ids) - self._queues.keys()):
+            return False
+        before = len(self._locked)
+        self.queues(untracked)
+        return len(self._locked) > before
 
     def track(self, rows: Iterable[Row[*tuple[Any, ...]]]) -> list[Queue]:
         """Makes queues, whose changes are saved, from SELECT_QUEUES rows read under lane locks."""
@@ -194,7 +231,14 @@ class UnitOfWork:
         return self._queues.get(queue_id) or self.queues([queue_id])[0]
 
     def queues(self, ids: Collection[int]) -> list[Queue]:
-        return self.track(self.tx.execute(_QUEUES_BY_ID, {"ids": list(ids)}))
+        """Reads queues with their lanes locked. One may move to another lane during the wait."""
+        tried = set(self._locked)
+        while True:
+            rows = self.tx.execute(_QUEUES_BY_ID, {"ids": list(ids)}).all()
+            if self._all_locked or not (names := {row.lane for row in rows} - tried):
+                return self.track(rows)
+            self.lock_lanes(names)
+            tried |= names
 
     def load(self, seqs: Collection[int]) -> dict[int, StoredJob]:
         """Reads jobs by seq. Their lanes must be locked before any of them is moved."""
@@ -206,9 +250,7 @@ class UnitOfWork:
         found = self.tx.execute(query.order_by(jobs.c.seq) if oldest else query).all()
         if not found:
             return []
-        queue_ids = {row.queue_id for row in found}
-        self._lock_lanes_of(queue_ids)
-        self.queues(queue_ids)
+        self.queues({row.queue_id for row in found})
         seqs = [row.seq for row in found]
         # Pruning locks jobs and no lane, and must not empty one that is being replayed.
         still = select(*JOB_COLUMNS).where(jobs.c.seq.in_(seqs), *conditions)
@@ -252,19 +294,19 @@ class UnitOfWork:
             _write(self.tx, self._moved.values())
             self._moved.clear()
             if self._homes:  # Jobs join an order group under the lock of the lane where it begins.
-                self._lock_lanes_of(self._homes)
+                self.lock_queues(self._homes)
                 self._homes.clear()
             while self._order_groups:
                 self._advance(self._order_groups.pop())
 
-    def _lock_lanes_of(self, queue_ids: Collection[int]) -> None:
-        self.lock_lanes(set(self.tx.execute(LANES_OF_QUEUES, {"ids": list(queue_ids)}).scalars()))
-
     def _advance(self, order_group: str) -> None:
         head = self.tx.execute(_FIRST_IN_GROUP, {"order_group": order_group}).first()
-        if head is not None and head.order_blocked:
-            job = StoredJob.from_row(head)
-            if read_step(job.progress.step).home:  # It was replayed in the lane of a later step.
-                self._lock_lanes_of([job.queue_id])
-                job = self.load([job.seq])[job.seq]
+        if head is None:
+            return
+        # A group spans lanes after a step, or after one of its targets has changed its quota.
+        job = StoredJob.from_row(head)
+        home = None if head.order_blocked else read_step(job.progress.step).home
+        if self.lock_queues([home or job.queue_id]):
+            self._order_groups.add(order_group)
+        elif head.order_blocked:
             self.move(job, lifecycle.unblock(job.progress, head.run_at))

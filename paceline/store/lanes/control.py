@@ -11,7 +11,7 @@ from paceline.jobs.state import READY, State
 from paceline.pacing import Limit, Policy
 from paceline.pacing.policy import format_amount
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
-from paceline.store.lanes.inheritance import INHERITED_LIMITS, INHERITED_PAUSE, create_lanes
+from paceline.store.lanes.inheritance import INHERITED_PAUSE, KEPT_FOR_KEYS, create_lanes
 from paceline.store.lanes.lane import Lane, save_lanes
 from paceline.store.lanes.names import named, of_key, row_name
 from paceline.store.lanes.override import Override
@@ -131,9 +131,8 @@ def _lock_and_wake(work: UnitOfWork, name: str) -> Sequence[Row[*tuple[Any, ...]
     stored = row_name(name)
     create_lanes(tx, [stored])
     work.lock_lanes([stored])  # First, so that no lane is created between here and the update.
-    if stored != name:  # A change to the lane with no key must not reach the keys yet to come.
-        kept = {"keys_paused": INHERITED_PAUSE, "keys_limits": INHERITED_LIMITS}
-        tx.execute(update(lanes).where(lanes.c.name == stored).values(kept))
+    if stored != name:
+        tx.execute(update(lanes).where(lanes.c.name == stored).values(KEPT_FOR_KEYS))
     query = select(lanes).where(named(lanes.c.name, name)).order_by(lanes.c.name)
     rows = tx.execute(query.with_for_update()).all()
     backlog = SELECT_QUEUES.where(named(queues.c.lane, name), queues.c.waiting > 0)

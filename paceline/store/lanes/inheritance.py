@@ -21,6 +21,8 @@ INHERITED_PAUSE: Final = func.coalesce(lanes.c.keys_paused, lanes.c.paused)
 INHERITED_LIMITS: Final = case(
     (lanes.c.keys_paused.is_(None), lanes.c.limits), else_=lanes.c.keys_limits
 )
+KEPT_FOR_KEYS: Final = {"keys_paused": INHERITED_PAUSE, "keys_limits": INHERITED_LIMITS}
+"""Set before a change to the lane with no key, which must not reach the keys yet to come."""
 _SPENT: Final = ("ledger", "reported", "learned", "paused_until", "serial")
 """The parts of a lane's pace that say how much of its quota is left."""
 

@@ -16,7 +16,7 @@ from paceline.jobs.permits import (
 )
 from paceline.jobs.rules import JobRules
 from paceline.jobs.status import LiveCounts
-from paceline.jobs.submission import printable
+from paceline.jobs.submission import lane_name, printable
 from paceline.pacing import Cost, Forecast, Ledger, Limit, Observation, Permit, Policy, Verdict
 from paceline.replies import Outcome, Reply
 from paceline.store.jobs.unit_of_work import UnitOfWork
@@ -42,7 +42,7 @@ def exchange(
     tx: Transaction, request: PermitRequest, rules: JobRules, target: str, rng: Random
 ) -> PermitResponse:
     """`target` is one whose settings apply to the quota, or "" if there is none."""
-    name = f"{request.quota}/{request.key}" if request.key else request.quota
+    name = lane_name(request.quota, request.key)
     if not (locked := UnitOfWork(tx).lock_lanes([name])):
         if not (request.wants or request.unpermitted):
             return PermitResponse(tx.now)

@@ -11,7 +11,7 @@ from paceline.jobs.spending import Budget, Spend, Unit
 from paceline.jobs.state import READY
 from paceline.store.jobs import line
 from paceline.store.jobs.spending import Spending, decode_budget
-from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
+from paceline.store.jobs.unit_of_work import Queue, UnitOfWork
 from paceline.store.lanes.lane import as_json
 from paceline.store.schema.budgets import budgets, reservations
 from paceline.store.schema.jobs import queues
@@ -60,7 +60,8 @@ def _lock_and_wake(work: UnitOfWork, run: str) -> list[Queue]:
     names = tx.execute(select(queues.c.lane).where(own).distinct().order_by(queues.c.lane))
     for some in chunks(names.scalars().all(), BATCH):
         work.lock_lanes(some)
-    found = work.track(tx.execute(SELECT_QUEUES.where(own)))
+    ids = tx.execute(select(queues.c.id).where(own)).scalars().all()
+    found = [queue for some in chunks(ids, BATCH) for queue in work.queues(some)]
     for queue in found:
         queue.over_budget = False
         if queue.waiting:

@@ -16,13 +16,13 @@ def required(name: str, kind: Any, default: object = None, key: str | None = Non
     return Column(name, kind, key=key, nullable=False, server_default=server_default)
 
 
-def partial_index(name: str, *columns: Any, where: str) -> Index:
+def partial_index(name: str, *columns: Any, where: str, unique: bool = False) -> Index:
     """Its condition is added as it is created, since naming a dialect imports it, which is slow."""
 
     def add_condition(index: Index, connection: Connection, **_: Any) -> None:
         index.dialect_kwargs[f"{connection.dialect.name}_where"] = text(where)
 
-    index = Index(name, *columns)
+    index = Index(name, *columns, unique=unique)
     event.listen(index, "before_create", add_condition)
     return index
 

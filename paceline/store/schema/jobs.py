@@ -98,7 +98,13 @@ queues = Table(
     required("spent_money", Double, 0),
     # Its next job does not fit the run's budget, and no call in flight can change that.
     required("over_budget", Boolean, "false"),
-    Index("queues_by_lane", "lane", "target", "run", unique=True),
+    # The quotas that its target had before, with slashes between, and when it last left one.
+    Column("former_quotas", Text),
+    Column("moved_at", Double),
+    Index("queues_by_lane", "lane", "target", "run"),
+    # A queue may move to a lane that has one like it. Merging them would rewrite every job.
+    partial_index("queues_once", "lane", "target", "run", where="moved_at IS NULL", unique=True),
+    partial_index("queues_moved", "target", "moved_at", where="moved_at IS NOT NULL"),
     Index("queues_by_run", "run"),
     partial_index("queues_due", "due_at", where="due_at IS NOT NULL"),
 )

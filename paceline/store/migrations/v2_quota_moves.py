@@ -1,0 +1,24 @@
+"""Lets a queue move to another quota's lane, in schema version 2."""
+
+from alembic.operations import Operations
+from sqlalchemy import Column, Double, Text, text
+
+
+def upgrade(op: Operations) -> None:
+    op.add_column("queues", Column("former_quotas", Text))
+    op.add_column("queues", Column("moved_at", Double))
+    op.drop_index("queues_by_lane", "queues")
+    identity = ["lane", "target", "run"]
+    unmoved, moved = text("moved_at IS NULL"), text("moved_at IS NOT NULL")
+    op.create_index("queues_by_lane", "queues", identity)
+    op.create_index(
+        "queues_once",
+        "queues",
+        identity,
+        unique=True,
+        sqlite_where=unmoved,
+        postgresql_where=unmoved,
+    )
+    op.create_index(
+        "queues_moved", "queues", ["target", "moved_at"], sqlite_where=moved, postgresql_where=moved
+    )

@@ -1,0 +1,242 @@
+"""A target's jobs follow it to another quota, also while two configurations run side by side."""
+
+import pytest
+
+from paceline.engine.maintenance import DueJobs, StoreUptime
+from paceline.engine.quota_moves import SETTLE_S, QuotaMoves
+from paceline.operations import lanes
+from paceline.store.jobs.control import obstacle_to_replay
+from paceline.store.jobs.dispatch import DueLane
+from paceline.store.scope import Scope
+from tests.support.runs import deliver, rows, send
+from tests.support.steps import Engine
+
+OTHER = '[targets.other]\nurl = "http://127.0.0.1/"\nquota = "{}"'
+NEW = 'quota = "new"\n'
+
+
+def deploy(store, settings="", more=""):
+    """Starts a maintenance loop with this configuration. Returns what makes it look again."""
+    store.configure(settings, more)
+    moves, serving = QuotaMoves(store.db), (store.config, store.scope)
+
+    def look():
+        store.now += 0.001
+        moves.look(*serving, store.now, [DueLane("elsewhere", "api")])
+
+    look()
+    return look
+
+
+def lanes_of(store, *ids):
+    return [store.job(id).lane for id in ids]
+
+
+def paused(store):
+    status = lanes.get_status(store.backend)
+    return status.paused + [lane.name for lane in status.lanes if lane.paused]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "lane"),
+    [("", NEW, "new"), ('quota = "old"', NEW, "new"), ('quota = "old"', "", "api")],
+)
+def test_order_holds_whichever_configuration_submits(store, before, after, lane):
+    store.configure(before)
+    store.submit("1", order_key="k", key="shop")
+    store.configure(after)
+    store.submit("2", order_key="k", key="shop")
+    deploy(store, after)
+    store.submit("3", order_key="k", key="shop")
+    store.configure(before)
+    store.submit("4", order_key="k", key="shop")
+    store.submit("newcomer", key="another")
+    assert lanes_of(store, *"1234", "newcomer") == [f"{lane}/shop"] * 4 + [f"{lane}/another"]
+    for id in "1234":
+        [claim] = store.claim(f"{lane}/shop")
+        assert claim.id == id
+        store.answer(claim, lane=f"{lane}/shop")
+
+
+@pytest.mark.parametrize("order_key", ["", "k"])
+def test_a_replace_key_replaces_a_job_from_before_the_change(store, order_key):
+    store.submit("old", replace_key="sku", order_key=order_key)
+    deploy(store, NEW)
+    store.submit("newer", replace_key="sku", order_key=order_key)
+    store.submit("newest", replace_key="sku", order_key=order_key)
+    assert store.order("new") == ["newest"]
+
+
+def test_a_dead_job_is_not_replayed_over_a_value_sent_since_the_change(store):
+    store.submit("old", replace_key="sku")
+    store.drain(respond=lambda claim: (422,))
+    deploy(store, NEW)
+    store.submit("newer", replace_key="sku")
+    assert store.order("new") == ["newer"]
+    assert "newer" in store.db.read(obstacle_to_replay, store.job("old").seq)
+
+
+def test_what_was_spent_stays_spent_and_is_counted_once(store):
+    limits = 'limits = ["10/hour"]\n'
+    store.configure(limits)
+    store.submit(*"abc")
+    store.drain()
+    for settings, lane, id in [(NEW, "new", "d"), ("", "api", "e"), (NEW, "new", "f")]:
+        store.now += 60
+        deploy(store, limits + settings)
+        store.submit(id)
+        assert store.order(lane) == [id]
+    store.submit(*"ghijklmn")
+    assert store.order("new", until_s=60) == list("ghij")
+
+
+@pytest.mark.parametrize("kind", ["limits", "overall_limits"])
+def test_joining_a_quota_adds_up_what_both_have_spent(store, kind):
+    limits, other = f'{kind} = ["10/hour"]\n', OTHER.format("new")
+    store.configure(limits, f"{other}\n{limits}")
+    store.submit(*"abc", key="k")
+    store.submit(*"defg", key="k", target="other")
+    store.drain("api/k"), store.drain("new/k")
+    store.submit(*"hijkl", key="k")
+    deploy(store, NEW + limits, other)
+    assert (store.order("api/k"), store.order("new/k", until_s=60)) == ([], list("hij"))
+
+
+def test_a_wait_that_the_api_asked_for_holds_in_the_new_quota(store):
+    store.submit("a")
+    store.answer(*store.claim(), 429, {"Retry-After": "600"})
+    asked_at = store.now
+    deploy(store, NEW)
+    [(_, called_at)] = store.drain("new")
+    assert called_at >= asked_at + 599
+
+
+def test_a_call_in_flight_is_reported_under_its_old_lane_and_not_repeated(store):
+    store.configure("concurrency = 1")
+    store.submit("a", "b")
+    [claim] = store.claim()
+    deploy(store, NEW + "concurrency = 1")
+    assert not store.claim("new")
+    assert store.answer(claim, lane="api").woken == ("new",)
+    assert (store.job("a").state, store.order("new")) == ("succeeded", ["b"])
+
+
+def test_pauses_and_an_operators_limits_follow(store):
+    store.submit("a", key="paused")
+    store.submit(*"bcd", key="slow")
+    lanes.pause(store.backend, "api/paused")
+    lanes.set_limits(store.backend, "api", ["1/hour"])
+    deploy(store, NEW)
+    store.submit("e", key="paused")
+    store.submit(*"fg", key="later")
+    called = [store.order(f"new/{key}", until_s=60) for key in ("paused", "slow", "later")]
+    assert (called, paused(store)) == ([[], ["b"], ["f"]], ["new/paused"])
+
+
+def test_a_paused_quota_stays_paused_until_it_is_resumed_once(store):
+    store.submit("a", key="waits")
+    store.submit("b", key="excepted")
+    lanes.pause(store.backend, "api")
+    lanes.resume(store.backend, "api/excepted")
+    deploy(store, NEW)
+    store.submit("c", key="later")
+    assert [store.order(f"new/{key}") for key in ("waits", "excepted", "later")] == [[], ["b"], []]
+    lanes.resume(store.backend, "api")
+    deploy(store)
+    assert (paused(store), store.order("api/waits")) == ([], ["a"])
+
+
+def test_a_control_reaches_the_jobs_before_the_new_file_is_deployed(store):
+    store.submit("a")
+    store.configure(NEW)
+    assert lanes.pause(store.backend, "api").lane == "api"
+    assert store.order("api") == []
+    deploy(store, NEW)
+    assert (store.order("new"), paused(store)) == ([], ["new"])
+
+
+def test_targets_that_part_keep_their_order_across_lanes(store):
+    other = OTHER.format("api")
+    store.configure(more=other)
+    store.submit("1", order_key="k")
+    store.submit("2", order_key="k", target="other")
+    deploy(store, NEW, other)
+    store.submit("3", order_key="k")
+    assert [store.order(lane) for lane in ("api", "new", "api", "new")] == [[], ["1"], ["2"], ["3"]]
+    store.submit("4", order_key="k")
+    store.submit("5", order_key="k", target="other")
+    store.submit("6", order_key="k")
+    assert (store.order("new"), store.order("api")) == (["4", "6"], ["5"])
+
+
+def test_the_newer_configuration_wins_until_it_is_gone(store):
+    store.submit("a")
+    old_look = deploy(store)
+    deploy(store, NEW)
+    old_look()
+    assert lanes_of(store, "a") == ["new"]
+    store.now += SETTLE_S
+    old_look()
+    assert lanes_of(store, "a") == ["api"]
+
+
+def test_a_target_joins_the_quota_of_its_step(store, api):
+    engine, step = Engine(store, api), OTHER.format("new").replace("http://127.0.0.1/", api.url)
+    first = f'[targets.first]\nurl = "{api.url}"\nthen = "other"\n'
+    store.configure(more=first + step)
+    store.submit("a", "b", target="first", order_key="k")
+    engine.turn("first")
+    deploy(store, more=first + NEW + step)
+    store.submit("c", target="first", order_key="k")
+    called = [(claim.id, claim.target) for _ in range(8) for claim in engine.turn("new")]
+    assert called == [("a", "other"), *((id, to) for id in "bc" for to in ("first", "other"))]
+
+
+def test_jobs_that_wait_for_a_step_follow_that_step(store, api):
+    first = f'[targets.first]\nurl = "{api.url}"\nthen = "api"\n'
+    store.configure(more=first)
+    store.submit("a", target="first")
+    Engine(store, api).turn("first")
+    deploy(store, NEW, first)
+    store.submit("b", target="first")
+    assert lanes_of(store, "a", "b") == ["new", "first"]
+
+
+def test_a_loop_moves_only_the_targets_that_it_serves(store):
+    store.submit("a")
+    store.configure(NEW)
+    assert not QuotaMoves(store.db).look(store.config, Scope(frozenset()), store.now)
+    assert lanes_of(store, "a") == ["api"]
+
+
+def test_the_maintenance_loop_moves_a_queue_before_it_wakes_its_lane(store):
+    store.configure(NEW)
+    serving, woken = (store.config, store.scope), []
+    due_jobs = DueJobs(store.db, lambda: serving, woken.extend)
+    due_jobs(StoreUptime())
+    store.configure()
+    store.submit("a")
+    due_jobs(StoreUptime())
+    assert lanes_of(store, "a") == ["new"]
+    due_jobs(StoreUptime())
+    assert woken[-1] == DueLane("new", "api")
+
+
+@pytest.mark.parametrize(("overrides", "sent"), [({}, 1), ({"url": "http://127.0.0.1/"}, 3)])
+def test_an_earlier_runs_calls_count_unless_it_went_to_a_bare_url(store, overrides, sent):
+    limits = 'limits = ["4/hour"]\n'
+    store.configure(limits)
+    deliver(store, send(store, rows(*"abc")))
+    store.configure(limits + NEW)
+    scope = Scope(store.scope.targets, send(store, rows(*"def")).id)
+    QuotaMoves(store.db).look(store.config.with_run_limits({"api": overrides}), scope, store.now)
+    assert len(store.order("new", scope=scope, until_s=60)) == sent
+
+
+def test_an_interrupted_run_moves_when_it_is_resumed(store):
+    run = send(store, rows(*"ab"))
+    deploy(store, NEW)
+    scope = Scope(store.scope.targets, run.id)
+    assert store.order("new", scope=scope) == []
+    QuotaMoves(store.db).look(store.config, scope, store.now)
+    assert len(store.order("new", scope=scope)) == 2
