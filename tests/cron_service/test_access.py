@@ -68,6 +68,8 @@ def test_a_scoped_token_sees_and_touches_nothing_else(service):
         service.answer(name, 422, f'"{name}"'.encode())
         service.submit(name, "waiting", {name: 1})
         service.post("/api/schedules", name=name, settings={"every": "day", "target": name})
+    for version in ("old", "new"):
+        service.submit("theirs", version, {version: 1}, replace_key="record")
     service.post("/api/lanes/pause", lane="theirs/unused")
     dead = service.get("/api/job", target="theirs", id="dead").json["job"]
     service.db.write(lambda tx: tx.insert_missing(fetches, [{"job": dead["seq"]}]))
@@ -78,7 +80,8 @@ def test_a_scoped_token_sees_and_touches_nothing_else(service):
     asked = {"target": "theirs", "targets": ["theirs"], "lane": "theirs", "name": "theirs"}
     asked |= {"id": "dead", "payload": {}, "limits": ["1/s"], "settings": {}, "role": "admin"}
     asked |= {"jobs": [{"target": "theirs", "payload": {}}]}
-    asked |= {"rows": asked["jobs"], "ids": ["dead"], "digests": ["d"], "content_digest": "d"}
+    asked |= {"rows": asked["jobs"], "ids": ["dead", "old"]}
+    asked |= {"digests": ["d"], "content_digest": "d"}
     asked |= {"text": "dead", "source": "in.csv", "shape_digest": "d", "total": 1}
     answered, refused = set(), set()
     for operation in all_operations():
