@@ -76,6 +76,20 @@ def test_a_rejected_token_exits_1_and_the_same_command_goes_on_with_a_new_one(an
     assert project.read_jsonl("out.jsonl") == items(0, 2)
 
 
+def test_a_fetch_whose_list_moved_too_far_starts_over_by_itself(project, api):
+    rows = items(0, 12)
+
+    def respond(call):
+        del rows[: 5 * (len(api.calls) == 3)]
+        return 200, {"data": rows[int(query(call).get("at", 0)) :][:2], "total_count": len(rows)}
+
+    api.respond = respond
+    command = "fetch", f"{api.url}/list", "-o", "out.jsonl", "--offset", "at"
+    assert "moved by more than a page" in project.run(*command, expect=1).stdout
+    project.run(*command)
+    assert project.read_jsonl("out.jsonl") == items(5, 12)
+
+
 def test_options_that_cannot_work_exit_2_before_any_call(project, api):
     refused = project.run("fetch", api.url, "--page", "p", "--offset", "o", expect=2)
     assert "different ways to page" in refused.stderr

@@ -190,7 +190,7 @@ def test_past_the_end_the_api_repeats_its_last_page(engine, name):
         return 200, [{name: record["id"], "read_at": call.at} for record in some]
 
     engine.api.respond = respond
-    assert "page 3 has the same records as page 2" in engine.failure('offset = "at"')
+    assert "page 4 has the same records as page 2" in engine.failure('offset = "at"')
 
 
 def test_a_repeated_last_page_is_the_end_if_the_total_is_reached(engine):

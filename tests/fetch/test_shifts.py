@@ -6,9 +6,11 @@ import pytest
 
 from paceline.replies.pages.page import Page
 from paceline.replies.pages.records import Misfit
+from paceline.replies.pages.rounds import MAX_ROUNDS
 from paceline.replies.pages.settings import PageSettings
 from paceline.replies.pages.turning import turn
 from paceline.replies.sources import Answer
+from paceline.store.fetches import rounds
 from tests.fetch.conftest import items, query
 
 WAYS = {
@@ -33,7 +35,8 @@ def read(rows, way, size, change=lambda call: None, counts=True):
             ways_on = {"link": {"next": f"?o={at + size}"}, "cursor": {"after": at + size}}
             body |= ways_on.get(way, {})
         turned = turn(WAYS[way], page, Answer("http://a/list", 200, {}, body), page.token)
-        page, found = turned.next, found + [record["id"] for record in turned.records]
+        found += [record["id"] for record in turned.records]
+        page = turned.next if turned.harmless is None else None
     return found, calls
 
 
@@ -160,25 +163,113 @@ def test_a_record_added_at_the_top_of_a_list_with_no_total_fails_nothing(engine,
     assert engine.fetch(*way) == [*items(0, 3 * size), {"id": -1}]
 
 
+def ids(records):
+    return sorted(record["id"] for record in records)
+
+
 @LISTS
 @pytest.mark.parametrize("counts", [True, False])
-def test_a_record_that_moves_to_a_page_already_read_fails_the_fetch(engine, way, size, counts):
+def test_a_record_that_moves_to_a_page_already_read_is_found_there(engine, way, size, counts):
     rows = items(0, 4 * size)
     serve(engine, rows, size, moving(rows, -1, size + 1), counts)
-    assert "1 of its records may have been skipped" in engine.failure(*way)
+    assert engine.fetch(*way) == items(0, 4 * size)
 
 
 @pytest.mark.parametrize("counts", [True, False])
 def test_a_record_that_comes_again_pages_later_shows_that_one_was_skipped(any_engine, counts):
-    rows = items(0, 20)
-    serve(any_engine, rows, 5, moving(rows, 1, 20, when=2), counts)
-    assert "1 of its records may have been skipped" in any_engine.failure(*BY_NUMBER)
+    rows = items(0, 15)
+    serve(any_engine, rows, 5, moving(rows, 1, 15, when=2), counts)
+    assert ids(any_engine.fetch(*BY_NUMBER)) == sorted([1, *range(15)])
 
 
 def test_a_deletion_does_not_make_up_for_a_record_that_was_skipped(engine):
     rows = items(0, 20)
     move = moving(rows, 1, 20, when=2)
     serve(engine, rows, 5, lambda call: move(call) or (call == 3 and rows.pop(0)), counts=True)
+    assert set(ids(engine.fetch(*BY_NUMBER))) == set(range(20))
+
+
+@pytest.mark.parametrize("way", [BY_NUMBER, BY_OFFSET])
+@pytest.mark.parametrize("place", [0, 7])
+def test_a_list_with_no_total_may_gain_a_record_before_every_call(engine, way, place):
+    rows = items(0, 32)
+    serve(engine, rows, 10, lambda call: rows.insert(place, {"id": -call}), counts=False)
+    found = ids(engine.fetch(*way))
+    assert found == sorted(set(found))
+    assert found[-32:] == list(range(32))
+
+
+def test_only_as_much_of_the_top_is_read_again_as_is_new(engine):
+    rows = items(0, 14)
+    serve(engine, rows, 3, lambda call: 1 < call < 6 and rows.insert(0, {"id": -call}), False)
+    assert ids(engine.fetch(*BY_NUMBER)) == [*range(-5, -1), *range(14)]
+    assert [int(query(call)["page"]) for call in engine.api.calls] == [*range(1, 8), 1, 2]
+
+
+@pytest.mark.parametrize("counts", [True, False])
+@pytest.mark.parametrize("added", [3, 6])
+def test_new_records_may_push_whole_pages_on(engine, counts, added):
+    rows = items(0, 9)
+
+    def change(call):
+        rows[:0] = items(-added, 0) * (call == 3)
+
+    serve(engine, rows, 3, change, counts)
+    assert set(ids(engine.fetch(*BY_NUMBER))) >= set(range(9))
+
+
+def test_a_list_that_both_gains_and_loses_records_is_read_twice(engine):
+    rows = items(0, 20)
+
+    def change(call):
+        if call in (2, 3):
+            rows.pop(0)
+        if call in (2, 5):  # The first of these hides the first deletion.
+            rows.append({"id": 100 + call})
+
+    serve(engine, rows, 5, change, counts=True)
+    assert ids(engine.fetch(*BY_NUMBER)) == [*range(20), 102, 105]
+
+
+def test_a_deletion_after_the_last_record_was_read_fails_nothing(engine):
+    rows = items(0, 11)
+
+    def respond(call):
+        del rows[: len(engine.paths) == 4]
+        at = 5 * int(query(call)["page"]) - 5
+        return 200, {"data": rows[at : at + 5], "total": len(rows)}
+
+    engine.api.respond = respond
+    assert engine.fetch(*BY_NUMBER) == items(0, 11)
+
+
+def test_reading_again_keeps_the_first_mark_and_needs_no_memory_of_its_own(engine):
+    rows = items(0, 9)
+
+    def change(call):
+        rounds._remembered.clear()  # As if each page were saved by another process.
+        if call in (3, 6):
+            rows.insert(4, {"id": 100 + call})
+
+    serve(engine, rows, 3, change, counts=False)
+    assert ids(engine.fetch('page = "page", since = "from=id"', "/list?page=1")) == ids(rows)
+    assert engine.state.mark == 8
+
+
+@pytest.mark.parametrize("listed", [[1, 2, 2, 4], [1, 2, 4, 1]], ids=["next", "later"])
+def test_a_list_that_skips_a_record_each_time_fails(engine, listed):
+    """As a database does that sorts by a field with ties."""
+    serve(engine, [{"id": each} for each in listed], 2, lambda call: None, counts=True)
+    assert "1 of its records may have been skipped" in engine.failure(*BY_NUMBER)
+    assert len(engine.paths) == 2 * MAX_ROUNDS
+
+
+def test_a_record_whose_content_differs_on_each_call_is_still_one_record(engine):
+    def respond(call):
+        listed = [1, 2, 4, 1][2 * int(query(call)["page"]) - 2 :][:2]
+        return 200, [{"id": each, "signed": len(engine.paths)} for each in listed]
+
+    engine.api.respond = respond
     assert "may have been skipped" in engine.failure(*BY_NUMBER)
 
 
@@ -202,7 +293,13 @@ def test_records_may_come_again_if_the_total_has_grown_by_as_many(engine, added)
 
 @pytest.mark.parametrize(
     ("ids", "more"),
-    [([1, 1, 2, 2, 3, 4], ""), ([1, 2, 2, 3, 4, 4], ""), ([1, 2, 2, 3], ", total = false")],
+    [
+        *(
+            (ids, "")
+            for ids in ([1, 1, 2, 2, 3, 4], [1, 2, 2, 3, 4, 4], [1, 2, 2, 3], [1, 2, 3, 1])
+        ),
+        ([1, 2, 2, 3], ", total = false"),
+    ],
 )
 def test_rows_that_share_an_id_are_all_kept(engine, ids, more):
     rows = [{"id": each, "line": line} for line, each in enumerate(ids)]
@@ -226,3 +323,21 @@ def test_each_list_of_children_is_counted_by_itself(engine):
     more = f'method = "GET"\n{child}'
     found = engine.fetch('offset = "at", each = "child"', more=more, lanes=["child"])
     assert found == 2 * items(0, 4)
+
+
+def test_a_list_of_children_is_read_again_by_itself(engine):
+    lists = {"/of/0": items(0, 4), "/of/1": items(0, 4)}
+
+    def respond(call):
+        path, at = call.path.partition("?")[0], int(query(call).get("at", 0))
+        rows = lists.get(path, items(0, 2))
+        if at == 2 and path in lists and rows[0]["id"] == 0:
+            rows.insert(0, rows.pop())
+        return 200, rows[at:][:2]
+
+    engine.api.respond = respond
+    child = 'url = "URL/of/{id}"\nmethod = "GET"\npages = { offset = "at" }'
+    more = f'method = "GET"\n[targets.child]\n{child}'
+    pages = 'offset = "at", each = "child", copy = { of = "id" }'
+    found = engine.fetch(pages, more=more, lanes=["child"])
+    assert found == [{"id": n, "of": parent} for parent in (0, 1) for n in range(4)]

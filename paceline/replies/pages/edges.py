@@ -5,7 +5,7 @@ from typing import Any, Final
 from msgspec import Struct
 
 from paceline.base.caching import cached_property
-from paceline.replies.pages.records import Misfit, hash_of, id_of, name_of
+from paceline.replies.pages.records import MOVED, Misfit, hash_of, id_of, name_of
 
 EDGE: Final = 50
 """How many records at a page's edge are remembered. Only a page with as many is overlapped, so
@@ -100,8 +100,8 @@ class Behind(Struct, frozen=True, omit_defaults=True):
                 start = 0
             else:
                 raise Misfit(
-                    "the list moved by more than a page while it was read, so records may have "
-                    "been skipped. Start over, with a cursor or by id if the API allows"
+                    f"{MOVED} by more than a page while it was read, so records may have been "
+                    "skipped. Page by a cursor or by id, if the API allows"
                 )
         known = {*self.tail, *head}
         return [found[at] for at in range(start, len(found)) if listed[at] not in known]

@@ -7,6 +7,7 @@ from msgspec import Struct
 from paceline.replies.pages.edges import Behind
 from paceline.replies.pages.marks import Mark
 from paceline.replies.pages.records import hash_of
+from paceline.replies.pages.rounds import Round
 from paceline.replies.pages.tally import Tally
 
 
@@ -27,6 +28,8 @@ class Page(Struct, frozen=True, omit_defaults=True):
     """Where earlier pages had their records, and their way on."""
     seen: int = 0
     empty: int = 0
+    longest: int = 0
+    """The most records that a page has had."""
     total: int | None = None
     """The least total that any page has stated, since records may come and go meanwhile."""
     midway: bool = False
@@ -47,12 +50,7 @@ class Page(Struct, frozen=True, omit_defaults=True):
     detour: "Detour | None" = None
     """Set if it asks for the page `behind` a second time."""
     tally: Tally | None = None
-    is_rewound: bool = False
-    """The list has ended, and this asks for its first page a second time."""
-
-    @property
-    def is_read_again(self) -> bool:
-        return self.is_rewound or self.detour is not None
+    round: Round = Round()
 
     @property
     def overlap(self) -> int:
@@ -62,7 +60,9 @@ class Page(Struct, frozen=True, omit_defaults=True):
     @property
     def address(self) -> str:
         """Equal for two pages of one list that make the same request."""
-        return hash_of([self.link, self.token, self.number if self.is_read_again else None])
+        return hash_of(
+            [self.link, self.token, self.number if self.detour else None, self.round.number]
+        )
 
 
 class Detour(Struct, frozen=True, omit_defaults=True):

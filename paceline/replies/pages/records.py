@@ -9,6 +9,8 @@ from paceline.replies.paths import WHOLE, encode, follow
 
 MAX_DEPTH: Final = 6
 """How deep in a reply anything is inferred."""
+MOVED: Final = "the list moved"
+"""Begins the reason for a failure that going on from the same page could never mend."""
 _NAME_LENGTH: Final = 16
 """64 bits, so that no two of millions of records share a name by chance."""
 _USUAL: Final = (

@@ -5,8 +5,8 @@ page is never seen. That shows as a total that has fallen, or, where an offset w
 back, as a page that lacks that record. The page before is then read again.
 
 When a record enters an earlier page, the rest are pushed on, and one of them comes twice. Unless
-the total has grown, that record may have left a later page. The first page, where such records
-usually go, is then read again at the end.
+the total has grown, that record may have left a later page. The list is then read again at the
+end, as rounds.py describes.
 """
 
 from typing import Any
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from paceline.replies.pages.edges import EDGE, SLACK, Behind, Listing
 from paceline.replies.pages.page import Detour, Page
+from paceline.replies.pages.rounds import Round
 from paceline.replies.pages.tally import Tally
 
 
@@ -23,15 +24,16 @@ def tally_after(page: Page, listing: Listing, repeats: int) -> Tally | None:
     if not listing.has_own_ids:
         return None
     if page.number == 1:
-        return Tally(listing.names[:EDGE])
+        return Tally()
     if not (page.tally and page.behind):
         return page.tally
-    growth = max(0, -page.behind.lost(listing.total))
+    change = -page.behind.lost(listing.total)
+    tally, growth = page.tally if page.overlap else page.tally.with_change(change), max(0, change)
     if repeats:
-        return page.tally.with_push(repeats - page.overlap, growth)
+        return tally.with_push(repeats - page.overlap, growth)
     # Records that were pushed by a page or more, or out of their order, are kept a second time.
     was_pushed = 0 < len(listing.names) <= growth or page.behind.shared_with(listing) > 0
-    return page.tally.with_harmless(growth if was_pushed else 0)
+    return tally.with_harmless(growth if was_pushed else 0)
 
 
 def looking_back(page: Page, listing: Listing, following: Page, by_offset: bool) -> Page:
@@ -76,13 +78,12 @@ def after_detour(page: Page, listing: Listing) -> tuple[list[Any], Tally | None]
     return gained, page.tally and page.tally.with_harmless(moved)
 
 
-def rewound(page: Page) -> Page:
-    """Asks for the first page again, once the list has ended at `page`."""
-    return replace(page, link=None, token=None, behind=None, probing=False, is_rewound=True)
-
-
-def after_rewind(page: Page, listing: Listing) -> tuple[list[Any], Tally]:
-    """The records that have joined the first page. Each makes up for one that was pushed on."""
-    assert page.tally is not None
-    newcomers = page.tally.newcomers(listing.records, listing.names)
-    return newcomers, page.tally.with_harmless(len(newcomers) - page.tally.pushed)
+def read_again(page: Page, tally: Tally) -> Page:
+    """The first page of another round, in case the one that has ended at `page` missed records."""
+    offered = Round(
+        page.round.number + 1,
+        missing=tally.pushed,
+        at_top=tally.has_unexplained_pushes,
+        is_check=tally.has_grown and tally.has_shrunk,
+    )
+    return Page(since=page.since, copied=page.copied, round=offered)

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 from paceline.replies.pages import marks, records, shifts
 from paceline.replies.pages.edges import Listing
 from paceline.replies.pages.marks import Mark
+from paceline.replies.pages.names import pack
 from paceline.replies.pages.page import Page
 from paceline.replies.pages.records import Found, Misfit
 from paceline.replies.pages.settings import PageSettings
 from paceline.replies.pages.signs import Sign, Signs, as_count, as_flag
-from paceline.replies.pages.tally import Tally, pack
 from paceline.replies.paths import encode, has_path
 from paceline.replies.sources import HEADER, Answer
 
@@ -37,7 +37,9 @@ class Turn(NamedTuple):
     names: bytes = b""
     """Those of `records`, packed, in a list that keeps a tally."""
     harmless: int | None = None
-    """Set by such a list's last page: how many of all its names may be repeats."""
+    """Set by such a list's last page: how many of all its names may be repeats.
+
+    `next` then begins another round, which the store drops if the names show no need for it."""
 
 
 def turn(settings: PageSettings, page: Page, answer: Answer, asked: Any) -> Turn:
@@ -47,7 +49,7 @@ def turn(settings: PageSettings, page: Page, answer: Answer, asked: Any) -> Turn
 
 def after_refusal(settings: PageSettings, page: Page, status: int) -> Turn | None:
     """The end of a numbered list, if that is what an error means. Raises Misfit."""
-    if page.number == 1 or page.is_read_again or not (settings.page or settings.offset):
+    if page.number == 1 or page.detour or not (settings.page or settings.offset):
         return None
     if page.overlap:
         return Turn([], shifts.without_overlap(page))
@@ -58,7 +60,7 @@ def after_refusal(settings: PageSettings, page: Page, status: int) -> Turn | Non
 
 def without_records(settings: PageSettings, page: Page) -> Turn:
     """The end of a list, at a success that has no body to read. Raises Misfit."""
-    if page.is_read_again:
+    if page.detour:
         raise Misfit("a page that was read again, since the list had changed, has no records")
     if page.seen < (page.total or 0):
         raise Misfit(f"the list ended after {page.seen:,} of its {page.total:,} records")
@@ -68,13 +70,10 @@ def without_records(settings: PageSettings, page: Page) -> Turn:
 def _end(settings: PageSettings, page: Page, found: list[Any]) -> Turn:
     if settings.since and page.seen and page.mark is None:
         raise Misfit(f"no page or record has a mark at {settings.since_source}, for `since`")
-    if page.tally and page.tally.has_unexplained_pushes:
-        return Turn(found, shifts.rewound(page))
-    return _last_turn(found, page.mark, page.tally)
-
-
-def _last_turn(found: list[Any], mark: Mark | None, tally: Tally | None) -> Turn:
-    return Turn(found, mark=mark, harmless=tally.harmless if tally else None)
+    if page.tally is None:
+        return Turn(found, mark=page.mark)
+    again = shifts.read_again(page, page.tally)
+    return Turn(found, again, mark=page.mark, harmless=page.tally.harmless)
 
 
 def _with_copies(record: Any, copied: dict[str, Any]) -> dict[str, Any]:
@@ -95,14 +94,10 @@ class _Reading:
 
     def turn(self) -> Turn:
         page, listing = self._page, Listing(self._found.records, self._stated_total())
-        if page.is_rewound:
-            newcomers, tally = shifts.after_rewind(page, listing)
-            turn = _last_turn(newcomers, page.mark, tally)
-        elif page.detour:
-            turn = self._after_detour(page.detour.then, listing)
-        else:
-            turn = self._go_on(listing)
-        if page.tally or (turn.next and turn.next.tally):
+        turn = (
+            self._after_detour(page.detour.then, listing) if page.detour else self._go_on(listing)
+        )
+        if page.tally or page.round.number > 1 or (turn.next and turn.next.tally):
             turn = turn._replace(names=pack(turn.records))
         if page.copied:
             return turn._replace(records=[_with_copies(each, page.copied) for each in turn.records])
@@ -111,7 +106,7 @@ class _Reading:
     def _after_detour(self, then: Page | None, listing: Listing) -> Turn:
         gained, tally = shifts.after_detour(self._page, listing)
         if then is None:
-            return _last_turn(gained, self._page.mark, tally)
+            return _end(self._settings, replace(self._page, tally=tally), gained)
         return Turn(gained, replace(then, tally=then.tally and tally))
 
     def _go_on(self, listing: Listing) -> Turn:
@@ -123,19 +118,26 @@ class _Reading:
             return Turn([], second)
         if is_same and page.overlap:
             return Turn([], shifts.without_overlap(page))
-        if is_same and page.seen == page.total:  # It answers with its last page for any beyond.
+        if behind and -behind.lost(listing.total) >= len(listing.records):
+            fingerprint = None  # New records may have pushed a whole page on.
+        elif is_same and page.seen == page.total:  # It answers with its last page for any beyond.
             return _end(settings, page, [])
         repeats = behind.repeats(listing, is_tallied=bool(page.tally)) if behind else 0
         new = listing.records[repeats:]
         tally = None if settings.total is False else shifts.tally_after(page, listing, repeats)
         after = replace(self._counted(fingerprint, new), tally=tally)
+        # A short page with nothing new is the list's end, pushed on. A busy list has no empty one.
+        is_spent = not (new or is_same) and len(listing.records) < page.longest
+        if is_spent and not ((more := self._more()) and more.value):
+            self._received = 0
         following = None if self._found.is_single and not settings.next else self._next(after)
-        if following:
-            turn = Turn(new, self._prepared(following, listing))
+        if following := following and self._prepared(following, listing):
+            turn = Turn(new, following)
         else:  # A list of one page cannot have moved.
             turn = _end(settings, after if page.tally else replace(after, tally=None), new)
-        if behind and behind.may_have_gained(repeats, listing.total):
-            turn = Turn(new, shifts.detour(page, listing, after, turn.next))
+        # Nothing can have slid onto a page that ended the list.
+        if behind and behind.total != page.seen and behind.may_have_gained(repeats, listing.total):
+            turn = Turn(new, shifts.detour(page, listing, after, following))
         return turn._replace(fingerprint=fingerprint, inferred="; ".join(self._inferred))
 
     def _prepared(self, following: Page, listing: Listing) -> Page:
@@ -198,6 +200,7 @@ class _Reading:
             records=None if found.path == settings.records else found.path,
             seen=page.seen + self._received,
             empty=0 if self._received else page.empty + 1,
+            longest=max(page.longest, len(found.records)),
             total=min(totals, default=None),
             midway=midway,
             mark=mark,

@@ -1,25 +1,24 @@
 """Saves a page's records and its successor, in the transaction that records its reply."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, Final, cast
 
 from msgspec import Raw, json
 from msgspec.structs import replace
-from sqlalchemy import bindparam, func, or_, select, update
+from sqlalchemy import bindparam, or_, select, update
 
 from paceline.base.chunking import BATCH, chunks
 from paceline.base.timings import GATHER_S
 from paceline.jobs.claims import Result
 from paceline.jobs.fetches import NewPage, Position
-from paceline.jobs.steps import PageRead, Sequel
+from paceline.jobs.steps import PageRead, Sequel, read_step
 from paceline.jobs.submission import NewJob, Submission, printable, split_lane
 from paceline.pacing import Cost
 from paceline.replies.pages.page import Page
-from paceline.replies.pages.tally import why_incomplete
+from paceline.replies.pages.records import Misfit
 from paceline.store.bulk import BulkInsert, BulkUpdate
-from paceline.store.fetches import versions
+from paceline.store.fetches import rounds, versions
 from paceline.store.jobs.insert import Inserter, Known
 from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork
 from paceline.store.schema.fetches import fetches, pages
@@ -32,16 +31,10 @@ _PAGE: Final = (
     .join(jobs, jobs.c.seq == pages.c.job)
     .where(pages.c.job == bindparam("seq"))
 )
-_REPEATED: Final = select(*pages.c["position", "fingerprint"]).where(
+_REPEATED: Final = select(*pages.c["position", "address", "fingerprint"]).where(
     or_(pages.c.address == bindparam("address"), pages.c.fingerprint == bindparam("fingerprint"))
 )
 _SAVE: Final = BulkUpdate(pages, ("fingerprint", "count", "inferred", "records", "names", "job"))
-_NAMES: Final = select(pages.c.names).where(
-    pages.c.root == bindparam("root"),
-    pages.c.position >= bindparam("first"),
-    pages.c.position < bindparam("last"),
-    func.length(pages.c.position) == bindparam("length"),
-)
 _SAVE_MARK: Final = update(fetches).where(fetches.c.job == bindparam("root"))
 _ADD: Final = BulkInsert(pages, ("job", "root", "position", "is_output", "unsettled", "address"))
 _SET_STEP: Final = BulkUpdate(jobs, ("step", "queued_at", "seq"))
@@ -63,35 +56,45 @@ class PageSaver:
         if result.truncated:
             return replace(result, sequel=Sequel(failure="the page is too large to report"))
         root, position = row.root, Position(row.position)
-        fingerprint = read.fingerprint and position.in_list(root, read.fingerprint)
+        page = cast(Page, read_step(job.progress.step).page)
+        fingerprint = read.fingerprint and position.in_list(
+            root, f"{page.round.number} {read.fingerprint}"
+        )
+        lines = result.body[1:-1].replace(b",\n", b"\n")
+        lines += b"\n" if lines else b""
+        try:
+            self._refuse_repeat(root, position, page, read, fingerprint)
+            lines, following = rounds.sift(tx, root, position, page.round, read, lines)
+        except Misfit as misfit:
+            return replace(result, sequel=Sequel(failure=str(misfit)))
+        count, inferred = lines.count(b"\n"), printable(read.inferred) or None
+        self._saved.append((fingerprint, count, inferred, lines, read.names, job.seq))
+        if following:
+            new = _page(row, queue, root, position.next, following, row.is_output)
+            self._next.setdefault((queue.run, queue.private), []).append(new)
+        # A later round drops the records that it knows, so its mark could be past their changes.
+        if read.mark is not None and len(position.numbers) == page.round.number == 1:
+            tx.execute(_SAVE_MARK, {"root": root, "mark": json.encode(read.mark).decode()})
+        return replace(result, body=b'{"records":%d}' % count)
+
+    def _refuse_repeat(
+        self, root: int, position: Position, page: Page, read: PageRead, fingerprint: str | None
+    ) -> None:
+        """Raises Misfit if the list has had this page's records, or the next page's request."""
         address = read.next and position.in_list(root, read.next.address)
         hashes = {"address": address or "", "fingerprint": fingerprint or ""}
-        if earlier := min(tx.execute(_REPEATED, hashes), key=itemgetter(0), default=None):
+        found = self._work.tx.execute(_REPEATED, hashes).all()
+        # New records may push a whole page on. A tally accounts for that, so it may come twice.
+        is_tallied = page.tally and read.next and read.next.tally
+        if is_tallied and [each.address == address for each in found] == [False]:
+            return
+        if earlier := min(found, key=itemgetter(0), default=None):
             own, other = position.numbers[-1], Position(earlier.position).numbers[-1]
             way = str(read.next and (read.next.link or read.next.token))[:100]
             why = f"page {own:,} leads back to page {other:,}: the cursor or link {way} is repeated"
             if fingerprint and earlier.fingerprint == fingerprint:
                 why = f"page {own:,} has the same records as page {other:,}: the page is repeated"
-            return replace(result, sequel=Sequel(failure=why))
-        if read.harmless is not None:
-            names = chain(self._earlier_names(root, position), [read.names])
-            if doubt := why_incomplete(names, read.harmless):
-                return replace(result, sequel=Sequel(failure=doubt))
-        lines = result.body[1:-1].replace(b",\n", b"\n")
-        lines += b"\n" if lines else b""
-        count, inferred = lines.count(b"\n"), printable(read.inferred) or None
-        self._saved.append((fingerprint, count, inferred, lines, read.names, job.seq))
-        if read.next:
-            following = _page(row, queue, root, position.next, read.next, row.is_output)
-            self._next.setdefault((queue.run, queue.private), []).append(following)
-        elif read.mark is not None and len(position.numbers) == 1:
-            tx.execute(_SAVE_MARK, {"root": root, "mark": json.encode(read.mark).decode()})
-        return replace(result, body=b'{"records":%d}' % count)
-
-    def _earlier_names(self, root: int, last: Position) -> Iterator[bytes]:
-        first = Position.of(*last.numbers[:-1], 1)
-        bounds = {"root": root, "first": str(first), "last": str(last), "length": len(last)}
-        return filter(None, self._work.tx.execute(_NAMES, bounds).scalars())
+            raise Misfit(why)
 
     def save(self) -> None:
         _SAVE(self._work.tx, self._saved)
