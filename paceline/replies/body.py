@@ -23,7 +23,9 @@ _PREAMBLE = re.compile(
 )
 """What may come before the JSON: PHP's notices, or a guard against its being run as a script."""
 _OPENING = re.compile(rb"\s*[\[{]")
-_STRING_OR_PUNCTUATION = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[\[\]{},]', re.DOTALL)
+_NOT_QUOTE_OR_BRACKET = bytes(set(range(256)) - set(b'"[]{}'))
+_STRING = re.compile(rb'"[^"]*"?')
+_USUAL_DEPTH = 8
 _FORM = re.compile(rb"(?:[\w.%()\[\]-]++=[^&\n]*+(?:&|\Z))++")
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
@@ -60,9 +62,9 @@ def decode_json(body: bytes) -> Any:
         return _outline(memoryview(body.lstrip()), _OUTLINE_DEPTH)
     body = _without_preamble(body)
     if _OPENING.match(body):
-        for text in _completions(body[:MAX_SEARCHED_BYTES].decode(errors="replace")):
+        for text in _completions(body[:MAX_SEARCHED_BYTES]):
             with suppress(*_UNREADABLE):
-                return _decode_leniently(text)
+                return _decode_leniently(text.decode(errors="replace"))
     return None
 
 
@@ -149,22 +151,42 @@ def _outline(text: memoryview, depth: int) -> Any:
     return None
 
 
-def _completions(text: str) -> list[str]:
+def _completions(text: bytes) -> list[bytes]:
     """Ways to close JSON that may be cut short, starting with those that keep most of it."""
-    closers: list[str] = []
-    whole_until = 0
-    for token in _STRING_OR_PUNCTUATION.finditer(text):
-        mark = text[token.start()]
-        if mark in "[{":
-            closers.append("]" if mark == "[" else "}")
-        elif mark in "]}":
-            closers.pop()
-            if not closers:
-                return [text]
-        if mark != '"':
-            whole_until = token.start() if mark == "," else token.end()
-    ending = "".join(reversed(closers))
-    return [text + ending, f'{text}"{ending}', text[:whole_until] + ending]
+    plain = text.replace(b"\\\\", b"__").replace(b'\\"', b"__")  # No quote is escaped in this.
+    if not (ending := _closers(plain)):
+        return [text]
+    is_in_string = plain.count(b'"') % 2 == 1
+    end = _end_of_whole_items(plain, is_in_string)
+    if text[end:].strip() in (b"", b","):
+        return [text[:end] + ending]
+    return [text + b'"' * is_in_string + ending, text[:end] + ending]
+
+
+def _closers(plain: bytes) -> bytes:
+    """The brackets that would close it. There may be millions, so most are paired in bulk."""
+    marks = plain.translate(None, _NOT_QUOTE_OR_BRACKET).replace(b'""', b"")
+    brackets = _STRING.sub(b"", marks)
+    for _ in range(_USUAL_DEPTH):
+        brackets = brackets.replace(b"[]", b"").replace(b"{}", b"")
+    closers = bytearray()
+    for bracket in brackets:
+        if bracket in b"[{":
+            closers += b"]" if bracket == ord("[") else b"}"
+        else:
+            del closers[-1:]
+    return bytes(closers[::-1])
+
+
+def _end_of_whole_items(plain: bytes, is_in_string: bool) -> int:
+    """The place before its last comma or after its last bracket, outside strings."""
+    end = len(plain)
+    while end > 0:
+        start = plain.rfind(b'"', 0, end) + 1
+        if not is_in_string and (at := max(plain.rfind(m, start, end) for m in b"[]{},")) >= 0:
+            return at if plain[at] == ord(",") else at + 1
+        end, is_in_string = start - 1, not is_in_string
+    return 0
 
 
 def dig(value: Any, *path: str) -> Any:
