@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import time, timedelta
 from itertools import islice
 from typing import IO, Any
 
@@ -166,14 +167,16 @@ def _filled_down(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
 
 def _rows(file: IO[bytes], sheet: Any, doubts_zeros: bool) -> Iterator[Row]:
     formulas = _formulas(file, sheet.title)
+    # openpyxl gives a 0 as a time where the cell has a date's or a duration's format.
+    stand_ins = (None, 0, time(), timedelta()) if doubts_zeros else (None,)
     with _reporting_damage():
         for number, cells in _bounded(sheet.rows):
             # A formula that no spreadsheet has worked out would otherwise pass for a blank.
-            texts, stand_ins = list(map(_text, cells)), (None, 0) if doubts_zeros else (None,)
+            texts = list(map(_text, cells))
             doubted = [
                 index
                 for index, cell in enumerate(cells)
-                if cell.value in stand_ins and cell is not EMPTY_CELL and cell.data_type == "n"
+                if cell.value in stand_ins and cell is not EMPTY_CELL and cell.data_type in "nd"
             ]
             written = next(row for at, row in formulas if at == number) if doubted else ()
             for index in (index for index in doubted if written[index] not in stand_ins):
@@ -187,7 +190,7 @@ def _rows(file: IO[bytes], sheet: Any, doubts_zeros: bool) -> Iterator[Row]:
 def _no_value_yet(number: int, address: str) -> InputError:
     return InputError(
         f"row {number}: the formula in {address} has no value yet. Open the file in a "
-        "spreadsheet, recalculate it and save it"
+        "spreadsheet, recalculate it (in LibreOffice, with Ctrl+Shift+F9) and save it"
     )
 
 

@@ -170,6 +170,14 @@ def test_a_zero_that_a_library_wrote_for_each_formula_is_not_sent(read):
     assert read(book, last_row=2) == [{"name": "Ann", "due": "0"}]
 
 
+@pytest.mark.parametrize("number_format", ["yyyy-mm-dd", "[h]:mm"])
+def test_such_a_zero_is_not_sent_as_midnight(read, number_format):
+    book = workbook(a=[["name", "due"], ["Ann", "=TODAY()"]])
+    book["a"]["B2"].number_format = number_format
+    with pytest.raises(InputError, match="row 2: the formula in B2 has no value yet"):
+        read(Rewritten(book, cached("TODAY()", 0)))
+
+
 @pytest.mark.parametrize(("last", "on_load"), [(5, 'fullCalcOnLoad="1"'), (0, "")])
 def test_a_formula_that_was_calculated_may_be_zero(read, last, on_load):
     changes = cached("2-2", 0), cached("2+3", last), ('fullCalcOnLoad="1"', on_load)
