@@ -18,7 +18,11 @@ _PLACES: Final = (
 _TOP_NAMES: Final = frozenset(place[0] for place in _PLACES)
 _FAILED: Final = ("failure", "failurewithwarning", "error")
 _PARTLY_FAILED: Final = ("partialfailure", "partialsuccess")
-_MENTION: Final = re.compile(rb"\b(?:ACK|[Aa]ck|resultCode)(?:=|[^<>]{0,200}>\s*)[FPEfpe]")
+_DECLINED: Final = ("2", "3")
+"""Authorize.Net's codes for a payment that failed, although its `resultCode` may be "Ok"."""
+_MENTION: Final = re.compile(
+    rb"\b(?:ACK|[Aa]ck|resultCode)(?:=|[^<>]{0,200}>\s*)[FPEfpe]|<responseCode>[23]<"
+)
 """Spares most replies that are not JSON from being parsed."""
 _MENTIONED_WITHIN_BYTES: Final = 16_384
 _ERROR_NUMBER: Final = re.compile(rb'(?:ERRORCODE0|ErrorCode|errorId)[>=":\s]{1,9}(\d{1,6})\b')
@@ -40,7 +44,8 @@ def failed_ack(document: Any, body: bytes, sent: RequestBody) -> FailedAck | Non
         return None
     for place in _PLACES:
         word = value.lower() if isinstance(value := dig(document, *place), str) else None
-        if word in (*_FAILED, *_PARTLY_FAILED):
+        payment = dig(document, "transactionResponse", "responseCode")
+        if word in (*_FAILED, *_PARTLY_FAILED) or (word == "ok" and payment in _DECLINED):
             if has_id(document) or place[0] not in sent.without_echo(document):
                 return None
             names_errors = any("error" in name.lower() and document[name] for name in document)

@@ -22,9 +22,8 @@ from paceline.replies.echoes import RequestBody
 FAILED_ACK = "acknowledged as a failure"
 
 _TELLING_KEYS = frozenset({"ok", "success", "errors", "error", "status", "data"})
-# Some APIs always send an error object, with one of these codes for "no error".
-_NO_ERROR_CODES = (0, "0", "ok", "OK", 200)
-_NO_ERROR_WORDS = ("", "0", "ok", "none", "null", "false", "no", "no error", "no_error", "success")
+# Some APIs always send an error or its code, with one of these for "no error".
+_NO_ERROR = re.compile(r"0+(\.0)?|200|ok|none|null|false|no?|no[ _]error|success", re.IGNORECASE)
 _WEBDAV_FAILURE = re.compile(rb"status>\s*HTTP/[\d.]{1,3} [45]\d\d")
 _ERROR_TEXT = re.compile(
     rb"\s*(err|error|fail|failed|failure|unauthori[sz]ed|forbidden|access denied)\s*(:|[.!]?\s*$)"
@@ -66,7 +65,7 @@ _ENVELOPE_KEYS = {
     *("ok", "success", "issuccess", "status", "statuscode", "result", "code", "error", "errors"),
     *("message", "msg", "errmsg", "errormessage", "reason", "details", "stacktrace"),
     *("data", "body", "requestid", "time", "timestamp", "stat", "description", "errordescription"),
-    *("detail", "errordetail", "errordetails", "errormsg", "errormessages", "hint"),
+    *("detail", "errordetail", "errordetails", "errormsg", "errormessages", "hint", "erroruri"),
 }
 # All that an error has in a bare list of them, as Salesforce and Postmark send.
 _LISTED_ERROR_KEYS = frozenset({"errorcode", "message", "errormessage", "fields"})
@@ -165,7 +164,7 @@ def error_status(part: dict[str, Any]) -> int | None:
 def states_error(error: Any) -> bool:
     """Whether an `error` field tells of one. Some APIs always send it, to say there is none."""
     if isinstance(error, str):
-        return error.lower() not in _NO_ERROR_WORDS
+        return bool(error) and not _means_no_error(error)
     return error is True or _is_error_object(error)
 
 
@@ -249,7 +248,7 @@ def _failed_envelope(
         reports_success = not states.isdisjoint(_GOOD_STATES)
         if not (reports_success or own.get("data") or own.get("result")):
             return "error"
-    if any(own.get(name) and own[name] not in _NO_ERROR_CODES for name in _ERROR_KEYS):
+    if any(own.get(name) and not _means_no_error(own[name]) for name in _ERROR_KEYS):
         return "error"
     errors = own.get("errors")
     if errors and _lists_errors(errors, alone=len(own) == 1):
@@ -272,7 +271,7 @@ def _is_listed_error(item: Any, sent: RequestBody) -> bool:
     if not isinstance(item, dict) or not _LISTED_ERROR_KEYS.issuperset(map(_plain, item)):
         return False
     code = next(filter(None, map(sent.without_echo(item).get, _ERROR_CODE_KEYS)), 0)
-    return str(code) != "200" and states_error(str(code))
+    return states_error(str(code))
 
 
 def _explains_number(fields: dict[str, Any]) -> bool:
@@ -327,7 +326,7 @@ def _is_flagged(fields: dict[str, Any]) -> bool:
 
 def _gives_error(fields: dict[str, Any]) -> bool:
     error = fields.get("error")
-    return bool(fields.get("errors") or (error and dig(error, "code") not in _NO_ERROR_CODES))
+    return bool(fields.get("errors") or (error and not _means_no_error(dig(error, "code"))))
 
 
 def _lists_errors(errors: Any, *, alone: bool) -> bool:
@@ -335,12 +334,16 @@ def _lists_errors(errors: Any, *, alone: bool) -> bool:
         return alone or isinstance(errors[0], dict)
     if isinstance(errors, dict):  # A count of 0 lists none.
         return alone and any(each and each != "0" for each in errors.values())
-    return alone and isinstance(errors, str)
+    return alone and isinstance(errors, str) and states_error(errors)
+
+
+def _means_no_error(code: Any) -> bool:
+    return isinstance(code, str | int | float) and _NO_ERROR.fullmatch(str(code)) is not None
 
 
 def _is_error_object(error: Any) -> bool:
     return (
         isinstance(error, dict)
-        and error.get("code") not in _NO_ERROR_CODES
+        and not _means_no_error(error.get("code"))
         and bool(error.get("code") or error.get("message") or error.get("type"))
     )

@@ -310,7 +310,7 @@ def read_typed(body, status=200, method="POST", kind="application/json; charset=
         b"{'ok': False}",
         b'<b>Notice</b>: Undefined index<br />{"success":false}',
         b"Database connection failed",
-        b"[" + b'{"id":1},' * 600_000,
+        b"[" + b'{"id":1,"text":"%b"},' % (b"x" * 900) * 6000,
     ],
     ids=lambda body: str(body[:30]),
 )
@@ -440,6 +440,11 @@ def test_an_acknowledgement_of_failure_counts_beside_any_fields(body, code, meth
         b"<r><refId>1</refId><messages><resultCode>Error</resultCode></messages></r>",
         b"status=error&message=No+such+list",
         b"error=bad_code&error_description=Expired",
+        b"error=bad_code&error_description=Expired&error_uri=https%3A%2F%2Fa",
+        {"error": "bad_code", "error_description": "Expired", "error_uri": "https://a"},
+        {"transactionResponse": {"responseCode": "2"}, "messages": {"resultCode": "Ok"}},
+        b"<r><messages><resultCode>Ok</resultCode></messages>"
+        b"<transactionResponse><responseCode>2</responseCode></transactionResponse></r>",
         [{"errorCode": "MALFORMED_ID", "message": "Bad id", "fields": ["Id"]}],
         [{"errorCode": "A", "message": "x"}] * 5000,
         [{"ErrorCode": 0, "Message": "OK", "To": "a"}, {"ErrorCode": 406, "Message": "Inactive"}],
@@ -482,7 +487,17 @@ def test_a_refusals_code_counts_unless_some_of_the_work_was_done(body, outcome, 
         {"id": 7, "ack": "failure", "errors": 2},
         {"ack": False},
         {"messages": [{"resultCode": "Error"}]},
+        {"transactionResponse": {"responseCode": "1"}, "messages": {"resultCode": "Ok"}},
         b"status=ok&error=0",
+        b"status=queued&error=0000",
+        b"status=ok&error_code=none",
+        b"ErrorCode=00&status=approved",
+        b"errors=0",
+        b"<r><errorCode>000</errorCode><message>Sent</message></r>",
+        {"ErrorCode": "000", "ErrorMessage": "Success", "Data": [1]},
+        {"errorCode": "200", "message": "OK"},
+        {"error": {"code": "0000", "message": "Success"}},
+        [{"errorCode": "00", "message": "Approved"}],
         b"id=7&status=failed",
         b"ACK=Failure is what it sends.\nSee the manual.",
         [],
@@ -503,3 +518,12 @@ def test_warnings_and_records_of_errors_are_successes(body):
 def test_an_echo_is_no_acknowledgement_and_no_list_of_errors(body):
     assert read(body).outcome == "fail"
     assert read(body, sent=body).outcome == "success"
+
+
+def test_json_that_is_cut_anywhere_keeps_the_failure_before_the_cut():
+    start = b'{"ok":false,"error":"no_channel",'
+    rest = (
+        rb'"a":[{"b":"],{\"\\","c":[1.5,true,{}]},"\u00e9",[[[[[[[[[[[[null]]]]]]]]]]]]],"d":"}"}'
+    )
+    for length in range(len(rest)):
+        assert read_typed(start + rest[:length], truncated=True).cause == "HTTP 200: no_channel"
