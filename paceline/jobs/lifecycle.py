@@ -31,7 +31,8 @@ NEVER_FITS: Final = "its cost can never fit the limit"
 DEADLINE_PASSED: Final = "deadline passed"
 
 _POLL_AGAIN_S: Final = 1.0
-_GIVES_WAY: Final = "a later version waits for this call to end"
+_GIVES_WAY: Final = "a later version of its row waits for it to end"
+"""The `detail` of an unfinished job that `give_way` has let go on."""
 
 _decode_strikes = Decoder(Strikes).decode
 
@@ -112,7 +113,7 @@ def carry_on(
         return _wait(job, now + _POLL_AGAIN_S, now)
     job = replace(job, cause=None, strikes=None, blamed=None, faults=0)
     if job.detail == _GIVES_WAY:
-        job = undo_cancel(job)
+        job = replace(job, cancelling=False)
     if sequel.poll:
         # An operation that has ended is a better reply than its 202, should its result be refused.
         ended = step.poll and step.poll.kind != sequel.poll.kind
@@ -251,20 +252,20 @@ def miss_deadline(job: JobState, now: float) -> JobState:
 def cancel(job: JobState, now: float, cause: str | None = None) -> JobState:
     """A call in flight is told to stop, and counts if it succeeds anyway."""
     if job.state == State.RUNNING:
-        return replace(job, cancelling=True)
+        return replace(job, cancelling=True, detail=None)
     return _finish(replace(job, token=None), State.CANCELLED, now, cause)
 
 
 def give_way(job: JobState, now: float, cause: str) -> JobState:
     """Cancels a job for a later version of it, unless it is under way.
 
-    A first call is not worth repeating, so it goes on only if its reply continues the job. Nor are
-    a fetch's pages worth finishing.
+    One that goes on ends as cancelled if it fails, since it can never be replayed. A first call is
+    not worth repeating, so its job goes on only if the reply leads to a poll or a step. A fetch's
+    pages are not worth finishing.
     """
-    if job.finished_at is None and not job.awaits_pages and replace(job, token=None).under_way:
-        return job
-    after = cancel(job, now, cause)
-    return replace(after, detail=_GIVES_WAY) if after.state == State.RUNNING else after
+    if State(job.state).finished or job.awaits_pages or not replace(job, token=None).under_way:
+        job = cancel(job, now, cause)
+    return job if job.state == State.CANCELLED else replace(job, detail=_GIVES_WAY)
 
 
 def replay(
@@ -387,7 +388,7 @@ def _finish(
 def _end(
     job: JobState, state: State, now: float, cause: str | None, detail: str | None = None
 ) -> JobState:
-    if job.cancelling and state is State.DEAD:
+    if state is State.DEAD and (job.cancelling or job.detail == _GIVES_WAY):
         state = State.CANCELLED
     if state is State.CANCELLED and job.polling:  # The API goes on with the work.
         job = _doubt(job)

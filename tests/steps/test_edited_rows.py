@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from paceline.jobs.records import JobFilter
+from paceline.jobs.state import State
 from paceline.operations import jobs, runs
 from paceline.store.jobs.pruning import prune
 from paceline.store.scope import Scope
@@ -107,6 +108,103 @@ def test_a_third_run_takes_it_over_from_the_second(editor, between):
     assert not runs.tally(editor.store.backend, second.id).unfinished
 
 
+@pytest.mark.parametrize("between", ["b", "x"])
+def test_a_third_run_resumes_it_if_it_was_cancelled_with_the_second(editor, between):
+    editor.turn()
+    runs.cancel_run(editor.store.backend, editor.send(between).id, callbacks=False)
+    editor.send("b")
+    assert editor.finish() == IN_TURN
+
+
+def test_a_patch_with_fewer_fields_waits_for_the_one_whose_run_it_has_replaced(engine):
+    editor = Editor(engine, 'method = "PATCH"', "/{id}")
+    first = send(engine.store, [{"id": 0, "v": "a", "note": "since cleared"}])
+    editor.scope = Scope(engine.store.scope.targets, first.id)
+    editor.turn()
+    runs.cancel_run(engine.store.backend, first.id, callbacks=False)
+    editor.send("b")
+    assert editor.finish() == IN_TURN
+
+
+def test_retrying_the_cancelled_second_run_resumes_it(editor):
+    editor.turn()
+    runs.cancel_run(editor.store.backend, editor.send("b").id)
+    assert runs.retry_failed(editor.store.backend, editor.run.id) == 1
+    assert editor.finish() == IN_TURN
+
+
+@pytest.mark.parametrize("polling", [False, True])
+def test_one_that_is_cancelled_by_itself_is_not_waited_for(editor, polling):
+    editor.turn()
+    [earlier] = jobs.list_jobs(editor.store.backend, JobFilter())
+    editor.send("x")
+    in_flight = editor.claim() if polling else None
+    assert jobs.cancel(editor.store.backend, JobFilter(seqs=(earlier.seq,))) == 1
+    if in_flight:
+        editor.turn(in_flight)
+    editor.send("b")
+    assert editor.finish() == ["start a", "start b", "end b"]
+
+
+def test_the_second_run_takes_it_back_from_the_third_along_with_its_row(editor):
+    editor.turn()
+    second = editor.send("b")
+    editor.send("b", "other")
+    assert editor.send("b").id == second.id
+    assert editor.finish() == IN_TURN
+    assert runs.tally(editor.store.backend, second.id).succeeded == 1
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_the_second_run_takes_it_again_after_the_first_was_resumed(editor, cancelled):
+    editor.turn()
+    first, backend = editor.run, editor.store.backend
+    second = editor.send("b")
+    assert not runs.has_ended(backend, first.id)
+    assert runs.get_run(backend, first.id).counts.waiting == 1
+    if cancelled:
+        runs.cancel_run(backend, first.id)
+    runs.attend(backend, second.id, private=True)
+    assert editor.finish() == IN_TURN
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [({"order_field": "v"},) * 2, ({}, {"order_field": "v"}), ({"order_field": "v"}, {})],
+    ids=["changed", "added", "dropped"],
+)
+def test_the_edit_waits_whatever_becomes_of_its_order_key(any_engine, before, after):
+    editor = Editor(any_engine, id_field="id")
+    editor.send("a", **before)
+    editor.turn()
+    editor.send("b", **after)
+    editor.turn()
+    assert editor.finish() == IN_TURN
+
+
+def test_the_order_key_that_a_row_has_left_goes_on(any_engine):
+    editor = Editor(any_engine, 'order_by = "v"', id_field="id")
+    editor.send("a", "a")
+    editor.turn()
+    editor.send("b", "a")
+    log = editor.finish()
+    assert sorted(log) == sorted([*IN_TURN, "start a", "end a"])
+    assert log.index("end a") < log.index("start b")
+
+
+def test_the_edit_waits_though_it_has_another_key(any_engine):
+    editor = Editor(any_engine, 'key = "v"', id_field="id")
+    editor.send("a")
+    for lane, edit in (("api/a", True), *((lane, False) for lane in ["api/b", "api/a"] * 3)):
+        editor.store.now += 60
+        reports = list(map(any_engine.call, editor.store.claim(lane, scope=editor.scope)))
+        editor.store.exchange(lane, reports=reports, scope=editor.scope)
+        if edit:
+            editor.send("b")
+            editor.outcome = "succeeded"
+    assert editor.log == IN_TURN
+
+
 def test_an_earlier_version_that_then_fails_is_never_sent_again(editor):
     editor.turn()
     first, backend = editor.run, editor.store.backend
@@ -115,6 +213,7 @@ def test_an_earlier_version_that_then_fails_is_never_sent_again(editor):
     editor.turn()
     assert editor.finish() == IN_TURN
     assert runs.summarise(backend, first.id).replaced == 1
+    assert not jobs.list_jobs(backend, JobFilter(state=State.DEAD))
     assert runs.retry_failed(backend, first.id, out_of_order=True) == 0
     assert jobs.replay(backend, JobFilter(), all=True) == 0
 

@@ -184,7 +184,7 @@ def _waiting_for(backend: LocalBackend, job: Job) -> str:
     if job.fetch == job.seq and not job.order_blocked:
         return "its pages"
     if job.order_blocked:
-        return "an earlier job with its order key or replace key"
+        return "an earlier job with its order key or replace key, or an earlier version of it"
     if job.not_before and job.not_before > found.now:
         wait = format_duration(round(job.not_before - found.now))
         event = "next poll" if job.polling else "next try" if job.calls else "delay to end"

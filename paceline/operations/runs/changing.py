@@ -16,7 +16,7 @@ from paceline.operations.operation import Backend, operation
 from paceline.operations.runs.planning import RowMarks, Rows, as_sent, fetches_again, prepare_rows
 from paceline.operations.runs.watching import get_run
 from paceline.store.jobs.emptying import shrink_file
-from paceline.store.runs import failures, ownership, pruning, rows, standstill, views
+from paceline.store.runs import failures, ownership, pruning, rows, standstill, succession, views
 from paceline.store.runs.failures import RetryStatus
 
 
@@ -35,6 +35,9 @@ def attend(backend: LocalBackend, run: str, private: bool = False, present: bool
     """Say that a `send` is watching a run, or has left. The service leaves a private run alone."""
     before = get_run(backend, run)
     after = backend.db.write(ownership.attend, run, private, present)
+    resumed = present and before.state is not RunState.RUNNING
+    if resumed and after.earlier_versions:
+        backend.db.write(succession.bring_earlier_versions, after)
     if before.private and not private:
         backend.wake()
     return after

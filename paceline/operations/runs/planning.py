@@ -17,7 +17,7 @@ from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, operation
 from paceline.operations.profile import Profile, preview, profile_of
 from paceline.pacing import Cost
-from paceline.store.runs import ownership, rows, views
+from paceline.store.runs import ownership, views
 from paceline.store.runs.matching import match_rows
 
 Rows = Annotated[list[Submission], Meta(max_length=BATCH)]
@@ -142,7 +142,7 @@ def recognise_prepared(
             found.append(None)
             continue
         job, state = earlier.job, State(earlier.job.state)
-        stays = earlier.same and not earlier.stale and not rows.goes_back_in_line(job)
+        stays = earlier.same and not earlier.stale and not job.goes_back_in_line
         skipped_as = state if (stays and state.finished) or earlier.passes_on_hold else None
         origin = job.run_shape, job.key, job.run_source
         found.append(Recognised(job.seq, earlier.same, earlier.replaced, skipped_as, *origin))

@@ -12,6 +12,7 @@ from paceline.store.fetches.roots import remember_mark
 from paceline.store.jobs.control import cancel_jobs, replay_jobs
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs import ownership, rows
+from paceline.store.runs.matching import RUN_CANCELLED
 from paceline.store.schema.fetches import fetches
 from paceline.store.schema.jobs import jobs
 from paceline.store.schema.runs import run_rows, runs
@@ -41,7 +42,7 @@ def open_fetch(
             state = State(found[0].progress.state)
             again = again or (found[0].progress.cause or "").startswith(MOVED)
             if again and state is not State.SUCCEEDED:
-                cancel_jobs(work, found, rows.RUN_CANCELLED)
+                cancel_jobs(work, found, RUN_CANCELLED)
             elif state in (State.DEAD, State.CANCELLED):
                 replay_jobs(work, found, {})
         if not again:

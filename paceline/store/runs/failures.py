@@ -15,7 +15,8 @@ from paceline.store.jobs.adoption import adopt
 from paceline.store.jobs.control import SUPERSEDED, replay_jobs
 from paceline.store.jobs.replacing import OUTDATED
 from paceline.store.jobs.unit_of_work import JOB_COLUMNS, StoredJob, UnitOfWork
-from paceline.store.runs.succession import REPLACED
+from paceline.store.runs import succession
+from paceline.store.runs.matching import REPLACED
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows
 from paceline.store.transaction import Transaction
@@ -118,6 +119,7 @@ def retry(tx: Transaction, run: Run, seqs: Sequence[int], targets: Targets) -> i
         found = work.lock_jobs(jobs.c.seq.in_(seqs), *still, limit=len(seqs))
         adopt(work, found, run.id, run.private)
         replay_jobs(work, found, targets)
+    succession.bring_earlier_versions(tx, run, [job.seq for job in found])
     return len(found)
 
 

@@ -15,10 +15,14 @@ from paceline.jobs import payloads
 from paceline.jobs.lifecycle import UNCERTAIN
 from paceline.jobs.rows import Comparison, Row
 from paceline.jobs.state import State
+from paceline.jobs.steps import read_step
 from paceline.store.jobs.insert import Known, look_up, submitted_key
 from paceline.store.schema.jobs import jobs, queues
 from paceline.store.schema.runs import row_versions, runs
 from paceline.store.transaction import Transaction
+
+REPLACED: Final = "replaced by a later send of the same row"
+RUN_CANCELLED: Final = "its run was cancelled"
 
 
 class Stored(NamedTuple):
@@ -51,6 +55,25 @@ class Stored(NamedTuple):
         return self.uncertain or bool(self.step) or self.state in (State.SUCCEEDED, State.RUNNING)
 
     @property
+    def goes_back_in_line(self) -> bool:
+        """Whether a later run sends this job: yes if it was only replaced, or its run cancelled."""
+        if self.cause == UNCERTAIN or self.state == State.SUCCEEDED:
+            return False
+        # A job that was in flight ends with its last reply's cause.
+        with_its_run = bool(self.cancelling and self.run_cancelled)
+        return self.cause in (RUN_CANCELLED, REPLACED) or with_its_run
+
+    @property
+    def will_run(self) -> bool:
+        return not State(self.state).finished or self.goes_back_in_line
+
+    @property
+    def left_at_work(self) -> bool:
+        """Whether it was cancelled with its run, while the API was still at work on it."""
+        at_work = self.state == State.RUNNING or read_step(self.step).poll is not None
+        return at_work and self.cause != REPLACED and self.goes_back_in_line
+
+    @property
     def takes_another_payload(self) -> bool:
         """A lost batch is repeated under its key, so the API would ignore a changed item."""
         in_lost_batch = self.uncertain and self.batch
@@ -74,7 +97,7 @@ class Earlier(Struct, gc=False):
     def passes_on_doubt(self) -> bool:
         """Whether a new job for the row would redo, unasked, work that may have been done."""
         undone = self.job.uncertain and self.job.state != State.SUCCEEDED
-        return undone and self.replaced and not self.stale
+        return undone and self.replaced and not self.stale and not self.job.left_at_work
 
     @property
     def passes_on_hold(self) -> bool:
@@ -141,7 +164,7 @@ def match_rows(
         )
         for row, own in zip(rows, known, strict=True)
     ]
-    stored = _load(tx, {seq for seqs in leads for seq in seqs if seq})
+    stored = load(tx, {seq for seqs in leads for seq in seqs if seq})
     matches = [
         _match(row, [stored.get(seq or 0) for seq in seqs], comparison, stale_through)
         if any(seqs)
@@ -168,7 +191,7 @@ def _find_uncorrected(tx: Transaction, changed: Sequence[tuple[Row, Earlier]]) -
             earlier.same = earlier.is_newer = True
 
 
-def _load(tx: Transaction, seqs: Collection[int]) -> dict[int, Stored]:
+def load(tx: Transaction, seqs: Collection[int]) -> dict[int, Stored]:
     found = tx.execute(_STORED, {"seqs": list(seqs)}).all() if seqs else ()
     return {row[0]: Stored(*row) for row in found}
 
@@ -206,7 +229,8 @@ def _compare_payloads(
             try:
                 if comparison.fields is not None:
                     earlier.same = comparison.of_payload(payload) == comparison.fingerprint(row.job)
-                if comparison.patches and row.marks.record:
+                # One that was cancelled has no fields to keep, and the row has to wait for it.
+                if comparison.patches and row.marks.record and not earlier.job.left_at_work:
                     earlier.replaced = _filled(payload) <= _filled(row.job.submission.payload)
             except InputError:
                 continue  # The stored payload does not fit the target any more, so it differs.

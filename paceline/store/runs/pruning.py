@@ -12,8 +12,8 @@ from paceline.store.jobs.emptying import empty
 from paceline.store.jobs.replacing import OUTDATED
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs.budgets import delete_budget
+from paceline.store.runs.matching import RUN_CANCELLED
 from paceline.store.runs.ownership import attended_runs, get_run
-from paceline.store.runs.rows import RUN_CANCELLED
 from paceline.store.runs.views import has_work
 from paceline.store.schema.jobs import OWES_CALLBACK, jobs, queues
 from paceline.store.schema.runs import run_rows, runs

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
 from sqlalchemy import bindparam, delete, func, select, text, update
@@ -13,25 +13,29 @@ from paceline.jobs import lifecycle
 from paceline.jobs.rows import Comparison, Row
 from paceline.jobs.runs import Run
 from paceline.jobs.state import State
-from paceline.jobs.steps import read_step
 from paceline.store.bulk import BulkInsert, BulkUpdate
 from paceline.store.jobs.adoption import adopt
 from paceline.store.jobs.control import cancel_jobs, put_back
 from paceline.store.jobs.insert import Inserter, new_idempotency_key
 from paceline.store.jobs.unit_of_work import UnitOfWork
 from paceline.store.runs import succession
-from paceline.store.runs.matching import Earlier, Stored, latest_jobs, match_rows
+from paceline.store.runs.matching import (
+    REPLACED,
+    RUN_CANCELLED,
+    Earlier,
+    Stored,
+    latest_jobs,
+    match_rows,
+)
 from paceline.store.runs.ownership import attended_runs, get_run
-from paceline.store.runs.succession import REPLACED
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs, queues
 from paceline.store.schema.runs import row_versions, run_rows, runs
 from paceline.store.transaction import Transaction
 
-RUN_CANCELLED: Final = "its run was cancelled"
 _UNFINISHED: Final = (State.WAITING.value, State.RUNNING.value)
 _REWRITE: Final = BulkUpdate(jobs, ("id", "revision", "digest", "cost", "tokens", "payload", "seq"))
 _REFILL: Final = BulkUpdate(jobs, ("pruned", "payload", "seq"))
-_COUNTED: Final = ("recorded", "new", "changed", "carried", "earlier_versions")
+_COUNTED: Final = ("recorded", "new", "changed", "carried")
 _LAST_SEQ: Final = select(func.max(jobs.c.seq))
 _ADDED: Final = select(jobs.c.id, jobs.c.seq).where(
     jobs.c.seq > bindparam("after"), jobs.c.target == bindparam("target")
@@ -62,18 +66,10 @@ def record_rows(
             with UnitOfWork(tx) as work:
                 recording = _Recording(work, run, batch[at : at + BATCH], comparison)
                 totals += recording.record(start + at, left)
-            totals["earlier_versions"] += recording.replace_earlier()
+            recording.replace_earlier()
     added = {name: runs.c[name] + totals[name] for name in _COUNTED}
     tx.execute(update(runs).where(runs.c.id == run_id).values(added))
     return get_run(tx, run_id)
-
-
-def goes_back_in_line(job: Stored) -> bool:
-    """Whether a later run sends this job: yes if it was only replaced, or its run cancelled."""
-    if job.cause == lifecycle.UNCERTAIN or job.state == State.SUCCEEDED:
-        return False
-    # A job that was in flight ends with its last reply's cause.
-    return job.cause in (RUN_CANCELLED, REPLACED) or bool(job.cancelling and job.run_cancelled)
 
 
 def take_back(tx: Transaction, run: Run) -> int:
@@ -90,6 +86,7 @@ def take_back(tx: Transaction, run: Run) -> int:
     with UnitOfWork(tx) as work:
         found = work.lock_jobs(*waiting, jobs.c.seq.in_(its_rows), limit=10 * BATCH)
         adopt(work, found, run.id, run.private)
+    succession.bring_earlier_versions(tx, run, [job.seq for job in found])
     return len(found)
 
 
@@ -128,6 +125,9 @@ class _Recording:
         self._corrected: dict[int, Row] = {}
         self._refilled: list[tuple[Any, ...]] = []
         self._replaced: dict[int, Row] = {}
+        """By the seq of an earlier job, the row whose new job replaces it."""
+        self._kept_in_order: list[Row] = []
+        """Rows whose kept job has an order group, and so may be behind an earlier version."""
         self._heirs: dict[str, int] = {}
         """By slot, the seqs of the rows' jobs that may have to wait for an earlier version."""
         self._doubted: dict[str, bool] = {}
@@ -147,22 +147,15 @@ class _Recording:
         seqs = [seq_of[row.job.submission.id] for row in self._batch[: self._counted["recorded"]]]
         _ADD_ROWS(self._tx, [(self._run.id, at, seq) for at, seq in enumerate(seqs, start)])
         self._write_versions(seqs)
-        self._heirs = {row.slot: seq_of[row.job.submission.id] for row in self._successors()}
+        successors = *self._replaced.values(), *self._kept_in_order
+        self._heirs = {row.slot: seq_of[row.job.submission.id] for row in successors}
         self._pass_on_doubts({seq_of[row_id]: held for row_id, held in self._doubted.items()})
         return self._counted
 
-    def replace_earlier(self) -> int:
-        """Returns how many go on. They may be in other lanes, so this follows the unit of work."""
-        tx, run, replaced = self._tx, self._run, self._replaced
-        going_on = {seq: replaced[seq].slot for seq in succession.drop_replaced(tx, replaced)}
-        return succession.line_up(tx, going_on, self._heirs, run.id, run.private)
-
-    def _successors(self) -> Iterator[Row]:
-        yield from self._replaced.values()
-        for row, earlier in zip(self._batch, self._earlier, strict=True):
-            kept = earlier and row.job.submission.id in self._kept
-            if earlier and kept and earlier.job.order_group and _will_run(earlier.job):
-                yield row
+    def replace_earlier(self) -> None:
+        """Earlier versions may be in other lanes, so this follows the unit of work."""
+        slots = {seq: row.slot for seq, row in self._replaced.items()}
+        succession.succeed(self._tx, self._heirs, slots, self._run.id, self._run.private)
 
     def _place(self, row: Row, earlier: Earlier | None) -> None:
         if earlier is None:
@@ -187,7 +180,7 @@ class _Recording:
         elif job.state == State.SUCCEEDED or earlier.is_newer:
             self._counted["carried"] += job.state == State.SUCCEEDED
             self._kept[row.job.submission.id] = job.seq
-        elif in_order or job.may_have_run or not _will_run(job):
+        elif in_order or job.may_have_run or not job.will_run:
             self._keep(row, job)
         else:
             self._add(row, earlier)  # To follow a row that was put in before it.
@@ -200,12 +193,7 @@ class _Recording:
                 self._replaced[job.seq] = row
             if namesake and namesake.seq != job.seq and namesake.seq not in self._kept.values():
                 self._replaced[namesake.seq] = row
-            if earlier.replaced and _resumes(job):
-                self._adopted.append(job.seq)
-                self._revived.add(job.seq)
-                if job.order_group:
-                    self._inserter.wait_behind(job.order_group)
-            elif earlier.passes_on_doubt:
+            if earlier.passes_on_doubt:
                 self._doubted[row.job.submission.id] = earlier.passes_on_hold
         if order_group := self._inserter.order_group(row.job):
             self._tails[order_group] = math.inf
@@ -217,11 +205,12 @@ class _Recording:
         self._adopted.append(job.seq)
         if job.pruned:
             self._refilled.append((False, bytes(row.job.submission.payload), job.seq))
-        if goes_back_in_line(job):
+        if job.goes_back_in_line:
             self._revived.add(job.seq)
-        if _will_run(job):
+        if job.will_run:
             self._counted["in line"] += 1
             if job.order_group:
+                self._kept_in_order.append(row)
                 self._inserter.wait_behind(job.order_group)
                 self._tails[job.order_group] = max(job.seq, self._tails.get(job.order_group, 0))
 
@@ -268,20 +257,10 @@ class _Recording:
 
     def _read_tails(self) -> dict[str, float]:
         found = [earlier.job for earlier in self._earlier if earlier]
-        if not (groups := {job.order_group for job in found if job.order_group and _will_run(job)}):
+        if not (groups := {job.order_group for job in found if job.order_group and job.will_run}):
             return {}
         own = select(queues.c.id).where(queues.c.run == self._run.id)
         tails = select(jobs.c.order_group, func.max(jobs.c.seq)).where(
             text(IN_ORDER_GROUP), jobs.c.order_group.in_(groups), (jobs.c.queue_id + 0).in_(own)
         )
         return {row[0]: row[1] for row in self._tx.execute(tails.group_by(jobs.c.order_group))}
-
-
-def _will_run(job: Stored) -> bool:
-    return job.state in _UNFINISHED or goes_back_in_line(job)
-
-
-def _resumes(job: Stored) -> bool:
-    """Whether a job stopped only for its run's sake, with work at the API that has yet to end."""
-    at_work = job.state == State.RUNNING or read_step(job.step).poll is not None
-    return at_work and job.cause != REPLACED and goes_back_in_line(job)
