@@ -1,11 +1,10 @@
-"""Decides when a maintenance loop moves jobs to the quotas that its configuration names."""
+"""Decides when a maintenance loop compares its configuration's quotas with the store's."""
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Final
 
-from paceline.base.chunking import chunks
 from paceline.base.logs import EventLog
 from paceline.config.file import Config
 from paceline.jobs.submission import split_lane
@@ -14,12 +13,9 @@ from paceline.store.jobs.dispatch import DueLane
 from paceline.store.lanes import moves
 from paceline.store.scope import Scope
 
-SETTLE_S: Final = 300.0
-"""For this long, a loop does not undo a move that was made since its configuration was loaded."""
 _EVERY_S: Final = 60.0
-_CONTESTED_EVERY_S: Final = 5.0
-_AT_ONCE: Final = 500
-"""Claims wait while these queues move."""
+"""Each look confirms the quotas, so this must be well below `moves.SILENT_S`."""
+_FALSE_ALARM_S: Final = 5.0
 
 log = EventLog(__name__)
 
@@ -30,35 +26,34 @@ class QuotaMoves:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._config: Config | None = None
-        self._quotas: dict[str, str] = {}
-        self._loaded_at = self._looked_at = -math.inf
-        self._found_nothing = False
+        self._wanted: dict[str, str] = {}
+        """The quotas of the served targets, as they were configured at the last look."""
+        self._in_use: Mapping[str, str] = {}
+        self._of_steps: set[str | None] = set()
+        self._looked_at = -math.inf
+        self._false_alarm = False
 
     def look(self, config: Config, scope: Scope, now: float, due: Iterable[DueLane] = ()) -> int:
         """Returns how many queues it moved. `due` lanes in the wrong quota make it look sooner."""
-        if config is not self._config:
-            quotas = {name: target.quota for name, target in config.targets.items()}
-            if quotas != self._quotas:
-                self._loaded_at = now
-            self._config, self._quotas, self._looked_at = config, quotas, -math.inf
-        suspect = any(self._is_astray(each, config) for each in due)
-        every_s = _CONTESTED_EVERY_S * self._found_nothing if suspect else _EVERY_S
-        if abs(now - self._looked_at) < every_s:
+        suspect = any(map(self._is_astray, due))
+        every_s = _FALSE_ALARM_S * self._false_alarm if suspect else _EVERY_S
+        if config is self._config and abs(now - self._looked_at) < every_s:
             return 0
-        moved = self._move(config, scope, max(self._loaded_at, now - SETTLE_S))
-        self._looked_at, self._found_nothing = now, suspect and not moved
-        return moved
-
-    def _is_astray(self, due: DueLane, config: Config) -> bool:
-        quota = split_lane(due.lane)[0]
-        return quota != self._quotas.get(due.target, quota) and quota not in config.step_quotas
-
-    def _move(self, config: Config, scope: Scope, settled_at: float) -> int:
-        found = self._db.read(moves.strays, config, scope, config.ad_hoc)
-        contested = {stray.paced_as for stray in found if stray.moved_at > settled_at}
-        found = [stray for stray in found if stray.paced_as not in contested]
-        moved = sum(self._db.write(moves.move, some, config) for some in chunks(found, _AT_ONCE))
-        routes = Counter((one.paced_as, split_lane(one.lane)[0], one.quota) for one in found)
-        for (target, old, new), count in routes.items() if moved else ():
+        wanted = {name: t.quota for name, t in config.targets.items() if name in scope.targets}
+        loaded = {name for name, quota in wanted.items() if self._wanted.get(name) != quota}
+        in_use, moved, left = self._db.write(moves.begin, config, scope, loaded, config.ad_hoc)
+        self._false_alarm = suspect and not moved and in_use == self._in_use
+        self._wanted, self._in_use = wanted, in_use
+        self._of_steps = {in_use.get(step) for t in config.targets.values() for step in t.steps}
+        while left:
+            more, left = self._db.write(moves.go_on, left, config, in_use, config.ad_hoc)
+            moved += more
+        self._config, self._looked_at = config, now
+        routes = Counter((one.paced_as, split_lane(one.lane)[0], one.quota) for one in moved)
+        for (target, old, new), count in routes.items():
             log.info("quota.changed", target=target, old=old, new=new, queues=count)
-        return moved
+        return len(moved)
+
+    def _is_astray(self, due: DueLane) -> bool:
+        quota = split_lane(due.lane)[0]
+        return quota != self._in_use.get(due.target, quota) and quota not in self._of_steps

@@ -1,12 +1,15 @@
 """A target's jobs follow it to another quota, also while two configurations run side by side."""
 
 import pytest
+from msgspec.structs import replace
 
 from paceline.engine.maintenance import DueJobs, StoreUptime
-from paceline.engine.quota_moves import SETTLE_S, QuotaMoves
+from paceline.engine.quota_moves import QuotaMoves
 from paceline.operations import lanes
 from paceline.store.jobs.control import obstacle_to_replay
 from paceline.store.jobs.dispatch import DueLane
+from paceline.store.jobs.unit_of_work import UnitOfWork
+from paceline.store.lanes import moves, target_quotas
 from paceline.store.scope import Scope
 from tests.support.runs import deliver, rows, send
 from tests.support.steps import Engine
@@ -18,11 +21,11 @@ NEW = 'quota = "new"\n'
 def deploy(store, settings="", more=""):
     """Starts a maintenance loop with this configuration. Returns what makes it look again."""
     store.configure(settings, more)
-    moves, serving = QuotaMoves(store.db), (store.config, store.scope)
+    loop, serving = QuotaMoves(store.db), (store.config, store.scope)
 
     def look():
         store.now += 0.001
-        moves.look(*serving, store.now, [DueLane("elsewhere", "api")])
+        loop.look(*serving, store.now, [DueLane("elsewhere", "api")])
 
     look()
     return look
@@ -147,6 +150,7 @@ def test_a_paused_quota_stays_paused_until_it_is_resumed_once(store):
 
 
 def test_a_control_reaches_the_jobs_before_the_new_file_is_deployed(store):
+    deploy(store)
     store.submit("a")
     store.configure(NEW)
     assert lanes.pause(store.backend, "api").lane == "api"
@@ -172,10 +176,12 @@ def test_targets_that_part_keep_their_order_across_lanes(store):
 def test_the_newer_configuration_wins_until_it_is_gone(store):
     store.submit("a")
     old_look = deploy(store)
-    deploy(store, NEW)
-    old_look()
-    assert lanes_of(store, "a") == ["new"]
-    store.now += SETTLE_S
+    new_look = deploy(store, NEW)
+    for _ in range(3):
+        store.now += moves.SILENT_S - 1
+        old_look(), new_look()
+        assert lanes_of(store, "a") == ["new"]
+    store.now += moves.SILENT_S
     old_look()
     assert lanes_of(store, "a") == ["api"]
 
@@ -210,16 +216,14 @@ def test_a_loop_moves_only_the_targets_that_it_serves(store):
 
 
 def test_the_maintenance_loop_moves_a_queue_before_it_wakes_its_lane(store):
+    store.submit("a")
     store.configure(NEW)
     serving, woken = (store.config, store.scope), []
     due_jobs = DueJobs(store.db, lambda: serving, woken.extend)
     due_jobs(StoreUptime())
-    store.configure()
-    store.submit("a")
-    due_jobs(StoreUptime())
     assert lanes_of(store, "a") == ["new"]
     due_jobs(StoreUptime())
-    assert woken[-1] == DueLane("new", "api")
+    assert woken == [DueLane("new", "api")]
 
 
 @pytest.mark.parametrize(("overrides", "sent"), [({}, 1), ({"url": "http://127.0.0.1/"}, 3)])
@@ -233,10 +237,135 @@ def test_an_earlier_runs_calls_count_unless_it_went_to_a_bare_url(store, overrid
     assert len(store.order("new", scope=scope, until_s=60)) == sent
 
 
-def test_an_interrupted_run_moves_when_it_is_resumed(store):
+def test_a_run_moves_with_its_target(store):
     run = send(store, rows(*"ab"))
     deploy(store, NEW)
-    scope = Scope(store.scope.targets, run.id)
-    assert store.order("new", scope=scope) == []
-    QuotaMoves(store.db).look(store.config, scope, store.now)
-    assert len(store.order("new", scope=scope)) == 2
+    assert len(store.order("new", scope=Scope(store.scope.targets, run.id))) == 2
+
+
+def test_what_was_spent_in_every_quota_on_the_way_counts_after_a_return(store):
+    limits = 'limits = ["10/hour"]\n'
+    for quota in ("api", "x", "y"):
+        store.now += 60
+        deploy(store, f'{limits}quota = "{quota}"')
+        store.submit(*(f"{quota}{n}" for n in range(3)))
+        store.drain(quota)
+    store.now += 60
+    deploy(store, limits)
+    store.submit(*"abcd")
+    assert store.order("api", until_s=60) == ["a"]
+
+
+def test_the_newer_configuration_wins_though_it_had_no_job_to_move(store):
+    old_look = deploy(store)
+    deploy(store, NEW)
+    store.submit("a")
+    old_look()
+    assert lanes_of(store, "a") == ["new"]
+
+
+def test_a_change_to_one_target_takes_no_other_back(store):
+    store.submit("a")
+    old = QuotaMoves(store.db)
+    old.look(store.config, store.scope, store.now)
+    deploy(store, NEW)
+    store.configure(more=OTHER.format("registered"))
+    old.look(store.config, store.scope, store.now)
+    assert lanes_of(store, "a") == ["new"]
+
+
+@pytest.mark.parametrize("lane", ["api", "api/k"])
+def test_controls_follow_a_target_that_has_no_jobs(store, lane):
+    deploy(store)
+    lanes.pause(store.backend, lane)
+    lanes.set_limits(store.backend, lane, ["1/hour"])
+    deploy(store, NEW)
+    store.submit("a", "b", key="k")
+    assert store.order("new/k") == []
+    lanes.resume(store.backend, lane)
+    assert store.order("new/k", until_s=60) == ["a"]
+    deploy(store)
+    assert paused(store) == []
+
+
+def test_a_new_key_does_not_escape_a_pause_before_its_submitters_file_is_deployed(store):
+    deploy(store)
+    lanes.pause(store.backend, "api")
+    store.configure(NEW)
+    store.submit("a", key="k")
+    assert (lanes_of(store, "a"), store.order("api/k")) == (["api/k"], [])
+
+
+def test_a_resumed_key_does_not_escape_the_pause_of_the_quota_that_it_joins(store):
+    deploy(store, more=OTHER.format("new"))
+    store.submit("a", key="k")
+    lanes.pause(store.backend, "api"), lanes.pause(store.backend, "new")
+    lanes.resume(store.backend, "api/k")
+    deploy(store, NEW, OTHER.format("new"))
+    assert (lanes_of(store, "a"), store.order("new/k")) == (["new/k"], [])
+
+
+def test_a_pause_of_the_lane_with_no_key_reaches_no_key_in_the_new_quota(store):
+    deploy(store)
+    lanes.pause(store.backend, "api/")
+    deploy(store, NEW)
+    store.submit("a"), store.submit("b", key="k")
+    assert (store.order("new"), store.order("new/k")) == ([], ["b"])
+
+
+@pytest.mark.parametrize("batch", ["", "batch = { size = 2 }\n"])
+def test_an_older_replica_hands_a_job_to_the_new_quota_of_its_step(store, api, batch):
+    first = f'[targets.first]\nurl = "{api.url}"\nthen = "api"\n{batch}'
+    deploy(store, NEW, first + NEW)
+    store.configure(more=first + 'quota = "api"')
+    store.submit("a", target="first", key="k")
+    [claim] = store.claim("new/k")
+    members = tuple(each.job for each in claim.members)
+    store.exchange("new/k", reports=[replace(Engine(store, api).call(claim), members=members)])
+    assert [(claim.id, claim.target) for claim in store.claim("new/k")] == [("a", "api")]
+
+
+def test_a_step_goes_where_its_quota_went_during_the_wait_for_the_lanes(store, api, monkeypatch):
+    if store.db.is_sqlite:
+        pytest.skip("a writer has all of SQLite locked")
+    first = f'[targets.first]\nurl = "{api.url}"\nthen = "api"\n'
+    deploy(store, NEW, first)
+    store.submit("a", target="first")
+    stale, read = [{"api": "api"}], target_quotas.of
+    monkeypatch.setattr(
+        target_quotas, "of", lambda tx, names: stale.pop() if names and stale else read(tx, names)
+    )
+    Engine(store, api).turn("first")
+    assert (stale, lanes_of(store, "a")) == ([], ["new"])
+
+
+@pytest.mark.parametrize(("kind", "at_once"), [("limits", "a"), ("overall_limits", "abc")])
+def test_any_loop_finishes_a_move_that_was_cut_off(store, monkeypatch, kind, at_once):
+    monkeypatch.setattr(moves, "AT_ONCE", 1)
+    limits = f'{kind} = ["10/hour"]\n'
+    old_look = deploy(store, limits)
+    for key in "abc":
+        store.submit(key, key=key)
+    store.configure(limits + NEW)
+    store.db.write(moves.begin, store.config, store.scope, {"api"}, ())
+    assert [key for key in "abc" if lanes_of(store, key) == [f"new/{key}"]] == list(at_once)
+    old_look()
+    assert lanes_of(store, *"abc") == ["new/a", "new/b", "new/c"]
+
+
+def test_an_older_submitter_goes_straight_to_the_new_lane(store, monkeypatch):
+    """Locking its own lane first could deadlock with a transaction that needs both."""
+    if store.db.is_sqlite:
+        pytest.skip("a writer has all of SQLite locked")
+    store.submit("a")
+    deploy(store, NEW)
+    store.configure()
+    store.submit("b")
+    locked, lock = set(), UnitOfWork.lock_and_read
+    monkeypatch.setattr(
+        UnitOfWork,
+        "lock_and_read",
+        lambda work, names, *queries: locked.update(names) or lock(work, names, *queries),
+    )
+    store.submit("c")
+    assert (locked, lanes_of(store, "c")) == ({"new"}, ["new"])

@@ -18,10 +18,11 @@ from paceline.jobs.submission import MAX_NAME_LENGTH, printable
 from paceline.pacing import Blame, Permit, Verdict
 from paceline.replies import Outcome
 from paceline.store.bulk import BulkInsert
-from paceline.store.jobs import steps
+from paceline.store.jobs import placing, steps
 from paceline.store.jobs.batches import EndedBatch
 from paceline.store.jobs.spending import Spending
 from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork, by_seq, job_queries
+from paceline.store.lanes import target_quotas
 from paceline.store.lanes.lane import is_rejection
 from paceline.store.lanes.lane_limiter import LaneLimiter
 from paceline.store.lanes.limiter import Limiter, open_limiter
@@ -69,9 +70,15 @@ def complete(
 
     A report changes its job only if it has the job's current token, and one of `targets`.
     """
+    quotas = target_quotas.of(work.tx, later := placing.next_steps(reports))
+    reports = placing.with_steps_in(quotas, reports, rules)
     woken = steps.lock_lanes(work, reports, rules)
     reported = job_queries(_seqs(reports))
-    limiter, active, found = open_limiter(work, reports, rules, targets, reported)
+    # A step's quota may change during the wait for the locks.
+    again = [target_quotas.query(later)] if later and work.tx.on_postgres else []
+    limiter, active, found = open_limiter(work, reports, rules, targets, reported + again)
+    if again and target_quotas.quotas_in(found.pop()) != quotas:
+        return complete(work, reports, rules, rng, targets)
     stored = by_seq(found)
     if moved := _readdressed(work, reports, stored):
         completed = complete(work, moved, rules, rng, targets)

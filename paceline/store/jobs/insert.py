@@ -274,19 +274,34 @@ def _open_first_queues(
     work: UnitOfWork, wanted: set[tuple[str, str]], run: str, private: bool, ids: Sequence[str]
 ) -> tuple[dict[tuple[str, str], Queue], bool]:
     """`open_queues` for new jobs, whose queue may be in another quota than the one wanted."""
-    found, any_known = _lock_queues(work, wanted, run, ids)
-    if not (unplaced := {each for each in wanted if each not in found or found[each].step}):
+    tx, actual = work.tx, {each: each for each in wanted}
+
+    def place(some: set[tuple[str, str]]) -> dict[tuple[str, str], placing.Place]:
+        places = placing.places(tx, some, run)
+        actual.update({each: (place.lane, each[1]) for each, place in places.items()})
+        return places
+
+    # Locking the wanted lanes first and the right ones later would break the order of locks.
+    if unplaced := placing.lately_redirected(wanted):
+        place(unplaced)
+    asked = set(actual.values())
+    found, any_known = _lock_queues(work, asked, run, ids)
+    unplaced.update(each for each in wanted if each not in found or found[each].step)
+    if not unplaced:
         return found, any_known
-    locked = {lane for lane, _ in wanted}
-    places = placing.places(work.tx, unplaced, run)
-    while others := {place.lane for place in places.values()} - locked:
+    places, locked = place(unplaced), {lane for lane, _ in asked}
+    while others := {lane for lane, _ in actual.values()} - locked:
         work.lock_lanes(others)
         locked |= others
-        places = placing.places(work.tx, unplaced, run)  # They may have moved during the wait.
-    actual = {each: (places[each].lane, each[1]) if each in places else each for each in wanted}
-    found, any_known = open_queues(work, set(actual.values()), run, private, ids)
-    for each, place in places.items():
-        found[actual[each]].add_former(place.former_quotas)
+        places = place(unplaced)  # They may have moved during the wait.
+    needed = set(actual.values())
+    if needed != asked:
+        found, any_known = open_queues(work, needed, run, private, ids)
+    elif missing := needed - found.keys():
+        _create_queues(work, missing, run, private)
+        found, any_known = _lock_queues(work, needed, run, ids)
+    for each, (_, former_quotas) in places.items():
+        found[actual[each]].add_former(former_quotas)
     return {each: found[actual[each]] for each in wanted}, any_known
 
 

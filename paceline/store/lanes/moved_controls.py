@@ -1,10 +1,13 @@
-"""An operator's pauses and limits follow the jobs that move to another quota."""
+"""An operator's pauses and limits follow a target to another quota, whether or not it has jobs."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import bindparam, select, update
 
-from paceline.jobs.submission import split_lane
+from paceline.base.chunking import BATCH, chunks
+from paceline.jobs.submission import lane_name, split_lane
 from paceline.store.lanes import paused_keys
 from paceline.store.lanes.inheritance import (
     INHERITED_LIMITS,
@@ -17,35 +20,32 @@ from paceline.store.schema.jobs import lanes, queues
 from paceline.store.transaction import Transaction
 
 
-def pass_on_controls(
-    tx: Transaction, routes: Collection[tuple[str, str]], targets: Collection[str]
-) -> None:
-    """Creates the lanes to which these targets' jobs move, given as pairs of old and new lanes.
+class _Controls(NamedTuple):
+    paused: bool = False
+    limits: str | None = None
 
-    A pause on either side holds. An operator's limits hold unless the new lane has its own.
-    """
-    quotas = {(split_lane(old)[0], split_lane(new)[0]) for old, new in routes}
-    names = {name for pair in (*routes, *quotas) for name in pair}
-    inherited = INHERITED_PAUSE.label("quota_paused"), INHERITED_LIMITS.label("quota_limits")
-    read = select(*lanes.c["name", "paused", "limits"], *inherited).where(lanes.c.name.in_(names))
-    existed = set(tx.execute(select(lanes.c.name).where(lanes.c.name.in_(names))).scalars())
-    create_lanes(tx, sorted({new for _, new in routes} - existed))
-    rows = {row.name: row for row in tx.execute(read)}
-    for old, new in quotas:
-        if old in rows and not _has_arrivals(tx, new, targets):
-            _pass_on_to_all_keys(tx, new, rows[old].quota_paused, rows[old].quota_limits)
-    changes = []
-    for old, new in routes:
-        source, own, quota = rows[old], rows[new], rows.get(split_lane(old)[0])
-        # A key that was resumed in a paused quota stays so, though the new quota is paused too.
-        excepted = new not in existed and quota is not None and quota.quota_paused
-        paused = source.paused or (own.paused and not excepted)
-        limits = own.limits or source.limits if new in existed else source.limits or own.limits
-        changes.append({"lane": new, "paused": paused, "limits": limits})
-    changes.sort(key=lambda change: change["paused"])  # Where two lanes meet, a pause comes last.
-    keyless = lanes.c.name.in_({new for _, new in routes if "/" not in new})
-    tx.execute(update(lanes).where(keyless).values(KEPT_FOR_KEYS))
-    tx.execute(update(lanes).where(lanes.c.name == bindparam("lane")), changes)
+
+class _Quota(NamedTuple):
+    """A quota's controls: those that a new key gets, and by key those of each lane."""
+
+    inherited: _Controls
+    by_key: dict[str, _Controls]
+
+    def of(self, key: str | None) -> _Controls:
+        """None stands for the keys that are yet to come."""
+        return self.inherited if key is None else self.by_key.get(key, self.inherited)
+
+
+def pass_on_controls(tx: Transaction, routes: Collection[tuple[str, str]]) -> None:
+    """Copies controls between quotas, given as pairs of old and new. All lanes must be locked."""
+    # All are read first, since a quota may both lose one target and gain another.
+    read = {quota: _read(tx, quota) for quota in {quota for route in routes for quota in route}}
+    sources = defaultdict(list)
+    for old, new in sorted(routes):
+        if any(any(each) for each in (read[old].inherited, *read[old].by_key.values())):
+            sources[new].append(read[old])
+    for new, olds in sources.items():
+        _write(tx, new, [read[new], *olds])
 
 
 def drop_controls(tx: Transaction, quotas: Iterable[str]) -> None:
@@ -59,21 +59,38 @@ def drop_controls(tx: Transaction, quotas: Iterable[str]) -> None:
             tx.execute(update(lanes).where(covered(lanes.c.name, quota)).values(lifted))
 
 
-def _has_arrivals(tx: Transaction, quota: str, targets: Collection[str]) -> bool:
-    """Whether these targets have begun to move there, and so brought their old quota's controls."""
-    arrived = queues.c.moved_at.is_not(None), covered(queues.c.lane, quota)
-    theirs = func.coalesce(queues.c.step, queues.c.target).in_(targets)
-    return bool(tx.execute(select(queues.c.id).where(*arrived, theirs).limit(1)).first())
+def _read(tx: Transaction, quota: str) -> _Quota:
+    inherited = select(INHERITED_PAUSE, INHERITED_LIMITS).where(lanes.c.name == quota)
+    rows = tx.execute(
+        select(*lanes.c["name", "paused", "limits"]).where(covered(lanes.c.name, quota))
+    )
+    by_key = {split_lane(name)[1]: _Controls(paused, limits) for name, paused, limits in rows}
+    return _Quota(_Controls(*tx.execute(inherited).first() or ()), by_key)
 
 
-def _pass_on_to_all_keys(tx: Transaction, quota: str, paused: bool, limits: str | None) -> None:
-    if paused or limits:
-        create_lanes(tx, [quota])
-        own = {"paused": lanes.c.paused | paused, "limits": func.coalesce(lanes.c.limits, limits)}
-        tx.execute(update(lanes).where(covered(lanes.c.name, quota)).values(own))
-        for_keys = {
-            "keys_paused": lanes.c.keys_paused | paused,
-            "keys_limits": func.coalesce(lanes.c.keys_limits, limits),
-        }
-        apart = lanes.c.name == quota, lanes.c.keys_paused.is_not(None)
-        tx.execute(update(lanes).where(*apart).values(for_keys))
+def _write(tx: Transaction, name: str, quotas: Sequence[_Quota]) -> None:
+    """Gives the quota of this name, which is the first, the controls of them all."""
+    keys = {"", *quotas[0].by_key}
+    keys.update(key for each in quotas for key in each.by_key if each.of(key) != each.inherited)
+    for some in chunks(sorted(keys - quotas[0].by_key.keys()), BATCH):
+        create_lanes(tx, [lane_name(name, key) for key in some])
+    # A new lane may have been created paused, since its key is paused everywhere.
+    pause = lanes.c.paused | bindparam("pause")
+    change = update(lanes).where(lanes.c.name == bindparam("lane")).values(paused=pause)
+    merged = {lane_name(name, key): _merge(quotas, key) for key in keys}
+    tx.execute(
+        change,
+        [{"lane": lane, "pause": c.paused, "limits": c.limits} for lane, c in merged.items()],
+    )
+    for_keys = _merge(quotas, None)
+    kept = dict(
+        zip(KEPT_FOR_KEYS, for_keys if for_keys != merged[name] else (None, None), strict=True)
+    )
+    tx.execute(update(lanes).where(lanes.c.name == name).values(kept))
+
+
+def _merge(quotas: Sequence[_Quota], key: str | None) -> _Controls:
+    """Any pause holds. Limits set for this key beat a whole quota's, and then the first win."""
+    ranked = sorted(quotas, key=lambda quota: quota.of(key).limits == quota.inherited.limits)
+    limits = next(filter(None, (quota.of(key).limits for quota in ranked)), None)
+    return _Controls(any(quota.of(key).paused for quota in quotas), limits)

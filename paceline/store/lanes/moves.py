@@ -10,64 +10,140 @@ from typing import Final, NamedTuple
 
 from sqlalchemy import func, select
 
+from paceline.base.chunking import chunks
 from paceline.jobs.rules import JobRules
 from paceline.jobs.state import READY, State
 from paceline.jobs.submission import lane_name, split_lane
 from paceline.store.bulk import BulkUpdate
 from paceline.store.jobs.unit_of_work import Queue, UnitOfWork
+from paceline.store.lanes import target_quotas
+from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.lanes.lane_limiter import LaneLimiter
 from paceline.store.lanes.limiter import open_limiter
 from paceline.store.lanes.moved_controls import drop_controls, pass_on_controls
 from paceline.store.schema.jobs import jobs, queues
+from paceline.store.schema.keys import KeyOf
 from paceline.store.scope import Scope
 from paceline.store.transaction import Transaction
 
+SILENT_S: Final = 300.0
+"""A quota that no process has confirmed for this long gives way to any other."""
+AT_ONCE: Final = 500
+"""Claims and submits wait while this many queues move."""
+
 _PACED_AS: Final = func.coalesce(queues.c.step, queues.c.target)
+# The quota, followed by a slash if the lane has a key.
+_QUOTA: Final = func.substr(
+    queues.c.lane, 1, func.length(queues.c.lane) - func.length(KeyOf(queues.c.lane))
+)
 _RENAME: Final = BulkUpdate(queues, ("lane", "moved_at", "id"))
 
 
 class Stray(NamedTuple):
-    """A queue that is not in the quota that the configuration gives it."""
+    """A queue that is not in the quota that its target has."""
 
     id: int
     lane: str
     paced_as: str
     quota: str
     """Where it belongs."""
-    moved_at: float
 
     @property
     def destination(self) -> str:
         return lane_name(self.quota, split_lane(self.lane)[1])
 
 
-def strays(tx: Transaction, rules: JobRules, scope: Scope, ad_hoc: Collection[str]) -> list[Stray]:
-    """In the order of their lanes. Another owner's run is left alone while it has work.
+def begin(
+    tx: Transaction, rules: JobRules, scope: Scope, loaded: Collection[str], ad_hoc: Collection[str]
+) -> tuple[dict[str, str], list[Stray], list[Stray]]:
+    """Settles the quotas of the scope's targets, and moves the first queues that are elsewhere.
 
-    The other runs of an `ad_hoc` target always are, since each may be for a different account.
+    The targets whose settings were just `loaded` get their configured quota, and the others only
+    if theirs is no longer confirmed. An `ad_hoc` target's quota holds for this run alone, since
+    each of its runs may be for a different account.
+
+    Returns every target's quota, the queues that moved, and those that are left for `go_on`.
     """
-    idle = (queues.c.waiting + queues.c.running == 0) | ~queues.c.private
-    theirs = queues.c.target.in_(scope.targets.difference(ad_hoc)) & idle
-    query = select(queues.c.id, queues.c.lane, _PACED_AS, queues.c.moved_at)
-    found = []
-    for id, lane, paced_as, moved_at in tx.execute(query.where(scope.condition() | theirs)):
-        if (target := rules.targets.get(paced_as)) and target.quota != split_lane(lane)[0]:
-            found.append(Stray(id, lane, paced_as, target.quota, moved_at or 0.0))
-    return sorted(found, key=lambda stray: stray.lane)
+    recorded = target_quotas.lock(tx)
+    in_use, own = {}, {}
+    for name, target in rules.targets.items():
+        quota, confirmed_at = recorded.get(name, (target.quota, tx.now))
+        may_change = name in loaded or confirmed_at <= tx.now - SILENT_S
+        in_use[name] = target.quota if name in ad_hoc else quota
+        if name in scope.targets and name not in ad_hoc and (may_change or quota == target.quota):
+            in_use[name] = own[name] = target.quota
+    target_quotas.confirm(tx, own, recorded)
+    strays = _strays(tx, in_use, scope, ad_hoc)
+    routes = {(recorded[name].quota, own[name]) for name in own.keys() & recorded.keys()}
+    for stray in strays:
+        if stray.paced_as not in recorded:  # Only its queues show the quota that it had.
+            routes.add((split_lane(stray.lane)[0], stray.quota))
+    routes = {(old, new) for old, new in routes if old != new}
+    if not (routes or strays):
+        return in_use, [], []
+    UnitOfWork(tx).lock_all_lanes()
+    pass_on_controls(tx, routes)
+    strays = _strays(tx, in_use, scope, ad_hoc)  # Queues may have been created during the wait.
+    return in_use, *go_on(tx, strays, rules, in_use, ad_hoc, {old for old, _ in routes})
 
 
-def move(tx: Transaction, found: Sequence[Stray], rules: JobRules) -> int:
-    """Moves those of the queues that are still where they were found. Returns how many."""
+def go_on(
+    tx: Transaction,
+    strays: Sequence[Stray],
+    rules: JobRules,
+    in_use: Mapping[str, str],
+    ad_hoc: Collection[str],
+    vacated: Collection[str] = (),
+) -> tuple[list[Stray], list[Stray]]:
+    """Moves some of the queues. Returns those that moved, and those that are left.
+
+    All that count against overall limits move together. Otherwise the new quota would start
+    calling while it knew only a part of what had been spent.
+    """
+    UnitOfWork(tx).lock_all_lanes()
+    targets = {stray.paced_as for stray in strays}
+    latest = {**in_use, **target_quotas.of(tx, targets.difference(ad_hoc))}
+    strays = [stray for stray in strays if stray.quota == latest[stray.paced_as]]
+    joint = {name for name in targets if (policy := rules.policy(name)) and policy.overall}
+    strays.sort(key=lambda stray: (stray.paced_as not in joint, stray.lane))
+    count = max(AT_ONCE, sum(stray.paced_as in joint for stray in strays))
+    taken, left = strays[:count], strays[count:]
+    moved = [stray for some in chunks(taken, AT_ONCE) for stray in _move(tx, some, rules)]
+    vacated = {*vacated, *(split_lane(stray.lane)[0] for stray in moved)}
+    drop_controls(tx, vacated.difference(latest.values(), (split_lane(s.lane)[0] for s in left)))
+    return moved, left
+
+
+def _strays(
+    tx: Transaction, in_use: Mapping[str, str], scope: Scope, ad_hoc: Collection[str]
+) -> list[Stray]:
+    """A target's queues nearly always show one quota, so they are read only if some differ."""
+    served = scope.condition() | queues.c.target.in_(scope.targets.difference(ad_hoc))
+    seen = tx.execute(
+        select(_PACED_AS, func.min(queues.c.lane)).where(served).group_by(_PACED_AS, _QUOTA)
+    )
+    astray = {name for name, lane in seen if name in in_use and in_use[name] != split_lane(lane)[0]}
+    query = select(queues.c.id, queues.c.lane, _PACED_AS).where(served, _PACED_AS.in_(astray))
+    found = (
+        (Stray(id, lane, name, in_use[name]) for id, lane, name in tx.execute(query))
+        if astray
+        else ()
+    )
+    return [stray for stray in found if stray.lane != stray.destination]
+
+
+def _move(tx: Transaction, found: Sequence[Stray], rules: JobRules) -> list[Stray]:
+    """Moves and returns those of the queues that are still where they were found."""
     with UnitOfWork(tx) as work:
         work.lock_all_lanes()
         now = {queue.id: queue for queue in work.queues([stray.id for stray in found])}
         found = [one for one in found if one.id in now and now[one.id].lane == one.lane]
         if not found:
-            return 0
+            return []
         by_route: dict[tuple[str, str], list[Stray]] = defaultdict(list)
         for stray in found:
             by_route[stray.lane, stray.destination].append(stray)
-        pass_on_controls(tx, by_route, {stray.paced_as for stray in found})
+        create_lanes(tx, sorted({new for _, new in by_route}))
         _pass_on_spending(work, by_route, now, rules)
         for stray in found:
             queue = now[stray.id]
@@ -76,9 +152,7 @@ def move(tx: Transaction, found: Sequence[Stray], rules: JobRules) -> int:
             if queue.waiting:
                 queue.wake(READY, tx.now)
         _RENAME(tx, [(stray.destination, tx.now, stray.id) for stray in found])
-        left = {split_lane(stray.lane)[0] for stray in found}
-        drop_controls(tx, left - {each.quota for each in rules.targets.values()})
-    return len(found)
+    return found
 
 
 def _pass_on_spending(
@@ -94,17 +168,20 @@ def _pass_on_spending(
     for queue_id, token in work.tx.execute(running.where(jobs.c.queue_id.in_(ids))).all():
         limiter.lanes[moving[queue_id].lane].expire(token)
     for (old, new), some in by_route.items():
-        # A queue that returns to a quota brings only what was spent while it was away.
-        since = min(one.moved_at if one.quota in moving[one.id].quotas else 0.0 for one in some)
+        returns = all(one.quota in moving[one.id].quotas for one in some)
         vacated = all(queue.id in ids for queue in active[old])
-        _pass_on(limiter.lanes[old], limiter.lanes[new], since, vacated, work.tx.now)
+        _pass_on(limiter.lanes[old], limiter.lanes[new], returns, vacated, work.tx.now)
     limiter.save()
 
 
-def _pass_on(old: LaneLimiter, new: LaneLimiter, since: float, vacated: bool, now: float) -> None:
-    """A lane that has never called takes over all that a vacated one has learned, and its hold."""
+def _pass_on(old: LaneLimiter, new: LaneLimiter, returns: bool, vacated: bool, now: float) -> None:
+    """A lane that has never called takes over all that a vacated one has learned, and its hold.
+
+    Work that `returns` to a quota brings only what was spent since it left, in whichever quotas.
+    """
     source, lane = old.lane, new.lane
-    since = max(since, lane.pace.ledger.taken_until.get(source.quota, 0.0))
+    brought, taken = source.pace.ledger.taken_until, lane.pace.ledger.taken_until
+    since = max(taken.get(source.quota, 0.0), brought.get(lane.quota, 0.0) if returns else 0.0)
     is_fresh = not (lane.pace.serial or lane.pace.ledger.history.rows)
     for ledger, _ in new.ledgers:
         ledger.take_over(source.pace.ledger, since)
@@ -112,4 +189,5 @@ def _pass_on(old: LaneLimiter, new: LaneLimiter, since: float, vacated: bool, no
         lane.pace, lane.activity = deepcopy(source.pace), deepcopy(source.activity)
         lane.configured = source.configured
     lane.pace.paused_until = max(lane.pace.paused_until, source.pace.paused_until)
-    lane.pace.ledger.taken_until[source.quota] = now
+    latest = {quota: max(at, taken.get(quota, 0.0)) for quota, at in brought.items()}
+    lane.pace.ledger.taken_until = taken | latest | {source.quota: now}
