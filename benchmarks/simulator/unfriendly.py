@@ -22,7 +22,7 @@ from benchmarks.simulator.limiters import (
 from paceline.pacing import Limit, Policy
 
 TUNING_SEEDS = (*range(160), *range(1000, 1040), *range(5000, 5040), *range(6000, 6040))
-HELD_OUT_SEEDS = range(9000, 9040)
+HELD_OUT_SEEDS = range(10000, 10040)
 
 
 class Outcome(NamedTuple):

@@ -10,6 +10,8 @@ FULL_SPEED = 2500
 """Calls per second that the default ceiling allows for, between these two bounds."""
 LOWEST_CEILING, HIGHEST_CEILING = 48, 256
 SLOW_S = 0.25
+CHEAP_ROUND_S = 0.05
+"""A small ramp gains a call per round or in this time, whichever is longer."""
 SIZE_AFTER_IDLENESS = 4.0
 PATIENCE_S = 2.0
 """While growing, one more call may start this long after the last, even with no reply."""
@@ -72,7 +74,8 @@ class Ramp(Struct, omit_defaults=True):
         self.size = self.congestion.observe(seen, self.size, growth, self.last_start_at)
         # A size that the lane has not come near using has not been tested, and earns no more.
         earned = min((1 + growth) * 2 * seen.permit.in_flight + 2, self.congestion.safe_size)
-        grown = min(self.size + max(growth, 1 / int(self.size)), earned, self.ceiling(policy))
+        one_more = min(1.0, self.latency_s / CHEAP_ROUND_S) / int(self.size)
+        grown = min(self.size + max(growth, one_more), earned, self.ceiling(policy))
         self.size = max(self.size, round(grown + 4e-4, 3))
 
     def time_out(self, seen: Observation) -> None:

@@ -62,3 +62,16 @@ def test_a_rivals_stop_that_passed_for_a_lockout_is_left_in_growing_steps():
 @pytest.mark.parametrize("seed", [1020, 5025])
 def test_a_burst_that_took_two_periods_does_not_fix_the_period_at_two(seed):
     assert passing_rival(seed).time < 1.4
+
+
+@pytest.mark.parametrize("seed", [413, 448])
+def test_the_pause_before_a_spot_check_is_not_counted_into_a_window(seed):
+    assert passing_rival(seed).time < 1.5
+
+
+def test_a_second_limit_does_not_put_off_the_tests_of_a_window_that_is_slower():
+    assert passing_rival(190).time < 2
+
+
+def test_a_match_that_is_refused_at_its_own_pace_is_soon_tested():
+    assert passing_rival(234).time < 1.5

@@ -167,3 +167,34 @@ def test_calls_that_slow_replies_space_out_are_no_spot_check():
 
 def test_a_second_limit_is_told_from_a_matched_window_that_has_yet_to_settle():
     assert score("silent, two limits", Size(2, 2, 0.005)).time < 1.2
+
+
+@pytest.mark.parametrize("limiter", [FixedWindow, SlidingWindow])
+@pytest.mark.parametrize("limit", [2, 3, 5, 10])
+@pytest.mark.parametrize("period_s", [10, 60])
+def test_a_few_calls_in_a_long_window_cost_few_refusals(limiter, limit, period_s):
+    trace, time = run([limiter(limit, period_s)], 50 * limit, latency_s=0.01)
+    assert time <= 1.05
+    assert len(trace.rejected) <= 15
+
+
+@pytest.mark.parametrize("phase_s", [1, 4, 8])
+def test_each_burst_under_a_window_on_the_clock_begins_at_the_tick(phase_s):
+    trace, _ = run([FixedWindow(5, 10, aligned=True)], 100, START + phase_s)
+    assert all(at % 10 < 0.2 for at in trace.accepted[-50:])
+
+
+@pytest.mark.parametrize(("limit", "period_s"), [(10, 10), (9, 4), (10, 1)])
+@pytest.mark.parametrize("latency_s", [0.005, 0.07])
+def test_a_counter_that_passed_for_a_window_is_matched_by_its_test(limit, period_s, latency_s):
+    counter = SlidingCounter(limit, period_s, counts_refusals=True, origin=None)
+    trace, time = run([counter], 30 * limit, latency_s=latency_s)
+    assert time < 1.2
+    assert len(trace.rejected) < 25
+
+
+@pytest.mark.parametrize("limit", [8, 9, 10])
+def test_a_test_at_the_very_end_of_a_cycle_does_not_raise_the_limit(limit):
+    trace, time = run([SlidingWindow(limit, 10, counts_refusals=True)], 30 * limit)
+    assert time < 1.1
+    assert len(trace.rejected) < 20

@@ -5,6 +5,7 @@ from bisect import bisect_right, insort
 from msgspec import Struct
 
 from paceline.pacing.learning.catalogue import (
+    CLOCK_ERROR_S,
     METERS,
     Calls,
     Match,
@@ -74,7 +75,8 @@ class CallLog(Struct, omit_defaults=True):
         for calls in self.calls:
             if calls.latest > since and (calls.accepted or refusals):
                 count = calls.count - (calls is self.calls[-1])
-                history.add(calls.latest + min(self.latency_s, TRANSIT_S), count)
+                at = calls.latest + min(self.latency_s, TRANSIT_S)
+                history.add(since + CLOCK_ERROR_S if meter.kind == "clock window" else at, count)
         return history
 
     def add(self, seen: Observation, burst_size: int, *, accepted: bool) -> bool:
@@ -115,10 +117,6 @@ class CallLog(Struct, omit_defaults=True):
         if match.is_window and period_s <= 2 * self.latency_s:
             return False
         return match.meter.kind == "bucket" or period_s < 1.5 * span_s
-
-    def fits(self, meter: Meter, capacity: int) -> bool:
-        """Whether this limiter would have given every answer."""
-        return any(m.capacity <= capacity <= m.highest for m in matches(self.calls, [meter]))
 
     def rule_out(self, refuted_rate: float | None) -> bool:
         """Stops trying the limiters that do not match or have that rate. False if none is left.

@@ -141,7 +141,6 @@ class Match(NamedTuple):
     meter: Meter
     capacity: int
     """The lowest that fits."""
-    highest: int
 
     @property
     def rate(self) -> float:
@@ -221,7 +220,7 @@ def _match(meter: Meter, log: Sequence[Calls]) -> Match | None:
         if least > most:
             break
         most = min(most, meter.most(log, calls))
-    return Match(meter, least, most) if least <= most else None
+    return Match(meter, least) if least <= most else None
 
 
 def _meters() -> Iterator[Meter]:

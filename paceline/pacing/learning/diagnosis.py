@@ -34,7 +34,7 @@ def diagnose(
     closed_s = probe.sent_at - throttled.at
     known.longest_wait_s = max(known.longest_wait_s, closed_s)
     if isinstance(estimate, LearnedLockout):
-        if estimate.explains(throttled.at, closed_s):
+        if adopt_match(known, probe.sent_at) or estimate.explains(throttled.at, closed_s):
             return
         known.estimate = estimate = known.last_throttle = last_throttle = None
     if known.outlasts_estimate(throttled, burst):
@@ -51,7 +51,8 @@ def diagnose(
     guessed, known.guessed = known.guessed and known.log is not None, False
     window = estimate if isinstance(estimate, LearnedWindow) else None
     leaks = window and closed_s < BRIEF_S and not throttled.stated
-    early = window and probe.sent_at < (burst.opened_at or throttled.at) + 0.9 * window.period_s
+    age_s = probe.sent_at - (burst.opened_at or throttled.at)
+    early = window and not window.stretched and age_s < 0.9 * window.period_s
     first = closed_s < BRIEF_S and not (estimate or last_throttle)
     # Some limiter matches any few refusals, so noise has its first trial before one is believed.
     if not known.noise.trials and (first or (guessed and early and closed_s < AT_ONCE_S)):
@@ -64,13 +65,16 @@ def diagnose(
         _measure(known, throttled, burst, last_throttle, cap, probe, latency_s)
 
 
-def adopt_match(known: Knowledge, now: float) -> bool:
-    """Takes the likeliest match as the estimate, if any."""
+def adopt_match(known: Knowledge, now: float, *, counting: bool = True) -> bool:
+    """Takes the likeliest match as the estimate, if any.
+
+    Unless `counting`, it passes over the limiters that count refusals.
+    """
     refuted = known.estimate.refuted_rate if isinstance(known.estimate, LearnedRate) else None
     if known.log and not known.log.rule_out(refuted):
         known.log = None
     found = known.log.matches() if known.log else []
-    sturdy = [match for match in found if not match.is_flimsy]
+    sturdy = [m for m in found if not m.is_flimsy and (counting or not m.meter.counts_refusals)]
     if not (log := known.log) or not sturdy:
         return False
     match = likeliest(sturdy)
@@ -182,6 +186,8 @@ def _suspect_noise(known: Knowledge) -> bool:
 
 def _keep_window(known: Knowledge, window: LearnedWindow, burst: Burst, reopened_at: float) -> bool:
     """Adjusts a settled window to a throttled period. False if it cannot explain it."""
+    window.on_the_clock = False  # The API's clock may have drifted from this one.
+    window.stretches = 0  # A rival may be about, so the limit is tested again soon.
     if 1 < burst.accepted < window.limit and reopened_at - burst.opened_at > 0.9 * window.period_s:
         window.lower(burst.accepted)
     elif window.stretched:

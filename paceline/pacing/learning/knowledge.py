@@ -103,6 +103,8 @@ class Knowledge(Struct, omit_defaults=True):
             several = self.accepted_since_epoch > 2 * estimate.limit
             return several and throttled.length_s > max(LONGEST_BLIP_S, 3 * estimate.period_s)
         if isinstance(estimate, LearnedRate) and not estimate.starved:
+            if estimate.slots and not estimate.proven:
+                return False  # Some counter matches most lockouts, until its first test.
             return throttled.length_s > max(LONGEST_BLIP_S, 4 / estimate.rate)
         return False
 

@@ -147,10 +147,11 @@ class Learned(Knowledge):
             self.noise.starts_trial(self.burst.accepted, at_once=True)
         revision.count_towards_longer(self, seen, arrived_at)
         self.accepted += 1
+        window = self.estimate if isinstance(self.estimate, LearnedWindow) else None
+        arrived_at = window.counts_from(arrived_at) if window else arrived_at
         self.burst.accept(
             seen.permit, arrived_at, self.last_throttle.in_flight if self.last_throttle else None
         )
-        window = self.estimate if isinstance(self.estimate, LearnedWindow) else None
         if window and self.burst.accepted == window.limit:
             window.avoid_the_tick(self.burst)
         if window and self.prior and self.burst.accepted >= window.limit:
@@ -231,6 +232,8 @@ class Learned(Knowledge):
 
     def _failed_test(self, seen: Observation) -> bool:
         if isinstance(self.estimate, LearnedWindow):
+            if self.estimate.stretched and self.log and self.log.matches():
+                return False  # The log explains the extra calls, so its match will take over.
             return self.estimate.explains(seen, self.burst, self.history)
         if isinstance(self.estimate, LearnedRate):
             return self.estimate.explains()

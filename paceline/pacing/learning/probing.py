@@ -2,6 +2,8 @@
 
 import math
 
+from paceline.pacing.learning.call_log import JITTER_S
+from paceline.pacing.learning.catalogue import CLOCK_ERROR_S
 from paceline.pacing.learning.knowledge import Knowledge
 from paceline.pacing.learning.lockout import LearnedLockout
 from paceline.pacing.learning.rate import LearnedRate
@@ -16,6 +18,8 @@ from paceline.pacing.learning.window import LearnedWindow
 
 FIRST_GAP_S, LONGEST_GAP_S = 0.1, 900.0
 COMMON_PERIODS_S = (4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 86400)
+MARGIN_S = CLOCK_ERROR_S + 2 * JITTER_S
+"""A probe that is refused any closer to a period's end does not rule that period out."""
 PROBES_IN_NOISE = 3
 """An erratic API gets this many probes at each time, so that bad luck seldom doubles the wait."""
 
@@ -47,7 +51,7 @@ def next_probe_at(known: Knowledge, throttled: ThrottledPeriod, now: float) -> f
 
 def _unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> float:
     """When to probe a limit of unknown kind: first as for a bucket, and then as for a window."""
-    opened_at = burst.opened_at or throttled.at
+    opened_at = (burst.opened_at or throttled.at) + MARGIN_S
     # The time in which a bucket would have reopened, were the burst one second's worth.
     if throttled.length_s <= min(0.3, 1.2 / max(1, burst.accepted)):
         return _bucket_at(throttled, now, FIRST_GAP_S, opened_at)
@@ -55,6 +59,10 @@ def _unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> float:
         # A lockout is timed from the refusal, and for a window this is at most 2% late.
         opened_at, now = throttled.at + TRANSIT_S, now + throttled.length_s / 25
     if burst.accepted >= SMALL_LIMIT:
+        # If the clock ticked during the burst, a window on the clock may have opened only then.
+        tick_at = math.floor(throttled.at) + MARGIN_S
+        if throttled.at < opened_at + 1 <= now < tick_at + 1:
+            return tick_at + 1
         return _on_the_second(throttled, now, opened_at)
     ends = (opened_at + s for s in ROUNDEST_PERIODS_S if opened_at + s > now)
     return next(ends, now + LONGEST_GAP_S)

@@ -108,10 +108,9 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         estimate = cls(match.rate, depth, [mark], capacity=match.capacity)
         estimate.horizon = max(estimate.horizon, match.capacity)
         if isinstance(former, cls) and former.rate == match.rate and former.is_testing:
-            estimate.tests = former.tests
-            estimate._confirm()
+            estimate._confirm(former.tests + 1)
         elif all(other.meter.is_counter and other.rate <= match.rate for other in found):
-            estimate._confirm()  # Its first burst has shown the limit, and its fading the period.
+            estimate._confirm(1)  # Its first burst has shown the limit, and its fading the period.
         elif match.capacity <= 3 or any(other.rate > 1.3 * match.rate for other in found):
             estimate.horizon = 1.6
         return estimate
@@ -245,8 +244,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
     ) -> None:
         """Updates the rate after a throttled period, in which no call passed for `pause_s`."""
         self.marks = [*self.marks[-3:], (throttled.refused_at, accepted)]
-        if self._bears_out_match(throttled):
-            self._confirm()
+        if self._keeps_match(throttled):
             return
         first, rate = not self.sent, self._measure(burst.accepted)
         if not first:
@@ -262,7 +260,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         if self.shallow:
             self.next_at = 0.0  # The probes that were refused used up nothing.
 
-    def _bears_out_match(self, throttled: ThrottledPeriod) -> bool:
+    def _keeps_match(self, throttled: ThrottledPeriod) -> bool:
         """Records a throttled period. Returns whether a test or a late call explains it."""
         tested = (self.rest or self.slots) and self.sent > self.rest
         if self.slots:
@@ -273,6 +271,7 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         if self.slots:  # The test has used those ahead.
             ahead = self._excess + 2 + throttled.refusals * self.slots.counts_refusals
             self.next_at = throttled.at + ahead / self.rate
+        self._confirm(self.tests + 1 if tested else 0)
         return True
 
     def _measure(self, passed: int) -> float:
@@ -314,8 +313,9 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         """By how many calls a test has got ahead of the rate."""
         return sum(1 - self.rate / self._pace(sent) for sent in range(self.rest, self.sent - 1))
 
-    def _confirm(self) -> None:
-        self.tests, self.sent, self.proven = self.tests + 1, 0, True
+    def _confirm(self, tests: int) -> None:
+        """Keeps to a matched rate for a while: the longer, the more tests have borne it out."""
+        self.tests, self.sent, self.proven = tests, 0, True
         self.rest = rest_windows(self.tests + 1) * max(self.capacity, round(self.rate), 2)
 
     def _pace(self, sent: int) -> float:

@@ -2,7 +2,6 @@
 
 from paceline.pacing.learning.call_log import LARGEST_BURST, CallLog
 from paceline.pacing.learning.cap import LearnedCap
-from paceline.pacing.learning.catalogue import Meter
 from paceline.pacing.learning.diagnosis import adopt_match
 from paceline.pacing.learning.knowledge import Knowledge
 from paceline.pacing.learning.lockout import LearnedLockout
@@ -23,6 +22,9 @@ def after_accepted(known: Knowledge, seen: Observation, latency_s: float) -> Non
         known.estimate.accept(seen, latency_s)
         if known.estimate.unpaced > SPOT_CHECK_CALLS:
             known.start_afresh(log=None)
+            # The burst begins with the spot check, and not with the paced calls before it.
+            began_at = seen.sent_at - SPOT_CHECK_CALLS * latency_s
+            known.burst = Burst(began_at, accepted=SPOT_CHECK_CALLS)
         elif known.estimate.outgrown:
             known.burst, known.least_rate = Burst(), OUTGROWN_BY * known.estimate.rate
             known.forget()
@@ -35,29 +37,20 @@ def after_accepted(known: Knowledge, seen: Observation, latency_s: float) -> Non
 
 
 def _revise_window(known: Knowledge, window: LearnedWindow, seen: Observation) -> None:
+    """A test that has passed is news, which the log may explain better than the window does."""
+    period_s = window.period_s
     if window.begins_cycle(seen, known.burst):
         known.burst = Burst()
         if window.doubted and not adopt_match(known, seen.sent_at):
             known.forget()
+        elif window.period_s < period_s:
+            # A test that set off a lockout looks like a refusal that was counted.
+            adopt_match(known, seen.sent_at, counting=window.counts_refusals)
     elif lockout := window.as_lockout():
-        if not _follow_the_clock(known, window, seen.sent_at):
-            known.estimate, known.log = lockout, None
-            lockout.spend(known.burst.accepted - lockout.burst_size, seen.answered_at)
+        known.estimate = lockout
+        lockout.spend(known.burst.accepted - lockout.burst_size, seen.answered_at)
     elif window.outgrown:
         known.forget()
-
-
-def _follow_the_clock(known: Knowledge, window: LearnedWindow, now: float) -> bool:
-    """Begins a new cycle if a window on the clock explains why extra calls have passed."""
-    on_the_clock, limit = Meter("clock window", window.period_s), window.limit - window.stretched
-    if not (known.log and known.log.fits(on_the_clock, limit)):
-        return False
-    window.limit, window.stretched, window.counts_refusals = limit, 0, False
-    known.history = known.log.counted(on_the_clock, now, refusals=False)
-    known.burst = Burst(
-        opened_at=min(known.history.times, default=0.0), accepted=round(known.history.since(0.0))
-    )
-    return True
 
 
 def count_towards_longer(known: Knowledge, seen: Observation, arrived_at: float) -> None:
@@ -75,7 +68,7 @@ def count_towards_longer(known: Knowledge, seen: Observation, arrived_at: float)
             known.estimate.resume(seen.sent_at, known.accepted)  # The wait has filled the bucket.
     if known.since_epoch and (known.estimate or known.accepted_since_epoch < LARGEST_BURST):
         known.since_epoch.add(max(0.001, arrived_at - known.epoch), 1)
-    if longer and isinstance(known.estimate, LearnedWindow):
+    if longer and isinstance(known.estimate, LearnedWindow) and known.estimate.rate > longer.rate:
         known.estimate.put_off_stretch()  # It is the second limit that sets the pace.
     if longer and longer.is_exceeded(known.accepted_since_epoch):
         known.longer = None

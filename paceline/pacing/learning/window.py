@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from paceline.base.durations import format_duration
 from paceline.pacing.learning.call_log import CallLog
-from paceline.pacing.learning.catalogue import Match, Meter
+from paceline.pacing.learning.catalogue import CLOCK_ERROR_S, Match, Meter
 from paceline.pacing.learning.lockout import (
     SHORTEST_LOCKOUT_S,
     LearnedLockout,
@@ -64,6 +64,8 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     """When a test for a lockout was refused. If there is one, the test has set it off."""
     burst_s: float = 0.0
     """How long the burst took that showed this limit."""
+    on_the_clock: bool = False
+    """The API's windows begin at multiples of the period, and so do the cycles."""
 
     @classmethod
     def matched(cls, match: Match, found: Sequence[Match], former: object, log: CallLog) -> Self:
@@ -73,12 +75,13 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         # To allow for counted refusals costs little, so it is done until the log rules them out.
         counting = Meter("window", period_s, counts_refusals=True) in alike
         window = cls(limit, period_s, period_s, counts_refusals=counting)
-        if match.meter.kind != "clock window":
+        window.on_the_clock = match.meter.kind == "clock window"
+        if not window.on_the_clock:
             window.burst_s = log.first_burst_s
             window.lockout_test_s = first_lockout_test_s(period_s)
             if not counting:
                 window.too_short_s = min(period_s, log.full_for_s(limit))
-        if any(other.is_window and other.meter.period_s < period_s for other in found):
+        if any(other.meter.period_s < period_s and other.rate > match.rate for other in found):
             window.too_short_s = min(window.too_short_s, period_s - max(1.1, period_s / 10))
         window.follow(former)
         return window
@@ -99,6 +102,12 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     def outgrown(self) -> bool:
         """Whether so many extra calls were accepted that the estimate should be dropped."""
         return self.stretched > max(50, 0.75 * self.limit)
+
+    def counts_from(self, arrived_at: float) -> float:
+        """When a call begins to take up its place, which it keeps for one period."""
+        if not self.on_the_clock:
+            return arrived_at
+        return arrived_at - (arrived_at - CLOCK_ERROR_S) % self.period_s
 
     def as_lockout(self) -> LearnedLockout | None:
         """Returns the lockout that fits, once the API has taken much of a second burst."""
@@ -137,8 +146,8 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
             return self._stretch_at(burst) if few else ON_REPLY
         if calls + in_flight == 1:
             trial_at = burst.opened_at + self.trial_s
-            waits = self.counts_refusals and self.trial_s == self.period_s
-            return max(opens_at, trial_at) if waits else trial_at
+            counted_until = history.opens_at(1, self.limit, self.trial_s)
+            return max(counted_until, trial_at) if self.counts_refusals else trial_at
         # After a silence one call goes first, in case a second limit has closed meanwhile.
         return opens_at if opens_at < burst.last_at + self.period_s / 2 else ON_REPLY
 
@@ -153,6 +162,8 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         """Plans this window's tests by the estimate that it replaces."""
         if not isinstance(former, LearnedWindow):
             return
+        if former.limit == self.limit and former.period_s < self.period_s and self.on_the_clock:
+            self.too_short_s = former.too_short_s  # The tick may have come by chance.
         if former.limit == self.limit and former.too_short_s < self.period_s <= former.period_s:
             self.too_short_s = max(self.too_short_s, former.too_short_s)
         if former.limit == self.limit and former.stretches and self.period_s <= former.period_s:
@@ -203,7 +214,7 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
                 self.stretched += 1
             return False
         if age_s < self.period_s:
-            self.period_s, self.cycles = self.trial_s, 0
+            self.period_s, self.cycles, self.on_the_clock = self.trial_s, 0, False
             self.stretch_in -= 1
         elif burst.accepted >= 0.9 * self.limit - 1:
             self._complete_cycle()
@@ -215,7 +226,10 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         if burst.accepted < self.limit or self.doubted or age_s >= self.period_s:
             return False
         if self.stretch_in:
-            self.too_short_s = max(self.too_short_s, self.trial_s if age_s >= self.trial_s else 0)
+            if age_s >= self.trial_s:
+                self.too_short_s = max(self.too_short_s, self.trial_s)
+                if self.stretches == 1 and not self.lockout_test_s:
+                    self.settle_on(self.limit)  # A higher limit would have taken the call too.
         else:
             wait_s, tested_s = seen.reply.retry_after_s or 0.0, self.lockout_test_s
             self.settle_on(self.limit)
@@ -233,7 +247,8 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
     def _stretch_at(self, burst: Burst) -> float:
         """When to stretch: a whole second into the cycle, where a rounded-up wait loses nothing."""
         age_s = burst.last_at - burst.opened_at
-        if 0 < self.lockout_test_s < self.period_s - age_s and not self.stretched:
+        # A call at the very end of the cycle may take a place of the next, and would prove nothing.
+        if 0 < self.lockout_test_s < self.period_s - age_s - 2 * TRANSIT_S and not self.stretched:
             age_s += self.lockout_test_s
             return burst.opened_at + (math.ceil(age_s - 0.3) if self.stated else age_s)
         costly = self.stated and not self.stretched and age_s % 1 > 0.4
@@ -245,13 +260,12 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
             self.blips = 0
         if self.stretch_in:
             self.stretch_in -= 1
-        else:
+        # Counted refusals can leave a small window no time to stretch, which shows nothing.
+        elif self.stretched or self.limit >= SMALL_LIMIT or not self.counts_refusals:
             # The cycle ended before its stretch was refused, so the next one stretches throughout.
             step, self.lockout_test_s = max(1, self.stretched), 0.0
             self.limit += step
-            # Counted refusals can leave a small window no time to stretch, which casts no doubt.
-            if self.stretched or self.limit >= SMALL_LIMIT or not self.counts_refusals:
-                self.stretched += step
+            self.stretched += step
         if self.cycles == 10 and self.stretch_in:
             # The first test may have been skipped or spoiled, and a missed lockout costs much.
             self.lockout_test_s = self.lockout_test_s or first_lockout_test_s(self.period_s)
