@@ -231,6 +231,21 @@ def test_a_list_that_both_gains_and_loses_records_is_read_twice(engine):
     assert ids(engine.fetch(*BY_NUMBER)) == [*range(20), 102, 105]
 
 
+@pytest.mark.parametrize("way", [BY_NUMBER, BY_OFFSET])
+@pytest.mark.parametrize("how", ["added", "moved"])
+def test_a_record_that_slides_back_and_is_pushed_on_again_is_still_found(engine, way, how):
+    rows = items(0, 7 if how == "added" else 14)
+
+    def change(call):
+        if call == 3:
+            del rows[4]
+        elif call == 4:  # Just as the second page is read again.
+            rows.insert(*((3, {"id": 100}) if how == "added" else (0, rows.pop(7))))
+
+    serve(engine, rows, 3, change, counts=True)
+    assert ids(engine.fetch(*way)) == sorted([4, *ids(rows)])
+
+
 def test_a_deletion_after_the_last_record_was_read_fails_nothing(engine):
     rows = items(0, 11)
 

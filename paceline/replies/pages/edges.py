@@ -106,6 +106,12 @@ class Behind(Struct, frozen=True, omit_defaults=True):
         known = {*self.tail, *head}
         return [found[at] for at in range(start, len(found)) if listed[at] not in known]
 
+    def was_pushed(self, listing: Listing) -> bool:
+        """Whether any of its last records is further down, now that it is read a second time."""
+        start = max(0, len(listing.names) - len(self.tail))
+        places = {name: at for at, name in enumerate(self.tail, start)}
+        return any(at > places.get(name, at) for at, name in enumerate(listing.names))
+
     def lost(self, total: int | None) -> int:
         """How far the total has fallen since."""
         return 0 if total is None or self.total is None else self.total - total

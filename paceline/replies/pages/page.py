@@ -71,3 +71,5 @@ class Detour(Struct, frozen=True, omit_defaults=True):
     head: list[str]
     """The names of the first records on the page that it had reached."""
     then: Page | None = None
+    total: int | None = None
+    """The total that the page it had reached stated."""

@@ -63,7 +63,7 @@ def detour(page: Page, listing: Listing, after: Page, then: Page | None) -> Page
         page,
         link=page.behind.link,
         token=page.behind.token,
-        detour=Detour(listing.names[:EDGE], then),
+        detour=Detour(listing.names[:EDGE], then, listing.total),
         tally=after.tally,
         mark=after.mark,
     )
@@ -75,7 +75,12 @@ def after_detour(page: Page, listing: Listing) -> tuple[list[Any], Tally | None]
     gained = page.behind.gained(listing, page.detour.head)
     # An overlap has caught one more. Those that made room will come again, unless they are gone.
     moved = max(0, len(gained) + page.overlap - max(0, page.behind.lost(listing.total)))
-    return gained, page.tally and page.tally.with_harmless(moved)
+    tally = page.tally and page.tally.with_harmless(moved)
+    # A record that entered in the meantime has pushed the one that slid off this page again.
+    has_grown = (listing.total or 0) > (page.detour.total or 0)
+    if tally and not page.overlap and (has_grown or page.behind.was_pushed(listing)):
+        tally = tally.with_change(1)
+    return gained, tally
 
 
 def read_again(page: Page, tally: Tally) -> Page:
