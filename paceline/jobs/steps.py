@@ -76,7 +76,7 @@ class PageRead(Struct, frozen=True, omit_defaults=True):
     inferred: str = ""
     names: bytes = b""
     harmless: int | None = None
-    """For finding records that came twice. See replies/pages/tally.py."""
+    """For finding records that came twice. See replies/pages/names.py."""
 
 
 class Sequel(Struct, frozen=True, omit_defaults=True):

@@ -4,7 +4,7 @@ import csv
 import json
 import threading
 
-from tests.fetch.conftest import items, query
+from tests.fetch.conftest import in_turn, items, query
 from tests.fetch.test_fetches import ORDERS, shop
 from tests.support.waiting import wait_until
 
@@ -85,9 +85,29 @@ def test_a_fetch_whose_list_moved_too_far_starts_over_by_itself(project, api):
 
     api.respond = respond
     command = "fetch", f"{api.url}/list", "-o", "out.jsonl", "--offset", "at"
-    assert "moved by more than a page" in project.run(*command, expect=1).stdout
+    said = project.run(*command, expect=1).stdout
+    assert "moved by more than a page" in said
+    assert "The same command starts over." in said
     project.run(*command)
     assert project.read_jsonl("out.jsonl") == items(5, 12)
+
+
+def test_a_resumed_fetch_starts_over_if_its_old_cursor_is_refused(project, api):
+    def page(start, cursor):
+        return {"data": items(start, start + 2), "next_cursor": cursor}
+
+    expired = 400, {"error": "expired"}
+    api.respond = in_turn(
+        *(page(0, "a"), expired),
+        *(page(2, "b"), expired),  # This cursor is new, so what has been fetched is kept.
+        *(expired, page(0, "c"), page(2, None)),
+    )
+    command = "fetch", f"{api.url}/list", "-o", "out.jsonl", "--cursor", "after"
+    for _ in range(2):
+        assert "tries that page once more" in project.run(*command, expect=1).stdout
+    assert "Starting over" in project.run(*command).stdout
+    assert project.read_jsonl("out.jsonl") == items(0, 4)
+    assert [query(call).get("after") for call in api.calls] == [None, *"aabb", None, "c"]
 
 
 def test_options_that_cannot_work_exit_2_before_any_call(project, api):

@@ -172,6 +172,45 @@ def test_a_failed_page_stops_the_fetch_and_a_replay_repeats_no_other(any_engine)
     assert (engine.records, len(engine.paths)) == (ORDERS, 10)
 
 
+def test_a_replay_starts_over_if_the_list_had_moved_too_far(any_engine):
+    engine, rows = any_engine, items(0, 12)
+
+    def respond(call):
+        del rows[: 5 * (len(engine.paths) == 3)]
+        return 200, {"data": rows[int(query(call).get("at", 0)) :][:2], "total_count": len(rows)}
+
+    engine.api.respond = respond
+    assert "moved by more than a page" in engine.failure('offset = "at"')
+    replay(engine)
+    assert engine.finish().records == 7
+    assert engine.records == items(5, 12)
+
+
+@pytest.mark.parametrize(
+    ("refusal", "first_pages"),
+    [((410, {}), 2), ((200, {"ok": False, "error": "invalid_cursor"}), 2), ((403, {}), 1)],
+)
+def test_a_replay_starts_over_if_a_later_page_was_refused_twice(engine, refusal, first_pages):
+    replies = [refusal, refusal, {"data": items(2, 4)}]
+    later, first = in_turn(*replies), {"data": items(0, 2), "next": "?p=2"}
+    engine.api.respond = lambda call: later(call) if query(call) else (200, first)
+    engine.failure()
+    for _ in range(2):
+        assert engine.paths.count("/list") == 1
+        replay(engine)
+        engine.finish()
+    assert (engine.records, engine.paths.count("/list")) == (items(0, 4), first_pages)
+
+
+def test_a_child_that_is_refused_again_and_again_starts_nothing_over(engine):
+    engine.api.respond = lambda call: (404, {}) if "/1/" in call.path else shop(call)
+    engine.failure(EACH)
+    for _ in range(2):
+        replay(engine)
+        assert engine.finish().job.state == "dead"
+    assert engine.paths.count("/list") == 1
+
+
 def test_a_fetch_whose_failed_page_was_pruned_starts_over(engine):
     engine.api.respond = shop
     engine.target(EACH)

@@ -1,5 +1,6 @@
 """`paceline fetch`: open the fetch, watch its pages arrive, and write its records."""
 
+import dataclasses
 import time
 from contextlib import suppress
 
@@ -18,6 +19,7 @@ from paceline.fetching.output import keep_earlier, write_records
 from paceline.fetching.source import as_send, payload_of, with_option_names, with_source
 from paceline.files.options import STANDARD_STREAM
 from paceline.jobs.fetches import UNDELIVERED, Fetch
+from paceline.jobs.records import Job
 from paceline.jobs.runs import Run, Standstill
 from paceline.jobs.state import State
 from paceline.operations import fetches, running, runs
@@ -27,6 +29,7 @@ from paceline.sending.destination import target_name
 from paceline.sending.own_engine import OwnEngine
 from paceline.sending.results import check_destination
 from paceline.sending.trial import Trial
+from paceline.store.fetches.dead_ends import has_moved, may_be_outdated
 
 
 class Fetcher:
@@ -48,6 +51,7 @@ class Fetcher:
         """Returns the exit code."""
         backend, options, private = self._backend, self._options, bool(self._engine)
         request = self._target, Raw(self._payload), options.key or "", str(options.output)
+        opened_at = time.time()
         opened = fetches.open_fetch(backend, *request, private, options.again, options.full)
         if opened.is_resumed and (done := fetches.get_fetch(backend, opened.root).pages):
             self._say(f"Resuming after {plural(done, 'page')}; --again starts over.")
@@ -64,6 +68,9 @@ class Fetcher:
             delivery.withhold()
         delivery.leave()
         fetch = fetches.get_fetch(backend, opened.root)
+        if opened.is_resumed and (page := fetch.failed) and _is_left_over(page, opened_at):
+            self._say(f"Starting over, since it cannot go on from job {page.id}: {reply_of(page)}")
+            return Fetcher(dataclasses.replace(options, again=True)).fetch()
         if not fetch.is_complete:
             self._say_why(fetch, delivery.run, stop)
             return 1
@@ -123,7 +130,7 @@ class Fetcher:
                 self._say("If some records have no children, add --success-status 404.")
             elif failed.target == run.target and fetch.pages and failed.status in (400, 422):
                 self._say("The API may cap its results, or its cursor may have expired.")
-        self._say("No file was written. The same command resumes, and --again starts over.")
+        self._say(f"No file was written. The same command {_next_time(failed)}.")
 
     def _say_standstill(self, run: Run, standstill: Standstill) -> None:
         for lane, hold in standstill.holds.items():
@@ -138,3 +145,16 @@ class Fetcher:
 
     def _is_up(self) -> bool:
         return running.find(self._settings.folder) is not None
+
+
+def _is_left_over(failed: Job, opened_at: float) -> bool:
+    """Whether a failed page dates from an earlier command, and may be too old to work."""
+    return failed.created_at < opened_at and may_be_outdated(failed)
+
+
+def _next_time(failed: Job | None) -> str:
+    if failed and has_moved(failed):
+        return "starts over"
+    if failed and may_be_outdated(failed):
+        return "tries that page once more, and starts over if it fails again"
+    return "resumes, and --again starts over"

@@ -14,6 +14,7 @@ from paceline.jobs.state import State
 from paceline.jobs.steps import read_step
 from paceline.jobs.submission import split_lane
 from paceline.replies.pages.page import Page
+from paceline.store.fetches.dead_ends import must_start_over
 from paceline.store.fetches.pages import first_page
 from paceline.store.fetches.versions import drop_old_versions
 from paceline.store.jobs.control import replay_jobs
@@ -77,7 +78,10 @@ class FetchGate:
         return False
 
     def _start(self, root: StoredJob, target: str) -> None:
-        """Adds the first page. After a replay, puts a batch of the failed pages back in line."""
+        """Adds the first page. After a replay, puts a batch of the failed pages back in line.
+
+        A fetch that cannot go on starts over instead, once none of its earlier jobs is under way.
+        """
         work, tx = self._work, self._work.tx
         work.write_jobs()
         tx.insert_missing(fetches, [{"job": root.seq}])
@@ -86,7 +90,12 @@ class FetchGate:
             tx.execute(update(pages).where(pages.c.job.in_(dead)).values(unsettled=True))
         unsettled = jobs.c.seq.in_(_UNSETTLED.params(root=root.seq))
         lost = select(jobs.c.seq).where(unsettled, _FAILED, jobs.c.pruned).limit(1)
-        if root.progress.step is None or tx.execute(lost).first():
+        under_way = select(jobs.c.seq).where(unsettled, jobs.c.finished_at.is_(None)).limit(1)
+        if (
+            root.progress.step is None
+            or tx.execute(lost).first()
+            or (must_start_over(tx, root.seq) and not tx.execute(under_way).first())
+        ):
             self._begin(root, target)
         elif failed := work.lock_jobs(unsettled, _FAILED, limit=BATCH):
             replay_jobs(work, drop_old_versions(work, failed), self._targets)

@@ -7,7 +7,7 @@ from paceline.jobs.rows import Comparison, Row
 from paceline.jobs.runs import Run, RunPlan
 from paceline.jobs.state import State
 from paceline.jobs.submission import NewJob
-from paceline.replies.pages.records import MOVED
+from paceline.store.fetches.dead_ends import must_start_over
 from paceline.store.fetches.roots import remember_mark
 from paceline.store.jobs.control import cancel_jobs, replay_jobs
 from paceline.store.jobs.unit_of_work import UnitOfWork
@@ -24,7 +24,7 @@ def open_fetch(
 ) -> tuple[Run, int, bool]:
     """Continues the last run of the same fetch if its records were never written, or starts one.
 
-    One that failed because its list moved would fail the same way for ever, so it starts over.
+    One that would fail the same way for ever starts over.
     Returns the run, its root, and whether it is continued.
     """
     ownership.lock_target(tx, plan.target)
@@ -40,7 +40,7 @@ def open_fetch(
         with UnitOfWork(tx) as work:
             found = work.lock_jobs(jobs.c.seq == earlier.job, limit=1)
             state = State(found[0].progress.state)
-            again = again or (found[0].progress.cause or "").startswith(MOVED)
+            again = again or must_start_over(tx, earlier.job)
             if again and state is not State.SUCCEEDED:
                 cancel_jobs(work, found, RUN_CANCELLED)
             elif state in (State.DEAD, State.CANCELLED):

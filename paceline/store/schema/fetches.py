@@ -45,7 +45,7 @@ pages = Table(
     Column("inferred", Text),
     # JSON Lines.
     Column("records", LargeBinary),
-    # Hashes of the records' ids, in a list that is read by position. See replies/pages/tally.py.
+    # Hashes of the records' ids, in a list that is read by position. See replies/pages/names.py.
     Column("names", LargeBinary),
     Index("pages_in_order", "root", "position", unique=True),
     Index("pages_by_address", "address"),
