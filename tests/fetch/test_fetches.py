@@ -202,6 +202,22 @@ def test_a_replay_starts_over_if_a_later_page_was_refused_twice(engine, refusal,
     assert (engine.records, engine.paths.count("/list")) == (items(0, 4), first_pages)
 
 
+def test_a_replay_of_every_dead_job_starts_over_too(any_engine):
+    engine, store = any_engine, any_engine.store
+
+    def respond(call):
+        if not query(call):
+            return 200, {"data": items(0, 2), "next": f"?after={len(engine.paths)}"}
+        return (410, {}) if query(call)["after"] == "1" else (200, {"data": items(2, 4)})
+
+    engine.api.respond = respond
+    engine.failure()
+    for _ in range(2):
+        assert control.replay(store.db, JobFilter(), store.config.targets) == 2
+        engine.finish()
+    assert engine.records == items(0, 4)
+
+
 def test_a_child_that_is_refused_again_and_again_starts_nothing_over(engine):
     engine.api.respond = lambda call: (404, {}) if "/1/" in call.path else shop(call)
     engine.failure(EACH)

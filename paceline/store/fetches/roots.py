@@ -14,7 +14,7 @@ from paceline.jobs.state import State
 from paceline.jobs.steps import read_step
 from paceline.jobs.submission import split_lane
 from paceline.replies.pages.page import Page
-from paceline.store.fetches.dead_ends import must_start_over
+from paceline.store.fetches.dead_ends import must_start_over, others_are_under_way
 from paceline.store.fetches.pages import first_page
 from paceline.store.fetches.versions import drop_old_versions
 from paceline.store.jobs.control import replay_jobs
@@ -90,11 +90,10 @@ class FetchGate:
             tx.execute(update(pages).where(pages.c.job.in_(dead)).values(unsettled=True))
         unsettled = jobs.c.seq.in_(_UNSETTLED.params(root=root.seq))
         lost = select(jobs.c.seq).where(unsettled, _FAILED, jobs.c.pruned).limit(1)
-        under_way = select(jobs.c.seq).where(unsettled, jobs.c.finished_at.is_(None)).limit(1)
         if (
             root.progress.step is None
             or tx.execute(lost).first()
-            or (must_start_over(tx, root.seq) and not tx.execute(under_way).first())
+            or (must_start_over(tx, root.seq) and not others_are_under_way(tx, root.seq))
         ):
             self._begin(root, target)
         elif failed := work.lock_jobs(unsettled, _FAILED, limit=BATCH):
