@@ -27,6 +27,7 @@ _NOT_QUOTE_OR_BRACKET = bytes(set(range(256)) - set(b'"[]{}'))
 _STRING = re.compile(rb'"[^"]*"?')
 _USUAL_DEPTH = 8
 _FORM = re.compile(rb"(?:[\w.%()\[\]-]++=[^&\n]*+(?:&|\Z))++")
+_LINES = re.compile(rb"(?:[\w.-]++=[^\n]*+(?:\n|\Z))++")
 _UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 
 
@@ -88,8 +89,14 @@ def is_broken_json(body: bytes) -> bool:
 
 
 def form_fields(body: bytes) -> dict[str, Any] | None:
-    """The fields of a body that is written as a form, such as `status=error&code=7`."""
+    """The fields of a body that is written as a form, such as `status=error&code=7`.
+
+    They may have a line each instead, and are then not percent-encoded.
+    """
     body = body.strip()
+    if b"\n" in body and _LINES.fullmatch(body):
+        pairs = (line.partition("=") for line in body.decode(errors="replace").split("\n"))
+        return {name: value.strip() for name, _, value in pairs}
     return dict(parse_qsl(body.decode(errors="replace"))) if _FORM.fullmatch(body) else None
 
 

@@ -398,6 +398,15 @@ def paypal(ack, code=10004):
     return f"TIMESTAMP=2027%2d01%2d04&ACK={ack}&BUILD=1&L_ERRORCODE0={code}&AMT=1%2e00".encode()
 
 
+def ebay_json(ack):
+    errors = [{"error": [{"errorId": ["11002"], "message": ["Bad"]}]}]
+    return {"findItemsResponse": [{"ack": [ack], "errorMessage": errors, "version": ["1.13.0"]}]}
+
+
+def opayo(status):
+    return f"VPSProtocol=3.00\r\nStatus={status}\r\nStatusDetail=1 : A & B\r\n3DS=NO\r\n".encode()
+
+
 def ebay(ack, code=37, message="Bad"):
     return (
         f'<?xml version="1.0"?><AddItemResponse xmlns="urn:ebay:apis:eBLBaseComponents">'
@@ -423,6 +432,7 @@ def in_soap(body):
         (ebay("Failure", 503), "503"),
         (in_soap(ebay("Failure").partition(b"?>")[2]), "37"),
         ({"Ack": "Failure", "Errors": [{"ErrorCode": "37"}], "Build": "1"}, "37"),
+        (ebay_json("Failure"), "11002"),
     ],
     ids=lambda value: str(value)[-60:],
 )
@@ -438,6 +448,13 @@ def test_an_acknowledgement_of_failure_counts_beside_any_fields(body, code, meth
         b"<CompleteSaleResponse><Ack>Failure</Ack></CompleteSaleResponse>",
         {"transactionResponse": {}, "messages": {"resultCode": "Error", "message": []}},
         b"<r><refId>1</refId><messages><resultCode>Error</resultCode></messages></r>",
+        b"RESULT=12&PNREF=A1&RESPMSG=Declined: 15005-Not processed.&AVSZIP=N",
+        b"RESULT=-1&RESPMSG=Failed to connect to host",
+        b"RESULT=1260&RESPMSG=Other",
+        b"response=2&responsetext=DECLINE&authcode=&transactionid=27&response_code=200",
+        b"response=3&responsetext=Invalid+Transaction+ID",
+        *map(opayo, ("INVALID", "MALFORMED", "NOTAUTHED", "REJECTED", "ERROR")),
+        b"status=error\nmessage=No such list\n",
         b"status=error&message=No+such+list",
         b"error=bad_code&error_description=Expired",
         b"error=bad_code&error_description=Expired&error_uri=https%3A%2F%2Fa",
@@ -481,6 +498,16 @@ def test_a_refusals_code_counts_unless_some_of_the_work_was_done(body, outcome, 
         paypal("Success"),
         paypal("SuccessWithWarning"),
         ebay("Warning"),
+        ebay_json("Warning"),
+        {"logResponse": [{"ack": ["Failure"]}, {"ack": ["Success"]}]},
+        b"RESULT=0&PNREF=A1&RESPMSG=Approved&ORIGRESULT=12",
+        b"RESULT=126&PNREF=A1&RESPMSG=Under review by Fraud Service&AUTHCODE=505PNI",
+        b"RESULT=12&COUNT=3",
+        b"response=1&responsetext=SUCCESS&authcode=123456&response_code=100",
+        b"response=2&question=7",
+        *map(opayo, ("OK", "OK REPEATED", "3DAUTH", "REGISTERED")),
+        b"Status=INVALID\nAddress=a@example.com",
+        b"status=ok\nerror=0\n",
         b"ACK=Success&NOTE=ACK%3dFailure&L_ACK0=Failure",
         b"<r><Ack>Success</Ack><Log><Ack>Failure</Ack></Log></r>",
         in_soap(b"<GetJobResponse><status>failed</status></GetJobResponse>"),
