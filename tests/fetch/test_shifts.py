@@ -1,9 +1,12 @@
 """Lists that change while they are read by page number or offset."""
 
+import tracemalloc
+from array import array
 from random import Random
 
 import pytest
 
+from paceline.replies.pages import names
 from paceline.replies.pages.page import Page
 from paceline.replies.pages.records import Misfit
 from paceline.replies.pages.rounds import MAX_ROUNDS
@@ -320,6 +323,29 @@ def test_rows_that_share_an_id_are_all_kept(engine, ids, more):
     rows = [{"id": each, "line": line} for line, each in enumerate(ids)]
     serve(engine, rows, 2, lambda call: None, counts=True)
     assert engine.fetch('offset = "at"' + more) == rows
+
+
+def test_a_long_list_is_searched_for_repeats_without_holding_its_names(monkeypatch):
+    monkeypatch.setattr(names, "_BATCH", 8192)
+    pages = [Random(page).randbytes(16_000) for page in range(100)]
+    twice = pages[0][:16] + pages[50][-16:]
+    tracemalloc.start()
+    try:
+        found = names.repeated([*pages, twice])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found == set(array("Q", twice)[::2])
+    assert peak < 8 * 100_000 / 2
+    known = names.Known(pages)
+    assert (len(known), all(name in known for name in found)) == (100_000, True)
+
+
+def test_names_that_are_read_a_few_pages_at_a_time_are_all_compared(engine, monkeypatch):
+    monkeypatch.setattr(rounds, "_PAGES_AT_ONCE", 2)
+    rows = items(0, 12)
+    serve(engine, rows, 2, moving(rows, 7, 12, when=5), counts=True)
+    assert ids(engine.fetch(*BY_NUMBER)) == sorted([7, *range(12)])
 
 
 def test_equal_rows_without_ids_are_all_kept(engine):

@@ -7,11 +7,16 @@ from array import array
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Final
+from itertools import accumulate, chain, islice
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, Final
 
 from paceline.replies.pages.records import hash_of, name_of
 
 _BUCKET_BITS: Final = 8
+_NAME_BYTES: Final = 8
+_BATCH: Final = 65_536
+"""How many names are held in memory before they go to a file."""
 
 
 def pack(records: list[Any]) -> bytes:
@@ -49,11 +54,32 @@ def repeated(pages: Iterable[bytes]) -> set[int]:
 
 
 def _buckets(pages: Iterable[bytes]) -> Iterator[Sequence[int]]:
-    """Splits names by their first bits, since one set of all would take ten times the memory."""
+    """Splits names by their first bits, so that only one part is in memory at a time.
+
+    The names of a long list wait in a temporary file, which is written a batch at a time.
+    """
+    with SpooledTemporaryFile(_BATCH * _NAME_BYTES) as file:
+        batches = [_write_batch(file, batch) for batch in _batches(pages)]
+        for bucket in range(1 << _BUCKET_BITS):
+            names = array("Q")
+            for starts in batches:
+                file.seek(starts[bucket])
+                names.frombytes(file.read(starts[bucket + 1] - starts[bucket]))
+            yield names
+
+
+def _batches(pages: Iterable[bytes]) -> Iterator[Sequence[int]]:
+    names = chain.from_iterable(map(names_in, pages))
+    while batch := array("Q", islice(names, _BATCH)):
+        yield batch
+
+
+def _write_batch(file: IO[bytes], names: Sequence[int]) -> Sequence[int]:
+    """Writes names bucket by bucket. Returns where each bucket starts, and where the last ends."""
     buckets = [array("Q") for _ in range(1 << _BUCKET_BITS)]
-    for packed in pages:
-        for name in names_in(packed):
-            buckets[name >> (64 - _BUCKET_BITS)].append(name)
-    buckets.reverse()
-    while buckets:
-        yield buckets.pop()
+    for name in names:
+        buckets[name >> (64 - _BUCKET_BITS)].append(name)
+    sizes = (len(bucket) * _NAME_BYTES for bucket in buckets)
+    starts = array("Q", accumulate(sizes, initial=file.tell()))
+    file.writelines(buckets)
+    return starts

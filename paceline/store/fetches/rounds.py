@@ -23,6 +23,7 @@ _NAMES: Final = select(pages.c.names).where(
     pages.c.position < bindparam("last"),
     func.length(pages.c.position) == bindparam("length"),
 )
+_PAGES_AT_ONCE: Final = 20
 _MOST_NAMES: Final = 4_000_000
 _MOST_LISTS: Final = 1000
 """What this process remembers of the lists that are being read again, beside the latest one."""
@@ -38,6 +39,9 @@ def sift(
     if current.number > 1:
         are_new, going_on = current.sift(read.names, _known(tx, root, position, current))
         lines = b"".join(compress(lines.splitlines(keepends=True), are_new))
+        if going_on is None or following is None or read.harmless is not None:
+            with _remembering:  # The round ends with this page.
+                _remembered.pop(current.id, None)
         if going_on is None:
             return lines, None
         current = going_on
@@ -68,6 +72,10 @@ def _known(tx: Transaction, root: int, position: Position, current: Round) -> Kn
 
 def _names(tx: Transaction, root: int, position: Position, first: int, end: int) -> Iterator[bytes]:
     """Those of the pages in the same list as `position`, from place `first` to before `end`."""
-    start, stop = (str(Position.of(*position.numbers[:-1], place)) for place in (first, end))
-    bounds = {"root": root, "first": start, "last": stop, "length": len(position)}
-    return filter(None, tx.execute(_NAMES, bounds).scalars())
+    for at in range(first, end, _PAGES_AT_ONCE):
+        places = at, min(at + _PAGES_AT_ONCE, end)
+        start, stop = (str(Position.of(*position.numbers[:-1], place)) for place in places)
+        bounds = {"root": root, "first": start, "last": stop, "length": len(position)}
+        yield from filter(None, tx.execute(_NAMES, bounds).scalars().all())
+        if end - first > _PAGES_AT_ONCE:
+            tx.release_cache()  # SQLite reads through each page's records to reach its names.

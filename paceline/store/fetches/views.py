@@ -15,7 +15,8 @@ from paceline.store.schema.jobs import jobs
 from paceline.store.schema.runs import run_rows
 from paceline.store.transaction import Transaction
 
-_CHUNK_BYTES: Final = 2_000_000
+_CHUNK_BYTES: Final = 500_000
+"""An export holds about eight copies of a chunk at a time."""
 _PAGES_THAT_INFER: Final = 5
 """The first pages in order are the first of each level."""
 
