@@ -1,6 +1,6 @@
 """The quota that each target has in the store, which binds processes whose files disagree.
 
-It is kept as a heartbeat named `quota/TARGET/QUOTA`, which the processes that agree with it renew.
+It is kept as a heartbeat named `quota/QUOTA/TARGET`, which the processes that agree with it renew.
 A target has at most one. Neither name can hold a slash.
 """
 
@@ -18,8 +18,7 @@ from paceline.store.transaction import Transaction
 
 _PREFIX: Final = "quota/"
 _LOCK_NAME: Final = "quota lock"
-_PAIR: Final = func.substr(heartbeats.c.name, len(_PREFIX) + 1)
-_TARGET: Final = func.substr(_PAIR, 1, func.length(_PAIR) - func.length(KeyOf(_PAIR)) - 1)
+_TARGET: Final = KeyOf(func.substr(heartbeats.c.name, len(_PREFIX) + 1))
 _ALL: Final = select(heartbeats).where(func.substr(heartbeats.c.name, 1, len(_PREFIX)) == _PREFIX)
 _OF_TARGETS: Final = Lookup(lambda among: _ALL.where(among(_TARGET, "targets")))
 _NAMED: Final = heartbeats.c.name.in_(bindparam("names", expanding=True))
@@ -41,7 +40,7 @@ def quotas_in(rows: Rows) -> dict[str, str]:
 
 def of(tx: Transaction, targets: Collection[str]) -> dict[str, str]:
     """By target. One that no maintenance loop has served yet is left out."""
-    return quotas_in(tx.execute(*query(targets)).all()) if targets else {}
+    return quotas_in(*tx.together(query(targets))) if targets else {}
 
 
 def lock(tx: Transaction) -> dict[str, Recorded]:
@@ -60,9 +59,9 @@ def confirm(tx: Transaction, quotas: Mapping[str, str], recorded: Mapping[str, R
 
 
 def _name(target: str, quota: str) -> str:
-    return f"{_PREFIX}{target}/{quota}"
+    return f"{_PREFIX}{quota}/{target}"
 
 
 def _by_target(rows: Rows) -> dict[str, Recorded]:
     parts = ((name.split("/"), at) for name, at in rows)
-    return {target: Recorded(quota, at) for (_, target, quota), at in parts}
+    return {target: Recorded(quota, at) for (_, quota, target), at in parts}

@@ -9,7 +9,7 @@ def upgrade(op: Operations) -> None:
     op.add_column("queues", Column("moved_at", Double))
     op.drop_index("queues_by_lane", "queues")
     identity = ["lane", "target", "run"]
-    unmoved, moved = text("moved_at IS NULL"), text("moved_at IS NOT NULL")
+    unmoved = text("moved_at IS NULL")
     op.create_index("queues_by_lane", "queues", identity)
     op.create_index(
         "queues_once",
@@ -18,7 +18,4 @@ def upgrade(op: Operations) -> None:
         unique=True,
         sqlite_where=unmoved,
         postgresql_where=unmoved,
-    )
-    op.create_index(
-        "queues_moved", "queues", ["target", "moved_at"], sqlite_where=moved, postgresql_where=moved
     )

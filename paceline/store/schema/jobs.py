@@ -104,7 +104,6 @@ queues = Table(
     Index("queues_by_lane", "lane", "target", "run"),
     # A queue may move to a lane that has one like it. Merging them would rewrite every job.
     partial_index("queues_once", "lane", "target", "run", where="moved_at IS NULL", unique=True),
-    partial_index("queues_moved", "target", "moved_at", where="moved_at IS NOT NULL"),
     Index("queues_by_run", "run"),
     partial_index("queues_due", "due_at", where="due_at IS NOT NULL"),
 )
