@@ -227,18 +227,22 @@ class DueJobs:
 
 
 class Periodic:
-    """A task that calls `work` at once and then every `every_s`, or sooner if it returns true."""
+    """A task that calls `work` at once and then every `every_s`, or sooner if it returns true.
+
+    It may be a second late, since a pass of its own would have every other task ask the store.
+    """
 
     def __init__(self, every_s: float, work: Callable[[], object]) -> None:
         self._every_s = every_s
         self._work = work
         self._next_at = 0.0
+        self._has_more = False
 
     def __call__(self, uptime: StoreUptime | None = None) -> float:
         if time.monotonic() >= self._next_at:
-            wait_s = _MORE_TO_DO_S if self._work() else self._every_s
-            self._next_at = time.monotonic() + wait_s
-        return self._next_at - time.monotonic()
+            self._has_more = bool(self._work())
+            self._next_at = time.monotonic() + (_MORE_TO_DO_S if self._has_more else self._every_s)
+        return self._next_at - time.monotonic() if self._has_more else math.inf
 
 
 def reading_messages(db: Database) -> MaintenanceTask:

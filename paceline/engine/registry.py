@@ -67,14 +67,12 @@ class TargetRegistry:
 
     def refresh(self) -> Config:
         # No lock, since a caller may hold one of the store's. A lost race is mended in a second.
-        self._snapshot = snapshot = self._db.read(self._read, time.monotonic())
-        return snapshot.config
-
-    def _read(self, tx: Transaction, now: float) -> _Snapshot:
-        version = registry.version(tx)
-        if version == self._snapshot.version:
-            return self._snapshot._replace(read_at=now)
-        return _Snapshot(_with_registered(self.deployed, _registered_tasks(tx)), version, now)
+        now, version = time.monotonic(), self._db.read(registry.version)
+        config, known, _ = self._snapshot
+        if version != known:  # If the tasks change again meanwhile, the next look sees that.
+            config = _with_registered(self.deployed, self._db.read(_registered_tasks))
+        self._snapshot = _Snapshot(config, version, now)
+        return config
 
 
 def register(

@@ -1,3 +1,4 @@
+import math
 import threading
 import time
 from types import SimpleNamespace
@@ -8,7 +9,7 @@ import paceline
 from paceline.base.errors import Unavailable
 from paceline.base.timings import EXPIRY_GRACE_S, LEASE_S, MAINTENANCE_EVERY_S
 from paceline.engine import maintenance
-from paceline.engine.maintenance import MaintenanceLoop, StoreUptime
+from paceline.engine.maintenance import MaintenanceLoop, Periodic, StoreUptime
 from paceline.store.database import Database
 from tests.support.waiting import wait_until
 
@@ -25,6 +26,18 @@ def test_the_time_that_the_loop_was_away_is_no_uptime(monkeypatch, monotonic, wa
     assert [seconds_at(at, at) for at in range(100, 110)][-1] == 9
     assert seconds_at(109 + monotonic, 109 + wall) == 0
     assert seconds_at(111 + monotonic, 111 + wall) == 2
+
+
+def test_periodic_work_asks_for_a_pass_of_its_own_only_while_it_has_more_to_do(monkeypatch):
+    left = [True, False, False]
+    task = Periodic(5, lambda: left.pop(0))
+
+    def call_at(now):
+        monkeypatch.setattr(maintenance, "time", SimpleNamespace(monotonic=lambda: now))
+        return round(task(), 2), len(left)
+
+    assert [call_at(at) for at in (0, 0.05)] == [(0.1, 2), (0.05, 2)]
+    assert [call_at(at) for at in (1, 5.9, 6)] == [(math.inf, 1), (math.inf, 1), (math.inf, 0)]
 
 
 def test_a_task_that_fails_is_counted_and_does_not_keep_the_next_from_running(tmp_path):

@@ -92,6 +92,13 @@ def test_the_dispatcher_looks_and_releases_a_lane_in_one_round_trip_each(on_post
     assert commits == ["IDLE"] * 3, "the driver has no COMMIT left to send"
 
 
+def test_an_unchanged_registry_is_checked_in_one_round_trip(on_postgres):
+    store, _ = on_postgres
+    sent = statements_of(store)
+    assert store.backend.registry.refresh() is store.config
+    assert [text.endswith("COMMIT") for text in sent] == [True]
+
+
 def test_nothing_can_follow_a_transactions_last_query(store):
     def work(tx):
         tx.end_with(Query(select(lanes)))

@@ -45,6 +45,8 @@ def ready(tx: Transaction, have: Collection[str]) -> list[Parked]:
     found = dict(
         tx.execute(sizes.where(or_(parked.c.needs.in_(have), expired)).limit(_BATCH)).all()
     )
+    if not found:
+        return []
     ids = list(found)[: within_budget(list(found.values()))]
     return [
         Parked(row.id, row.needs, row.reason, msgspec.json.decode(row.attributes), row.data)

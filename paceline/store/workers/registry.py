@@ -14,6 +14,7 @@ from paceline.store.schedules import definitions
 from paceline.store.schema.jobs import queues
 from paceline.store.schema.tokens import tokens
 from paceline.store.schema.workers import group_tasks, registry, workers
+from paceline.store.together import Query
 from paceline.store.transaction import Transaction
 from paceline.store.workers.groups import due_lanes
 
@@ -42,8 +43,9 @@ def lock(tx: Transaction) -> None:
 
 
 def version(tx: Transaction) -> int:
-    """Returns a number that rises whenever a registered task changes."""
-    return tx.execute(_VERSION).scalar() or 0
+    """Returns a number that rises whenever a registered task changes. Ends the transaction."""
+    rows = tx.end_with(Query(_VERSION))
+    return rows[0].version if rows else 0
 
 
 def tasks(tx: Transaction) -> list[tuple[str, str, dict[str, Any]]]:
