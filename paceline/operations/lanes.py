@@ -1,8 +1,8 @@
 """Operations on lanes."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from time import monotonic, sleep
-from typing import Annotated, Final
+from typing import Annotated, Final, TypeVar
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -16,13 +16,16 @@ from paceline.jobs.submission import split_lane
 from paceline.operations.lane_names import admit_key, narrow, resolve
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, operation
-from paceline.pacing import parse_limits
+from paceline.pacing import Limit, parse_limits
 from paceline.store.health import work_is_untaken
 from paceline.store.jobs import causes, staged
-from paceline.store.jobs.placing import quota_in_use
+from paceline.store.jobs.placing import hold_quotas
 from paceline.store.lanes import control, paused_keys, status
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules
+from paceline.store.transaction import Transaction
+
+T = TypeVar("T")
 
 _ANSWER_WAIT_S: Final = 3.0
 
@@ -169,16 +172,13 @@ def list_targets(backend: LocalBackend) -> list[TargetStatus]:
 @operation("POST", "/lanes/pause", Role.ADMIN)
 def pause(backend: LocalBackend, lane: str) -> LaneChange:
     """Start no more calls on a lane, or on all the lanes of a target or quota. Jobs are kept."""
-    change = _find(backend, lane)
-    backend.db.write(control.set_paused, change.lane, True)
-    return change
+    return _change(backend, lane, control.set_paused, True)[0]
 
 
 @operation("POST", "/lanes/resume", Role.ADMIN)
 def resume(backend: LocalBackend, lane: str) -> Resumed:
     """Undo a pause, and have a held lane try again at once."""
-    change = _find(backend, lane)
-    held = backend.db.write(control.set_paused, change.lane, False)
+    change, held = _change(backend, lane, control.set_paused, False)
     backend.wake()
     left = backend.db.read(control.paused_lanes, change.lane)
     return Resumed(change.lane, change.targets, held, left)
@@ -248,11 +248,15 @@ def set_limits(
     parsed = None if limits is None else parse_limits(limits)
     if parsed == () and not replace_all:
         raise InputError("give at least one limit, or replace_all to leave the lane with none")
-    change = _find(backend, lane)
-    policies = backend.registry.config.policies.get(split_lane(change.lane)[0])
-    configured = policies.per_key if policies else None
-    applying = backend.db.write(control.set_limits, change.lane, parsed, replace_all, configured)
+    by_quota = backend.registry.config.policies
+
+    def set_them(tx: Transaction, name: str) -> tuple[Limit, ...]:
+        own = by_quota.get(split_lane(name)[0])
+        return control.set_limits(tx, name, parsed, replace_all, own.per_key if own else None)
+
+    change, applying = _change(backend, lane, set_them)
     backend.wake()
+    policies = by_quota.get(split_lane(change.lane)[0])
     overall = policies.overall.limits if policies and policies.overall else ()
     return LimitChange(change.lane, change.targets, [*map(str, applying)], [*map(str, overall)])
 
@@ -276,19 +280,29 @@ def stranded_schedules(backend: LocalBackend, among: tuple[str, ...] | None) -> 
     return backend.db.read(schedules.without_target, set(backend.registry.config.targets), among)
 
 
-def _find(backend: LocalBackend, lane: str) -> LaneChange:
-    found = resolve(backend, lane)
-    quota, targets = split_lane(found)[0], backend.targets
-    sharing = [
-        target.name for target in backend.registry.config.targets.values() if target.quota == quota
-    ]
-    if not targets.keys() >= set(sharing):
-        raise Forbidden(f"{quota} is shared with a target that this token may not touch")
-    if sharing and not backend.access.scoped:  # This file may be older or newer than the service's.
-        name = split_lane(lane)[0]
-        in_use = backend.db.read(quota_in_use, quota, sharing if name == quota else [name])
-        found = in_use + found.removeprefix(quota)
-    return LaneChange(found, sorted(sharing))
+def _change(
+    backend: LocalBackend, lane: str, act: Callable[..., T], *arguments: object
+) -> tuple[LaneChange, T]:
+    """Calls `act` with a transaction, the lane's name in the store, and the `arguments`.
+
+    This process's file may be older or newer than the one that decides the quotas.
+    """
+    found, name = resolve(backend, lane), split_lane(lane)[0]
+    quota, allowed = split_lane(found)[0], backend.targets
+    configured = {target.name: target.quota for target in backend.registry.config.targets.values()}
+    own = {target for target, its in configured.items() if its == quota}
+
+    def work(tx: Transaction) -> tuple[LaneChange, T]:
+        in_use = hold_quotas(tx, configured)
+        meant = {in_use[target] for target in own if name in (quota, target)}
+        actual = quota if quota in meant else min(meant, default=quota)
+        sharing = own | {target for target, its in in_use.items() if its == actual}
+        if not allowed.keys() >= sharing:
+            raise Forbidden(f"{actual} is shared with a target that this token may not touch")
+        change = LaneChange(actual + found.removeprefix(quota), sorted(sharing))
+        return change, act(tx, change.lane, *arguments)
+
+    return backend.db.write(work)
 
 
 def _summarize(lane: LaneStatus, retrying: bool) -> str:

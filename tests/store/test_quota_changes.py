@@ -1,18 +1,29 @@
 """A target's jobs follow it to another quota, also while two configurations run side by side."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from msgspec.structs import replace
+from sqlalchemy import text
 
+from paceline.base.access import Access, Role
+from paceline.base.errors import Forbidden
+from paceline.broker.messages import Message, read
 from paceline.engine.maintenance import DueJobs, StoreUptime
 from paceline.engine.quota_moves import QuotaMoves
-from paceline.operations import lanes
+from paceline.jobs.records import JobFilter
+from paceline.jobs.steps import Handover, Sequel
+from paceline.operations import jobs, lanes
+from paceline.pacing import Cost
 from paceline.store.jobs.control import obstacle_to_replay
 from paceline.store.jobs.dispatch import DueLane
+from paceline.store.jobs.insert import record
 from paceline.store.jobs.unit_of_work import UnitOfWork
-from paceline.store.lanes import moves, target_quotas
+from paceline.store.lanes import control, moves, target_quotas
 from paceline.store.scope import Scope
 from tests.support.runs import deliver, rows, send
 from tests.support.steps import Engine
+from tests.support.waiting import wait_until
 
 OTHER = '[targets.other]\nurl = "http://127.0.0.1/"\nquota = "{}"'
 NEW = 'quota = "new"\n'
@@ -77,6 +88,40 @@ def test_a_dead_job_is_not_replayed_over_a_value_sent_since_the_change(store):
     store.submit("newer", replace_key="sku")
     assert store.order("new") == ["newer"]
     assert "newer" in store.db.read(obstacle_to_replay, store.job("old").seq)
+
+
+def refuse(store, **attributes):
+    """Records a job that is refused on arrival, since it lacks the field for its key."""
+    store.configure('key = "shop"')
+    message = Message(b"{}", {"id": "refused", "target": "api", **attributes})
+    store.db.write(record, read(message, store.config).jobs)
+    assert store.job("refused").state == "dead"
+    store.configure()
+
+
+@pytest.mark.parametrize(("earlier", "replaying"), [("", NEW), (NEW, ""), ("", "")])
+def test_a_refused_job_is_replayed_into_the_quota_and_order_in_use(store, earlier, replaying):
+    refuse(store, order_key="k")
+    deploy(store, earlier)
+    store.submit("running", order_key="k")
+    [claim] = store.claim("new" if earlier else "api")
+    deploy(store, NEW)
+    store.configure(replaying)
+    jobs.replay(store.backend, JobFilter(ids=("refused",)))
+    assert (lanes_of(store, "refused"), store.claim("new")) == (["new"], ())
+    store.answer(claim, lane="new")
+    assert store.order("new") == ["refused"]
+
+
+@pytest.mark.parametrize(("earlier", "replaying"), [("", NEW), (NEW, "")])
+def test_a_refused_job_is_not_replayed_over_a_newer_value_in_any_quota(store, earlier, replaying):
+    refuse(store, replace_key="sku")
+    deploy(store, earlier)
+    store.submit("newer", replace_key="sku")
+    deploy(store, NEW)
+    store.configure(replaying)
+    jobs.replay(store.backend, JobFilter(ids=("refused",)))
+    assert (store.job("refused").state, store.order("new")) == ("cancelled", ["newer"])
 
 
 def test_what_was_spent_stays_spent_and_is_counted_once(store):
@@ -156,6 +201,41 @@ def test_a_control_reaches_the_jobs_before_the_new_file_is_deployed(store):
     assert lanes.pause(store.backend, "api").lane == "api"
     assert store.order("api") == []
     deploy(store, NEW)
+    assert (store.order("new"), paused(store)) == ([], ["new"])
+
+
+def test_a_scoped_token_pauses_the_quota_in_use_unless_it_is_shared(store):
+    def pause_on_an_older_replica(*targets):
+        store.configure(more=OTHER.format("other"))
+        return lanes.pause(replace(store.backend, access=Access(Role.ADMIN, targets)), "api")
+
+    deploy(store, NEW, OTHER.format("new"))
+    with pytest.raises(Forbidden, match="new is shared"):
+        pause_on_an_older_replica("api")
+    assert pause_on_an_older_replica("api", "other") == lanes.LaneChange("new", ["api", "other"])
+    deploy(store, 'quota = "newer"', OTHER.format("new"))
+    store.submit("a")
+    store.db.write(control.set_paused, "newer", False)
+    assert (pause_on_an_older_replica("api").lane, store.order("newer")) == ("newer", [])
+
+
+def test_a_pause_that_waits_for_a_move_reaches_the_new_quota(store):
+    if store.db.is_sqlite:
+        pytest.skip("only PostgreSQL shows who waits")
+    deploy(store)
+    store.submit("a")
+    older = store.backend
+    store.configure(NEW)
+    waiting = text("SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))")
+
+    def move(tx):
+        moves.begin(tx, store.config, store.scope, {"api"}, ())
+        pausing = pool.submit(lanes.pause, older, "api")
+        wait_until(lambda: tx.execute(waiting).first())
+        return pausing
+
+    with ThreadPoolExecutor(1) as pool:
+        store.db.write(move).result()
     assert (store.order("new"), paused(store)) == ([], ["new"])
 
 
@@ -323,6 +403,22 @@ def test_an_older_replica_hands_a_job_to_the_new_quota_of_its_step(store, api, b
     members = tuple(each.job for each in claim.members)
     store.exchange("new/k", reports=[replace(Engine(store, api).call(claim), members=members)])
     assert [(claim.id, claim.target) for claim in store.claim("new/k")] == [("a", "api")]
+
+
+@pytest.mark.parametrize(
+    ("deployed", "group", "lane", "state"),
+    [(True, "g", "new", "waiting"), (False, "g", "second", "waiting"), (True, "h", "api", "dead")],
+)
+def test_a_worker_chooses_no_quota_and_no_other_group(store, deployed, group, lane, state):
+    second = f'[targets.second]\nurl = "http://127.0.0.1/"\ngroup = "{group}"\n'
+    if deployed:
+        deploy(store, 'group = "g"', second + NEW)
+    store.configure('group = "g"', second)
+    store.submit("a")
+    report = store.report(*store.claim())
+    sequel = Sequel(handover=Handover("second", "elsewhere", Cost()))
+    store.exchange(reports=[replace(report, result=replace(report.result, sequel=sequel))])
+    assert (store.job("a").lane, store.job("a").state) == (lane, state)
 
 
 def test_a_step_goes_where_its_quota_went_during_the_wait_for_the_lanes(store, api, monkeypatch):

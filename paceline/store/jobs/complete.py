@@ -71,7 +71,9 @@ def complete(
     A report changes its job only if it has the job's current token, and one of `targets`.
     """
     quotas = target_quotas.of(work.tx, later := placing.next_steps(reports))
-    reports = placing.with_steps_in(quotas, reports, rules)
+    # The report itself never decides the quota, since it may come from a worker.
+    configured = {name: rules.targets[name].quota for name in later if name in rules.targets}
+    reports = placing.with_steps_in(configured | quotas, reports)
     woken = steps.lock_lanes(work, reports, rules)
     reported = job_queries(_seqs(reports))
     # A step's quota may change during the wait for the locks.

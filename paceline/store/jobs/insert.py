@@ -15,7 +15,7 @@ from paceline.jobs.submission import NewJob, Submission, split_lane, under_own_i
 from paceline.store.bulk import BulkInsert
 from paceline.store.database import Database
 from paceline.store.jobs import arrivals, erased, placing, replacing
-from paceline.store.jobs.order_groups import OrderGroups, under_each_quota
+from paceline.store.jobs.order_groups import OrderGroups
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, Queue, UnitOfWork
 from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.lookup import Lookup
@@ -98,7 +98,7 @@ class Inserter:
             work.lock_all_lanes()
         self._ids = [job.submission.id for job in batch]
         wanted_queues = {job.queue for job in batch}
-        self._queues, any_known = _open_first_queues(work, wanted_queues, run, private, self._ids)
+        self._queues, any_known = open_first_queues(work, wanted_queues, run, private, self._ids)
         self._tombstones: dict[tuple[str, str], int] = {}
         self._known = look_up(self._tx, self._ids, self._tombstones) if any_known else {}
         self._stale = False
@@ -167,12 +167,8 @@ class Inserter:
         self._rows.clear()
         if added := self._replacing:
             self._replacing = []
-            versions = [under_each_quota(job, self._queues[job.queue]) for job in added]
-            replacing.rename_slots(self._tx, versions)
-            seqs = [cast(Known, self.known(job)).seq for job in added]
-            replacing.enter(
-                self._tx, [(n, each[0]) for n, each in zip(seqs, versions, strict=True)]
-            )
+            placed = [(cast(Known, self.known(j)).seq, j, self._queues[j.queue]) for j in added]
+            replacing.enter(self._tx, placed)
             replacing.drop_outdated(self._work, {cast(str, self.order_group(job)) for job in added})
 
     def _is_needless(self, job_id: str, target: str) -> bool:
@@ -270,7 +266,7 @@ def open_queues(
     return found, any_known
 
 
-def _open_first_queues(
+def open_first_queues(
     work: UnitOfWork, wanted: set[tuple[str, str]], run: str, private: bool, ids: Sequence[str]
 ) -> tuple[dict[tuple[str, str], Queue], bool]:
     """`open_queues` for new jobs, whose queue may be in another quota than the one wanted."""

@@ -11,9 +11,8 @@ from msgspec.structs import replace
 from sqlalchemy import Row, select
 
 from paceline.jobs.claims import Report, Result
-from paceline.jobs.rules import JobRules
 from paceline.jobs.submission import lane_name, split_lane
-from paceline.store.jobs.unit_of_work import read_quotas
+from paceline.store.jobs.unit_of_work import UnitOfWork, read_quotas
 from paceline.store.lanes import target_quotas
 from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import queues
@@ -68,10 +67,11 @@ def lately_redirected(wanted: Iterable[tuple[str, str]]) -> set[tuple[str, str]]
     return {each for each in wanted if _redirected and _quota_and_target(each) in _redirected}
 
 
-def quota_in_use(tx: Transaction, quota: str, targets: Collection[str]) -> str:
-    """The quota that these targets' jobs are in, if they have yet to move to the given one."""
-    in_use = target_quotas.of(tx, targets).values()
-    return quota if quota in in_use else min(in_use, default=quota)
+def hold_quotas(tx: Transaction, configured: Mapping[str, str]) -> dict[str, str]:
+    """The quota in use for each of these targets. No move begins before the transaction ends."""
+    # Even with no lane to lock, this waits for a transaction that has them all.
+    _, recorded = UnitOfWork(tx).lock_and_read((), target_quotas.query(configured))
+    return {**configured, **target_quotas.quotas_in(recorded)}
 
 
 def next_steps(reports: Mapping[str, Sequence[Report]]) -> set[str]:
@@ -82,7 +82,7 @@ def next_steps(reports: Mapping[str, Sequence[Report]]) -> set[str]:
 
 
 def with_steps_in(
-    quotas: Mapping[str, str], reports: Mapping[str, Sequence[Report]], rules: JobRules
+    quotas: Mapping[str, str], reports: Mapping[str, Sequence[Report]]
 ) -> Mapping[str, Sequence[Report]]:
     """The reports, with each next step in the quota that `quotas` gives its target."""
 
@@ -91,10 +91,7 @@ def with_steps_in(
             return replace(result, items=tuple(map(placed, result.items)))
         if not (sequel := result.sequel) or not (to := sequel.handover) or to.target not in quotas:
             return result
-        target = rules.targets.get(to.target)
-        # A worker's report may name no lane but the one that this process has for the step.
-        quota = target.quota if target and target.group else quotas[to.target]
-        to = replace(to, lane=lane_name(quota, split_lane(to.lane)[1]))
+        to = replace(to, lane=lane_name(quotas[to.target], split_lane(to.lane)[1]))
         return replace(result, sequel=replace(sequel, handover=to))
 
     if not quotas:

@@ -25,7 +25,8 @@ from paceline.jobs.submission import (
     split_lane,
 )
 from paceline.store.jobs import replacing
-from paceline.store.jobs.insert import open_queues
+from paceline.store.jobs.insert import open_first_queues
+from paceline.store.jobs.order_groups import OrderGroups
 from paceline.store.jobs.unit_of_work import StoredJob, UnitOfWork
 from paceline.store.schema.jobs import jobs
 
@@ -48,11 +49,11 @@ def prepare_again(work: UnitOfWork, job: StoredJob, targets: Targets) -> NewJob:
 
 
 def place(work: UnitOfWork, job: StoredJob, new: NewJob) -> None:
-    """Gives a locked job the lane and order group of `new`."""
+    """Gives a locked job the lane and order group that `new` would get if it were submitted."""
     origin = work.queue(job.queue_id)
-    homes, _ = open_queues(work, {new.queue}, origin.run, origin.private)
+    homes, _ = open_first_queues(work, {new.queue}, origin.run, origin.private, ())
     work.transfer(job, homes[new.queue])
-    job.order_group = job.order_group or new.order_group
+    job.order_group = job.order_group or OrderGroups(work, [new], homes).of(new)
     values = {"queue_id": job.queue_id, "order_group": job.order_group, "original": None}
     work.tx.execute(update(jobs).where(jobs.c.seq == job.seq).values(values))
 
@@ -73,5 +74,5 @@ def note_refusal(work: UnitOfWork, job: StoredJob, refusal: tuple[str, str]) -> 
 def enter_slots(work: UnitOfWork, replayed: Sequence[tuple[StoredJob, NewJob]]) -> None:
     """Has waiting jobs replace others, or be replaced, by when they were first submitted."""
     if keyed := [(job, new) for job, new in replayed if new.submission.replace_key]:
-        replacing.enter(work.tx, [(job.seq, new) for job, new in keyed])
+        replacing.enter(work.tx, [(job.seq, new, work.queue(job.queue_id)) for job, new in keyed])
         replacing.drop_outdated(work, {cast(str, job.order_group) for job, _ in keyed})

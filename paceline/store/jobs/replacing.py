@@ -4,7 +4,7 @@ Those jobs share a slot, and an order group, so that none runs beside another. "
 when a job was submitted, since Pub/Sub and applications' transactions deliver jobs out of order.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Final
 
 from msgspec.structs import replace
@@ -14,7 +14,8 @@ from paceline.jobs import lifecycle
 from paceline.jobs.state import READY
 from paceline.jobs.steps import read_step
 from paceline.jobs.submission import REPLACED, NewJob
-from paceline.store.jobs.unit_of_work import JOB_COLUMNS, StoredJob, UnitOfWork
+from paceline.store.jobs.order_groups import under_each_quota
+from paceline.store.jobs.unit_of_work import JOB_COLUMNS, Queue, StoredJob, UnitOfWork
 from paceline.store.schema.jobs import IN_ORDER_GROUP, jobs
 from paceline.store.schema.submitting import replaceable
 from paceline.store.transaction import Transaction
@@ -76,15 +77,15 @@ _RENAME: Final = update(replaceable).where(replaceable.c.slot == bindparam("old"
 _SET_RUN_AT: Final = update(jobs).where(jobs.c.seq == bindparam("heir"))
 
 
-def rename_slots(tx: Transaction, versions: Iterable[Sequence[NewJob]]) -> None:
-    """Brings earlier jobs into the slot of a new one, which is given under each of its quotas."""
+def enter(tx: Transaction, added: Sequence[tuple[int, NewJob, Queue]]) -> None:
+    """Puts jobs, given with their seqs and locked queues, into their slots.
+
+    A slot's name depends on the quota, so jobs from a queue's former quotas are brought in first.
+    """
+    versions = [under_each_quota(job, queue) for _, job, queue in added]
     if renamed := {old.slot: job.slot for job, *former in versions for old in former}:
         for old in tx.execute(_SLOTS_IN_USE, {"slots": list(renamed)}).scalars().all():
             tx.execute(_RENAME, {"old": old, "slot": renamed[old]})
-
-
-def enter(tx: Transaction, added: Sequence[tuple[int, NewJob]]) -> None:
-    """Puts jobs, given with their seqs, into their slots. Their lanes must be locked."""
     rows = [
         {
             "seq": seq,
@@ -93,7 +94,7 @@ def enter(tx: Transaction, added: Sequence[tuple[int, NewJob]]) -> None:
             "number": _LAST if job.submitted_at is None else job.message_number,
             "direct": job.submitted_at is None,
         }
-        for seq, job in added
+        for (seq, _, _), (job, *_) in zip(added, versions, strict=True)
     ]
     tx.execute(_ENTER, rows)
 

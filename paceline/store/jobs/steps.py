@@ -123,9 +123,8 @@ class Sequels:
         _MOVE(work.tx, [(job.queue_id, job.seq) for job, _, _ in self._moves])
 
     def _may_hand_over(self, target: str, handover: Handover) -> bool:
-        """A worker's report may move a job only to a lane of the worker's own group."""
+        """A worker's report may move a job only to a target of the worker's own group."""
         own, later = map(self._rules.targets.get, (target, handover.target))
         if own is None or own.group is None:
             return True
-        quota = split_lane(handover.lane)[0]
-        return later is not None and (later.group, later.quota) == (own.group, quota)
+        return later is not None and later.group == own.group
