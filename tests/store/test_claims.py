@@ -183,6 +183,8 @@ def test_instances_that_share_a_store_share_the_limit(database_url):
 
 
 def test_jobs_that_trickle_into_a_busy_lane_are_claimed_together(store):
+    store.submit(*"wxyz")
+    store.drain()  # The ramp now has room for two.
     store.submit("a")
     [first] = store.claim()
     store.submit("b")

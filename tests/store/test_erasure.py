@@ -170,14 +170,14 @@ def test_jobs_on_their_way_are_dropped_and_later_ones_are_not(store):
 
 def test_a_job_that_is_being_recorded_during_the_erasure_goes_too(store, monkeypatch):
     passed, go_on = threading.Event(), threading.Event()
-    open_queues = insert.open_queues
+    open_first_queues = insert.open_first_queues
 
     def slowly(*arguments):
         passed.set()
         go_on.wait(0.5)  # The erasure has to wait for it, so this times out.
-        return open_queues(*arguments)
+        return open_first_queues(*arguments)
 
-    monkeypatch.setattr(insert, "open_queues", slowly)
+    monkeypatch.setattr(insert, "open_first_queues", slowly)
     recording = threading.Thread(target=ingest, args=(store, message(store, "1", key=GONE)))
     recording.start()
     assert passed.wait(30)
