@@ -130,7 +130,7 @@ class Breaker(Struct, omit_defaults=True):
     """Outages that were over at once. Each doubles the faults that the next one needs."""
     false_alarm_at: float = 0.0
     held_until: float = 0.0
-    """When the API last came back."""
+    """When the API last came back, after a hold or a stop for 503s."""
     blocked_until: float = 0.0
     """When the lane last recovered from an account error that `PROOF` probes had confirmed."""
 

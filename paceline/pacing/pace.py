@@ -195,6 +195,8 @@ class Pace(PaceState):
         if seen.passed_the_limiter:
             if reply.outcome is not Outcome.SUCCESS:
                 self.evidence.admitted = max(self.evidence.admitted, seen.permit.serial)
+            if self.learned.overloads and self.learned.throttled_period:
+                self.breaker.held_until = seen.answered_at
             if self.learned.accept(seen, self.ramp.latency_s):
                 self.ramp.restart()
             if reply.outcome is not Outcome.RETRY:

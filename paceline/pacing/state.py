@@ -58,10 +58,7 @@ class PaceState(Struct, omit_defaults=True):
         learned = self.learned
         if self.hold or (learned.overloads and learned.throttled_period):
             return now
-        closed_until = (
-            learned.last_throttle.refused_at if learned.overloads and learned.last_throttle else 0.0
-        )
-        return max(self.breaker.held_until, closed_until)
+        return self.breaker.held_until
 
     def describe(self, policy: Policy, now: float) -> str:
         """What is known about the limit and how, such as "50 per 4 s, learned from 429s"."""

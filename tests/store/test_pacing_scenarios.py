@@ -109,12 +109,20 @@ def test_an_api_that_fails_each_first_try_does_not_hold_the_lane(store, status):
 
 
 @pytest.mark.parametrize("status", [500, 502, 503])
-@pytest.mark.parametrize(("from_s", "to_s"), [(0, 60), (0.1, 60), (0.1, 4)])
+@pytest.mark.parametrize(("from_s", "to_s"), [(0, 60), (0.1, 60), (0.1, 4), (0.05, 4), (0.07, 2)])
 def test_an_outage_kills_no_job_that_has_one_attempt(store, status, from_s, to_s):
     store.configure("attempts = 1")
     store.submit(*map(str, range(150)))
     began = store.now
     store.drain(respond=lambda claim: (status if from_s <= store.now - began < to_s else 200,))
+    assert store.counts.succeeded == 150
+
+
+def test_nor_does_one_whose_503s_state_a_wait(store):
+    store.configure("attempts = 1")
+    store.submit(*map(str, range(150)))
+    began, down = store.now, (503, {"Retry-After": "30"})
+    store.drain(respond=lambda claim: down if 0.07 <= store.now - began < 20 else (200,))
     assert store.counts.succeeded == 150
 
 
