@@ -13,7 +13,14 @@ from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.status import LaneStatus, Status
 from paceline.jobs.submission import split_lane
-from paceline.operations.lane_names import admit_key, narrow, resolve
+from paceline.operations.lane_names import (
+    admit_key,
+    configured_quotas,
+    follow_move,
+    narrow,
+    quotas_in_use,
+    resolve,
+)
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, operation
 from paceline.pacing import Limit, parse_limits
@@ -102,7 +109,7 @@ def get_status(
     asked = JobFilter(targets=None if target is None else (target,), run=run, lane=lane, key=key)
     wanted, config = narrow(backend, asked), backend.registry.config
     targets, known = wanted.targets, config.targets
-    quotas = None if targets is None else {known[name].quota for name in targets if name in known}
+    quotas = targets and {its for name, its in quotas_in_use(backend).items() if name in targets}
     waiting = backend.db.read(status.waiting_by_target, wanted)
     among = () if wanted.run or wanted.lane or wanted.key else targets
     try:
@@ -163,8 +170,11 @@ def without_forecasts(found: Status) -> Status:
 def list_targets(backend: LocalBackend) -> list[TargetStatus]:
     """List the targets, each with its counts."""
     counted = backend.db.read(status.counts_by_target, backend.narrow(JobFilter()))
+    quotas = quotas_in_use(backend)
     return [
-        TargetStatus(name, target.quota, target.group, *counted.get(name, (Counts(), 0, 0)))
+        TargetStatus(
+            name, quotas.get(name, target.quota), target.group, *counted.get(name, (Counts(), 0, 0))
+        )
         for name, target in sorted(backend.targets.items())
     ]
 
@@ -283,23 +293,18 @@ def stranded_schedules(backend: LocalBackend, among: tuple[str, ...] | None) -> 
 def _change(
     backend: LocalBackend, lane: str, act: Callable[..., T], *arguments: object
 ) -> tuple[LaneChange, T]:
-    """Calls `act` with a transaction, the lane's name in the store, and the `arguments`.
-
-    This process's file may be older or newer than the one that decides the quotas.
-    """
-    found, name = resolve(backend, lane), split_lane(lane)[0]
-    quota, allowed = split_lane(found)[0], backend.targets
-    configured = {target.name: target.quota for target in backend.registry.config.targets.values()}
-    own = {target for target, its in configured.items() if its == quota}
+    """Calls `act` with a transaction, the lane's name in the store, and the `arguments`."""
+    found, configured, allowed = resolve(backend, lane), configured_quotas(backend), backend.targets
+    own = {target for target, its in configured.items() if its == split_lane(found)[0]}
 
     def work(tx: Transaction) -> tuple[LaneChange, T]:
         in_use = hold_quotas(tx, configured)
-        meant = {in_use[target] for target in own if name in (quota, target)}
-        actual = quota if quota in meant else min(meant, default=quota)
+        stored, _ = follow_move(lane, found, configured, in_use)
+        actual = split_lane(stored)[0]
         sharing = own | {target for target, its in in_use.items() if its == actual}
         if not allowed.keys() >= sharing:
             raise Forbidden(f"{actual} is shared with a target that this token may not touch")
-        change = LaneChange(actual + found.removeprefix(quota), sorted(sharing))
+        change = LaneChange(stored, sorted(sharing))
         return change, act(tx, change.lane, *arguments)
 
     return backend.db.write(work)

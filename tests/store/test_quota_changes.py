@@ -14,6 +14,7 @@ from paceline.engine.quota_moves import QuotaMoves
 from paceline.jobs.records import JobFilter
 from paceline.jobs.steps import Handover, Sequel
 from paceline.operations import jobs, lanes
+from paceline.operations.runs.planning import estimate
 from paceline.pacing import Cost
 from paceline.store.jobs.control import obstacle_to_replay
 from paceline.store.jobs.dispatch import DueLane
@@ -202,6 +203,41 @@ def test_a_control_reaches_the_jobs_before_the_new_file_is_deployed(store):
     assert store.order("api") == []
     deploy(store, NEW)
     assert (store.order("new"), paused(store)) == ([], ["new"])
+
+
+@pytest.mark.parametrize(
+    ("own", "deployed", "name"),
+    [("", "new", "api"), ('quota = "old"', "new", "old"), (NEW, "old", "api"), (NEW, "old", "new")],
+)
+@pytest.mark.parametrize("key", ["", "/shop"])
+def test_a_lane_filter_finds_its_jobs_where_the_file_disagrees(store, own, deployed, name, key):
+    deploy(store, f'quota = "{deployed}"', OTHER.format(deployed))
+    store.submit("meant", key="shop")
+    store.submit("spared", key="shop", target="other")
+    store.configure(own, OTHER.format("other"))
+    status = lanes.get_status(store.backend, lane=name + key)
+    assert [lane.name for lane in status.lanes] == [f"{deployed}/shop"]
+    assert status.counts.waiting == 1
+    jobs.cancel(store.backend, JobFilter(lane=name + key))
+    assert jobs.count_jobs(store.backend, ("api",)).cancelled == 1
+    assert jobs.count_jobs(store.backend, ("other",)).waiting == 1
+
+
+def test_an_older_replica_shows_the_quota_in_use_and_its_pause(store):
+    deploy(store, NEW)
+    lanes.pause(store.backend, "api")
+    store.configure()
+    assert [target.quota for target in lanes.list_targets(store.backend)] == ["new"]
+    assert lanes.get_status(store.backend, target="api").paused == ["new"]
+
+
+def test_an_estimate_counts_what_was_spent_before_the_new_file_is_deployed(store):
+    limit = 'limits = ["2/hour"]\n'
+    deploy(store, limit)
+    store.submit(*"ab")
+    store.drain()
+    store.configure(NEW + limit)
+    assert estimate(store.backend, "api", 1) == pytest.approx(3600, rel=0.05)
 
 
 def test_a_scoped_token_pauses_the_quota_in_use_unless_it_is_shared(store):

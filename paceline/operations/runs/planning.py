@@ -11,8 +11,9 @@ from paceline.base.errors import InputError
 from paceline.jobs.rows import Comparison, Marks, Row
 from paceline.jobs.runs import Count, Run, RunPlan, Start
 from paceline.jobs.state import State
-from paceline.jobs.submission import Submission, prepare
+from paceline.jobs.submission import Submission, lane_name, prepare
 from paceline.operations.jobs import prepare_all
+from paceline.operations.lane_names import quotas_in_use
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, operation
 from paceline.operations.profile import Profile, preview, profile_of
@@ -81,13 +82,11 @@ def estimate(
     tokens: Weight = 1,
 ) -> float | None:
     """Estimate the seconds that some jobs of one lane would take. Null if no limit is known."""
-    quota = backend.target(target).quota
-    lane, policy = (
-        f"{quota}/{key}" if key else quota,
-        backend.registry.config.policies[quota].per_key,
-    )
+    found = backend.target(target)
+    lane = lane_name(quotas_in_use(backend).get(found.name, found.quota), key)
+    policy = backend.registry.config.policies[found.quota].per_key
     cost = Cost(units, tokens)
-    if batching := backend.registry.config.batching.get(backend.target(target).name):
+    if batching := backend.registry.config.batching.get(found.name):
         jobs, cost = batching.caps.within(policy.limits).calls_for(jobs, cost)
     return backend.db.read(views.seconds_for, lane, policy, jobs, cost)
 
