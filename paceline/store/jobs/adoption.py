@@ -16,7 +16,7 @@ def adopt(work: UnitOfWork, found: Sequence[StoredJob], run_id: str, private: bo
     if not found:
         return
     origins = {job.seq: work.queue(job.queue_id) for job in found}
-    homes, _ = open_queues(work, {(q.lane, q.target) for q in origins.values()}, run_id, private)
+    homes = open_queues(work, {(q.lane, q.target) for q in origins.values()}, run_id, private)
     for job in found:
         origin = origins[job.seq]
         home = homes[origin.lane, origin.target]

@@ -249,27 +249,23 @@ class SharedIntake:
 
 
 def open_queues(
-    work: UnitOfWork,
-    wanted: set[tuple[str, str]],
-    run: str,
-    private: bool,
-    ids: Sequence[str] = (),
-) -> tuple[dict[tuple[str, str], Queue], bool]:
-    """Locks or creates lanes and their queues, which are given and returned by lane and target.
-
-    Also returns whether any of `ids` is recorded, as read with the locks held.
-    """
-    found, any_known = _lock_queues(work, wanted, run, ids)
+    work: UnitOfWork, wanted: set[tuple[str, str]], run: str, private: bool
+) -> dict[tuple[str, str], Queue]:
+    """Locks or creates lanes and their queues, which are given and returned by lane and target."""
+    found, _ = _lock_queues(work, wanted, run, ())
     if missing := wanted - found.keys():
         _create_queues(work, missing, run, private)
-        return _lock_queues(work, wanted, run, ids)
-    return found, any_known
+        found, _ = _lock_queues(work, wanted, run, ())
+    return found
 
 
 def open_first_queues(
     work: UnitOfWork, wanted: set[tuple[str, str]], run: str, private: bool, ids: Sequence[str]
 ) -> tuple[dict[tuple[str, str], Queue], bool]:
-    """`open_queues` for new jobs, whose queue may be in another quota than the one wanted."""
+    """`open_queues` for new jobs, whose queue may be in another quota than the one wanted.
+
+    Also returns whether any of `ids` is recorded, as read with the locks held.
+    """
     tx, actual = work.tx, {each: each for each in wanted}
 
     def place(some: set[tuple[str, str]]) -> dict[tuple[str, str], placing.Place]:
@@ -292,8 +288,8 @@ def open_first_queues(
         places = place(unplaced)  # They may have moved during the wait.
     needed = set(actual.values())
     if needed != asked:
-        found, any_known = open_queues(work, needed, run, private, ids)
-    elif missing := needed - found.keys():
+        found, any_known = _lock_queues(work, needed, run, ids)
+    if missing := needed - found.keys():
         _create_queues(work, missing, run, private)
         found, any_known = _lock_queues(work, needed, run, ids)
     for each, (_, former_quotas) in places.items():

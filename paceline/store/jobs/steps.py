@@ -114,7 +114,7 @@ class Sequels:
         self._pages.save()
         for run, private in {(queue.run, queue.private) for _, queue, _ in self._moves}:
             moves = [move for move in self._moves if move[1].run == run]
-            homes, _ = open_queues(work, {(to.lane, q.target) for _, q, to in moves}, run, private)
+            homes = open_queues(work, {(to.lane, q.target) for _, q, to in moves}, run, private)
             for job, queue, to in moves:
                 home = homes[to.lane, queue.target]
                 if home.id != read_step(job.progress.step).home:
