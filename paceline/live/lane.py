@@ -26,6 +26,7 @@ from paceline.jobs.permits import (
     Share,
     Want,
 )
+from paceline.jobs.submission import lane_name
 from paceline.live.line import WaitingLine
 from paceline.live.outage import RETRY_STORE_S, Outage
 from paceline.live.outbox import Outbox
@@ -64,7 +65,7 @@ class _Asked(NamedTuple):
 class LiveLane:
     def __init__(self, quota: str, key: str, caller: str, share: Share, now: float) -> None:
         """`share` is the pace to keep if the store is down from the start."""
-        self.name = f"{quota}/{key}" if key else quota
+        self.name = lane_name(quota, key)
         self._blank = PermitRequest(quota=quota, key=key, caller=caller)
         self._waiting = WaitingLine(self.name, share, now)
         self._flying: set[Ticket] = set()
