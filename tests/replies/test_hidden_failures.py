@@ -310,7 +310,7 @@ def read_typed(body, status=200, method="POST", kind="application/json; charset=
         b"{'ok': False}",
         b'<b>Notice</b>: Undefined index<br />{"success":false}',
         b"Database connection failed",
-        b"[" + b'{"id":1,"text":"%b"},' % (b"x" * 900) * 6000,
+        b"[" + b'{"id":1},' * 600_000,
     ],
     ids=lambda body: str(body[:30]),
 )
