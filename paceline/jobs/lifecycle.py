@@ -31,8 +31,6 @@ NEVER_FITS: Final = "its cost can never fit the limit"
 DEADLINE_PASSED: Final = "deadline passed"
 
 _POLL_AGAIN_S: Final = 1.0
-_GIVES_WAY: Final = "a later version of its row waits for it to end"
-"""The `detail` of an unfinished job that `give_way` has let go on."""
 
 _decode_strikes = Decoder(Strikes).decode
 
@@ -112,7 +110,7 @@ def carry_on(
     if sequel is None:  # The poll was never made, or was given up.
         return _wait(job, now + _POLL_AGAIN_S, now)
     job = replace(job, cause=None, strikes=None, blamed=None, faults=0)
-    if job.detail == _GIVES_WAY:
+    if job.gives_way:
         job = replace(job, cancelling=False)
     if sequel.poll:
         # An operation that has ended is a better reply than its 202, should its result be refused.
@@ -252,7 +250,7 @@ def miss_deadline(job: JobState, now: float) -> JobState:
 def cancel(job: JobState, now: float, cause: str | None = None) -> JobState:
     """A call in flight is told to stop, and counts if it succeeds anyway."""
     if job.state == State.RUNNING:
-        return replace(job, cancelling=True, detail=None)
+        return replace(job, cancelling=True, gives_way=False)
     return _finish(replace(job, token=None), State.CANCELLED, now, cause)
 
 
@@ -265,7 +263,7 @@ def give_way(job: JobState, now: float, cause: str) -> JobState:
     """
     if State(job.state).finished or job.awaits_pages or not replace(job, token=None).under_way:
         job = cancel(job, now, cause)
-    return job if job.state == State.CANCELLED else replace(job, detail=_GIVES_WAY)
+    return job if job.state == State.CANCELLED else replace(job, gives_way=True)
 
 
 def replay(
@@ -302,7 +300,7 @@ def block(job: JobState) -> JobState:
 
 def undo_cancel(job: JobState) -> JobState:
     """A running job that was told to stop is wanted after all."""
-    return replace(job, cancelling=False, detail=None)
+    return replace(job, cancelling=False, gives_way=False)
 
 
 def confirm(job: JobState, now: float) -> JobState:
@@ -388,7 +386,7 @@ def _finish(
 def _end(
     job: JobState, state: State, now: float, cause: str | None, detail: str | None = None
 ) -> JobState:
-    if state is State.DEAD and (job.cancelling or job.detail == _GIVES_WAY):
+    if state is State.DEAD and (job.cancelling or job.gives_way):
         state = State.CANCELLED
     if state is State.CANCELLED and job.polling:  # The API goes on with the work.
         job = _doubt(job)
@@ -401,5 +399,6 @@ def _end(
         lease_until=None,
         cause=cause,
         detail=detail,
+        gives_way=False,
         finished_at=now,
     )

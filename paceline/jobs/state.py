@@ -54,6 +54,8 @@ class JobState(Struct, frozen=True, gc=False):
     doubted_call: int | None = None
     """The number of the call that made it uncertain. None if the doubt came from elsewhere."""
     cancelling: bool = False
+    gives_way: bool = False
+    """A later version of its row waits for it to end. If it fails, it ends as cancelled."""
     status: int | None = None
     cause: str | None = None
     detail: str | None = None

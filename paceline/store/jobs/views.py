@@ -42,7 +42,7 @@ SELECT_JOBS: Final = select(
     *jobs.c["seq", "id", "target", "state", "status", "attempts", "payload", "uncertain", "cause"],
     *jobs.c["detail", "priority", "calls", "created_at", "wake_at", "finished_at", "pruned"],
     *jobs.c["digest", "cancelling", "order_blocked", "deadline_at", "accepted", "step"],
-    *jobs.c["batch", "corrected_after"],
+    *jobs.c["batch", "corrected_after", "gives_way"],
     *queues.c["lane", "run"],
     *calls.c["body", "truncated", "headers"],
 ).select_from(jobs.join(queues, queues.c.id == jobs.c.queue_id).outerjoin(calls, LAST_CALL))
@@ -198,7 +198,7 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
     seq, job_id, target, state, status, attempts, payload, uncertain, cause, *rest = row
     detail, priority, called, created_at, wake_at, finished_at, pruned, digest, *rest = rest
     cancelling, order_blocked, deadline_at, accepted, step, batch, corrected_after, *rest = rest
-    lane, run, body, cut, headers = rest
+    gives_way, lane, run, body, cut, headers = rest
     in_batch, reached = read_batch(batch) if batch else None, read_step(step)
     return Job(
         id=job_id,
@@ -210,7 +210,7 @@ def job_from_row(row: Row[*tuple[Any, ...]]) -> Job:
         truncated=bool(cut),
         uncertain=uncertain,
         cause=cause,
-        detail=detail,
+        detail="a later version of its row waits for it to end" if gives_way else detail,
         target=target,
         key=split_lane(lane)[1],
         lane=lane,
