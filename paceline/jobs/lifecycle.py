@@ -31,6 +31,8 @@ NEVER_FITS: Final = "its cost can never fit the limit"
 DEADLINE_PASSED: Final = "deadline passed"
 
 _POLL_AGAIN_S: Final = 1.0
+_FROM_A_GATEWAY: Final = (502, 504, 520, 524)
+"""The request may have been passed on, and the API's own answer did not come back."""
 
 _decode_strikes = Decoder(Strikes).decode
 
@@ -72,6 +74,8 @@ def settle(
     if outcome is Outcome.FAIL and result.status == 409 and job.uncertain:
         outcome = Outcome.RETRY  # The repeat has probably met its original, which is still running.
     job = _doubt(job) if result.outcome_lost else job
+    if result.status in _FROM_A_GATEWAY or (result.outcome_lost and result.status is None):
+        job = replace(job, unanswered=True)
     if outcome is Outcome.SUCCESS:
         return _finish(job, State.SUCCEEDED, now, None)
     if _needs_decision(result, retries):
@@ -188,7 +192,7 @@ def expire_lease(job: JobState, retries: Retries, now: float, rng: Random) -> Jo
     cause = "the process that ran it stopped"
     if job.polling and job.expiries + 1 < MAX_EXPIRIES:  # A lost poll has changed nothing.
         return _wait(replace(job, calls=job.calls + 1, expiries=job.expiries + 1), READY, now)
-    job = _doubt(replace(job, calls=job.calls + 1, expiries=job.expiries + 1))
+    job = _doubt(replace(job, calls=job.calls + 1, expiries=job.expiries + 1, unanswered=True))
     job = replace(job, cause=cause, status=None)  # An earlier 429 would suggest that it never ran.
     if not retries.repeat_uncertain:
         return _finish(job, State.DEAD, now, UNCERTAIN, cause)
@@ -261,7 +265,8 @@ def give_way(job: JobState, now: float, cause: str) -> JobState:
     not worth repeating, so its job goes on only if the reply leads to a poll or a step. A fetch's
     pages are not worth finishing.
     """
-    if State(job.state).finished or job.awaits_pages or not replace(job, token=None).under_way:
+    past_first_call = replace(job, token=None, unanswered=False).under_way
+    if State(job.state).finished or job.awaits_pages or not past_first_call:
         job = cancel(job, now, cause)
     return job if job.state == State.CANCELLED else replace(job, gives_way=True)
 

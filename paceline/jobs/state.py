@@ -53,6 +53,8 @@ class JobState(Struct, frozen=True, gc=False):
     """Some call's outcome was lost, so the job may have taken effect more than once."""
     doubted_call: int | None = None
     """The number of the call that made it uncertain. None if the doubt came from elsewhere."""
+    unanswered: bool = False
+    """The API's answer to one of its calls never came, so the API may still be at work on it."""
     cancelling: bool = False
     gives_way: bool = False
     """A later version of its row waits for it to end. If it fails, it ends as cancelled."""
@@ -85,8 +87,8 @@ class JobState(Struct, frozen=True, gc=False):
     def under_way(self) -> bool:
         """Whether an unfinished job has work at the API, so that no other job may take its turn.
 
-        A call whose lease has expired may still be going on. A lost batch needs all its jobs, to be
-        repeated under its key.
+        A call whose lease has expired may still be going on. An unanswered one may have got a 202,
+        which only a repeat under its key can recover. A lost batch needs all its jobs for that.
         """
-        step, in_lost_batch = read_step(self.step), self.uncertain and self.batch
-        return bool(self.token or step.poll or step.target or in_lost_batch or self.awaits_pages)
+        step, lost = read_step(self.step), self.unanswered or (self.uncertain and self.batch)
+        return bool(self.token or step.poll or step.target or lost or self.awaits_pages)

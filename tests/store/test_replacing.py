@@ -6,10 +6,14 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from msgspec import Raw
+from msgspec.structs import replace
 
+from paceline.base.timings import LEASE_S
+from paceline.jobs.claims import Result
 from paceline.jobs.records import JobFilter
 from paceline.jobs.submission import REPLACED, Submission, prepare
 from paceline.operations import jobs
+from paceline.replies import Outcome, Reply
 from paceline.store.jobs.insert import record
 from paceline.store.jobs.replacing import PATIENCE_S
 
@@ -60,6 +64,40 @@ def test_a_job_that_awaits_a_retry_is_replaced_with_a_new_idempotency_key(store)
     [(claim, _)] = store.drain()
     assert claim.id == "v2"
     assert claim.idempotency_key != failed.idempotency_key
+
+
+def lose_answer(store, claim, how):
+    if how == "crash":
+        store.now += 2 * LEASE_S
+        store.lapse()
+    elif how == "cut":
+        cut = Result(Reply(Outcome.RETRY), answered=False, outcome_lost=True)
+        store.exchange(reports=[replace(store.report(claim), result=cut)])
+    else:
+        store.answer(claim, how)
+
+
+@pytest.mark.parametrize("how", ["cut", "crash", 502, 504])
+@pytest.mark.parametrize("meanwhile", [None, 429, 500])
+def test_an_unanswered_call_is_repeated_under_its_key_before_a_newer_value(store, how, meanwhile):
+    """The lost answer may have been a 202, whose work would otherwise end after the newer job's."""
+    store.submit("v1", replace_key="sku")
+    [lost] = store.claim()
+    lose_answer(store, lost, how)
+    if meanwhile:
+        store.now += 5
+        store.answer(*store.claim(), meanwhile)
+    store.submit("v2", "v3", replace_key="sku")
+    repeat, newest = (claim for claim, _ in store.drain())
+    assert (repeat.id, repeat.idempotency_key, newest.id) == ("v1", lost.idempotency_key, "v3")
+
+
+def test_a_replayed_job_waits_for_an_unanswered_call_of_its_order_key(store):
+    store.submit("first", "second", order_key="sku")
+    store.answer(*store.claim(), 422)
+    lose_answer(store, *store.claim(), "cut")
+    jobs.replay(store.backend, JobFilter(ids=("first",)))
+    assert store.order() == ["second", "first"]
 
 
 def test_a_stream_of_changes_keeps_the_first_place_in_line(store):

@@ -12,6 +12,7 @@ def upgrade(op: Operations) -> None:
     op.add_column("jobs", Column("step", Text))
     op.add_column("jobs", required("accepted", Boolean, "false"))
     op.add_column("jobs", Column("doubted_call", Integer))
+    op.add_column("jobs", required("unanswered", Boolean, "false"))
     op.add_column("jobs", required("gives_way", Boolean, "false"))
     op.add_column("jobs", Column("original", Text))
     # Where that is certain: the only call of an uncertain job.

@@ -168,6 +168,7 @@ jobs = Table(
     Column("step", Text),
     required("accepted", Boolean, "false"),
     Column("doubted_call", Integer),
+    required("unanswered", Boolean, "false"),
     required("gives_way", Boolean, "false"),
     Column("batch", Text),
     # The W3C trace context that it was submitted in.
