@@ -80,6 +80,8 @@ class PermitRequest(Struct, frozen=True, kw_only=True):
     tasks: tuple[Token, ...] = ()
     """The permits of running tasks that take one for each call, and so do not need their own."""
     unpermitted: Annotated[tuple[Unpermitted, ...], Meta(max_length=MOST_REPORTED)] = ()
+    unpermitted_serial: Annotated[int, Meta(ge=0, le=10**15)] = 0
+    """Rises with each new `unpermitted`. One that is sent again keeps it, and counts only once."""
     leaving: bool = False
 
 

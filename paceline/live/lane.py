@@ -208,6 +208,7 @@ class LiveLane:
 
     def answered(self, response: PermitResponse, now: float) -> None:
         self._outage.end(now)
+        self.outbox.note_answer()
         asked = self._end_request()
         self._waiting.answer, self._waiting.answered_at = response, now
         if 0 < len(asked.tickets) <= len(response.tokens):
@@ -245,13 +246,14 @@ class LiveLane:
     def unanswered(self, now: float, cause: str) -> None:
         """The store is down. What the request held is kept for the next one."""
         asked = self._end_request()
-        self.outbox.take_back(asked.request, asked.at)
+        self.outbox.take_back(asked.request)
         self._go_offline(asked.at, cause)
         self._ask_at = math.inf if self._leaving else now + RETRY_STORE_S
 
     def failed(self, error: Exception) -> None:
         """The request was refused, as for a wrong token. Asking again would not help."""
         self._end_request()
+        self.outbox.note_answer()
         self._outage.cause = None
         self._throttled.clear()
         for ticket in list(self._waiting):

@@ -19,6 +19,9 @@ class Outbox:
 
         Each group is paired with the time at which it ends.
         """
+        self._sent: list[tuple[float, Unpermitted]] = []
+        """The groups that the store may have counted. They go again unchanged until it answers."""
+        self._serial = 0
 
     @property
     def is_urgent(self) -> bool:
@@ -28,8 +31,7 @@ class Outbox:
     def count_calls(self, unanswered: PermitRequest) -> int:
         """The calls that it holds, and those in a request that is under way."""
         permitted = {each.token for each in (*self.reports, *unanswered.reports) if each.reply}
-        others = (*(some for _, some in self._unpermitted), *unanswered.unpermitted)
-        return len(permitted) + sum(some.calls for some in others)
+        return len(permitted) + sum(some.calls for _, some in self._unpermitted + self._sent)
 
     def start_unpermitted(self, cost: Cost, now: float) -> None:
         counts = self._second(now)
@@ -49,22 +51,26 @@ class Outbox:
         The newest unpermitted calls go first, since the limits must count them before they give
         this request any permit.
         """
-        newest = self._unpermitted[-MOST_REPORTED:]
+        if self._unpermitted and not self._sent:
+            self._sent, self._serial = self._unpermitted[-MOST_REPORTED:], self._serial + 1
+            del self._unpermitted[-MOST_REPORTED:]
         request = replace(
             request,
             reports=tuple(self.reports[:MOST_REPORTED]),
             unused=tuple(self.unused),
-            unpermitted=tuple(replace(some, age_s=max(0.0, now - at)) for at, some in newest),
+            unpermitted=tuple(replace(some, age_s=max(0.0, now - at)) for at, some in self._sent),
+            unpermitted_serial=self._serial,
         )
-        del self.reports[:MOST_REPORTED], self.unused[:], self._unpermitted[-MOST_REPORTED:]
+        del self.reports[:MOST_REPORTED], self.unused[:]
         return request
 
-    def take_back(self, request: PermitRequest, asked_at: float) -> None:
+    def note_answer(self) -> None:
+        self._sent = []
+
+    def take_back(self, request: PermitRequest) -> None:
         """Keeps what an unanswered request held, for the next one."""
         self.reports[:0] = request.reports
         self.unused += request.unused
-        self._unpermitted += [(asked_at - some.age_s, some) for some in request.unpermitted]
-        self._unpermitted.sort(key=lambda entry: entry[0])
 
     def _second(self, now: float) -> Unpermitted:
         if not self._unpermitted or self._unpermitted[-1][0] < now:

@@ -403,6 +403,31 @@ def test_calls_whose_permits_expire_in_an_outage_are_counted_once(store, streams
     assert (live(store).accepted, live(store).failed) == (1, 1)
 
 
+@pytest.mark.parametrize("then_down_s", [0, 3000])
+def test_an_outages_calls_count_once_if_the_answer_to_their_report_is_lost(store, then_down_s):
+    store.configure('limits = ["100/day"]')
+    process = Process(store)
+    process.call()
+    process.rest()
+    process.down = True
+    for _ in range(5):
+        process.call()
+    for _ in range(3):
+        store.now += 1.1
+        request = process.lane.step(store.now)
+        take_permits(store.backend, request)
+        process.lane.unanswered(store.now, "the connection broke at the commit")
+        process.call()
+    process.rest(then_down_s)
+    Process(store, "back first").call(404)
+    process.down = False
+    process.rest(2)
+    late_copy = take_permits(store.backend, request)
+    assert live(store).accepted == 9
+    [allowance] = late_copy.share.allowances
+    assert allowance.left / allowance.limit.amount == pytest.approx(0.9)
+
+
 @pytest.mark.parametrize(("began_s", "lasts_s"), [(1.1, 0.4), (1.3, 2.2), (1.9, 3.6)])
 def test_busy_processes_keep_the_limit_as_the_store_goes_and_returns(store, began_s, lasts_s):
     store.configure('limits = ["10/second"]')

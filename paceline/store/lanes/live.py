@@ -73,8 +73,9 @@ class _Exchange:
             self._live.uncounted.pop(token, None)
         for token in request.tasks:
             limiter.refund(token, live=False)
-        for some in request.unpermitted:
-            self._count(some)
+        if request.unpermitted and self._live.note_outage_report(request, now):
+            for some in request.unpermitted:
+                self._count(some)
         verdicts = {r.token: verdict for r in request.reports if (verdict := self._settle(r))}
         limiter.expire_live(kept=request.renew)
         self._live.forget_expired(limiter.permits, now)

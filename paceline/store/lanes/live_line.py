@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 from msgspec import Struct, field
 
 from paceline.base.timings import LEASE_S
+from paceline.jobs.permits import PermitRequest
 from paceline.jobs.status import LiveCounts
 from paceline.pacing import Cost
 
@@ -22,6 +23,8 @@ _SHARING_S: Final = 60.0
 """A process shares the lane's pace until it has been silent for this long."""
 _LATE_REPORT_S: Final = 600.0
 """A call is still counted if it is reported this long after its permit was found expired."""
+_REPEAT_S: Final = 86_400.0
+"""For this long, a repeat of a report on an outage's calls is recognised."""
 
 
 class Caller(Struct, array_like=True):
@@ -56,6 +59,8 @@ class LiveLine(Struct, omit_defaults=True):
 
     An outage of the store expires permits whose calls were made, and whose reports come afterwards.
     """
+    outage_reports: dict[str, tuple[int, float]] = {}
+    """By caller, the serial of its last report of calls made without permits, and when it came."""
     yields_until: float = 0.0
     """Until then, the backlog starts jobs evenly if live calls keep coming.
 
@@ -80,7 +85,16 @@ class LiveLine(Struct, omit_defaults=True):
         self.turns = 0
         self.jobs_spread_to += calls / (_BACKLOG_SPEED * rate) if rate else 0.0
 
+    def note_outage_report(self, request: PermitRequest, now: float) -> bool:
+        """Returns whether it is new. A caller that missed the answer sends it again."""
+        last, _ = self.outage_reports.get(request.caller, (-1, now))
+        self.outage_reports[request.caller] = max(last, request.unpermitted_serial), now
+        return request.unpermitted_serial > last
+
     def forget_silent(self, now: float) -> None:
+        self.outage_reports = {
+            name: last for name, last in self.outage_reports.items() if now < last[1] + _REPEAT_S
+        }
         self.callers = {n: c for n, c in self.callers.items() if now < c.asks_at + _SHARING_S}
         if now > self.job_asks_at + PATIENCE_S:
             self.job, self.turns = None, 0
