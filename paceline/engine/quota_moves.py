@@ -41,12 +41,12 @@ class QuotaMoves:
             return 0
         wanted = {name: t.quota for name, t in config.targets.items() if name in scope.targets}
         loaded = {name for name, quota in wanted.items() if self._wanted.get(name) != quota}
-        in_use, moved, left = self._db.write(moves.begin, config, scope, loaded, config.ad_hoc)
+        in_use, moved, left = self._db.write(moves.begin, config, scope, loaded)
         self._false_alarm = suspect and not moved and in_use == self._in_use
         self._wanted, self._in_use = wanted, in_use
         self._of_steps = {in_use.get(step) for t in config.targets.values() for step in t.steps}
         while left:
-            more, left = self._db.write(moves.go_on, left, config, in_use, config.ad_hoc)
+            more, left = self._db.write(moves.go_on, left, config)
             moved += more
         self._config, self._looked_at = config, now
         routes = Counter((one.paced_as, split_lane(one.lane)[0], one.quota) for one in moved)

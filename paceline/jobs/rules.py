@@ -95,6 +95,10 @@ class JobRules(Protocol):
         """Those that this process knows, by name."""
 
     @property
+    def ad_hoc(self) -> frozenset[str]:
+        """The targets whose quota holds for one run alone, as each may be for another account."""
+
+    @property
     def batching(self) -> Mapping[str, Batching]:
         """By name, the targets that send batches."""
 

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from paceline.base.errors import InputError, NotFound
 from paceline.jobs.records import JobFilter
+from paceline.jobs.rules import Targets
 from paceline.jobs.submission import check_name, split_lane
 from paceline.operations.local_backend import LocalBackend
 from paceline.store.lanes import control, target_quotas
@@ -33,37 +34,36 @@ def resolve(backend: LocalBackend, lane: str) -> str:
     return found
 
 
-def configured_quotas(backend: LocalBackend) -> dict[str, str]:
-    return {name: target.quota for name, target in backend.registry.config.targets.items()}
-
-
 def quotas_in_use(backend: LocalBackend) -> dict[str, str]:
-    """By target. This process's file may be older or newer than the one that decides them."""
-    configured = configured_quotas(backend)
-    recorded = configured.keys() - backend.registry.config.ad_hoc
-    return configured | backend.db.read(target_quotas.of, recorded)
+    config = backend.registry.config
+    return backend.db.read(target_quotas.in_use, config, config.targets)
 
 
 def follow_move(
-    lane: str, found: str, configured: Mapping[str, str], in_use: Mapping[str, str]
+    lane: str, found: str, targets: Targets, in_use: Mapping[str, str]
 ) -> tuple[str, tuple[str, ...]]:
     """The store's name for a `lane` that resolved to `found`, and the targets that it names."""
     name, quota = split_lane(lane)[0], split_lane(found)[0]
-    named = tuple(each for each, its in configured.items() if its == quota and name in (its, each))
+    named = tuple(
+        n for n, target in targets.items() if target.quota == quota and name in (quota, n)
+    )
     meant = {in_use.get(target, quota) for target in named}
     actual = quota if quota in meant else min(meant, default=quota)
     return actual + found.removeprefix(quota), named
 
 
-def narrow(backend: LocalBackend, wanted: JobFilter) -> JobFilter:
+def narrow(
+    backend: LocalBackend, wanted: JobFilter, in_use: Mapping[str, str] | None = None
+) -> JobFilter:
     """Resolves a filter's lane, and limits the filter to the token's scope.
 
     A lane that is named by a target selects that target's jobs, not all that share its quota.
+    A caller that has read the quotas `in_use` passes them.
     """
     if wanted.lane is not None:
         found, key = resolve(backend, wanted.lane), split_lane(wanted.lane)[1]
-        quotas = configured_quotas(backend), quotas_in_use(backend)
-        lane, named = follow_move(wanted.lane, found, *quotas)
+        in_use = in_use or quotas_in_use(backend)
+        lane, named = follow_move(wanted.lane, found, backend.registry.config.targets, in_use)
         if key and not backend.db.read(control.has_lane, lane):
             raise NotFound(f"there is no lane {wanted.lane!r}: no job has had the key {key!r}")
         if lane != wanted.lane:

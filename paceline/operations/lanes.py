@@ -13,21 +13,14 @@ from paceline.base.errors import ConfigError, Forbidden, InputError, NotFound
 from paceline.jobs.records import Counts, JobFilter
 from paceline.jobs.status import LaneStatus, Status
 from paceline.jobs.submission import split_lane
-from paceline.operations.lane_names import (
-    admit_key,
-    configured_quotas,
-    follow_move,
-    narrow,
-    quotas_in_use,
-    resolve,
-)
+from paceline.operations.lane_names import admit_key, follow_move, narrow, quotas_in_use, resolve
 from paceline.operations.local_backend import LocalBackend
 from paceline.operations.operation import Backend, operation
 from paceline.pacing import Limit, parse_limits
 from paceline.store.health import work_is_untaken
 from paceline.store.jobs import causes, staged
-from paceline.store.jobs.placing import hold_quotas
-from paceline.store.lanes import control, paused_keys, status
+from paceline.store.jobs.unit_of_work import UnitOfWork
+from paceline.store.lanes import control, paused_keys, status, target_quotas
 from paceline.store.runs import ownership
 from paceline.store.schedules import views as schedules
 from paceline.store.transaction import Transaction
@@ -107,9 +100,10 @@ def get_status(
         lane = f"{target}/{key}"
     staged.take_all(backend.db)
     asked = JobFilter(targets=None if target is None else (target,), run=run, lane=lane, key=key)
-    wanted, config = narrow(backend, asked), backend.registry.config
+    in_use = quotas_in_use(backend) if lane or target or backend.access.scoped else {}
+    wanted, config = narrow(backend, asked, in_use), backend.registry.config
     targets, known = wanted.targets, config.targets
-    quotas = targets and {its for name, its in quotas_in_use(backend).items() if name in targets}
+    quotas = targets and {its for name, its in in_use.items() if name in targets}
     waiting = backend.db.read(status.waiting_by_target, wanted)
     among = () if wanted.run or wanted.lane or wanted.key else targets
     try:
@@ -294,12 +288,13 @@ def _change(
     backend: LocalBackend, lane: str, act: Callable[..., T], *arguments: object
 ) -> tuple[LaneChange, T]:
     """Calls `act` with a transaction, the lane's name in the store, and the `arguments`."""
-    found, configured, allowed = resolve(backend, lane), configured_quotas(backend), backend.targets
-    own = {target for target, its in configured.items() if its == split_lane(found)[0]}
+    found, config, allowed = resolve(backend, lane), backend.registry.config, backend.targets
+    own = {name for name, target in config.targets.items() if target.quota == split_lane(found)[0]}
 
     def work(tx: Transaction) -> tuple[LaneChange, T]:
-        in_use = hold_quotas(tx, configured)
-        stored, _ = follow_move(lane, found, configured, in_use)
+        UnitOfWork(tx).lock_lanes(())  # Even this waits for a move, and lets none begin.
+        in_use = target_quotas.in_use(tx, config, config.targets)
+        stored, _ = follow_move(lane, found, config.targets, in_use)
         actual = split_lane(stored)[0]
         sharing = own | {target for target, its in in_use.items() if its == actual}
         if not allowed.keys() >= sharing:

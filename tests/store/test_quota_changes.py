@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from msgspec.structs import replace
-from sqlalchemy import text
+from sqlalchemy import event, text
 
 from paceline.base.access import Access, Role
 from paceline.base.errors import Forbidden
@@ -265,7 +265,7 @@ def test_a_pause_that_waits_for_a_move_reaches_the_new_quota(store):
     waiting = text("SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))")
 
     def move(tx):
-        moves.begin(tx, store.config, store.scope, {"api"}, ())
+        moves.begin(tx, store.config, store.scope, {"api"})
         pausing = pool.submit(lanes.pause, older, "api")
         wait_until(lambda: tx.execute(waiting).first())
         return pausing
@@ -380,6 +380,36 @@ def test_the_newer_configuration_wins_though_it_had_no_job_to_move(store):
     assert lanes_of(store, "a") == ["new"]
 
 
+@pytest.mark.parametrize("need", [None, "a waiting job", "a dead job", "a pause", "a key's limit"])
+def test_a_removed_targets_quota_is_forgotten_once_nothing_needs_it(store, need):
+    deploy(store, more=OTHER.format("old"))
+    store.submit("a", target="other")
+    if need != "a waiting job":
+        store.drain("old", respond=lambda claim: (422 if need == "a dead job" else 200,))
+    if need == "a pause":
+        lanes.pause(store.backend, "other")
+    if need == "a key's limit":
+        lanes.set_limits(store.backend, "other/k", ["1/hour"])
+    look = deploy(store)
+    store.now += target_quotas.REMOVED_AFTER_S - 100
+    look()
+    assert store.db.write(target_quotas.lock).keys() == {"api", "other"}
+    store.now += 200
+    look()
+    assert store.db.write(target_quotas.lock).keys() == ({"api", "other"} if need else {"api"})
+
+
+@pytest.mark.parametrize(
+    ("asked", "reads"), [({}, 0), ({"lane": "api"}, 1), ({"target": "api"}, 1)]
+)
+def test_status_reads_the_quotas_at_most_once(store, asked, reads):
+    deploy(store, NEW)
+    sent = []
+    event.listen(store.db.engine, "before_cursor_execute", lambda *args: sent.append(args[2]))
+    lanes.get_status(store.backend, **asked)
+    assert sum("FROM target_quotas" in each for each in sent) == reads
+
+
 def test_a_change_to_one_target_takes_no_other_back(store):
     store.submit("a")
     old = QuotaMoves(store.db)
@@ -463,9 +493,9 @@ def test_a_step_goes_where_its_quota_went_during_the_wait_for_the_lanes(store, a
     first = f'[targets.first]\nurl = "{api.url}"\nthen = "api"\n'
     deploy(store, NEW, first)
     store.submit("a", target="first")
-    stale, read = [{"api": "api"}], target_quotas.of
+    stale, read = [{"api": "api"}], target_quotas.in_use
     monkeypatch.setattr(
-        target_quotas, "of", lambda tx, names: stale.pop() if names and stale else read(tx, names)
+        target_quotas, "in_use", lambda *args: stale.pop() if args[-1] and stale else read(*args)
     )
     Engine(store, api).turn("first")
     assert (stale, lanes_of(store, "a")) == ([], ["new"])
@@ -479,7 +509,7 @@ def test_any_loop_finishes_a_move_that_was_cut_off(store, monkeypatch, kind, at_
     for key in "abc":
         store.submit(key, key=key)
     store.configure(limits + NEW)
-    store.db.write(moves.begin, store.config, store.scope, {"api"}, ())
+    store.db.write(moves.begin, store.config, store.scope, {"api"})
     assert [key for key in "abc" if lanes_of(store, key) == [f"new/{key}"]] == list(at_once)
     old_look()
     assert lanes_of(store, *"abc") == ["new/a", "new/b", "new/c"]

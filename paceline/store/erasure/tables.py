@@ -78,6 +78,7 @@ TABLES: Final[dict[str, ByColumn | ByCode | Keyless]] = {
     "shared_holds": ByCode("mentions"),
     "sign_in_links": Keyless("hashes of the owner's links"),
     "staged_jobs": ByCode("erase"),
+    "target_quotas": Keyless("the names of targets and quotas"),
     "task_outlines": Keyless("the settings and schedules that the deployed code defines"),
     "tokens": ByCode("mentions"),
     "workers": Keyless("workers, and what their code defines"),

@@ -70,16 +70,15 @@ def complete(
 
     A report changes its job only if it has the job's current token, and one of `targets`.
     """
-    quotas = target_quotas.of(work.tx, later := placing.next_steps(reports))
     # The report itself never decides the quota, since it may come from a worker.
-    configured = {name: rules.targets[name].quota for name in later if name in rules.targets}
-    reports = placing.with_steps_in(configured | quotas, reports)
+    quotas = target_quotas.in_use(work.tx, rules, later := placing.next_steps(reports))
+    reports = placing.with_steps_in(quotas, reports)
     woken = steps.lock_lanes(work, reports, rules)
     reported = job_queries(_seqs(reports))
     # A step's quota may change during the wait for the locks.
     again = [target_quotas.query(later)] if later and work.tx.on_postgres else []
     limiter, active, found = open_limiter(work, reports, rules, targets, reported + again)
-    if again and target_quotas.quotas_in(found.pop()) != quotas:
+    if again and target_quotas.over_file(rules, later, found.pop()) != quotas:
         return complete(work, reports, rules, rng, targets)
     stored = by_seq(found)
     if moved := _readdressed(work, reports, stored):

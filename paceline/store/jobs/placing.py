@@ -12,7 +12,7 @@ from sqlalchemy import Row, select
 
 from paceline.jobs.claims import Report, Result
 from paceline.jobs.submission import lane_name, split_lane
-from paceline.store.jobs.unit_of_work import UnitOfWork, read_quotas
+from paceline.store.jobs.unit_of_work import read_quotas
 from paceline.store.lanes import target_quotas
 from paceline.store.lookup import Lookup
 from paceline.store.schema.jobs import queues
@@ -52,7 +52,7 @@ def places(
     rows, recorded = tx.together(of_keys, target_quotas.query(targets))
     for row in rows:
         siblings[split_lane(row.lane)[1], row.target].append(row)
-    quotas = target_quotas.quotas_in(recorded)
+    quotas = {row.target: row.quota for row in recorded}
     found = {
         (lane, target): _place(lane, run, siblings[split_lane(lane)[1], target], quotas.get(target))
         for lane, target in wanted
@@ -65,13 +65,6 @@ def places(
 def lately_redirected(wanted: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
     """Those lanes and targets whose jobs `places` will likely send elsewhere. It reads nothing."""
     return {each for each in wanted if _redirected and _quota_and_target(each) in _redirected}
-
-
-def hold_quotas(tx: Transaction, configured: Mapping[str, str]) -> dict[str, str]:
-    """The quota in use for each of these targets. No move begins before the transaction ends."""
-    # Even with no lane to lock, this waits for a transaction that has them all.
-    _, recorded = UnitOfWork(tx).lock_and_read((), target_quotas.query(configured))
-    return {**configured, **target_quotas.quotas_in(recorded)}
 
 
 def next_steps(reports: Mapping[str, Sequence[Report]]) -> set[str]:

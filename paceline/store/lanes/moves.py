@@ -21,7 +21,7 @@ from paceline.store.lanes.inheritance import create_lanes
 from paceline.store.lanes.lane_limiter import LaneLimiter
 from paceline.store.lanes.limiter import open_limiter
 from paceline.store.lanes.moved_controls import drop_controls, pass_on_controls
-from paceline.store.schema.jobs import jobs, queues
+from paceline.store.schema.jobs import PACED_AS, jobs, queues
 from paceline.store.schema.keys import KeyOf
 from paceline.store.scope import Scope
 from paceline.store.transaction import Transaction
@@ -31,7 +31,6 @@ SILENT_S: Final = 300.0
 AT_ONCE: Final = 500
 """Claims and submits wait while this many queues move."""
 
-_PACED_AS: Final = func.coalesce(queues.c.step, queues.c.target)
 # The quota, followed by a slash if the lane has a key.
 _QUOTA: Final = func.substr(
     queues.c.lane, 1, func.length(queues.c.lane) - func.length(KeyOf(queues.c.lane))
@@ -54,26 +53,25 @@ class Stray(NamedTuple):
 
 
 def begin(
-    tx: Transaction, rules: JobRules, scope: Scope, loaded: Collection[str], ad_hoc: Collection[str]
+    tx: Transaction, rules: JobRules, scope: Scope, loaded: Collection[str]
 ) -> tuple[dict[str, str], list[Stray], list[Stray]]:
     """Settles the quotas of the scope's targets, and moves the first queues that are elsewhere.
 
     The targets whose settings were just `loaded` get their configured quota, and the others only
-    if theirs is no longer confirmed. An `ad_hoc` target's quota holds for this run alone, since
-    each of its runs may be for a different account.
+    if theirs is no longer confirmed.
 
     Returns every target's quota, the queues that moved, and those that are left for `go_on`.
     """
-    recorded = target_quotas.lock(tx)
-    in_use, own = {}, {}
-    for name, target in rules.targets.items():
-        quota, confirmed_at = recorded.get(name, (target.quota, tx.now))
-        may_change = name in loaded or confirmed_at <= tx.now - SILENT_S
-        in_use[name] = target.quota if name in ad_hoc else quota
-        if name in scope.targets and name not in ad_hoc and (may_change or quota == target.quota):
-            in_use[name] = own[name] = target.quota
+    recorded, own = target_quotas.lock(tx), {}
+    for name in scope.targets.intersection(rules.targets) - rules.ad_hoc:
+        configured = rules.targets[name].quota
+        quota, confirmed_at = recorded.get(name, (configured, tx.now))
+        if quota == configured or name in loaded or confirmed_at <= tx.now - SILENT_S:
+            own[name] = configured
     target_quotas.confirm(tx, own, recorded)
-    strays = _strays(tx, in_use, scope, ad_hoc)
+    target_quotas.forget_removed(tx, rules, recorded)
+    in_use = target_quotas.in_use(tx, rules, rules.targets)
+    strays = _strays(tx, in_use, scope, rules.ad_hoc)
     routes = {(recorded[name].quota, own[name]) for name in own.keys() & recorded.keys()}
     for stray in strays:
         if stray.paced_as not in recorded:  # Only its queues show the quota that it had.
@@ -83,17 +81,12 @@ def begin(
         return in_use, [], []
     UnitOfWork(tx).lock_all_lanes()
     pass_on_controls(tx, routes)
-    strays = _strays(tx, in_use, scope, ad_hoc)  # Queues may have been created during the wait.
-    return in_use, *go_on(tx, strays, rules, in_use, ad_hoc, {old for old, _ in routes})
+    strays = _strays(tx, in_use, scope, rules.ad_hoc)  # More may have come during the wait.
+    return in_use, *go_on(tx, strays, rules, {old for old, _ in routes})
 
 
 def go_on(
-    tx: Transaction,
-    strays: Sequence[Stray],
-    rules: JobRules,
-    in_use: Mapping[str, str],
-    ad_hoc: Collection[str],
-    vacated: Collection[str] = (),
+    tx: Transaction, strays: Sequence[Stray], rules: JobRules, vacated: Collection[str] = ()
 ) -> tuple[list[Stray], list[Stray]]:
     """Moves some of the queues. Returns those that moved, and those that are left.
 
@@ -102,7 +95,7 @@ def go_on(
     """
     UnitOfWork(tx).lock_all_lanes()
     targets = {stray.paced_as for stray in strays}
-    latest = {**in_use, **target_quotas.of(tx, targets.difference(ad_hoc))}
+    latest = target_quotas.in_use(tx, rules, rules.targets)
     strays = [stray for stray in strays if stray.quota == latest[stray.paced_as]]
     joint = {name for name in targets if (policy := rules.policy(name)) and policy.overall}
     strays.sort(key=lambda stray: (stray.paced_as not in joint, stray.lane))
@@ -120,10 +113,10 @@ def _strays(
     """A target's queues nearly always show one quota, so they are read only if some differ."""
     served = scope.condition() | queues.c.target.in_(scope.targets.difference(ad_hoc))
     seen = tx.execute(
-        select(_PACED_AS, func.min(queues.c.lane)).where(served).group_by(_PACED_AS, _QUOTA)
+        select(PACED_AS, func.min(queues.c.lane)).where(served).group_by(PACED_AS, _QUOTA)
     )
     astray = {name for name, lane in seen if name in in_use and in_use[name] != split_lane(lane)[0]}
-    query = select(queues.c.id, queues.c.lane, _PACED_AS).where(served, _PACED_AS.in_(astray))
+    query = select(queues.c.id, queues.c.lane, PACED_AS).where(served, PACED_AS.in_(astray))
     found = (
         (Stray(id, lane, name, in_use[name]) for id, lane, name in tx.execute(query))
         if astray

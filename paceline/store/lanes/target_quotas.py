@@ -1,27 +1,34 @@
-"""The quota that each target has in the store, which binds processes whose files disagree.
-
-It is kept as a heartbeat named `quota/QUOTA/TARGET`, which the processes that agree with it renew.
-A target has at most one. Neither name can hold a slash.
-"""
+"""The quota that each target has in the store, which binds processes whose files disagree."""
 
 from collections.abc import Collection, Mapping
 from typing import Final, NamedTuple
 
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import delete, or_, select, text
 
-from paceline.base.chunking import BATCH, chunks
+from paceline.jobs.rules import JobRules
+from paceline.store.bulk import BulkInsert, BulkUpdate
+from paceline.store.lanes.inheritance import INHERITED_LIMITS, INHERITED_PAUSE
+from paceline.store.lanes.overall import covered
 from paceline.store.lookup import Lookup
-from paceline.store.schema.jobs import heartbeats
-from paceline.store.schema.keys import KeyOf
+from paceline.store.schema.jobs import PACED_AS, lanes, queues, target_quotas
 from paceline.store.together import Query, Rows
 from paceline.store.transaction import Transaction
 
-_PREFIX: Final = "quota/"
-_LOCK_NAME: Final = "quota lock"
-_TARGET: Final = KeyOf(func.substr(heartbeats.c.name, len(_PREFIX) + 1))
-_ALL: Final = select(heartbeats).where(func.substr(heartbeats.c.name, 1, len(_PREFIX)) == _PREFIX)
-_OF_TARGETS: Final = Lookup(lambda among: _ALL.where(among(_TARGET, "targets")))
-_NAMED: Final = heartbeats.c.name.in_(bindparam("names", expanding=True))
+REMOVED_AFTER_S: Final = 7 * 86400.0
+"""A target that no process has served for this long is taken to have been removed."""
+
+_OF_TARGETS: Final = Lookup(
+    lambda among: select(*target_quotas.c["target", "quota"]).where(
+        among(target_quotas.c.target, "targets")
+    )
+)
+_LOCK: Final = text(f"LOCK TABLE {target_quotas.name} IN EXCLUSIVE MODE")
+_ADD: Final = BulkInsert(target_quotas, ("quota", "confirmed_at", "target"))
+_CHANGE: Final = BulkUpdate(target_quotas, ("quota", "confirmed_at", "target"))
+_HAS_JOBS: Final = queues.c.waiting + queues.c.running + queues.c.dead > 0
+_HAS_CONTROLS: Final = or_(
+    lanes.c.paused, lanes.c.limits.is_not(None), INHERITED_PAUSE, INHERITED_LIMITS.is_not(None)
+)
 
 
 class Recorded(NamedTuple):
@@ -30,38 +37,39 @@ class Recorded(NamedTuple):
 
 
 def query(targets: Collection[str]) -> Query:
-    """`quotas_in` takes its result."""
+    """Reads `target` and `quota`. A target that no maintenance loop has served yet has no row."""
     return _OF_TARGETS.query({"targets": targets})
 
 
-def quotas_in(rows: Rows) -> dict[str, str]:
-    return {target: recorded.quota for target, recorded in _by_target(rows).items()}
+def in_use(tx: Transaction, rules: JobRules, targets: Collection[str]) -> dict[str, str]:
+    """By target. This process's file may be older or newer than the one that decides them."""
+    return over_file(rules, targets, *tx.together(query(targets))) if targets else {}
 
 
-def of(tx: Transaction, targets: Collection[str]) -> dict[str, str]:
-    """By target. One that no maintenance loop has served yet is left out."""
-    return quotas_in(*tx.together(query(targets))) if targets else {}
+def over_file(rules: JobRules, targets: Collection[str], rows: Rows) -> dict[str, str]:
+    """`in_use`, for a caller that has run the `query` along with others."""
+    configured = {name: rules.targets[name].quota for name in targets if name in rules.targets}
+    return configured | {row.target: row.quota for row in rows if row.target not in rules.ad_hoc}
 
 
 def lock(tx: Transaction) -> dict[str, Recorded]:
     """Returns every target's record, and keeps other transactions from changing any."""
-    tx.insert_missing(heartbeats, [{"name": _LOCK_NAME, "at": tx.now}])
-    tx.execute(update(heartbeats).where(heartbeats.c.name == _LOCK_NAME).values(at=tx.now))
-    return _by_target(tx.execute(_ALL).all())
+    if tx.on_postgres:
+        tx.execute(_LOCK)
+    return {name: Recorded(quota, at) for name, quota, at in tx.execute(select(target_quotas))}
 
 
 def confirm(tx: Transaction, quotas: Mapping[str, str], recorded: Mapping[str, Recorded]) -> None:
     """Gives targets these quotas as of now. `recorded` is what `lock` returned."""
-    former = [_name(target, recorded[target].quota) for target in quotas if target in recorded]
-    for names in chunks(former, BATCH):
-        tx.execute(delete(heartbeats).where(_NAMED), {"names": names})
-    tx.insert_missing(heartbeats, [{"name": _name(*each), "at": tx.now} for each in quotas.items()])
+    _ADD(tx, [(quota, tx.now, name) for name, quota in quotas.items() if name not in recorded])
+    _CHANGE(tx, [(quota, tx.now, name) for name, quota in quotas.items() if name in recorded])
 
 
-def _name(target: str, quota: str) -> str:
-    return f"{_PREFIX}{quota}/{target}"
-
-
-def _by_target(rows: Rows) -> dict[str, Recorded]:
-    parts = ((name.split("/"), at) for name, at in rows)
-    return {target: Recorded(quota, at) for (_, quota, target), at in parts}
+def forget_removed(tx: Transaction, rules: JobRules, recorded: Mapping[str, Recorded]) -> None:
+    """A record stays while a return under another quota would have jobs or controls to move."""
+    for name, (quota, confirmed_at) in recorded.items():
+        if name not in rules.targets and confirmed_at < tx.now - REMOVED_AFTER_S:
+            jobs = select(queues.c.id).where(PACED_AS.in_([name]), _HAS_JOBS)
+            controls = select(lanes.c.name).where(covered(lanes.c.name, quota), _HAS_CONTROLS)
+            own = target_quotas.c.target == name
+            tx.execute(delete(target_quotas).where(own, ~jobs.exists(), ~controls.exists()))

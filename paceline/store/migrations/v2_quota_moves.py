@@ -5,6 +5,12 @@ from sqlalchemy import Column, Double, Text, text
 
 
 def upgrade(op: Operations) -> None:
+    op.create_table(
+        "target_quotas",
+        Column("target", Text, primary_key=True),
+        Column("quota", Text, nullable=False),
+        Column("confirmed_at", Double, nullable=False),
+    )
     op.add_column("queues", Column("former_quotas", Text))
     op.add_column("queues", Column("moved_at", Double))
     op.drop_index("queues_by_lane", "queues")

@@ -10,6 +10,7 @@ from sqlalchemy import (
     LargeBinary,
     Table,
     Text,
+    func,
     text,
 )
 
@@ -41,6 +42,15 @@ lanes = Table(
 
 # What the lanes of a quota have spent together, where it has overall limits.
 quotas = Table("quotas", metadata, Column("name", Text, primary_key=True), Column("ledger", Text))
+
+# The quota that each target has, and when a process that agrees with it last said so.
+target_quotas = Table(
+    "target_quotas",
+    metadata,
+    Column("target", Text, primary_key=True),
+    required("quota", Text),
+    required("confirmed_at", Double),
+)
 
 # A call in flight. The jobs that it carries have its token.
 permits = Table(
@@ -107,6 +117,7 @@ queues = Table(
     Index("queues_by_run", "run"),
     partial_index("queues_due", "due_at", where="due_at IS NOT NULL"),
 )
+PACED_AS = func.coalesce(queues.c.step, queues.c.target)
 
 # SQLite uses a partial index only when the query repeats its condition word for word.
 IN_ORDER_GROUP = "chain IS NOT NULL AND finished_at IS NULL"
