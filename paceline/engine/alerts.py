@@ -47,9 +47,8 @@ class AlertMonitor:
 
 
 def _has_news(tx: Transaction, config: Config, settled: bool) -> bool:
-    if settled and registry.has_silent(tx):
-        return True
-    return raising.survey(tx, config.targets, config.alerts, settled).has_news
+    found = raising.survey(tx, config.targets, config.alerts, settled)
+    return found.has_news or (settled and registry.has_silent(tx))
 
 
 def _act(tx: Transaction, config: Config, settled: bool) -> raising.Survey:

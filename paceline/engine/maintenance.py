@@ -32,7 +32,7 @@ from paceline.store.scope import Scope
 RETRY_S: Final = 0.5
 _LEAST_SLEEP_S: Final = 0.002
 _MORE_TO_DO_S: Final = 0.1
-_PRUNE_EVERY_S: Final = 5.0
+_PRUNE_SOONEST_S, _PRUNE_LATEST_S = 5.0, 60.0
 _MESSAGES_EVERY_S: Final = 5.0
 _MESSAGES_AT_ONCE: Final = 200
 _WATCH_EVERY_S: Final = 0.03
@@ -253,4 +253,5 @@ def reading_messages(db: Database) -> MaintenanceTask:
 
 def pruning(db: Database, config: Config) -> MaintenanceTask:
     """The task that empties the jobs that ended more than `keep_finished` ago."""
-    return Periodic(_PRUNE_EVERY_S, lambda: db.write(prune, config.keep_finished_s))
+    every_s = min(max(_PRUNE_SOONEST_S, config.keep_finished_s / 100), _PRUNE_LATEST_S)
+    return Periodic(every_s, lambda: db.write(prune, config.keep_finished_s))

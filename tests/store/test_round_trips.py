@@ -9,6 +9,7 @@ from msgspec import Raw
 from sqlalchemy import event, select, text
 
 from paceline.base.timings import GATHER_S
+from paceline.engine.alerts import AlertMonitor
 from paceline.engine.maintenance import DueJobs, StoreUptime
 from paceline.engine.schedules import Ticker
 from paceline.jobs.submission import Submission, prepare
@@ -90,6 +91,15 @@ def test_the_dispatcher_looks_and_releases_a_lane_in_one_round_trip_each(on_post
     assert woken[-1].lane == "api/other"
     assert len(sent) == 3
     assert commits == ["IDLE"] * 3, "the driver has no COMMIT left to send"
+
+
+def test_a_survey_for_alerts_is_one_message_and_a_commit(on_postgres):
+    store, _ = on_postgres
+    monitor = AlertMonitor(store.db, store.backend.registry)
+    store.backend.registry.refresh()
+    sent = statements_of(store)
+    assert not monitor.look(uptime_s=0)
+    assert len([text for text in sent if "FROM registry" not in text]) == 1
 
 
 def test_an_unchanged_registry_is_checked_in_one_round_trip(on_postgres):

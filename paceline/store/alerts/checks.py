@@ -1,4 +1,7 @@
-"""One check for each kind of alert. They read counts and flags, and never walk the jobs."""
+"""One check for each kind of alert. They read counts and flags, and never walk the jobs.
+
+A check that every survey makes is given its query's rows, so that all share one round trip.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,12 +13,15 @@ from paceline.base.timings import WORKER_LOST_AFTER_S
 from paceline.jobs.alerts import Alert, Kind, new_alert
 from paceline.jobs.membership import WorkerState, unreplaced
 from paceline.jobs.rules import Targets
+from paceline.schedules.firings import FiringState
 from paceline.store.lanes.lane import Lane
-from paceline.store.schedules.definitions import failing
+from paceline.store.schedules.definitions import PRESENT
 from paceline.store.schema.jobs import lanes, queues
-from paceline.store.schema.workers import dead_letter_marks, workers
+from paceline.store.schema.schedules import schedules
+from paceline.store.schema.workers import workers
+from paceline.store.together import Rows
 from paceline.store.transaction import Transaction
-from paceline.store.workers.groups import is_due, members
+from paceline.store.workers.groups import MEMBERS, as_members, is_due, members
 
 HELD_FOR_S: Final = 10.0
 """A shorter hold is a blip that the lane's own probes deal with."""
@@ -23,7 +29,16 @@ _LOST_FOR_AT_LEAST_S: Final = 5.0
 """A lost worker is reported for this long, even if it was replaced before anyone noticed."""
 _MOST_LOOKED_AT: Final = 500
 
-_HELD: Final = (
+_LOST: Final = select(workers.c.group_name).where(workers.c.state == WorkerState.LOST.value)
+GROUPS_WITH_LOST: Final = MEMBERS.where(workers.c.group_name.in_(_LOST.correlate(None)))
+FAILING: Final = (
+    select(*schedules.c["name", "target", "cause"])
+    .where(schedules.c.outcome.in_([FiringState.FAILED.value, FiringState.BLOCKED.value]))
+    .where(PRESENT, schedules.c.enabled, ~schedules.c.paused)
+    .order_by(schedules.c.name)
+    .limit(_MOST_LOOKED_AT)
+)
+HELD: Final = (
     select(lanes, func.min(queues.c.target).label("target"))
     .join(queues, queues.c.lane == lanes.c.name)
     .where(lanes.c.held, queues.c.waiting + queues.c.running > 0, ~queues.c.private)
@@ -31,7 +46,7 @@ _HELD: Final = (
     .order_by(lanes.c.name)
     .limit(_MOST_LOOKED_AT)
 )
-_DEAD: Final = (
+DEAD: Final = (
     select(queues.c.target, func.sum(queues.c.dead).cast(BigInteger))
     .where(queues.c.dead > 0, ~queues.c.private)
     .group_by(queues.c.target)
@@ -41,13 +56,12 @@ DeadLetterMarks = dict[str, tuple[int, float]]
 """By target: how many dead letters it has, and when that number last grew."""
 
 
-def lost_workers(tx: Transaction) -> Iterator[Alert]:
-    groups_with_lost = select(workers.c.group_name).where(workers.c.state == WorkerState.LOST.value)
-    everyone = members(tx, workers.c.group_name.in_(groups_with_lost.correlate(None)))
-    fresh = [m for m in everyone if (m.lost_at or 0) > tx.now - _LOST_FOR_AT_LEAST_S]
+def lost_workers(rows: Rows, now: float) -> Iterator[Alert]:
+    everyone = as_members(rows)
+    fresh = [m for m in everyone if (m.lost_at or 0) > now - _LOST_FOR_AT_LEAST_S]
     for lost in (*unreplaced(everyone), *fresh):
         subject = f"{lost.group}/{lost.name}"
-        yield new_alert(Kind.WORKER_LOST, subject, tx.now, group=lost.group, worker=lost.name)
+        yield new_alert(Kind.WORKER_LOST, subject, now, group=lost.group, worker=lost.name)
 
 
 def empty_groups(tx: Transaction, targets: Targets) -> Iterator[Alert]:
@@ -69,27 +83,23 @@ def empty_groups(tx: Transaction, targets: Targets) -> Iterator[Alert]:
         yield new_alert(Kind.GROUP_EMPTY, group, tx.now, group=group, tasks=", ".join(tasks[:10]))
 
 
-def failing_schedules(tx: Transaction) -> Iterator[Alert]:
-    for name, target, cause in failing(tx, _MOST_LOOKED_AT):
-        yield new_alert(Kind.SCHEDULE_FAILING, name, tx.now, target=target, cause=cause)
+def failing_schedules(rows: Rows, now: float) -> Iterator[Alert]:
+    for name, target, cause in rows:
+        yield new_alert(Kind.SCHEDULE_FAILING, name, now, target=target, cause=cause or "failed")
 
 
-def held_lanes(tx: Transaction) -> Iterator[Alert]:
-    for row in tx.execute(_HELD).all():
+def held_lanes(rows: Rows, now: float) -> Iterator[Alert]:
+    for row in rows:
         pace = Lane(row).pace
-        if (hold := pace.hold) and pace.held_since(hold) < tx.now - HELD_FOR_S:
-            yield new_alert(Kind.LANE_HELD, row.name, tx.now, target=row.target, cause=hold.reason)
+        if (hold := pace.hold) and pace.held_since(hold) < now - HELD_FOR_S:
+            yield new_alert(Kind.LANE_HELD, row.name, now, target=row.target, cause=hold.reason)
 
 
-def stored_marks(tx: Transaction) -> DeadLetterMarks:
-    return {target: (dead, at) for target, dead, at in tx.execute(select(dead_letter_marks))}
-
-
-def current_marks(tx: Transaction, stored: DeadLetterMarks) -> DeadLetterMarks:
+def current_marks(rows: Rows, stored: DeadLetterMarks, now: float) -> DeadLetterMarks:
     marks = {}
-    for target, dead in tx.execute(_DEAD):
+    for target, dead in rows:
         before, grew_at = stored.get(target, (0, 0.0))
-        marks[target] = dead, tx.now if dead > before else grew_at
+        marks[target] = dead, now if dead > before else grew_at
     return marks
 
 

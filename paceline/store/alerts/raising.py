@@ -1,6 +1,6 @@
 """Raises and ends alerts. The same transaction records each notice's job, so it is sent once."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from sqlalchemy import ColumnElement, delete, insert, select, update
 
@@ -9,7 +9,18 @@ from paceline.jobs.rules import Targets
 from paceline.store.alerts import checks
 from paceline.store.jobs.insert import record
 from paceline.store.schema.workers import alerts, dead_letter_marks
+from paceline.store.together import Query, Rows
 from paceline.store.transaction import Transaction
+
+_OPEN: Final = select(alerts).order_by(alerts.c.since.desc(), alerts.c.subject)
+_SURVEYED: Final = (
+    _OPEN,
+    select(dead_letter_marks),
+    checks.DEAD,
+    checks.GROUPS_WITH_LOST,
+    checks.FAILING,
+    checks.HELD,
+)
 
 
 class Survey(NamedTuple):
@@ -26,10 +37,7 @@ class Survey(NamedTuple):
 
 def open_alerts(tx: Transaction) -> list[Alert]:
     """Lists the open alerts, newest first."""
-    return [
-        Alert(Kind(row.kind), row.subject, row.text, row.since, row.group_name, row.target)
-        for row in tx.execute(select(alerts).order_by(alerts.c.since.desc(), alerts.c.subject))
-    ]
+    return _as_alerts(tx.execute(_OPEN).all())
 
 
 def survey(tx: Transaction, targets: Targets, settings: AlertSettings, settled: bool) -> Survey:
@@ -37,16 +45,17 @@ def survey(tx: Transaction, targets: Targets, settings: AlertSettings, settled: 
 
     `settled` says that the service has been up for long enough for workers to find it.
     """
-    stored = checks.stored_marks(tx)
-    marks = checks.current_marks(tx, stored)
+    opened, marked, dead, lost, failing, held = tx.together(*map(Query, _SURVEYED))
+    stored = {target: (count, at) for target, count, at in marked}
+    marks = checks.current_marks(dead, stored, tx.now)
     present = [
-        *checks.lost_workers(tx),
+        *checks.lost_workers(lost, tx.now),
         *checks.empty_groups(tx, targets),
-        *checks.failing_schedules(tx),
-        *checks.held_lanes(tx),
+        *checks.failing_schedules(failing, tx.now),
+        *checks.held_lanes(held, tx.now),
         *checks.growing_dead_letters(marks, settings.dead_letters_quiet, tx.now),
     ]
-    new, over = changes(raised := open_alerts(tx), present)
+    new, over = changes(raised := _as_alerts(opened), present)
     new = [alert for alert in new if settled or alert.kind is not Kind.GROUP_EMPTY]
     return Survey(new, over, reworded(raised, present), None if marks == stored else marks)
 
@@ -72,6 +81,10 @@ def act(tx: Transaction, targets: Targets, settings: AlertSettings, settled: boo
         if batch:
             record(tx, batch)
     return found
+
+
+def _as_alerts(rows: Rows) -> list[Alert]:
+    return [Alert(Kind(r.kind), r.subject, r.text, r.since, r.group_name, r.target) for r in rows]
 
 
 def _is(alert: Alert) -> ColumnElement[bool]:

@@ -115,5 +115,7 @@ def expire_overdue(tx: Transaction) -> int:
 
 
 def beat(tx: Transaction, name: str = DISPATCHER) -> None:
-    tx.insert_missing(heartbeats, [{"name": name, "at": tx.now}])
-    tx.execute(update(heartbeats).where(heartbeats.c.name == name).values(at=tx.now))
+    if not tx.execute(
+        update(heartbeats).where(heartbeats.c.name == name).values(at=tx.now)
+    ).rowcount:
+        tx.insert_missing(heartbeats, [{"name": name, "at": tx.now}])

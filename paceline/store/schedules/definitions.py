@@ -9,7 +9,6 @@ from paceline.base.chunking import BATCH, chunks
 from paceline.base.errors import InputError, NotFound
 from paceline.jobs import payloads
 from paceline.schedules.config import TIMING_KEYS, Schedule, decode_schedule, refuse_cycles
-from paceline.schedules.firings import FiringState
 from paceline.schedules.owners import API, FILE, NameTaken, origin
 from paceline.store.schedules.unit_of_work import ScheduleUnitOfWork, lock
 from paceline.store.schema.schedules import firings, schedule_file, schedules
@@ -104,14 +103,6 @@ def follow_file(
         values = {"digest": digest, "loaded_at": 0 if taken else loaded_at}
     tx.execute(update(schedule_file).values(values | ({"seen_at": tx.now} if vouch else {})))
     return taken
-
-
-def failing(tx: Transaction, limit: int) -> list[tuple[str, str, str]]:
-    """The name, target and cause of each enabled schedule whose last run failed, or is blocked."""
-    failed = schedules.c.outcome.in_([FiringState.FAILED.value, FiringState.BLOCKED.value])
-    query = select(*schedules.c["name", "target", "cause"]).order_by(schedules.c.name).limit(limit)
-    rows = tx.execute(query.where(failed, PRESENT, schedules.c.enabled, ~schedules.c.paused))
-    return [(name, target, cause or "failed") for name, target, cause in rows]
 
 
 def needs(schedule: Schedule) -> str:

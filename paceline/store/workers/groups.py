@@ -14,17 +14,22 @@ from paceline.jobs.state import State
 from paceline.store.lanes.permits import decode_permit
 from paceline.store.schema.jobs import jobs, permits, queues
 from paceline.store.schema.workers import workers
+from paceline.store.together import Rows
 from paceline.store.transaction import Transaction
 
 _MOST_GONE: Final = 20
 _MOST_LANES: Final = 200
-_MEMBERS: Final = select(*(column for column in workers.c if column.name != "manifest")).order_by(
+MEMBERS: Final = select(*(column for column in workers.c if column.name != "manifest")).order_by(
     workers.c.seen_at.desc()
 )
 
 
 def members(tx: Transaction, *conditions: Any) -> list[Member]:
     """Lists the matching workers, most recently seen first."""
+    return as_members(tx.execute(MEMBERS.where(*conditions)).all())
+
+
+def as_members(rows: Rows) -> list[Member]:
     return [
         Member(
             group=row.group_name,
@@ -37,7 +42,7 @@ def members(tx: Transaction, *conditions: Any) -> list[Member]:
             seen_at=row.seen_at,
             lost_at=row.lost_at,
         )
-        for row in tx.execute(_MEMBERS.where(*conditions))
+        for row in rows
     ]
 
 
