@@ -25,7 +25,8 @@ def shop(call):
     if not (parent := re.match(r"/list/(\d)/", call.path)):
         return 200, {"data": items(at, at + 2), "next": None if at else "?at=2"}
     own = [order for order in ORDERS if order["id"][0] == parent[1]]
-    return 200, {"orders": own[at : at + 1], "next": f"?at={at + 1}" if own[at + 1 :] else None}
+    link = f"?at={at + 1}" if own[at + 1 :] else None
+    return 200, {"orders": own[at : at + 1], "next": link, "total_count": len(own)}
 
 
 def replay(engine):
@@ -264,14 +265,13 @@ def test_an_error_that_counts_as_success_is_an_empty_list(engine):
         ("data.0.at", "2026-01-01T11:00:00+02:00"),
         ("data.-1.at", "2026-01-01T08:00:00Z"),
         ("at", "2026-01-01T10:00:00Z"),
-        ("n", "100"),
         ("sync", "token"),
     ],
 )
 def test_the_next_fetch_starts_from_the_mark(engine, source, mark):
-    early = [{"at": "2026-01-01T11:00:00+02:00", "n": "99"}, {"at": "2026-01-01T10:00:00Z"}]
+    early = [{"at": "2026-01-01T11:00:00+02:00"}, {"at": "2026-01-01T10:00:00Z"}]
     first = 200, {"data": early, "next": "?p=2"}, {"ETag": '"first"'}
-    last = 200, {"data": [{"at": "2026-01-01T08:00:00Z", "n": 100}], "sync": "token"}, {"ETag": "x"}
+    last = 200, {"data": [{"at": "2026-01-01T08:00:00Z"}], "sync": "token"}, {"ETag": "x"}
     engine.api.respond = in_turn(first, last, {"data": []}, {"data": []})
     engine.fetch(f'since = "from={source}"')
     assert engine.fetch() == engine.fetch() == []
@@ -311,7 +311,7 @@ def test_a_commands_fetch_is_continued_until_its_file_is_written(any_engine):
 
 
 def test_pruning_keeps_an_unfinished_fetchs_records_and_drops_a_finished_ones(engine):
-    engine.api.respond = in_turn({"data": items(0, 2), "next": "?p=2"}, (400, {}), {"data": []})
+    engine.api.respond = in_turn({"data": items(0, 2), "next": "?after=x"}, (400, {}), {"data": []})
     engine.failure()
     engine.store.db.write(prune, 1)
     replay(engine)

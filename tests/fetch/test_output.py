@@ -111,7 +111,7 @@ def test_a_change_during_a_fetch_does_not_move_the_mark_past_earlier_pages(engin
         records = [{"id": f"{at}-{each}", "at": written(began + each)} for each in changed]
         return 200, {"data": records, **more}, {"Date": formatdate(began + at, usegmt=True)}
 
-    engine.api.respond = in_turn(page(0, [-90], next="?p=2"), page(60, [-20, 30]))
+    engine.api.respond = in_turn(page(0, [-90], next="?after=x"), page(60, [-20, 30]))
     assert len(engine.fetch('since = "from=at"')) == 3
     assert engine.state.mark == written(began - 20)
 

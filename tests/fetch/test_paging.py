@@ -85,7 +85,7 @@ def test_a_graphql_cursor_goes_into_the_variables(engine):
 def test_a_request_with_a_body_takes_the_parameter_there(
     engine, request_settings, parameter, second
 ):
-    engine.api.respond = in_turn(A, [])
+    engine.api.respond = in_turn(A, [], A)
     assert engine.fetch(f'offset = "{parameter}"', more=request_settings) == A
     assert (engine.api.calls[1].path, engine.api.calls[1].body) == second
 
@@ -112,14 +112,13 @@ def test_a_stated_start_and_end_save_their_calls(engine, says):
 
 @pytest.mark.parametrize("says", [{"total_pages": 3}, {"has_more": True}])
 def test_an_empty_numbered_page_is_not_the_end_if_the_api_says_so(engine, says):
-    engine.api.respond = in_turn(
-        {"data": A, **says}, {"data": [], **says}, {"data": B}, {"data": []}
-    )
+    listed = [{"data": A, **says}, {"data": [], **says}, {"data": B}, {"data": []}]
+    engine.api.respond = lambda call: (200, listed[int(query(call)["page"]) - 1])
     assert engine.fetch('page = "page"', "/list?page=1") == A + B
 
 
 def test_a_count_that_may_mean_pages_ends_nothing(engine):
-    engine.api.respond = in_turn(*({"data": some, "total": 2} for some in (A, B, [])))
+    engine.api.respond = in_turn(*({"data": some, "total": 2} for some in (A, B, [], B)))
     assert engine.fetch('offset = "at"') == A + B
 
 
@@ -190,7 +189,7 @@ def test_past_the_end_the_api_repeats_its_last_page(engine, name):
         return 200, [{name: record["id"], "read_at": call.at} for record in some]
 
     engine.api.respond = respond
-    assert "page 4 has the same records as page 2" in engine.failure('offset = "at"')
+    assert "page 5 has the same records as page 2" in engine.failure('offset = "at"')
 
 
 def test_a_repeated_last_page_is_the_end_if_the_total_is_reached(engine):
@@ -206,7 +205,15 @@ def test_a_guess_is_shown_and_checked_on_page_two(engine):
 
 @pytest.mark.parametrize("pages", ['page = "page"', 'offset = "at"'])
 def test_a_short_page_is_not_the_end(engine, pages):
-    engine.api.respond = in_turn(items(0, 3), items(3, 4), items(4, 7), [])
+    by_page = {1: items(0, 3), 2: items(3, 4), 3: items(4, 7)}
+    by_offset = {some[0]["id"]: some for some in by_page.values()}
+
+    def respond(call):
+        asked = {name: int(value) for name, value in query(call).items()}
+        found = by_offset.get(asked["at"]) if "at" in asked else by_page.get(asked["page"])
+        return 200, found or []
+
+    engine.api.respond = respond
     assert engine.fetch(pages, "/list?page=1&limit=3") == items(0, 7)
 
 
@@ -263,7 +270,7 @@ def test_a_crash_repeats_only_the_page_in_flight(any_engine):
     store.lapse()
     assert engine.finish().is_complete
     assert engine.records == items(0, 6)
-    assert engine.paths == ["/list", *(f"/list?at={at}" for at in (2, 4, 4, 6))]
+    assert engine.paths == ["/list", *(f"/list?at={at}" for at in (2, 4, 4, 6, 4))]
 
 
 def test_an_empty_page_with_a_live_token_is_not_the_end(engine):

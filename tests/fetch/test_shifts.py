@@ -111,7 +111,8 @@ def test_an_api_may_take_only_offsets_of_whole_pages(engine, refuses):
 
     engine.api.respond = respond
     assert engine.fetch('offset = "at"') == items(0, 150)
-    assert [query(call).get("at") for call in engine.api.calls] == [None, "49", "50", "100", "150"]
+    asked = [query(call).get("at") for call in engine.api.calls]
+    assert asked == [None, "49", "50", "100", "150", "100"]
 
 
 @pytest.mark.parametrize("when", [2, 3])
@@ -206,7 +207,7 @@ def test_only_as_much_of_the_top_is_read_again_as_is_new(engine):
     rows = items(0, 14)
     serve(engine, rows, 3, lambda call: 1 < call < 6 and rows.insert(0, {"id": -call}), False)
     assert ids(engine.fetch(*BY_NUMBER)) == [*range(-5, -1), *range(14)]
-    assert [int(query(call)["page"]) for call in engine.api.calls] == [*range(1, 8), 1, 2]
+    assert [int(query(call)["page"]) for call in engine.api.calls] == [*range(1, 8), 6, 1, 2]
 
 
 @pytest.mark.parametrize("counts", [True, False])

@@ -55,11 +55,12 @@ def read(
     try:
         if reply.outcome is Outcome.SUCCESS:
             turn = _turn(settings, page, result, request, answer)
-        elif reply.outcome is not Outcome.FAIL or reply.blocked:
+        elif reply.blocked or not (reply.outcome is Outcome.FAIL or (page.scout and reply.crashed)):
             return result
         elif ended := turning.after_refusal(settings, page, answer.status):
             turn = ended
             reply = replace(reply, outcome=Outcome.SUCCESS, cause="", not_found=False)
+            reply = replace(reply, crashed=False, outcome_lost=False)
         else:
             return result
         following = turn.next and _with_links(turn.next, storable)
@@ -77,6 +78,8 @@ def read(
 
 def _with_links(page: Page, storable: Callable[[str], str]) -> Page:
     """Takes the secrets out of the link that a reply has just given."""
+    if page.scout:
+        return page
     if (detour := page.detour) is None:
         return replace(page, link=page.link and storable(page.link))
     then = detour.then and _with_links(detour.then, storable)

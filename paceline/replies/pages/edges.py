@@ -6,10 +6,13 @@ from msgspec import Struct
 
 from paceline.base.caching import cached_property
 from paceline.replies.pages.records import MOVED, Misfit, hash_of, id_of, name_of
+from paceline.replies.pages.signs import as_count
 
 EDGE: Final = 50
-"""How many records at a page's edge are remembered. Only a page with as many is overlapped, so
-that this costs at most one call in fifty."""
+"""How many records at a page's edge are remembered. In a list with a total, only a page with as
+many is overlapped, so that this costs at most one call in fifty."""
+_LEAST_OVERLAPPED: Final = 10
+"""The same in a list with no total, where any other check would cost more."""
 SLACK: Final = 5
 """An overlapped page is read again from this much further on, in case records have been added."""
 
@@ -35,7 +38,18 @@ class Listing:
 
     @property
     def can_be_overlapped(self) -> bool:
-        return len(self.records) >= EDGE and self._are_identified(-EDGE)
+        least = _LEAST_OVERLAPPED if self.total is None else EDGE
+        return len(self.records) >= least and self._are_identified(-EDGE)
+
+    @property
+    def follower(self) -> str | None:
+        """If the page is sorted by whole-number ids, the name of the very next one."""
+        ids = list(map(id_of, self.records))
+        numbers = [number for number in map(as_count, ids) if number is not None]
+        step = 1 if numbers[:1] < numbers[-1:] else -1
+        if not 1 < len(numbers) == len(ids) or numbers != sorted(numbers)[::step]:
+            return None
+        return name_of({"id": type(ids[-1])(numbers[-1] + step)})
 
     def _are_identified(self, start: int) -> bool:
         records = self.records[start:]
@@ -56,6 +70,12 @@ class Behind(Struct, frozen=True, omit_defaults=True):
     """Its last record is asked for again, as the next page's first."""
     last: str | None = None
     """A hash of all of its last record, if that has an id."""
+    parameter: str = ""
+    stride: int = 0
+    """How far `parameter` goes with each page. Set only if neither a total nor a landmark could
+    show that a record has slid onto this one."""
+    is_full: bool = False
+    follower: str | None = None
 
     @classmethod
     def of(cls, listing: Listing, link: str | None, token: Any) -> "Behind":
@@ -82,9 +102,12 @@ class Behind(Struct, frozen=True, omit_defaults=True):
         """Whether a page is this one again, but for a few changes."""
         return 2 * self.shared_with(listing) > len(self.tail)
 
-    def may_have_gained(self, repeats: int, total: int | None) -> bool:
+    def may_have_gained(self, repeats: int, listing: Listing) -> bool:
         """Whether records may have slid onto it from the next page, which has those `repeats`."""
-        return not repeats and (self.is_overlapped or self.lost(total) > 0)
+        if repeats or self.is_overlapped or not self.stride:
+            return not repeats and (self.is_overlapped or self.lost(listing.total) > 0)
+        # No record fits between consecutive ids, or after a page that had room left.
+        return listing.names[0] != self.follower if listing.names else self.is_full
 
     def gained(self, listing: Listing, head: list[str]) -> list[Any]:
         """Reads it a second time, for records that neither it nor the next page has given.
@@ -104,7 +127,8 @@ class Behind(Struct, frozen=True, omit_defaults=True):
                     "skipped. Page by a cursor or by id, if the API allows"
                 )
         known = {*self.tail, *head}
-        return [found[at] for at in range(start, len(found)) if listed[at] not in known]
+        end = listed.index(head[-1]) if head and head[-1] in listed[start:] else len(found)
+        return [found[at] for at in range(start, end) if listed[at] not in known]
 
     def was_pushed(self, listing: Listing) -> bool:
         """Whether any of its last records is further down, now that it is read a second time."""

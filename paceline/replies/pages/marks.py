@@ -5,13 +5,17 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, Final
 
-from paceline.replies.pages.records import Misfit
+from paceline.replies.pages.records import Misfit, id_of
 from paceline.replies.paths import LAST, follow
 from paceline.replies.sources import HEADER, Answer
 
 Mark = str | int
 _LONGEST: Final = 4000
 _CLOCK_SLACK_S: Final = 2.0
+_YEAR_2000: Final = 946_684_800
+_WIDEST_OFFSET_S: Final = 14 * 3600
+_QUARTER_S: Final = 900
+_MOST_DIGITS: Final = 40
 
 
 def carry(
@@ -23,23 +27,72 @@ def carry(
     A path to the last record gives the latest, and a field of the records their greatest.
     That leaves out times after `began_at`, when the first page was read. A record on an earlier
     page may have changed before such a time, and the next fetch would start after its change.
+    A counter has no clock to go by, so scouting.py fixes its mark beforehand.
     """
     if (value := _as_mark(answer.read(source), source)) is not None:
         return value if mark is None or LAST in source.split(".") else mark
-    if source.startswith(HEADER):
-        return mark
-    given = (_as_mark(follow(record, source), source) for record in records)
-    values = [value for value in given if value is not None]
+    values = values_in(source, answer, records)
     if mark is None:
-        return max(values, key=_order, default=None)
+        return greatest(values) if values else None
     until = answer.at + _CLOCK_SLACK_S
     settled = (value for value in values if not (began_at and _is_time_in(value, began_at, until)))
-    return max([mark, *settled], key=_order)
+    return greatest([mark, *settled])
+
+
+def values_in(source: str, answer: Answer, records: list[Any]) -> list[Mark]:
+    """The records' own marks, in their order. There are none if the source is in the reply."""
+    if source.startswith(HEADER) or answer.read(source) is not None:
+        return []
+    given = (_as_mark(follow(record, source), source) for record in records)
+    return [value for value in given if value is not None]
+
+
+def are_counters(values: list[Mark], records: list[Any], now: float) -> bool:
+    """Whether later pages could raise the mark past an edit, with no clock to tell by.
+
+    The ids of a list that is sorted by them cannot: no edit changes one, and new ones go to an end.
+    """
+    if not values or _is_time(greatest(values), now):
+        return False
+    in_order = sorted(values, key=_order)
+    return list(map(id_of, records)) not in (in_order, in_order[::-1])
+
+
+def greatest(values: list[Mark]) -> Mark:
+    return max(values, key=_order)
+
+
+def least(values: list[Mark]) -> Mark:
+    return min(values, key=_order)
+
+
+def as_number(mark: Mark) -> int | None:
+    """None unless it is a whole number, written plainly."""
+    text = str(mark)
+    is_plain = text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS
+    return int(text) if is_plain and str(int(text)) == text else None
+
+
+def _is_time(mark: Mark, now: float) -> bool:
+    return bool(_as_time(mark)) or _is_time_in(mark, _YEAR_2000, now + _WIDEST_OFFSET_S)
+
+
+def _as_time(mark: Mark) -> datetime | None:
+    """None for a number, though some would pass for a date."""
+    with suppress(ValueError):
+        return None if str(mark).isdigit() else datetime.fromisoformat(str(mark))
+    return None
 
 
 def _is_time_in(mark: Mark, start: float, end: float) -> bool:
-    """A number may count the seconds, milliseconds or microseconds since 1970."""
+    """A number may count the seconds, milliseconds or microseconds since 1970.
+
+    A time with no offset may be in any zone, and those lie whole quarters of an hour apart.
+    """
     number = float(_order(mark)[0])
+    if (time := _as_time(mark)) and time.tzinfo is None:
+        is_near = start - _WIDEST_OFFSET_S < number <= end + _WIDEST_OFFSET_S
+        return is_near and 0 < (number - start) % _QUARTER_S <= end - start
     return any(start < number / scale <= end for scale in (1, 1e3, 1e6))
 
 
@@ -55,6 +108,6 @@ def _order(mark: Mark) -> tuple[Decimal, str]:
         if (number := Decimal(mark)).is_finite():
             return number, ""
     with suppress(ValueError, OverflowError):
-        time = datetime.fromisoformat(str(mark))
-        return Decimal(time.replace(tzinfo=time.tzinfo or UTC).timestamp()), str(mark)
+        if time := _as_time(mark):
+            return Decimal(time.replace(tzinfo=time.tzinfo or UTC).timestamp()), str(mark)
     return Decimal("-Infinity"), str(mark)

@@ -37,6 +37,10 @@ class Page(Struct, frozen=True, omit_defaults=True):
     mark: Mark | None = None
     began_at: float | None = None
     """When the list's first page was read, if it leaves a mark."""
+    is_mark_final: bool = False
+    """The mark is a counter's value from before the list was read, and no page may raise it."""
+    is_scouted: bool = False
+    """The search for that value has been made."""
     previous: str | None = None
     """The fingerprint of the page before."""
     probing: bool = False
@@ -49,6 +53,12 @@ class Page(Struct, frozen=True, omit_defaults=True):
     """False once the API has refused, or rounded down, an offset that was set one record back."""
     detour: "Detour | None" = None
     """Set if it asks for the page `behind` a second time."""
+    looks_back: int = 0
+    """How many detours have been made only because nothing else could show a shift."""
+    landmark: "Landmark | None" = None
+    """Set until the reading has met that record where it was."""
+    scout: "Scout | None" = None
+    """Set if it is a step in the search for the list's far end."""
     tally: Tally | None = None
     round: Round = Round()
 
@@ -60,9 +70,8 @@ class Page(Struct, frozen=True, omit_defaults=True):
     @property
     def address(self) -> str:
         """Equal for two pages of one list that make the same request."""
-        return hash_of(
-            [self.link, self.token, self.number if self.detour else None, self.round.number]
-        )
+        errand = self.number if self.detour else self.scout and hash_of(self.scout)
+        return hash_of([self.link, self.token, errand, self.is_scouted, self.round.number])
 
 
 class Detour(Struct, frozen=True, omit_defaults=True):
@@ -73,3 +82,32 @@ class Detour(Struct, frozen=True, omit_defaults=True):
     then: Page | None = None
     total: int | None = None
     """The total that the page it had reached stated."""
+
+
+class Landmark(Struct, frozen=True):
+    """A record far down a list, and how many came before it when it was found."""
+
+    name: str
+    rank: int
+
+
+class Scout(Struct, frozen=True, omit_defaults=True):
+    """A search for a list's last page or its greatest mark, as scouting.py describes."""
+
+    then: Page
+    """The page that waits for the result."""
+    start: int
+    low: Mark
+    """The furthest page number or mark that has been found."""
+    asked: Mark
+    high: int | None = None
+    """The nearest that was too far."""
+    size: int = 0
+    """In a search for a mark, how many records a full page has."""
+    span: int = 0
+    """And how far apart the marks on the latest page were."""
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it asks for a value that the API never gave, and may well refuse."""
+        return self.asked != self.low

@@ -30,8 +30,8 @@ class Round(Struct, frozen=True, omit_defaults=True):
     at_top: bool = False
     """The missing records may all have joined the top of the list, and it has not passed that."""
     is_check: bool = False
-    """Records were both added and deleted in the round before. A pair of those between two pages
-    leaves the total as it was, and so hides a record that was skipped."""
+    """The round before may have skipped a record, with no repeat to show it. Its landmark had
+    moved, it lost track, or an addition may have hidden a deletion from the total."""
     shared: str | None = None
     """A hash of the records that shared an id in the round before, if no two were equal."""
 

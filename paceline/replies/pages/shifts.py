@@ -4,6 +4,10 @@ When a record on an earlier page is deleted or moved, the rest move up, and the 
 page is never seen. That shows as a total that has fallen, or, where an offset was set one record
 back, as a page that lacks that record. The page before is then read again.
 
+A list with neither sign has each page read again after the next, unless their ids are consecutive.
+That would double the calls, so it soon gets a landmark instead, as scouting.py describes. If that
+has moved when the reading gets there, the list is read a second time, with every look back.
+
 When a record enters an earlier page, the rest are pushed on, and one of them comes twice. Unless
 the total has grown, that record may have left a later page. The list is then read again at the
 end, as rounds.py describes.
@@ -13,8 +17,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from paceline.replies.pages import places
 from paceline.replies.pages.edges import EDGE, SLACK, Behind, Listing
-from paceline.replies.pages.page import Detour, Page
+from paceline.replies.pages.page import Detour, Landmark, Page
 from paceline.replies.pages.rounds import Round
 from paceline.replies.pages.tally import Tally
 
@@ -36,17 +41,47 @@ def tally_after(page: Page, listing: Listing, repeats: int) -> Tally | None:
     return tally.with_harmless(growth if was_pushed else 0)
 
 
-def looking_back(page: Page, listing: Listing, following: Page, by_offset: bool) -> Page:
+def rank(number: int, index: int, size: int, tally: Tally | None) -> int:
+    """How far down the list a page's record is, apart from those that have entered behind."""
+    return number * size + index - (tally.pushed if tally else 0)
+
+
+def landmark_after(page: Page, listing: Listing, tally: Tally | None) -> Landmark | None:
+    """None once this page has the landmark where it was."""
+    if (landmark := page.landmark) is None or landmark.name not in listing.names:
+        return landmark
+    now = rank(page.number, listing.names.index(landmark.name), page.longest, tally)
+    return None if now == landmark.rank else landmark
+
+
+def looking_back(
+    page: Page, listing: Listing, following: Page, parameter: str, by_offset: bool
+) -> Page:
     """Gives the next page what it needs to tell whether the list has moved since this one."""
     overlaps = by_offset and page.overlaps and listing.can_be_overlapped
     if not (overlaps or following.tally or listing.total is not None):
         return following
     behind = Behind.of(listing, page.link, page.token)
+    if following.tally and listing.total is None and not following.landmark:
+        behind = replace(
+            behind,
+            parameter=parameter,
+            stride=_stride(page, following, parameter),
+            is_full=len(listing.records) == following.longest,
+            follower=listing.follower,
+        )
     if not overlaps:
         return replace(following, behind=behind)
     start = following.token - len(listing.records)
     behind = replace(behind, token=start + SLACK, is_overlapped=True)
     return replace(following, token=following.token - 1, behind=behind)
+
+
+def _stride(page: Page, following: Page, parameter: str) -> int:
+    """0 if the parameter goes up by more than a page, as an id or a time in its place would."""
+    here, there = (places.place_of(each, parameter) for each in (page, following))
+    stride = 1 if here is None or there is None else there - here
+    return stride if 0 < stride <= following.longest else 0
 
 
 def without_overlap(page: Page) -> Page:
@@ -66,12 +101,17 @@ def detour(page: Page, listing: Listing, after: Page, then: Page | None) -> Page
         detour=Detour(listing.names[:EDGE], then, listing.total),
         tally=after.tally,
         mark=after.mark,
+        landmark=after.landmark,
     )
 
 
 def after_detour(page: Page, listing: Listing) -> tuple[list[Any], Tally | None]:
     """The records that had slid onto the page that was read again. Raises Misfit."""
     assert page.behind is not None and page.detour is not None
+    is_lost = not page.behind.shared_with(listing)
+    if is_lost and page.behind.stride and not page.overlap and page.round.number == 1:
+        # With no total, nothing tells which way the list has gone. The next round will show.
+        return [], page.tally and replace(page.tally, has_lost_track=True)
     gained = page.behind.gained(listing, page.detour.head)
     # An overlap has caught one more. Those that made room will come again, unless they are gone.
     moved = max(0, len(gained) + page.overlap - max(0, page.behind.lost(listing.total)))
@@ -85,10 +125,11 @@ def after_detour(page: Page, listing: Listing) -> tuple[list[Any], Tally | None]
 
 def read_again(page: Page, tally: Tally) -> Page:
     """The first page of another round, in case the one that has ended at `page` missed records."""
+    is_in_doubt = page.landmark is not None or tally.has_lost_track
     offered = Round(
         page.round.number + 1,
         missing=tally.pushed,
         at_top=tally.has_unexplained_pushes,
-        is_check=tally.has_grown and tally.has_shrunk,
+        is_check=is_in_doubt or (tally.has_grown and tally.has_shrunk),
     )
     return Page(since=page.since, copied=page.copied, round=offered)

@@ -20,6 +20,8 @@ class Tally(Struct, frozen=True, omit_defaults=True):
     has_grown: bool = False
     has_shrunk: bool = False
     """Whether the total has risen, and fallen, between pages that did not overlap."""
+    has_lost_track: bool = False
+    """A page that was read again had none of the records that it had ended with."""
 
     @property
     def has_unexplained_pushes(self) -> bool:

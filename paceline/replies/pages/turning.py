@@ -4,15 +4,15 @@ A list ends only on a clear signal, and only if nothing else in the reply says t
 """
 
 from typing import Any, Final, NamedTuple
-from urllib.parse import parse_qs, parse_qsl, urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 from msgspec.structs import replace
 
-from paceline.replies.pages import marks, records, shifts
+from paceline.replies.pages import marks, places, records, scouting, shifts
 from paceline.replies.pages.edges import Listing
 from paceline.replies.pages.marks import Mark
 from paceline.replies.pages.names import pack
-from paceline.replies.pages.page import Page
+from paceline.replies.pages.page import Page, Scout
 from paceline.replies.pages.records import Found, Misfit
 from paceline.replies.pages.settings import PageSettings
 from paceline.replies.pages.signs import Sign, Signs, as_count, as_flag
@@ -23,8 +23,8 @@ MAX_EMPTY_PAGES: Final = 1000
 """The most pages in a row that may have a way on and no records."""
 _LONGEST_TOKEN: Final = 60_000
 _PAST_THE_END: Final = (404, 416)
-_POSITIONS: Final = ("page", "page[number", "offset", "skip", "start")
-_MIDWAY: Final = (*_POSITIONS, "cursor", "after", "token", "next")
+_LOOKS_BEFORE_SCOUTING: Final = 2
+"""A short list, or one with a single gap in its ids, needs no landmark."""
 
 
 class Turn(NamedTuple):
@@ -44,26 +44,37 @@ class Turn(NamedTuple):
 
 def turn(settings: PageSettings, page: Page, answer: Answer, asked: Any) -> Turn:
     """Reads a page. `asked` is the request's value for the paging parameter. Raises Misfit."""
-    return _Reading(settings, page, answer, asked).turn()
+    try:
+        return _Reading(settings, page, answer, asked).turn()
+    except Misfit:
+        if page.scout and page.scout.is_guess:
+            return Turn([], scouting.after_refusal(page.scout))
+        raise
 
 
 def after_refusal(settings: PageSettings, page: Page, status: int) -> Turn | None:
     """The end of a numbered list, if that is what an error means. Raises Misfit."""
+    if page.scout:
+        return Turn([], scouting.after_refusal(page.scout)) if page.scout.is_guess else None
     if page.number == 1 or page.detour or not (settings.page or settings.offset):
         return None
     if page.overlap:
         return Turn([], shifts.without_overlap(page))
     if page.seen == page.total or (status in _PAST_THE_END and page.seen >= (page.total or 0)):
-        return _end(settings, page, [])
+        return without_records(settings, page)
     return None
 
 
 def without_records(settings: PageSettings, page: Page) -> Turn:
-    """The end of a list, at a success that has no body to read. Raises Misfit."""
+    """The end of a list, at a reply that has no body to read. Raises Misfit."""
+    if page.scout:
+        return Turn([], scouting.after_refusal(page.scout))
     if page.detour:
         raise Misfit("a page that was read again, since the list had changed, has no records")
     if page.seen < (page.total or 0):
         raise Misfit(f"the list ended after {page.seen:,} of its {page.total:,} records")
+    if page.behind and page.behind.may_have_gained(0, nothing := Listing([], None)):
+        return Turn([], shifts.detour(page, nothing, page, None))
     return _end(settings, page, [])
 
 
@@ -94,9 +105,13 @@ class _Reading:
 
     def turn(self) -> Turn:
         page, listing = self._page, Listing(self._found.records, self._stated_total())
+        if page.scout:
+            return Turn([], self._scout_on(page.scout, listing))
         turn = (
             self._after_detour(page.detour.then, listing) if page.detour else self._go_on(listing)
         )
+        if turn.next and turn.harmless is None and page.mark is None and not page.seen:
+            turn = self._with_safe_mark(turn, turn.next)
         if page.tally or page.round.number > 1 or (turn.next and turn.next.tally):
             turn = turn._replace(names=pack(turn.records))
         if page.copied:
@@ -107,7 +122,33 @@ class _Reading:
         gained, tally = shifts.after_detour(self._page, listing)
         if then is None:
             return _end(self._settings, replace(self._page, tally=tally), gained)
-        return Turn(gained, replace(then, tally=then.tally and tally))
+        then = replace(then, tally=then.tally and tally)
+        if then.behind and then.behind.stride and not then.overlap and then.round.number == 1:
+            then = replace(then, looks_back=then.looks_back + 1)
+            if then.looks_back == _LOOKS_BEFORE_SCOUTING:
+                then = scouting.for_landmark(then, self._answer.link("last"))
+        return Turn(gained, then)
+
+    def _with_safe_mark(self, turn: Turn, following: Page) -> Turn:
+        """At the first of several pages, has a counter's value fixed before any record is kept."""
+        page, found = self._page, self._found.records
+        if not self._settings.since or page.is_scouted or page.round.number > 1:
+            return turn
+        values = marks.values_in(self._settings.since_source, self._answer, found)
+        if not marks.are_counters(values, found, self._answer.at):
+            return turn
+        first = Page(since=page.since, records=following.records)
+        return Turn([], scouting.for_mark(first, values, len(found)), inferred=turn.inferred)
+
+    def _scout_on(self, scout: Scout, listing: Listing) -> Page:
+        settings, signs, values = self._settings, self._signs, []
+        if settings.since:
+            values = marks.values_in(settings.since_source, self._answer, listing.records)
+        if more := self._more():
+            return scouting.after(scout, listing, values, more.value)
+        has_way = signs.link() or (settings.cursor and signs.token())
+        goes_on = True if has_way else False if signs.says_no_link() else None
+        return scouting.after(scout, listing, values, goes_on)
 
     def _go_on(self, listing: Listing) -> Turn:
         settings, page, behind = self._settings, self._page, self._page.behind
@@ -125,7 +166,8 @@ class _Reading:
         repeats = behind.repeats(listing, is_tallied=bool(page.tally)) if behind else 0
         new = listing.records[repeats:]
         tally = None if settings.total is False else shifts.tally_after(page, listing, repeats)
-        after = replace(self._counted(fingerprint, new), tally=tally)
+        landmark = shifts.landmark_after(page, listing, tally)
+        after = replace(self._counted(fingerprint, new), tally=tally, landmark=landmark)
         # A short page with nothing new is the list's end, pushed on. A busy list has no empty one.
         is_spent = not (new or is_same) and len(listing.records) < page.longest
         if is_spent and not ((more := self._more()) and more.value):
@@ -136,7 +178,7 @@ class _Reading:
         else:  # A list of one page cannot have moved.
             turn = _end(settings, after if page.tally else replace(after, tally=None), new)
         # Nothing can have slid onto a page that ended the list.
-        if behind and behind.total != page.seen and behind.may_have_gained(repeats, listing.total):
+        if behind and behind.total != page.seen and behind.may_have_gained(repeats, listing):
             turn = Turn(new, shifts.detour(page, listing, after, following))
         return turn._replace(fingerprint=fingerprint, inferred="; ".join(self._inferred))
 
@@ -149,21 +191,9 @@ class _Reading:
             raise Misfit(f"{MAX_EMPTY_PAGES:,} pages in a row had no records, and more follow")
         if not listing.records:
             return following if page.tally else replace(following, tally=None)
-        if not self._is_by_position(following):
+        if (parameter := places.parameter_of(settings, following, listing.records[-1])) is None:
             return replace(following, tally=None)
-        return shifts.looking_back(page, listing, following, by_offset=bool(settings.offset))
-
-    def _is_by_position(self, following: Page) -> bool:
-        """A link or a cursor may be a page number or an offset too, as its name or value shows."""
-        settings, query = self._settings, parse_qsl(urlsplit(following.link or "").query)
-        given = [(settings.cursor, following.token)] if settings.cursor else query
-        last_id = as_count(records.id_of(self._found.records[-1]))
-        positions = {following.seen, following.number} - {last_id}
-        return bool(settings.page or settings.offset) or any(
-            number in positions or _selects_a_page(name, _POSITIONS)
-            for name, value in given
-            if (number := as_count(value)) is not None
-        )
+        return shifts.looking_back(page, listing, following, parameter, bool(settings.offset))
 
     def _find(self) -> Found:
         document, is_child = self._answer.document, self._page.copied is not None
@@ -191,7 +221,7 @@ class _Reading:
         stated = None if midway else self._stated_total()
         totals = [total for total in (page.total, stated) if total is not None]
         mark, began_at = page.mark, page.began_at
-        if settings.since:
+        if settings.since and not page.is_mark_final:
             mark = marks.carry(settings.since_source, mark, self._answer, new, began_at)
             began_at = began_at or self._answer.at
         return replace(
@@ -348,7 +378,7 @@ class _Reading:
     def _starts_midway(self) -> bool:
         """Whether the first request already names a later page."""
         query = parse_qs(urlsplit(self._answer.url).query)
-        given = {name: values[0] for name, values in query.items() if _selects_a_page(name)}
+        given = {name: each[0] for name, each in query.items() if places.selects_a_page(name)}
         given.pop(self._settings.since_parameter, None)
         if self._asked is not None:
             given["page" if self._settings.page else "offset"] = str(self._asked)
@@ -356,11 +386,6 @@ class _Reading:
             value not in ("", "0", "*") and (value != "1" or "page" not in name.lower())
             for name, value in given.items()
         )
-
-
-def _selects_a_page(parameter: str, endings: tuple[str, ...] = _MIDWAY) -> bool:
-    name = parameter.lower().strip("_$]")
-    return name.endswith(endings) and not name.startswith(("per", "access", "api"))
 
 
 def _unfollowed(way: Sign) -> str:

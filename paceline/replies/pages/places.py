@@ -1,0 +1,59 @@
+"""The parameter that gives a page's place in its list: a page number or an offset."""
+
+import re
+from typing import Any, Final
+from urllib.parse import parse_qsl, unquote_plus
+
+from msgspec.structs import replace
+
+from paceline.replies.pages.page import Page
+from paceline.replies.pages.records import id_of
+from paceline.replies.pages.settings import PageSettings
+from paceline.replies.pages.signs import as_count
+
+_POSITIONS: Final = ("page", "page[number", "offset", "skip", "start")
+_MIDWAY: Final = (*_POSITIONS, "cursor", "after", "token", "next")
+_PAIR: Final = re.compile(r"(?<=[?&])([^=&]*)=[^&]*")
+
+
+def parameter_of(settings: PageSettings, page: Page, record_before: Any) -> str | None:
+    """None if the page is not asked for by its place.
+
+    A link or a cursor may be a page number or an offset too, as its name or value shows.
+    """
+    if parameter := settings.page or settings.offset:
+        return parameter
+    given = [(settings.cursor, page.token)] if settings.cursor else _query(page.link or "")
+    numbers = {name: n for name, value in given if (n := as_count(value)) is not None}
+    places = {page.seen, page.number} - {as_count(id_of(record_before))}
+    named = [name for name in numbers if selects_a_page(name, _POSITIONS)]
+    return next(iter(named or [name for name in numbers if numbers[name] in places]), None)
+
+
+def place_of(page: Page, parameter: str) -> int | None:
+    """None for a list's first page, which is the target's own request."""
+    return place_in(page.link, parameter) if page.link else as_count(page.token)
+
+
+def place_in(link: str, parameter: str) -> int | None:
+    return as_count(dict(_query(link)).get(parameter))
+
+
+def at_place(page: Page, parameter: str, place: int) -> Page:
+    """The same request for another place. The rest of a link stays exactly as it was written."""
+    if page.link is None:
+        return replace(page, token=str(place) if isinstance(page.token, str) else place)
+
+    def rewritten(pair: re.Match[str]) -> str:
+        return f"{pair[1]}={place}" if unquote_plus(pair[1]) == parameter else pair[0]
+
+    return replace(page, link=_PAIR.sub(rewritten, page.link))
+
+
+def selects_a_page(parameter: str, endings: tuple[str, ...] = _MIDWAY) -> bool:
+    name = parameter.lower().strip("_$]")
+    return name.endswith(endings) and not name.startswith(("per", "access", "api"))
+
+
+def _query(link: str) -> list[tuple[str, str]]:
+    return parse_qsl(link.partition("?")[2].partition("#")[0])

@@ -1,0 +1,202 @@
+"""Lists whose pages cannot show a change behind them: those with no total, and those by counter."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from paceline.replies.pages import marks
+from paceline.replies.sources import Answer
+from tests.fetch.conftest import query
+
+SIZE = 3
+WAYS = {
+    "page": ('page = "page"', "/list?page=1"),
+    "page, then 404": ('page = "page"', "/list?page=1"),
+    "offset": ('offset = "offset"', "/list"),
+    "link": ("", "/list"),
+    "link to the last": ("", "/list"),
+    "link, then 500": ("", "/list"),
+    "link, then the last again": ("", "/list"),
+}
+
+
+def spaced(count, gap=7):
+    return [{"id": gap * n, "seq": 2 * n} for n in range(1, count + 1)]
+
+
+def serve(engine, rows, way, change=lambda call: None, size=SIZE):
+    """Lists those `rows` that are above `from`, with no total. `change` runs before each call."""
+
+    def respond(call):
+        change(len(engine.paths))
+        asked = query(call)
+        listed = [row for row in rows if int(row.get("seq", 1)) > int(asked.get("from", 0))]
+        page, last = int(asked.get("page", 1)), max(1, -(-len(listed) // size))
+        if page > last and way.endswith(("404", "500")):
+            return int(way[-3:]), {}
+        page = min(page, last) if way.endswith("again") else page
+        body = {"data": listed[int(asked.get("offset", (page - 1) * size)) :][:size]}
+        kept = f"&from={asked['from']}" if "from" in asked else ""
+        if way.startswith("link"):
+            body["next"] = f"?page={page + 1}{kept}" if page < last else None
+        if way == "link to the last" and body["next"]:
+            return 200, body, {"Link": f'<{body["next"]}>; rel="next", <?page={last}>; rel="last"'}
+        return 200, body
+
+    engine.api.respond = respond
+
+
+def lacks(records, rows):
+    return [row for row in rows if row not in records]
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize(("count", "when"), [(5, 2), (8, 4), (41, 7), (41, 16)])
+def test_a_deletion_from_a_list_with_no_total_loses_no_other_record(engine, way, count, when):
+    rows = spaced(count)
+    serve(engine, rows, way, lambda call: call == when and rows.pop(1))
+    found = engine.fetch(*WAYS[way])
+    assert lacks(found, rows) == []
+    assert len(found) == count
+
+
+@pytest.mark.parametrize("way", ["page", "page, then 404", "offset", "link"])
+def test_nor_does_one_that_leaves_the_last_page_empty(engine, way):
+    rows = spaced(SIZE + 1)
+    serve(engine, rows, way, lambda call: call == 2 and rows.pop(1))
+    assert engine.fetch(*WAYS[way]) == spaced(SIZE + 1)
+
+
+@pytest.mark.parametrize("gap", [1, 7])
+def test_nor_do_deletions_that_never_stop_and_that_new_records_make_up_for(any_engine, gap):
+    rows = spaced(60, gap)
+
+    def change(call):
+        if call % 3 == 0:
+            del rows[call % 20]
+            rows.append({"id": 1000 + call})
+
+    serve(any_engine, rows, "link", change, size=6)
+    found = any_engine.fetch("")
+    assert lacks(found, [row for row in rows if row["id"] < 1000]) == []
+
+
+def test_a_list_that_has_moved_by_pages_during_a_look_back_is_read_again(engine):
+    rows = spaced(12)
+
+    def change(call):
+        del rows[: 4 * (call == 4)]
+
+    serve(engine, rows, "link", change)
+    assert lacks(engine.fetch(""), rows) == []
+
+
+@pytest.mark.parametrize(
+    ("way", "gap", "extra"),
+    [
+        ("link", 1, 0),
+        ("link", -1, 0),
+        ("link to the last", 7, 5),
+        *((way, 7, 11) for way in ("link", "link, then 500", "link, then the last again")),
+        *((way, 7, 12) for way in ("page", "page, then 404", "offset")),
+    ],
+)
+def test_a_list_that_stays_as_it_is_is_read_once(engine, way, gap, extra):
+    rows = [{"id": 1000 + gap * n} for n in range(30 * SIZE - 1)]
+    serve(engine, rows, way)
+    assert engine.fetch(*WAYS[way]) == rows
+    assert len(engine.paths) == 30 + extra
+
+
+def test_total_false_turns_the_checks_off(engine):
+    serve(engine, spaced(30), "link")
+    assert (len(engine.fetch("total = false")), len(engine.paths)) == (30, 10)
+
+
+def test_an_offset_that_is_an_id_is_not_searched(engine):
+    rows = spaced(30)
+
+    def respond(call):
+        rest = [row for row in rows if row["id"] > int(query(call).get("offset", 0))]
+        return 200, {"data": rest[:3], "next": f"?offset={rest[2]['id']}" if rest[3:] else None}
+
+    engine.api.respond = respond
+    assert (engine.fetch(""), len(engine.paths)) == (rows, 11)
+
+
+def test_a_search_keeps_the_links_secret(engine, monkeypatch, tmp_path):
+    monkeypatch.setenv("KEY", secret := "s3cret-value")
+    rows = spaced(30)
+
+    def respond(call):
+        page = int(query(call).get("page", 1))
+        link = f"?token={secret}&page={page + 1}" if page < 10 else None
+        return 200, {"data": rows[3 * page - 3 :][:3], "next": link}
+
+    engine.api.respond = respond
+    assert engine.fetch("", "/list?token=${KEY}") == rows
+    assert {query(call)["token"] for call in engine.api.calls} == {secret}
+    assert not any(secret.encode() in file.read_bytes() for file in tmp_path.glob("store.db*"))
+
+
+@pytest.mark.parametrize("way", ["link", "page"])
+@pytest.mark.parametrize("when", [2, 4, 9, 12])
+def test_an_edit_during_a_fetch_by_counter_is_in_that_fetch_or_the_next(engine, way, when):
+    rows = spaced(30, gap=1)
+
+    def change(call):
+        if call == when:
+            rows[0], rows[-1] = rows[0] | {"seq": 101}, rows[-1] | {"seq": 102}
+
+    serve(engine, rows, way, change)
+    pages, url = WAYS[way]
+    found = engine.fetch(", ".join(filter(None, (pages, 'since = "from=seq"'))), url)
+    assert len(found) == 30
+    assert lacks(found + engine.fetch(), rows) == []
+    assert engine.fetch() == []
+
+
+@pytest.mark.parametrize(
+    ("seq", "extra"),
+    [
+        (lambda n: 2 * n, 9),
+        (lambda n: str(2 * n), 9),
+        (lambda n: 1000 - n, 2),
+        (lambda n: n * 37 % 101, 8),
+    ],
+    ids=["rising", "as text", "falling", "mixed"],
+)
+def test_the_mark_of_a_list_that_stays_as_it_is_is_its_greatest(engine, seq, extra):
+    rows = [{"id": n, "seq": seq(n)} for n in range(1, 30 * SIZE)]
+    serve(engine, rows, "link")
+    assert engine.fetch('since = "from=seq"') == rows
+    assert engine.state.mark == max((row["seq"] for row in rows), key=int)
+    assert len(engine.paths) == 30 + extra
+
+
+def test_an_api_may_refuse_a_mark_that_it_never_gave(engine):
+    rows = spaced(30, gap=1)
+    serve(engine, rows, "link")
+    respond, given = engine.api.respond, {str(row["seq"]) for row in rows}
+    engine.api.respond = lambda call: (
+        respond(call) if query(call).get("from", "2") in given else (400, {})
+    )
+    assert (engine.fetch('since = "from=seq"'), engine.state.mark) == (rows, 60)
+
+
+def test_the_search_for_a_mark_ends_though_the_counter_never_rests(engine):
+    rows = spaced(8, gap=1)
+    serve(engine, rows, "page", lambda call: rows[0].update(seq=100 + call))
+    assert len(engine.fetch('page = "page", since = "from=seq"', "/list?page=1")) == 8
+
+
+@pytest.mark.parametrize("hours", [0, 5.75, -8])
+def test_a_time_with_no_offset_may_be_in_any_zone(hours):
+    began = datetime(2027, 1, 15, 8, tzinfo=UTC)
+
+    def local(seconds):
+        return (began + timedelta(hours=hours, seconds=seconds)).replace(tzinfo=None).isoformat()
+
+    answer = Answer("", 200, {}, {}, at=began.timestamp() + 60)
+    records = [{"at": local(-20)}, {"at": local(30)}]
+    assert marks.carry("at", local(-90), answer, records, began.timestamp()) == local(-20)
