@@ -24,14 +24,13 @@ def resolve(backend: LocalBackend, lane: str) -> str:
     targets = backend.targets
     quotas = {target.quota for target in targets.values()}
     quota = targets[name].quota if name in targets and name not in quotas else name
-    found = quota + lane.removeprefix(name)
     # A lane may have outlived its target, or come from `send --to URL`.
     if quota not in quotas and (
-        backend.access.scoped or not backend.db.read(control.has_lane, found)
+        backend.access.scoped or not backend.db.read(control.has_lane, quota)
     ):
         known = ", ".join(sorted(targets)) or "none"
         raise NotFound(f"there is no lane, target or quota {lane!r}; the targets are: {known}")
-    return found
+    return quota + lane.removeprefix(name)
 
 
 def quotas_in_use(backend: LocalBackend) -> dict[str, str]:

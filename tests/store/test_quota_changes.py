@@ -407,7 +407,7 @@ def test_status_reads_the_quotas_at_most_once(store, asked, reads):
     sent = []
     event.listen(store.db.engine, "before_cursor_execute", lambda *args: sent.append(args[2]))
     lanes.get_status(store.backend, **asked)
-    assert sum("FROM target_quotas" in each for each in sent) == reads
+    assert sum("target_quotas.target, target_quotas.quota" in each for each in sent) == reads
 
 
 def test_a_change_to_one_target_takes_no_other_back(store):
@@ -513,6 +513,22 @@ def test_any_loop_finishes_a_move_that_was_cut_off(store, monkeypatch, kind, at_
     assert [key for key in "abc" if lanes_of(store, key) == [f"new/{key}"]] == list(at_once)
     old_look()
     assert lanes_of(store, *"abc") == ["new/a", "new/b", "new/c"]
+
+
+@pytest.mark.parametrize("own", ["", NEW])
+def test_a_lane_filter_finds_the_jobs_that_a_move_has_not_reached(store, monkeypatch, own):
+    monkeypatch.setattr(moves, "AT_ONCE", 1)
+    deploy(store, more=OTHER.format("other"))
+    for key in "abc":
+        store.submit(key, key=key)
+    store.submit("spared", key="c", target="other")
+    store.configure(NEW, OTHER.format("other"))
+    store.db.write(moves.begin, store.config, store.scope, {"api"})
+    store.configure(own, OTHER.format("other"))
+    assert lanes_of(store, *"abc") == ["new/a", "api/b", "api/c"]
+    for name, waiting in [("api", 3), ("new", 3), ("api/c", 1), ("new/c", 1), ("new/", 0)]:
+        assert lanes.get_status(store.backend, lane=name).counts.waiting == waiting
+    assert jobs.cancel(store.backend, JobFilter(lane="api")) == 3
 
 
 def test_an_older_submitter_goes_straight_to_the_new_lane(store, monkeypatch):

@@ -26,7 +26,7 @@ from paceline.jobs.steps import as_json, read_step
 from paceline.jobs.submission import split_lane
 from paceline.store.jobs import paging
 from paceline.store.jobs.paging import END, newest_in_queues, that_fit
-from paceline.store.lanes.names import named, of_key
+from paceline.store.lanes.names import of_key, queues_of
 from paceline.store.schema.causes import DEAD_AND_READ
 from paceline.store.schema.jobs import calls, jobs, queues
 from paceline.store.transaction import Transaction
@@ -89,7 +89,7 @@ def queue_conditions(wanted: JobFilter) -> list[ColumnElement[bool]]:
     if wanted.targets is not None:
         found.append(queues.c.target.in_(wanted.targets))
     if wanted.lane is not None:
-        found.append(named(queues.c.lane, wanted.lane))
+        found.append(queues_of(wanted.lane))
     if wanted.key is not None:
         found.append(of_key(queues.c.lane, wanted.key))
     if wanted.run is not None:

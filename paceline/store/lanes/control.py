@@ -13,7 +13,7 @@ from paceline.pacing.policy import format_amount
 from paceline.store.jobs.unit_of_work import SELECT_QUEUES, UnitOfWork
 from paceline.store.lanes.inheritance import INHERITED_PAUSE, KEPT_FOR_KEYS, create_lanes
 from paceline.store.lanes.lane import Lane, save_lanes
-from paceline.store.lanes.names import named, of_key, row_name
+from paceline.store.lanes.names import named, of_key, queues_of, row_name
 from paceline.store.lanes.override import Override
 from paceline.store.lanes.paused_keys import OF_PAUSED_KEY
 from paceline.store.schema.jobs import jobs, lanes, queues
@@ -88,7 +88,10 @@ def paused_lanes(tx: Transaction, lane: str) -> list[str]:
 
 
 def has_lane(tx: Transaction, lane: str) -> bool:
-    return bool(tx.execute(select(lanes.c.name).where(named(lanes.c.name, lane))).first())
+    stored = select(lanes.c.name).where(named(lanes.c.name, lane)).exists()
+    return bool(
+        tx.execute(select(stored | select(queues).where(queues_of(lane)).exists())).scalar()
+    )
 
 
 def _check_jobs_fit(

@@ -11,6 +11,7 @@ def upgrade(op: Operations) -> None:
         Column("quota", Text, nullable=False),
         Column("confirmed_at", Double, nullable=False),
     )
+    op.create_index("targets_by_quota", "target_quotas", ["quota"])
     op.add_column("queues", Column("former_quotas", Text))
     op.add_column("queues", Column("moved_at", Double))
     op.drop_index("queues_by_lane", "queues")

@@ -50,6 +50,8 @@ target_quotas = Table(
     Column("target", Text, primary_key=True),
     required("quota", Text),
     required("confirmed_at", Double),
+    # Sequential scans are turned off, and the cost of one would skew the plan of a lane's filter.
+    Index("targets_by_quota", "quota"),
 )
 
 # A call in flight. The jobs that it carries have its token.
