@@ -43,6 +43,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     is_lookup: bool = False
     """A GET with no callback or further step. It is sent only for its reply, which goes stale."""
     batch_size: int | None = None
+    price_per_call: float = 0.0
     later_steps: tuple[str, ...] = ()
 
 
@@ -73,6 +74,7 @@ def profile_of(target: Target, targets: Mapping[str, Target]) -> Profile:
         is_lookup=method in ("GET", "HEAD")
         and not (target.on_success or target.on_failure or steps),
         batch_size=http.batch.size if http and http.batch else None,
+        price_per_call=target.price.call if target.price else 0.0,
         later_steps=tuple(step.name for step in steps),
     )
 

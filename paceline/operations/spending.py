@@ -31,7 +31,7 @@ class Quote(Struct, frozen=True):
     output_tokens: float = 0.0
     """The most that the rows ask for."""
     money: float = 0.0
-    """For those tokens and calls. It is 0 if the target has no price."""
+    """For those tokens and calls, if every batch is full. It is 0 if the target has no price."""
     unbounded: int = 0
     """Rows that set no limit on their output, which is therefore left out."""
     with_steps: int = 0

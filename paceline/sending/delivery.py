@@ -1,6 +1,8 @@
 """Records a run's rows while they are being delivered, and watches until it ends or must stop."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Final, NamedTuple, Protocol
 
 from paceline.base.chunking import BATCH, chunks
@@ -39,6 +41,10 @@ class Observer(Protocol):
     def show(self, run: Run) -> None: ...
 
     def say(self, line: str) -> None: ...
+
+
+Rest = Callable[[str], AbstractContextManager[None]]
+"""Given a run's id, starts none of its calls during the block."""
 
 
 class Delivery:
@@ -112,13 +118,16 @@ class Delivery:
         self._private &= not share
         self.run = runs.attend(self._backend, self.run.id, self._private, present=False)
 
-    def watch(self, trial: Trial, observer: Observer) -> Stop | None:
-        """Records the other rows, and waits. Returns why to stop, or None at the run's end."""
+    def watch(self, trial: Trial, observer: Observer, rest: Rest | None = None) -> Stop | None:
+        """Records the other rows, and waits. Returns why to stop, or None at the run's end.
+
+        `rest` holds back the `send`'s own engine, if it has one.
+        """
         started = time.monotonic()
         trial.begin(started)
         while True:
             try:
-                stop = self._step(trial)
+                stop = self._step(trial, rest or self._withheld)
                 observer.show(self.run)
                 if stop or self.has_ended():
                     return stop
@@ -135,7 +144,17 @@ class Delivery:
         busy = self.unrecorded or self.run.counts.unfinished
         return not busy and (self.run.cancelled or runs.has_ended(self._backend, self.run.id))
 
-    def _step(self, trial: Trial) -> Stop | None:
+    @contextmanager
+    def _withheld(self, run: str) -> Iterator[None]:
+        private = self._private
+        try:
+            self.withhold()
+            yield
+        finally:
+            self._private = private
+        self.run = runs.attend(self._backend, run, private)
+
+    def _step(self, trial: Trial, rest: Rest) -> Stop | None:
         backend, run_id = self._backend, self.run.id
         self.run = runs.get_run(backend, run_id)
         counts, now = self.run.counts, time.monotonic()
@@ -146,7 +165,13 @@ class Delivery:
             return Stop(failure)
         trial.over |= bool(self.run.budget and self.run.budget.obstacle)
         if self.unrecorded and (room := trial.room(counts, now)) != 0:
-            self.record(room)
+            if room is None and self._spool and self._spool.batches_by_key:
+                # A key's rows may be all over the file. If calls went on meanwhile, each batch
+                # would leave with the few that had been recorded, for the quota of a full one.
+                with rest(run_id):
+                    self.record_rest()
+            else:
+                self.record(room)
         look_at = self._looked_at + _STANDSTILL_LOOK_S * self.run.look_scale
         if now >= look_at and (found := self._standstill(now)):
             return Stop(standstill=found)

@@ -14,6 +14,7 @@ from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.operations.runs import Recognised
 from paceline.operations.spending import Quote, mark_lookups, quote_prepared
+from paceline.sending import trial
 from paceline.sending.spool import Spool
 
 _PREVIEWED: Final = 3
@@ -54,6 +55,7 @@ class History:
         states: Counter[State | None] = Counter()
         first: list[Submission] = []
         quote, keys, marks = Quote(), Counter[str](), set[int]()
+        in_trial = Counter[str]()
         for batch in self._recognised_batches():
             going = []
             for row, earlier in batch:
@@ -64,11 +66,19 @@ class History:
                     going.append(row.job)
             calling = list(self._distinct(going, marks))
             keys.update(job.key for job in calling)
+            in_trial.update(job.key for job in calling[: trial.SIZE - in_trial.total()])
             first += [job.submission for job in calling[: _PREVIEWED - len(first)]]
             quote += quote_prepared(self._backend, self._plan.target, calling)
+        quote += self._unfilled([*in_trial.values(), *(keys - in_trial).values()])
         failed = states[State.DEAD] + states[State.CANCELLED]
         calls = keys.total(), (keys.most_common(1) or [("", 0)])[0]
         return Split(states[None], states[State.SUCCEEDED], failed, first, quote, *calls)
+
+    def _unfilled(self, groups: list[int]) -> Quote:
+        """The price of the empty places in batches. Only rows of one group can share a batch."""
+        profile = runs.describe_target(self._backend, self._plan.target)
+        size = profile.batch_size or 1
+        return Quote(money=profile.price_per_call * sum(-rows % size for rows in groups) / size)
 
     def _distinct(self, going: list[NewJob], seen: set[int]) -> Iterator[NewJob]:
         """Leaves out the lookups that are equal to one before."""

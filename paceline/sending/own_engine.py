@@ -3,12 +3,14 @@
 import math
 import os
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Final
 
+from paceline.base.errors import Unavailable
 from paceline.config.settings import Settings
 from paceline.engine.in_process import InProcessEngine
-from paceline.engine.maintenance import pruning
+from paceline.engine.maintenance import MaintenanceTask, pruning
 from paceline.files.options import STANDARD_STREAM
 from paceline.local import dead_runners
 from paceline.local.stack import QUIET_WAIT_S, say_waiting_for_calls
@@ -30,6 +32,9 @@ class OwnEngine:
         self._db = db
         self._config = settings.load_whole_config()
         self._engine: InProcessEngine | None = None
+        self._retired: list[InProcessEngine] = []
+        """Those that `resting` stopped. They may still have calls in flight."""
+        self._tasks: list[MaintenanceTask] = []
         self._can_share = can_share(self._config, target)
         self._second: SecondEngine | None = None
         self._cleanup = ExitStack()
@@ -41,14 +46,32 @@ class OwnEngine:
         settings, db, config = self._settings, self._db, self._config
         # Pruning needs the store's own `keep_finished`, which a deployment or an unread file has.
         unread_file = settings.ignores_file and settings.config_path.exists()
-        tasks = [] if settings.database_url or unread_file else [pruning(db, config)]
+        self._tasks = [] if settings.database_url or unread_file else [pruning(db, config)]
         if self._options.results == STANDARD_STREAM:
             self._divert_standard_output()
         if self._can_share:
             self._second = SecondEngine(settings, db, config, run, self._keep_to)
-            tasks.append(self._second)
+            self._tasks.append(self._second)
+        self._start_engine(run)
+
+    @contextmanager
+    def resting(self, run: str) -> Iterator[None]:
+        """Starts no call during the block. An engine runs only once, so a new one follows."""
+        if self._engine:
+            self._retired.append(self._engine)
+            self._engine.stop(0, abandon=False)
+            self._engine = None
+        try:
+            yield
+        except Unavailable:  # The `send` waits for the store, and goes on.
+            self._start_engine(run)
+            raise
+        self._start_engine(run)
+
+    def _start_engine(self, run: str) -> None:
+        db, config, tasks = self._db, self._config, self._tasks
         self._engine = InProcessEngine(db, lambda: config, lambda t: t.group is None, tasks, run)
-        dead_runners.take_over(settings, db, config, self._engine.runner_name)
+        dead_runners.take_over(self._settings, db, config, self._engine.runner_name)
         self._engine.start()
 
     def wake(self) -> None:
@@ -60,7 +83,7 @@ class OwnEngine:
 
         Ctrl-C ends the wait, and puts their jobs back in line.
         """
-        engines = [each for each in (self._engine, self._second) if each]
+        engines = [each for each in (self._engine, self._second, *self._retired) if each]
         self._engine = self._second = None
         with self._cleanup:
             for engine in engines:

@@ -117,6 +117,11 @@ class Spool:
     def has_keys(self) -> bool:
         return any(self.keys)
 
+    @property
+    def batches_by_key(self) -> bool:
+        """Whether the target packs rows into batches, and the rows have several keys."""
+        return bool(self._profile.batch_size) and len(self.keys) > 1
+
     def fill(self, records: Records) -> None:
         """Raises InputError with all the invalid rows, unless they are to be skipped."""
         self.tabular, self.unit = records.columns is not None, records.unit

@@ -85,3 +85,19 @@ def test_a_service(project, api, host):
     client.submit_many("bulk", [{"n": n} for n in range(60)])
     wait_until(lambda: not client.status().counts.unfinished)
     check(api, {job.input["n"]: job.state for job in client.jobs()})
+
+
+@pytest.mark.parametrize("served", [False, True])
+def test_batches_are_full_though_each_keys_rows_are_all_over_the_file(project, api, served):
+    api.respond = each_item(created)
+    batch = 'size = 500, items = "items", results = "results"'
+    configure(project, api, 'key = "shop"\nprice = { call = 1 }', batch=batch)
+    # The first 20 rows go ahead, as the trial. Each shop then has one batch of 400.
+    rows = [{"n": n, "shop": f"s{n % 5}"} for n in range(2020)]
+    send = "send", project.write_jsonl("rows.jsonl", rows), "--to", "bulk"
+    assert "They would cost $10.00." in project.run(*send, "--dry-run").stdout
+    if served:
+        project.up()
+    project.run(*send)
+    assert sorted(n for call in api.calls for n in numbers_of(call)) == list(range(2020))
+    assert sum(max(numbers_of(call)) >= 20 for call in api.calls) == 5

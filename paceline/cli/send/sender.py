@@ -228,15 +228,16 @@ class Sender:
         trial = delivery.start_trial(skip=options.keep_going)
         if delivery.has_ended():
             return None
-        is_served = None if self._engine or self._settings.service_url else self._is_up
+        engine = self._engine
+        is_served = None if engine or self._settings.service_url else self._is_up
         try:
-            if self._engine:
-                self._engine.start(delivery.run.id)
+            if engine:
+                engine.start(delivery.run.id)
             with Progress(self._backend, self._report, is_served) as progress:
-                return delivery.watch(trial, progress)
+                return delivery.watch(trial, progress, engine.resting if engine else None)
         finally:
-            if self._engine:
-                self._engine.stop()
+            if engine:
+                engine.stop()
 
     def _delivers_itself(self) -> bool:
         """A running `up` delivers the run, unless options have changed its target."""
