@@ -12,6 +12,7 @@ from cron_service import openapi
 from cron_service.auth import Authenticator
 from paceline.base import tracing
 from paceline.base.errors import InputError
+from paceline.base.tables import keys_of
 from paceline.jobs import payloads
 from paceline.operations.index import all_operations
 from paceline.operations.operation import Operation
@@ -51,7 +52,10 @@ def _read_request(operation: Operation[..., Any]) -> Struct:
     except RecursionError:
         raise InputError(f"the request is nested more than {payloads.MAX_NESTING} deep") from None
     except (msgspec.DecodeError, UnicodeError) as error:
-        raise InputError(f"the request cannot be read: {error}") from None
+        problem = f"the request cannot be read: {error}"
+        if "unknown field" in problem and " - at `$" not in problem:  # At the top level.
+            problem += f"; it takes {', '.join(sorted(keys_of(operation.request_type))) or 'none'}"
+        raise InputError(problem) from None
 
 
 @cache

@@ -31,7 +31,8 @@ _MOST_DIGITS: Final = 100
 _BOOLEANS: Final = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _HINTS: Final = {
     "int": "Write it in plain digits, such as -1234",
-    "number": "Write it with a decimal point and no unit or grouping, such as -1234.5",
+    "number": "Write it with no unit or grouping, such as -1234.5, or -1234,5 in a column that "
+    "has decimal commas",
     "bool": "Write true, false, yes, no, 1 or 0",
     "date": "Write it as 2024-03-31, or give its format, as in {NAME:date(%d/%m/%Y)}",
     "datetime": "Write it as 2024-03-31 09:05, or give its format, as in "

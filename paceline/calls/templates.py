@@ -50,6 +50,13 @@ class Field(Struct, frozen=True):
         value = self.read(payload, key)
         return "" if value is OMIT or value is None else payloads.as_text(self.convert(value))
 
+    def name_in(self, payload: Any) -> str:
+        """The converted value as an id, a key or an order key. It cannot be absent or blank."""
+        text = payloads.text_field(payload, self.name)
+        if self.kind and not (text := payloads.as_text(self.convert(text))):
+            raise InputError(f"the field {self.name!r} is blank")
+        return text
+
     def convert(self, value: Any) -> Any:
         """Converts a value to this field's kind, or raises InputError."""
         return conversions.convert(self.name, value, self.steps) if self.kind else value

@@ -10,6 +10,7 @@ from paceline.cli.words import echo, echo_json, json_option, plural
 from paceline.config.checks import Finding, attempt, check_target
 from paceline.config.file import FILE_NAME
 from paceline.config.settings import Settings
+from paceline.operations import running
 from paceline.operations.http_backend import HttpBackend
 from paceline.operations.workers import list_groups
 from paceline.store.database import Database
@@ -65,7 +66,7 @@ def _check_files(
         if target.group == group:
             yield from check_target(target, settings.folder, key)
     for other in sorted({target.group or "" for target in targets.values()} - {"", group}):
-        yield Finding(f"group {other}", "skipped", "check it where its workers run, with --group")
+        yield Finding(f"group {other}", "skipped", "check its tasks and schedules with --group")
 
 
 def _check_store(settings: Settings) -> Finding:
@@ -77,6 +78,7 @@ def _check_store(settings: Settings) -> Finding:
 
         return attempt("service", ask)
     try:
+        running.check_same_store(settings)
         with closing(Database(settings.store_url())) as db:
             kind = "SQLite" if db.is_sqlite else "PostgreSQL"
             later = "" if db.is_current() else "; its first use will create or migrate the tables"

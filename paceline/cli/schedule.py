@@ -37,6 +37,7 @@ def list_(as_json: bool) -> None:
         echo_json(found)
     elif not found:
         echo("No schedules yet. Add one to paceline.toml, or try: paceline schedule add --help")
+        echo("The schedules of a group's tasks appear once one of its workers has started.")
     else:
         echo_table(("NAME", "PREVIOUS", "NEXT", "LAST OUTCOME", "WHEN"), map(_row, found))
 

@@ -38,6 +38,7 @@ def up(port: int) -> None:
     project = settings.project or LOCAL_PROJECT
     with (
         running.sole_owner(settings.folder) as announcement,
+        running.noting_store(settings),
         Stack(
             port=port,
             emulator_host=settings.emulator_host,

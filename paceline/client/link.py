@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from paceline.config.settings import Settings
 from paceline.jobs.records import Job
 from paceline.jobs.submission import Submission
-from paceline.operations import jobs
+from paceline.operations import jobs, running
 from paceline.operations.connect import BrokerFinder
 from paceline.operations.operation import Backend
 from paceline.operations.store_link import StoreLink
@@ -39,12 +39,14 @@ class DirectLink:
     """Reaches the store, or the service, that the settings name."""
 
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         brokers = BrokerFinder(settings)
         self._store = StoreLink(settings, brokers)
         self._submitter = Submitter(self._store.backend, brokers)
 
     @property
     def backend(self) -> Backend:
+        running.check_same_store(self._settings)
         return self._store.refreshed()
 
     def now(self) -> float:

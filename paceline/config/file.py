@@ -64,6 +64,7 @@ class Config(Struct, frozen=True, dict=True):
     """The targets whose limits were changed by `send --limit`."""
     ad_hoc: frozenset[str] = frozenset()
     """The targets that a command made of a URL."""
+    lacks_file: bool = False
 
     def with_run_limits(self, overrides: Mapping[str, Mapping[str, Any]]) -> "Config":
         """Notes which targets have limits or a URL among the command line's `overrides`."""
@@ -79,6 +80,8 @@ class Config(Struct, frozen=True, dict=True):
         if name and name in self.targets:
             return self.targets[name]
         known = ", ".join(self.targets) or "none"
+        if self.lacks_file:
+            known += f". There is no {FILE_NAME} in the working directory or PACELINE_FOLDER"
         if not name:
             raise UnknownTarget(f"no target is named; the targets are: {known}")
         raise UnknownTarget(

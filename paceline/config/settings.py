@@ -128,7 +128,8 @@ class Settings(Struct, frozen=True, kw_only=True):
         except ConfigError as error:
             kind = _TasksNotLoaded if isinstance(error, _TasksNotLoaded) else ConfigError
             raise kind(f"{FILE_NAME}: {error}") from None
-        return self._overridden(document, tasks) if self.overrides else config
+        config = self._overridden(document, tasks) if self.overrides else config
+        return config if self.config_path.exists() else replace(config, lacks_file=True)
 
     def _overridden(self, document: Mapping[str, Any], tasks: Sequence[Task]) -> Config:
         targets = dict(document.get("targets", {}))

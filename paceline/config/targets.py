@@ -94,13 +94,13 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
             except ConfigError as error:
                 raise Invalid(key, error) from None
         try:
-            _order_template(self.order_by)
+            named_field(self.order_by)
         except ConfigError as error:
             raise Invalid("order_by", error) from None
 
     @cached_property
     def _order(self) -> Field | None:
-        return _order_template(self.order_by)
+        return named_field(self.order_by)
 
     @property
     def order_field(self) -> str | None:
@@ -109,10 +109,7 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
 
     def order_key(self, payload: Any) -> str:
         """Blank without `order_by`. Raises InputError if the payload has no value for it."""
-        if not (field := self._order):
-            return ""
-        text = payloads.text_field(payload, field.name)
-        return payloads.as_text(field.convert(text)) if field.kind else text
+        return self._order.name_in(payload) if self._order else ""
 
     @cached_property
     def retries(self) -> Retries:
@@ -159,11 +156,11 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
 _COMMON: Final = keys_of(Target) - {"name", "action"}
 
 
-def _order_template(order_by: str | None) -> Field | None:
+def named_field(text: str | None) -> Field | None:
     """A field's name, or one field in braces with its conversions."""
-    if order_by is None or not order_by.startswith("{"):
-        return Field(order_by) if order_by else None
-    match parse(order_by):
+    if text is None or not text.startswith("{"):
+        return Field(text) if text else None
+    match parse(text):
         case (Field(optional=False) as field,):
             return field
     raise ConfigError('expected one required field, such as "email" or "{email:trim|lower}"')
@@ -197,7 +194,19 @@ def fill_in(kept: Target, task: Target, others: Iterable[Target]) -> Target:
     return replace(task, **{key: getattr(kept, key) for key in stated})
 
 
+_INSTEAD: Final = {
+    "timezone": 'write schedule={"cron": "30 2 * * *", "timezone": "Europe/Berlin"}',
+    "queue": "did you mean group?",
+    "max_retries": "did you mean attempts? It counts the first try too",
+    "bind": "call paceline.current_job() inside the task",
+    "autoretry_for": "every exception is retried, except paceline.PermanentFailure",
+}
+"""Options of a task that people expect, mostly from Celery, and what to write in their place."""
+
+
 def task_target(task: Task) -> Target:
+    for key in sorted(task.settings.keys() & _INSTEAD.keys()):
+        raise ConfigError(f"task {task.name}.{key}: unknown key; {_INSTEAD[key]}")
     return _read(PythonAction, task.name, task.settings, f"task {task.name}", task=task)
 
 

@@ -131,6 +131,7 @@ def _announce(held: ExitStack, settings: Settings, url: str) -> None:
     with suppress(ConfigError, OSError):  # The folder may also be read-only.
         state_path(settings.folder, "")
         file = held.enter_context(running.sole_owner(settings.folder))
+        held.enter_context(running.noting_store(settings))
         running.announce(file, running.Running(url))
 
 

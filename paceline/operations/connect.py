@@ -58,7 +58,13 @@ class BrokerFinder:
         return None
 
 
-def connect(settings: Settings, brokers: BrokerFinder | None = None) -> Backend:
+def connect(settings: Settings) -> Backend:
+    """As `open_backend`, for a command, which is about to use it."""
+    running.check_same_store(settings)
+    return open_backend(settings)
+
+
+def open_backend(settings: Settings, brokers: BrokerFinder | None = None) -> Backend:
     """The service at PACELINE_URL if that is set, and otherwise the store."""
     if settings.service_url:
         from paceline.operations.http_backend import HttpBackend

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from paceline.base.errors import ConfigError
 from paceline.config.settings import Settings
 from paceline.engine.registry import TargetRegistry
-from paceline.operations.connect import BrokerFinder, connect
+from paceline.operations.connect import BrokerFinder, open_backend
 from paceline.operations.operation import Backend
 
 
@@ -15,7 +15,7 @@ class StoreLink:
     def __init__(self, settings: Settings, brokers: BrokerFinder | None = None) -> None:
         self._settings, self._file = settings, settings.config_path
         self._loaded = self._file_version()
-        self.backend = connect(settings, brokers)
+        self.backend = open_backend(settings, brokers)
 
     def refreshed(self) -> Backend:
         """The backend with the file as it is now. While that does not load, the last that did."""

@@ -207,7 +207,10 @@ def read_schedule(
 
 def task_schedule(name: str, when: When | Mapping[str, Any], timezone: str) -> Schedule:
     """The schedule on a task's decorator. It has the task's name."""
-    table, own = timing_table(when)
+    try:
+        table, own = timing_table(when)
+    except ConfigError as error:
+        raise Invalid(f"task {name}.schedule", error) from None
     return read_schedule(name, {**table, "target": name}, timezone, own)
 
 

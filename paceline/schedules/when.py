@@ -74,8 +74,8 @@ def to_rule(when: When, zone: str, year_first: bool = False) -> Rule:
     if isinstance(when, OwnTiming):
         return Own(when, check_zone(str(zone)))
     raise ConfigError(
-        "expected a cron expression, plain words, every(...) or an object with a next_after"
-        f" method; found {type(when).__name__}"
+        'expected a cron expression, plain words such as "5 minutes", every(...) or an object'
+        f" with a next_after method; found {type(when).__name__}"
     )
 
 

@@ -18,10 +18,18 @@ from paceline.jobs.submission import NewJob
 _NO_MARKS: Final = Marks()
 
 
+def read_id(field: Field, record: Any) -> str:
+    """The value of `--id`. Raises InputError if it could not identify the record."""
+    refuse_shortened(field.name, payloads.text_field(record, field.name))
+    if not (text := field.name_in(record)).strip():
+        raise InputError(f"the field {field.name!r} is blank")
+    return text
+
+
 class RepeatedIds:
     """Finds the rows that share the field of `--id`."""
 
-    def __init__(self, id_field: str | None) -> None:
+    def __init__(self, id_field: Field | None) -> None:
         self._id_field = id_field
         self._first_places: dict[int, int] = {}
         self._last_indexes: dict[int, int] = {}
@@ -51,11 +59,9 @@ class RepeatedIds:
         if not (field := self._id_field):
             return None
         try:
-            text = payloads.text_field(record, field)
-            refuse_shortened(field, text)
+            return int(payloads.short_hash(read_id(field, record).encode()), 16)
         except InputError:
             return None
-        return int(payloads.short_hash(text.encode()), 16) if text.strip() else None
 
 
 class Identities:

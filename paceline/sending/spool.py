@@ -14,8 +14,9 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from paceline.base.chunking import BATCH
-from paceline.base.errors import InputError
-from paceline.calls.conversions import refuse_shortened
+from paceline.base.errors import ConfigError, InputError
+from paceline.calls.templates import Field
+from paceline.config.targets import named_field
 from paceline.files.options import BadRow, Fields, Records
 from paceline.jobs import payloads
 from paceline.jobs.rows import Comparison, Row
@@ -26,7 +27,7 @@ from paceline.operations.operation import Backend
 from paceline.operations.profile import Profile
 from paceline.pacing import Cost
 from paceline.sending.decimals import TYPED, DecimalMarks, Typed
-from paceline.sending.identities import Identities, RepeatedIds
+from paceline.sending.identities import Identities, RepeatedIds, read_id
 from paceline.sending.options import Options
 from paceline.sending.unsent import DUPLICATE, INVALID, Unsent, UnsentRows
 
@@ -66,11 +67,15 @@ class Spool:
         self._options = options
         self._budget = parse_budget(options.budget) if options.budget else None
         self._content = hashlib.blake2b(digest_size=12)
-        self._key_field = options.key_field or profile.key_field
+        self._id = _option_field("--id", options.id_field)
+        self._order = _option_field("--order-by", options.order_field)
+        own_key = Field(profile.key_field) if profile.key_field else None
+        self._key = _option_field("--key", options.key_field) or own_key
+        self._named = [field.name for field in (self._key, self._id, self._order) if field]
         self._record_fields = () if options.id_field else profile.record_fields
-        self._ids = RepeatedIds(options.id_field)
+        self._ids = RepeatedIds(self._id)
         self._identities = Identities(
-            profile.name, options.id_field, self._record_fields, self._payload
+            profile.name, self._id.name if self._id else None, self._record_fields, self._payload
         )
         self._can_skip = True
         """False once a row is unreadable or repeats an id, which `--skip-invalid` cannot settle."""
@@ -96,12 +101,11 @@ class Spool:
     @property
     def fields(self) -> Fields:
         """Those that will be read from each record."""
-        options, fields = self._options, dict(self._profile.fields)
-        if self._key_field:
+        fields = dict(self._profile.fields)
+        if self._key:
             fields.pop("key", None)  # `{key}` stands for the job's key.
             fields.pop(self._profile.key_field or "", None)
-        named = filter(None, (self._key_field, options.id_field, options.order_field))
-        return fields | dict.fromkeys(named, True)
+        return fields | dict.fromkeys(self._named, True)
 
     @property
     def comparison(self) -> Comparison:
@@ -110,7 +114,7 @@ class Spool:
         patches = self._profile.patches and bool(self._record_fields)
         if used is None or not (options.id_field or self._record_fields):
             return Comparison(patches=patches, corrects=self.to_fix)
-        fields = {*used, *filter(None, (self._key_field, options.order_field))}
+        fields = {*used, *(field.name for field in (self._key, self._order) if field)}
         return Comparison(fields=tuple(sorted(fields)), patches=patches, corrects=self.to_fix)
 
     @property
@@ -178,8 +182,7 @@ class Spool:
         """The records. Where a later one decides about an earlier, all are looked through first."""
         reads = (self._as_read(records, place, record) for place, record in records.rows)
         options = self._options
-        as_text = {options.id_field, options.order_field, self._key_field}
-        numbers = {k: v for k, v in self._profile.number_fields.items() if k not in as_text}
+        numbers = {k: v for k, v in self._profile.number_fields.items() if k not in self._named}
         decimals = DecimalMarks(numbers, records.columns or ())
         keeps_last = options.duplicates == "last"
         if not (keeps_last or decimals.columns):
@@ -208,8 +211,20 @@ class Spool:
         if not isinstance(record, BadRow):
             return _Read(place, record, "", records.rounded.get(place), tuple(records.numeric))
         self._can_skip &= record.record is not None
-        numeric = tuple(records.numeric)
-        return _Read(place, record.record, record.problem, None, numeric, errors=record.errors)
+        numeric, cells = tuple(records.numeric), record.record
+        faulty = [name for name in cells if cells[name] in record.errors] if record.errors else []
+        if faulty and not any(map(self._is_used, faulty)):
+            # As text, the error could go on to another target by way of the results. Release 1
+            # sent it as text, so the row is also known by that reading.
+            cleared = cells | dict.fromkeys(faulty, "")
+            return _Read(place, cleared, "", records.rounded.get(place, cells), numeric)
+        return _Read(place, cells, record.problem, None, numeric, errors=record.errors)
+
+    def _is_used(self, column: str) -> bool:
+        if (used := self._profile.used_fields) is None:
+            return True
+        names = (name for path in (*used, *self._named) for name in (path, path.partition(".")[0]))
+        return payloads.loose_name(column) in map(payloads.loose_name, names)
 
     def _duplicate(self, index: int, read: _Read) -> Unsent | None:
         """Settles a repeated id. Validity plays no part, or an outdated row could be sent."""
@@ -218,8 +233,8 @@ class Spool:
             return _unsent(DUPLICATE, "a later row has the same id", read) if outdated else None
         if (first := self._ids.earlier_place(read.record, read.place)) is None:
             return None
-        given = payloads.text_field(read.record, self._options.id_field or "")
-        problem = f"the id {given!r} is also on {self.unit} {first}"
+        assert self._id is not None
+        problem = f"the id {self._id.name_in(read.record)!r} is also on {self.unit} {first}"
         if self._options.duplicates:
             return _unsent(DUPLICATE, problem, read)
         self._can_skip = False
@@ -259,14 +274,13 @@ class Spool:
         if len(text) > payloads.MAX_PAYLOAD_BYTES:
             payloads.decode(text)  # Refuses it in the usual words.
         given = Submission(name, Raw(text), "?", priority=options.priority or 0, origin="file")
-        if self._key_field:
-            given.key = payloads.text_field(record, self._key_field)
-        if options.order_field:
-            given.order_key = payloads.text_field(record, options.order_field)
-        if options.id_field:
-            given.id = payloads.text_field(record, options.id_field)
-            refuse_shortened(options.id_field, given.id)
-            _refuse_blanks(record, [options.id_field])
+        if self._key:
+            given.key = self._key.name_in(record)
+            _refuse_blanks(record, [self._key.name])
+        if self._order:
+            given.order_key = self._order.name_in(record)
+        if self._id:
+            given.id = read_id(self._id, record)
         if self._target:
             return prepare(given, self._target, payload)
         return NewJob(given, payloads.digest(payload), name, given.key)
@@ -314,6 +328,13 @@ class Spool:
         for refusal in check(self._backend, self._profile.name, given) if given else ():
             read = batch[at := places[refusal.index]][0]
             batch[at] = read, _unsent(INVALID, refusal.problem, read)
+
+
+def _option_field(option: str, text: str | None) -> Field | None:
+    try:
+        return named_field(text)
+    except ConfigError as error:
+        raise InputError(f"{option}: {error}") from None
 
 
 def _unsent(state: str, problem: str, read: _Read) -> Unsent:

@@ -1,8 +1,8 @@
 """Connects to either database, and begins, commits and repeats its transactions."""
 
 import time
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, Final, ParamSpec, TypeVar
@@ -25,6 +25,7 @@ UNSTORABLE_ERRORS: Final = (exc.DataError, OverflowError, UnicodeEncodeError)
 """What the drivers raise for a value that the database cannot hold."""
 _TRIES: Final = 5
 _DEADLOCK: Final = "40P01"
+_NOT_PERMITTED: Final = "42501"
 _VALUE_TOO_LARGE: Final = "54000"
 _LONG_LOG_BYTES: Final = 64_000_000
 _CHECK_LOG_EVERY_S: Final = 5.0
@@ -97,7 +98,7 @@ class Database:
 
     def is_current(self) -> bool:
         """Whether the store has this release's tables. Asking creates and migrates nothing."""
-        with self._fork_guard():
+        with self._fork_guard(), _naming_refusals():
             return self._transact("BEGIN", lambda tx: migrations.is_current(tx.connection))
 
     def scrub(self) -> None:
@@ -150,7 +151,7 @@ class Database:
     def _migrate(self) -> None:
         if not self._migrated:
             if not self.is_current():
-                with silence.allowed():
+                with silence.allowed(), _naming_refusals():
                     self._transact("BEGIN IMMEDIATE", lambda tx: migrations.migrate(tx.connection))
                 if self.is_sqlite:
                     self._let_file_shrink()
@@ -197,6 +198,19 @@ class Database:
                     raise
                 reason = str(error.orig).partition("\n")[0]
                 raise Unavailable(f"the store is unavailable: {reason}") from None
+
+
+@contextmanager
+def _naming_refusals() -> Iterator[None]:
+    try:
+        yield
+    except exc.ProgrammingError as error:
+        if getattr(error.orig, "sqlstate", None) != _NOT_PERMITTED:
+            raise
+        reason = str(error.orig).partition("\n")[0]
+        raise ConfigError(
+            f"PACELINE_DATABASE_URL: {reason}; use the role that owns Paceline's tables"
+        ) from None
 
 
 def _would_fail_again(error: exc.DBAPIError) -> bool:

@@ -86,7 +86,10 @@ class Sandbox:
     def jobs(self, target: str | None = None, **filters: Any) -> list[Job]:
         """The jobs as they stand, oldest first. The filters are those of `Client.jobs`."""
         wanted = {**filters, "target": target} if target else filters
-        return list(self.client.jobs(**wanted))[::-1]
+        found = list(self.client.jobs(**wanted))[::-1]
+        if target and not found:  # A misspelt name must not pass a test that expects no jobs.
+            self._link.backend.target(target)
+        return found
 
     def run_all(self) -> list[Job]:
         """Runs every job to its end, with those that it leads to, and returns `jobs()`.

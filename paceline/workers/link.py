@@ -75,9 +75,10 @@ class LocalLink:
             self._backend.close()
 
     def _find(self) -> HttpBackend:
+        running.check_same_store(self._settings)
         if (up := running.find(self._settings.folder)) is None:
             raise Unavailable(
-                f"`paceline up` is not running in {self._settings.folder}; start it or `serve`, "
+                f"no `paceline serve` or `up` is running in {self._settings.folder}; start one, "
                 "or set PACELINE_URL and PACELINE_TOKEN for a deployment"
             )
         self._backend = backend = HttpBackend(up.url, self._token.get(), self._timeout_s)

@@ -6,6 +6,7 @@ import paceline
 from benchmarks.harness import free_port
 from paceline.broker import messages, topology
 from paceline.broker.pubsub import Broker
+from paceline.config.settings import Settings
 from paceline.emulator import Emulator
 from paceline.operations import running
 from paceline.operations.connect import BrokerFinder
@@ -71,3 +72,20 @@ def test_a_durable_broker_takes_the_jobs_that_need_no_store_yet(
             client.submit(target, {"name": "Ada"}, **options)
     job = client.submit("users", {})
     assert published(broker, client) == [job.id]
+
+
+def test_no_job_is_left_in_the_folders_store_while_its_service_is_on_postgres(project):
+    project.configure(CONFIG)
+    client = project.client()
+    with running.noting_store(Settings(folder=project.folder, database_url="postgresql:///shop")):
+        project.client()  # A module may create one as it is imported, say by a test.
+        with pytest.raises(paceline.ConfigError, match="no PACELINE_DATABASE_URL"):
+            client.submit("users", {})
+        assert "no PACELINE_DATABASE_URL" in project.run("erase", "--key", "a", expect=2).stderr
+    with running.noting_store(Settings(folder=project.folder)):
+        client.submit("users", {})
+
+
+def test_an_unknown_target_says_when_the_folder_has_no_file(project):
+    with pytest.raises(paceline.InputError, match=r"no paceline\.toml in the working directory"):
+        project.client().submit("users", {})

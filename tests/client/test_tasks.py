@@ -11,6 +11,7 @@ import pytest
 
 import paceline
 from paceline.calls.python.definition import find_tasks
+from paceline.config.file import parse_config
 
 TYPED = """
 from typing import TypedDict
@@ -102,3 +103,20 @@ def test_every_public_name_is_there_at_run_time():
     assert all(getattr(paceline, name) for name in paceline.__all__)
     assert {"Job", "State", "Status", "AsyncClient"} <= set(paceline.__all__) <= set(dir(paceline))
     assert paceline.__version__ == metadata.version("paceline")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"timezone": "UTC"}, "task nightly.timezone: unknown key; write schedule="),
+        ({"queue": "mail"}, "did you mean group"),
+        ({"max_retries": 3}, "did you mean attempts"),
+        ({"schedule": 30.0}, 'task nightly.schedule: .* such as "5 minutes"'),
+    ],
+)
+def test_an_option_from_celery_gets_its_counterpart(options, words):
+    @paceline.task(**options)
+    def nightly(): ...
+
+    with pytest.raises(paceline.ConfigError, match=words):
+        parse_config({}, tasks=find_tasks([nightly]))

@@ -125,3 +125,9 @@ def test_metrics_do_not_grow_with_keys(service):
         service.submit("mine", key, key=key)
     assert samples().keys() == before.keys()
     assert samples()["paceline_jobs", "waiting", "mine"] == 3
+
+
+def test_an_unknown_argument_is_answered_with_the_known_ones(service):
+    reply = service.get("/api/jobs", target="mine")
+    assert reply.status_code == 400
+    assert "targets" in reply.json["error"].partition("; it takes ")[2]

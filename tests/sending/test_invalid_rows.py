@@ -1,7 +1,11 @@
 import pytest
+from sqlalchemy import update
 
 from paceline.base.errors import InputError
 from paceline.config.targets import read_target
+from paceline.files.formula_errors import flag_errors
+from paceline.files.options import Records
+from paceline.store.schema.runs import runs
 from tests.support.runs import checked, deliver, send
 
 
@@ -46,3 +50,54 @@ def test_duplicates_are_found_among_records_that_share_a_line(project, api, keep
     file = project.write("in.json", '[{"id": "a", "n": 1}, {"id": "a", "n": 2}]')
     project.run("send", file, "--to", api.url, "--id", "id", "--duplicates", keep)
     assert [call.json["n"] for call in api.calls] == [sent]
+
+
+def test_an_id_a_key_and_an_order_key_may_be_converted(store):
+    rows = [{"E-Mail": " Ann@x.com ", "shop": "A "}, {"E-Mail": "ann@x.com", "shop": "a"}]
+    fields = {"id_field": "{email:trim|lower}", "key_field": "{shop:trim|lower}"}
+    with pytest.raises(InputError, match=r"the id 'ann@x\.com' is also on line 1"):
+        send(store, rows, ("E-Mail", "shop"), **fields)
+    fields |= {"order_field": "{shop:trim}", "duplicates": "first"}
+    with checked(store, rows, ("E-Mail", "shop"), **fields) as (spool, _):
+        [job] = (row.job for row in spool.rows(0))
+    assert (job.submission.id, job.key, job.order_key) == ("ann@x.com", "a", "A")
+    with pytest.raises(InputError, match="--id: expected one required field"):
+        send(store, rows, id_field="{shop}-{email}")
+
+
+@pytest.mark.parametrize("key", ["shop", "{shop:trim}"])
+def test_a_key_of_spaces_is_blank(store, key):
+    store.configure('body = { n = "{n}" }')
+    with pytest.raises(InputError, match="the field 'shop' is blank"):
+        send(store, [{"n": "1", "shop": " "}], ("n", "shop"), key_field=key)
+
+
+def test_a_column_of_decimal_commas_is_not_told_to_use_a_point(store):
+    store.configure('body = { n = "{n:number}" }')
+    with pytest.raises(InputError, match="-1234,5 in a column that has decimal commas"):
+        send(store, [{"n": "12,5"}, {"n": "n/a"}], ("n",))
+
+
+def table(*rows):
+    return Records(flag_errors(enumerate(rows, 1)), columns=tuple(rows[0]))
+
+
+def test_a_spreadsheet_error_matters_only_in_a_column_that_is_used(store):
+    row = {"Full Name": "Ann", "lookup": "#N/A"}
+    for settings, options in (
+        ("", {}),
+        ('body = { a = "{Lookup?}" }', {}),
+        ('body = { a = "{full_name}" }', {"key_field": "lookup"}),
+    ):
+        store.configure(settings)
+        with pytest.raises(InputError, match="spreadsheet error #N/A"):
+            send(store, table(row), **options)
+    assert deliver(store, send(store, table(row))) == [row | {"lookup": ""}]
+
+
+def test_a_row_that_release_1_sent_with_an_error_as_text_is_not_sent_again(store):
+    store.configure('body = { a = "{name}" }')
+    row = {"name": "Ann", "lookup": "#N/A"}
+    assert deliver(store, send(store, [row], tuple(row))) == [row]
+    store.db.write(lambda tx: tx.execute(update(runs).values(rounded=True)))
+    assert deliver(store, send(store, table(row))) == []

@@ -1,5 +1,7 @@
+from contextlib import closing
+
 import pytest
-from sqlalchemy import inspect, text
+from sqlalchemy import inspect, make_url, text
 
 from benchmarks.harness import free_port
 from paceline.base.errors import ConfigError, Unavailable
@@ -59,3 +61,27 @@ def test_a_store_that_is_down_is_reported_without_its_password():
     with pytest.raises(Unavailable) as caught:
         reopen(f"postgresql://user:hunter2@127.0.0.1:{free_port()}/db")
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_missing_schema_or_right_is_named(postgres):
+    url = make_url(postgres.new_database())
+    role = f"guest_{url.database}"
+
+    def look(options):
+        limited = url.update_query_dict({"options": options})
+        with closing(Database(limited.render_as_string())) as db:
+            db.is_current()
+
+    with pytest.raises(ConfigError, match="names no schema that exists"):
+        look("-csearch_path=absent")
+    with closing(Database(url.render_as_string())) as db:
+        for statement in (
+            f"CREATE ROLE {role}",
+            "CREATE SCHEMA other",
+            f"GRANT USAGE ON SCHEMA other TO {role}",
+        ):
+            db.write(lambda tx, sql: tx.execute(text(sql)), statement)
+    with pytest.raises(ConfigError, match="may not create tables in the schema other"):
+        look(f"-csearch_path=other -crole={role}")
+    with pytest.raises(ConfigError, match="use the role that owns"):
+        look(f"-crole={role}")

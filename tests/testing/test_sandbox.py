@@ -211,3 +211,10 @@ def test_a_task_that_outruns_its_timeout_has_timed_out(sandbox, ending):
     job = sandbox.client.submit("slow", {}).wait()
     assert (job.state, job.uncertain, job.detail) == ("dead", True, "timed out")
     assert [isinstance(error, TimeoutError) for error in told] == [True]
+
+
+def test_a_misspelt_target_does_not_pass_for_one_without_jobs(sandbox):
+    sandbox.configure(CRM)
+    assert sandbox.jobs("crm") == []
+    with pytest.raises(paceline.InputError, match="no target 'cmr'"):
+        sandbox.jobs("cmr")

@@ -129,7 +129,7 @@ class BatchReader:
         missing = f"the reply has no list at {' or '.join(batch.layout.results)}"
         if reply.outcome is Outcome.SUCCESS:
             if batch.results and status != 202:
-                raise Misfit(missing)
+                raise Misfit(f"{missing}; correct batch.results")
             self._check_for_failures(call, status, headers)
             checked = reply if polled else check_expectations(reply, call.body, self._action.expect)
             if checked.outcome is not Outcome.SUCCESS:
@@ -152,7 +152,7 @@ class BatchReader:
         document = decode_json(call.body)
         for path in self._batch.layout.failures:
             if follow(document, path):
-                raise Misfit(f"the reply has no list at {path}")
+                raise Misfit(f"the reply has no list at {path}; correct batch.failures")
         if tallies_failures(document) and not is_ruled(
             self._rules, status, dict(headers), call.body
         ):

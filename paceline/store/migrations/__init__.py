@@ -41,6 +41,7 @@ MIGRATIONS: Final[Sequence[Migration]] = (Migration(_to_version_2, oldest_reader
 def is_current(connection: Connection, migrations: Sequence[Migration] = MIGRATIONS) -> bool:
     ours = len(migrations) + 1
     if not inspect(connection).has_table(schema_version.name):
+        _check_may_create(connection)
         return False
     stored = connection.execute(select(schema_version)).one()
     if stored.oldest_reader > ours:
@@ -49,6 +50,25 @@ def is_current(connection: Connection, migrations: Sequence[Migration] = MIGRATI
             f"{ours}; upgrade Paceline"
         )
     return bool(stored.version >= ours)
+
+
+def _check_may_create(connection: Connection) -> None:
+    if connection.dialect.name != "postgresql":
+        return
+    schema = func.current_schema()
+    name, allowed = connection.execute(
+        select(schema, func.has_schema_privilege(schema, "CREATE"))
+    ).one()
+    if not allowed:
+        problem = (
+            f"its role may not create tables in the schema {name}"
+            if name
+            else "its search_path names no schema that exists and that its role may use"
+        )
+        raise ConfigError(
+            f"PACELINE_DATABASE_URL: {problem}; give the role a schema of its own, with "
+            "CREATE SCHEMA name AUTHORIZATION role"
+        )
 
 
 def migrate(connection: Connection, migrations: Sequence[Migration] = MIGRATIONS) -> None:
