@@ -278,6 +278,14 @@ def test_the_next_fetch_starts_from_the_mark(engine, source, mark):
     assert [query(call).get("from") for call in engine.api.calls] == [None, None, mark, mark]
 
 
+@pytest.mark.parametrize(("start", "is_doubted"), [(0, True), (1, False)])
+def test_it_says_when_the_api_seems_to_ignore_the_mark(engine, start, is_doubted):
+    engine.api.respond = in_turn(items(0, 2), items(start, 3))
+    engine.fetch('since = "from=id"')
+    engine.fetch()
+    assert ("the API may ignore from" in engine.state.inferred[0]) == is_doubted
+
+
 def test_only_a_complete_fetch_of_the_same_request_leaves_a_mark(any_engine):
     engine, since = any_engine, 'since = "from=id"'
     engine.api.respond = in_turn(

@@ -43,6 +43,7 @@ def test_links_and_records_need_no_option(engine, first, last):
             {"results": B},
             "x",
         ),
+        ('cursor = "after"', {"results": A, "next": "/list?after=x%3D"}, {"results": B}, "x%3D"),
         ('cursor = "after"', {"records": A, "offset": "itr/x"}, {"records": B}, "itr%2Fx"),
         ('next = "header:X-Go", cursor = "after"', (200, A, {"X-Go": "x"}), B, "x"),
         (
@@ -195,6 +196,12 @@ def test_past_the_end_the_api_repeats_its_last_page(engine, name):
 def test_a_repeated_last_page_is_the_end_if_the_total_is_reached(engine):
     engine.api.respond = lambda call: (200, {"total": 4, "items": B if query(call) else A})
     assert engine.fetch('offset = "at"') == A + B
+
+
+def test_an_api_that_ignores_the_parameter_fails_with_no_made_up_reply(engine):
+    engine.api.respond = lambda call: (200, A)
+    assert "may ignore the parameter" in engine.failure('page = "p"')
+    assert bytes(engine.state.failed.response) == b"null"
 
 
 def test_a_guess_is_shown_and_checked_on_page_two(engine):

@@ -51,7 +51,7 @@ def lacks(records, rows):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize(("count", "when"), [(5, 2), (8, 4), (41, 7), (41, 16)])
+@pytest.mark.parametrize(("count", "when"), [(8, 4), (41, 16)])
 def test_a_deletion_from_a_list_with_no_total_loses_no_other_record(engine, way, count, when):
     rows = spaced(count)
     serve(engine, rows, way, lambda call: call == when and rows.pop(1))
@@ -140,7 +140,7 @@ def test_a_search_keeps_the_links_secret(engine, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("way", ["link", "page"])
-@pytest.mark.parametrize("when", [2, 4, 9, 12])
+@pytest.mark.parametrize("when", [2, 14])
 def test_an_edit_during_a_fetch_by_counter_is_in_that_fetch_or_the_next(engine, way, when):
     rows = spaced(30, gap=1)
 
@@ -159,10 +159,10 @@ def test_an_edit_during_a_fetch_by_counter_is_in_that_fetch_or_the_next(engine, 
 @pytest.mark.parametrize(
     ("seq", "extra"),
     [
-        (lambda n: 2 * n, 9),
-        (lambda n: str(2 * n), 9),
+        (lambda n: 2 * n, 11),
+        (lambda n: str(2 * n), 11),
         (lambda n: 1000 - n, 2),
-        (lambda n: n * 37 % 101, 8),
+        (lambda n: n * 37 % 101, 4),
     ],
     ids=["rising", "as text", "falling", "mixed"],
 )

@@ -58,6 +58,10 @@ def are_counters(values: list[Mark], records: list[Any], now: float) -> bool:
     return list(map(id_of, records)) not in (in_order, in_order[::-1])
 
 
+def any_before(mark: Mark | None, values: list[Mark]) -> bool:
+    return mark is not None and bool(values) and _order(least(values)) < _order(mark)
+
+
 def greatest(values: list[Mark]) -> Mark:
     return max(values, key=_order)
 

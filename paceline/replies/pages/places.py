@@ -1,4 +1,4 @@
-"""The parameter that gives a page's place in its list: a page number or an offset."""
+"""The parameter that gives a page's place in its list: a page number, an offset or a cursor."""
 
 import re
 from typing import Any, Final
@@ -37,6 +37,12 @@ def place_of(page: Page, parameter: str) -> int | None:
 
 def place_in(link: str, parameter: str) -> int | None:
     return as_count(dict(_query(link)).get(parameter))
+
+
+def cursor_in(way: Any, parameter: str) -> Any:
+    """An API may give a whole link where a cursor is expected. The cursor is then in its query."""
+    is_link = isinstance(way, str) and way.startswith(("http://", "https://", "/", "?"))
+    return dict(_query(way)).get(parameter.removeprefix("?"), way) if is_link else way
 
 
 def at_place(page: Page, parameter: str, place: int) -> Page:

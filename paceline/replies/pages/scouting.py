@@ -41,8 +41,10 @@ def for_landmark(then: Page, last_link: str | None) -> Page:
 
 def for_mark(first: Page, values: list[Mark], size: int) -> Page:
     """Begins a search from the values on a list's first page, which is read again afterwards."""
-    low, start = marks.greatest(values), marks.as_number(marks.least(values))
-    return _ask_since(Scout(first, start=start or 0, low=low, asked=low, size=size))
+    low = marks.greatest(values)
+    # Steps grow only from about the second page's end, so that a short list is not overshot.
+    start = (marks.as_number(low) or 0) + _span(values)
+    return _ask_since(Scout(first, start=start, low=low, asked=low, size=size))
 
 
 def after(scout: Scout, listing: Listing, values: list[Mark], goes_on: bool | None) -> Page:
@@ -88,16 +90,21 @@ def _after_since(scout: Scout, count: int, values: list[Mark], goes_on: bool | N
     if not has_risen:
         scout = replace(scout, high=int(scout.asked))
     elif number is not None:
-        span = number - (marks.as_number(marks.least(values)) or 0)
-        scout = replace(scout, span=span, high=scout.high if count >= scout.size else number)
+        high = scout.high if count >= scout.size else number
+        scout = replace(scout, span=_span(values), high=high)
     guess = None if number is None else _guess(scout, number, scout.span)
     return _ask_since(replace(scout, low=low, asked=type(low)(guess) if guess else low))
+
+
+def _span(values: list[Mark]) -> int:
+    numbers = [number for number in map(marks.as_number, values) if number is not None]
+    return max(numbers, default=0) - min(numbers, default=0)
 
 
 def _guess(scout: Scout, low: int, near: int) -> int | None:
     """None once the end is known to lie within `near` of `low`."""
     if scout.high is None:
-        return 2 * low - scout.start
+        return low + max(0, low - scout.start)
     return (low + scout.high) // 2 if scout.high - low > max(near, 1) else None
 
 

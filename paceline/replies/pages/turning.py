@@ -132,23 +132,25 @@ class _Reading:
     def _with_safe_mark(self, turn: Turn, following: Page) -> Turn:
         """At the first of several pages, has a counter's value fixed before any record is kept."""
         page, found = self._page, self._found.records
-        if not self._settings.since or page.is_scouted or page.round.number > 1:
+        if page.is_scouted or page.round.number > 1:
             return turn
-        values = marks.values_in(self._settings.since_source, self._answer, found)
+        values = self._marks(found)
         if not marks.are_counters(values, found, self._answer.at):
             return turn
         first = Page(since=page.since, records=following.records)
         return Turn([], scouting.for_mark(first, values, len(found)), inferred=turn.inferred)
 
     def _scout_on(self, scout: Scout, listing: Listing) -> Page:
-        settings, signs, values = self._settings, self._signs, []
-        if settings.since:
-            values = marks.values_in(settings.since_source, self._answer, listing.records)
+        settings, signs, values = self._settings, self._signs, self._marks(listing.records)
         if more := self._more():
             return scouting.after(scout, listing, values, more.value)
         has_way = signs.link() or (settings.cursor and signs.token())
         goes_on = True if has_way else False if signs.says_no_link() else None
         return scouting.after(scout, listing, values, goes_on)
+
+    def _marks(self, found: list[Any]) -> list[Mark]:
+        source = self._settings.since_source
+        return marks.values_in(source, self._answer, found) if source else []
 
     def _go_on(self, listing: Listing) -> Turn:
         settings, page, behind = self._settings, self._page, self._page.behind
@@ -224,6 +226,11 @@ class _Reading:
         if settings.since and not page.is_mark_final:
             mark = marks.carry(settings.since_source, mark, self._answer, new, began_at)
             began_at = began_at or self._answer.at
+        if marks.any_before(page.since, self._marks(new)):
+            self._inferred.append(
+                f"the API may ignore {settings.since_parameter}, as it gave records from before "
+                "the mark"
+            )
         return replace(
             page,
             number=page.number + 1,
@@ -264,7 +271,7 @@ class _Reading:
             raise Misfit(f"{way.source} has over {_LONGEST_TOKEN:,} characters")
         after = replace(after, next=None if settings.next else way.source)
         if settings.cursor:
-            return replace(after, token=way.value)
+            return replace(after, token=places.cursor_in(way.value, settings.cursor))
         if not isinstance(way.value, str) or not any(sign in way.value for sign in "/?"):
             raise Misfit(f"{way.source} is no URL; set `cursor` to the parameter that takes it")
         if (link := self._answer.on_origin(way.value)) is None:

@@ -65,8 +65,8 @@ class PageSaver:
         try:
             self._refuse_repeat(root, position, page, read, fingerprint)
             lines, following = rounds.sift(tx, root, position, page.round, read, lines)
-        except Misfit as misfit:
-            return replace(result, sequel=Sequel(failure=str(misfit)))
+        except Misfit as misfit:  # The body is no longer the reply, and must not pass for it.
+            return replace(result, body=b"", sequel=Sequel(failure=str(misfit)))
         count, inferred = lines.count(b"\n"), printable(read.inferred) or None
         self._saved.append((fingerprint, count, inferred, lines, read.names, job.seq))
         if following:
@@ -94,6 +94,7 @@ class PageSaver:
             why = f"page {own:,} leads back to page {other:,}: the cursor or link {way} is repeated"
             if fingerprint and earlier.fingerprint == fingerprint:
                 why = f"page {own:,} has the same records as page {other:,}: the page is repeated"
+                why += ". The API may ignore the parameter that should select a page" * (other == 1)
             raise Misfit(why)
 
     def save(self) -> None:
