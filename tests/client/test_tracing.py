@@ -98,7 +98,7 @@ def test_tasks_their_jobs_and_callbacks_stay_in_the_trace(spans, sandbox):
 def test_a_fetchs_pages_and_children_stay_in_the_trace(spans, sandbox):
     listing = CRM.replace("crm]", "list]") + 'method = "GET"\npages = { each = "crm" }'
     sandbox.configure(CRM + listing)
-    sandbox.reply("list", {"data": [{"id": 1}], "next": "/?page=2"}, {"data": [{"id": 2}]})
+    sandbox.reply("list", {"data": [{"id": 1}], "next": "/?after=x"}, {"data": [{"id": 2}]})
     sandbox.client.submit("list", {})
     sandbox.run_all()
     calls = sorted(span.name for span in spans() if span.name.startswith("call"))
