@@ -45,12 +45,14 @@ def status(
     if as_json:
         echo_json(found)
         return
-    echo(describe_counts(found.counts) if found.counts != Counts() else "No jobs yet.")
+    filtered = (target, lane, key, run) != (None,) * 4
+    nothing = "No jobs match." if filtered else "No jobs yet."
+    echo(describe_counts(found.counts) if found.counts != Counts() else nothing)
     if found.spent:
         echo(f"Spent {found.spent}.")
     if echo_notices(found):
         found = lanes.without_forecasts(found)
-    elif (target, lane, key, run) == (None,) * 4:
+    elif not filtered:
         with suppress(Forbidden):  # A tenant's token may not read alerts.
             for alert in beyond_status(workers.list_alerts(backend)):
                 echo(one_line(alert.text))

@@ -55,6 +55,11 @@ def test_looking_creates_no_state(run, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize("option", ["--target", "--key", "--run"])
+def test_a_filter_that_matches_nothing_does_not_say_that_there_are_no_jobs(run, option):
+    assert run(f"status {option} other") == "No jobs match.\n"
+
+
 @pytest.mark.usefixtures("_anywhere")
 def test_a_day_on_call(run, service):
     run("pause mine")
