@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Final, Self
 from paceline.base.durations import format_duration
 from paceline.cli.send.report import LONG_WAIT_S, Reporter, finish_in, reply_of
 from paceline.cli.words import echo, plural
+from paceline.jobs.records import Counts
 from paceline.jobs.runs import Run, needs_person
 from paceline.jobs.status import LaneStatus, Status
 from paceline.operations import lanes, runs
@@ -23,6 +24,8 @@ _MOST_TROUBLES: Final = 5
 _FEW_LEFT: Final = 1000
 _WORRYING_ATTEMPTS: Final = 2
 _WORRYING_POLLS: Final = 6
+_COUNTING_SHARE: Final = 0.1
+"""The most of its time that a `send` spends on counting rows one by one."""
 
 
 class Watcher:
@@ -124,6 +127,8 @@ class Progress(Watcher):
         super().__init__(backend, is_served)
         self._report = report
         self._said_finish = False
+        self._counted = Counts()
+        self._count_at = 0.0
 
     def show(self, run: Run) -> None:
         if news := self._report.what_is_new(run):
@@ -141,13 +146,21 @@ class Progress(Watcher):
         note = busy[0].summary if len(busy) == 1 else describe_lanes(status)
         if not whole:
             note = f"{run.recorded:,} recorded so far"
-        if run.counts.dead:
-            note = f"{run.counts.dead:,} failed; {note}"
-        done = run.carried + run.counts.succeeded + run.counts.dead + run.counts.cancelled
-        done = max(0, done - run.earlier_versions)
-        done = min(done, run.total)  # The pages of fetches are counted among the run's jobs.
+        rows = self._rows(run)
+        if rows.dead:
+            note = f"{rows.dead:,} failed; {note}"
+        done = rows.succeeded + rows.dead + rows.cancelled
         line = f"{done:,} of {run.total:,} done; {note}" if busy else None
         self._tell(done, run.total, note, line)
+
+    def _rows(self, run: Run) -> Counts:
+        """The states of its rows. Its own counts may include pages and rows' earlier versions."""
+        if known := run.tally:
+            self._counted = known
+        elif (started := time.monotonic()) >= self._count_at:
+            self._counted = runs.tally(self._backend, run.id)
+            self._count_at = started + (time.monotonic() - started) / _COUNTING_SHARE
+        return self._counted
 
 
 def describe_lanes(status: Status) -> str:

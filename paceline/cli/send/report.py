@@ -240,6 +240,8 @@ class Reporter:
             advise("send the rest regardless", "--keep-going")
         if stop and (standstill := stop.standstill):
             self._say_standstill(run, standstill)
+            left = summary.counts.unfinished + summary.callbacks.unfinished
+            self.say(f"Left waiting: {plural(left, 'job')}.")
             if standstill.over_budget:
                 advise("go on with a larger budget", "--budget", _doubled(run))
             if standstill.holds or standstill.example:
@@ -281,8 +283,6 @@ class Reporter:
             self.say(f"  A call replied: {reply_of(standstill.example)}")
         if standstill.unwitnessed:
             self.say("  No later job shows whether that limit is per job or on all calls.")
-        left = run.counts.unfinished + run.callbacks.unfinished
-        self.say(f"Left waiting: {plural(left, 'job')}.")
 
     def _say_what_is_new(self, run: Run) -> None:
         if news := self.what_is_new(run):
