@@ -16,7 +16,7 @@ import click
 
 from paceline.base.durations import format_duration, parse_duration
 from paceline.base.errors import InputError, Unavailable
-from paceline.cli.words import plural
+from paceline.cli.words import one_line, plural
 from paceline.config.settings import Settings
 from paceline.jobs.permits import PermitRequest
 from paceline.live import startup
@@ -25,6 +25,7 @@ from paceline.operations.operation import Backend
 from paceline.operations.permits import check_lane, find_quotas, take_permits
 
 _PACE: Final = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(?::(\d{1,5}))?(?:=(.+))?", re.ASCII)
+_MOST_CAUSES: Final = 3
 _FROM_TERMINAL: Final = (signal.SIGINT, signal.SIGQUIT)
 _PASSED_ON: Final = (*_FROM_TERMINAL, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -147,15 +148,20 @@ def _in_foreground() -> bool:
 
 def _summarize(tally: Iterable[str], paces: tuple[str, ...]) -> str:
     counts: Counter[str] = Counter()
+    causes: Counter[str] = Counter()
     waited_s = 0.0
     for line in tally:
-        event, _, seconds = line.partition(" ")
+        event, seconds, cause = json.loads(line)
         counts[event] += 1
-        waited_s += float(seconds)
+        waited_s += seconds
+        if cause:
+            causes[cause] += 1
     if not counts:
         hosts = ", ".join(text.partition("=")[0] for text in paces)
         return f"no call was paced. None went to {hosts} through requests, httpx or httpx2."
     words = [f"paced {plural(counts['sent'], 'call')}", f"{counts['throttled']:,} throttled"]
     if counts["refused"]:
         words.append(f"{counts['refused']:,} more got no permit")
-    return f"{', '.join(words)}; waited {format_duration(round(waited_s, 1))} in all."
+    why = "; ".join(one_line(cause, 300) for cause, _ in causes.most_common(_MOST_CAUSES))
+    summary = f"{', '.join(words)}; waited {format_duration(round(waited_s, 1))} in all."
+    return f"{summary} Not sent, since {why}." if why else summary

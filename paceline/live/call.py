@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
+from http import HTTPStatus
 from pathlib import Path
 from typing import Final, NamedTuple, Self
 
 from msgspec.structs import replace
 
 from paceline.base.durations import parse_duration
-from paceline.base.errors import InputError
+from paceline.base.errors import InputError, PacelineError
 from paceline.calls.python.context import CURRENT
 from paceline.live.hub import HUB, PACED, Address
 from paceline.live.lane import Ending, LiveLane
@@ -33,6 +34,8 @@ _OUTPUT_BUDGET: Final = re.compile(rb'"max_(?:completion_|output_)?tokens"\s*:\s
 
 MaxWait = float | str | timedelta | None
 Folder = str | os.PathLike[str] | None
+OnEvent = Callable[[str, float, str], None]
+"""Told of each call that is "sent", "throttled" or "refused": the seconds it waited, and why."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,7 @@ class Pacing:
     key: str = ""
     max_wait_s: float | None = None
     folder: Path | None = None
-    on_event: Callable[[str, float], None] | None = None
-    """Told of each call that is "sent", "throttled" or "refused", with the seconds it waited."""
+    on_event: OnEvent | None = None
 
     @classmethod
     def of(cls, quota: str, key: str | None, max_wait: MaxWait, folder: Folder) -> Self:
@@ -63,6 +65,8 @@ class Refusal(NamedTuple):
     """The HTTP reply that stands in for the API's when a call gets no permit."""
 
     status: int
+    reason: str
+    """For the status line, which is all that `raise_for_status` shows."""
     headers: dict[str, str]
     body: bytes
 
@@ -81,7 +85,9 @@ class Refusal(NamedTuple):
             "Paceline-Refused": "stopped" if error.stopped else "max_wait",
             "X-Should-Retry": "false",  # Some SDKs would otherwise wait for `max_wait` again.
         }
-        return cls(503 if error.stopped else 429, headers, body)
+        status = HTTPStatus(503 if error.stopped else 429)
+        reason = re.sub(r"[^ -~]", "?", f"{status.phrase} (Paceline: {error})")
+        return cls(status.value, reason, headers, body)
 
 
 class LiveCall:
@@ -206,13 +212,14 @@ class LiveCall:
             self.is_open = True
         except BaseException as error:
             self._hub.post(self._address, lambda lane, now: lane.withdraw(ticket, now))
-            if isinstance(error, NoPermit):
-                self._tell("refused", time.monotonic() - since)
+            if isinstance(error, PacelineError):
+                cause = error.cause if isinstance(error, NoPermit) else str(error)
+                self._tell("refused", time.monotonic() - since, cause)
             raise
 
-    def _tell(self, event: str, waited_s: float) -> None:
+    def _tell(self, event: str, waited_s: float, cause: str = "") -> None:
         if self._pacing.on_event:
-            self._pacing.on_event(event, waited_s)
+            self._pacing.on_event(event, waited_s, cause)
 
 
 def _is_pool_worker() -> bool:

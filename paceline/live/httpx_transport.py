@@ -151,8 +151,9 @@ class _Exchange:
             self._request.stream = self._wrapper(self.source)
 
     def refusal(self, error: NoPermit) -> Any:
-        status, headers, body = self.call.refusal(error)
-        return self._httpx.Response(status, headers=headers, stream=self._httpx.ByteStream(body))
+        status, reason, headers, body = self.call.refusal(error)
+        stream, extensions = self._httpx.ByteStream(body), {"reason_phrase": reason.encode()}
+        return self._httpx.Response(status, headers=headers, stream=stream, extensions=extensions)
 
     def is_network_fault(self, error: BaseException) -> bool:
         httpx = self._httpx

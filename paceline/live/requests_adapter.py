@@ -58,8 +58,10 @@ def send_paced(
         try:
             call.wait()
         except NoPermit as error:
-            status, headers, text = call.refusal(error)
-            raw = HTTPResponse(io.BytesIO(text), headers, status, preload_content=False)
+            status, reason, headers, text = call.refusal(error)
+            raw = HTTPResponse(
+                io.BytesIO(text), headers, status, reason=reason, preload_content=False
+            )
             return adapter.build_response(request, raw)
         with call.sending(lambda error: isinstance(error, ConnectionError | Timeout)):
             response = send(sender, request, stream, *args, **options)

@@ -22,11 +22,15 @@ class NoPermit(Throttled, PacelineError):
         self.stopped = stopped
         """Why the lane is held or paused. None if it is only busy."""
 
-    def __str__(self) -> str:
+    @property
+    def cause(self) -> str:
         if self.stopped:
             return f"the lane {self.lane} is stopped: {self.stopped}"
+        return f"the lane {self.lane} has no permit within max_wait"
+
+    def __str__(self) -> str:
         wait = format_duration(max(1, round(self.retry_after_s)))
-        return f"the lane {self.lane} has no permit within max_wait; try again in {wait}"
+        return self.cause if self.stopped else f"{self.cause}; try again in {wait}"
 
 
 @dataclass(slots=True, eq=False)

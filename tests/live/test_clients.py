@@ -218,6 +218,15 @@ def test_a_paused_lane_fails_fast(folder, api):
         pass
 
 
+@pytest.mark.parametrize("post", CLIENTS.values(), ids=CLIENTS)
+def test_a_refusal_gives_its_cause_when_it_is_raised(folder, api, post):
+    folder.configure("")
+    folder.perform(lanes.pause, "api/zoë")
+    reason = r"503 .*Service Unavailable \(Paceline: the lane api/zo\? is stopped: it is paused\)"
+    with pytest.raises(Exception, match=reason):
+        post(api.url, b"", key="zoë").raise_for_status()
+
+
 def stream_events(api, go_on):
     """The first event comes at once, and the one with the usage only after `go_on`."""
 

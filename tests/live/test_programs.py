@@ -79,6 +79,29 @@ def test_run_starts_without_its_service_only_if_told_the_quota(project):
     project.run("run", "--pace", "api.test=crm", "true")
 
 
+UNSENT = """
+import sys, requests
+
+sys.modules["paceline"] = None  # As if it were not installed.
+try:
+    requests.get(sys.argv[1])
+except RuntimeError:
+    del sys.modules["paceline"]
+for _ in range(2):
+    requests.get(sys.argv[1])
+"""
+
+
+def test_run_says_why_calls_were_not_sent(project, api):
+    project.configure(f'[targets.api]\nurl = "{api.url}"')
+    project.run("pause", "api")
+    done = project.run("run", "--pace", host(api), "--", PYTHON, "-c", UNSENT, api.url)
+    assert "paced 0 calls, 0 throttled, 3 more got no permit" in done.stderr
+    causes = "the lane api is stopped: it is paused; `paceline run` needs paceline installed for"
+    assert f"Not sent, since {causes} {PYTHON}" in done.stderr
+    assert not api.calls
+
+
 SDKS = """
 import sys
 import github, openai, stripe

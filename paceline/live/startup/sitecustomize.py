@@ -7,6 +7,7 @@ ever. It uses only the standard library, and syntax that older Pythons accept.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.machinery
 import importlib.util
@@ -31,17 +32,37 @@ def _quota_of(plan: dict[str, Any], url: object) -> str | None:
     return quota
 
 
+def _tally(path: str, event: str, waited_s: float = 0.0, cause: str = "") -> None:
+    """Appends a line for the summary at once, so that a process that is killed is counted too."""
+    with contextlib.suppress(OSError):  # A child may outlive `paceline run`, and with it the file.
+        file = os.open(path, os.O_WRONLY | os.O_APPEND)
+        try:
+            os.write(file, f"{json.dumps([event, waited_s, cause])}\n".encode())
+        finally:
+            os.close(file)
+
+
+def _load(tally: Any) -> Any:
+    """Returns the function that paces a call. Without it the call is not made."""
+    if "paceline.live.hosts" not in sys.modules:
+        tally("seen")  # The program may be killed before this call has an outcome.
+    try:
+        from paceline.live.hosts import paced
+    except (ImportError, SyntaxError) as error:
+        problem = f"`paceline run` needs paceline installed for {sys.executable} ({error})"
+        tally("refused", cause=problem)
+        raise RuntimeError(problem) from error
+    return paced
+
+
 def _wrap(plan: dict[str, Any], send: Any) -> Any:
+    tally = functools.partial(_tally, plan["tally"])
+
     @functools.wraps(send)
     def wrapper(self: Any, request: Any, *args: Any, **more: Any) -> Any:
         if (quota := _quota_of(plan, request.url)) is None:
             return send(self, request, *args, **more)
-        try:
-            from paceline.live.hosts import paced
-        except ModuleNotFoundError as error:
-            problem = f"`paceline run` needs paceline installed for {sys.executable}"
-            raise RuntimeError(problem) from error
-        return paced(plan, quota, send, self, request, *args, **more)
+        return _load(tally)(plan, quota, tally, send, self, request, *args, **more)
 
     return wrapper
 
