@@ -74,7 +74,9 @@ def settle(
     if outcome is Outcome.FAIL and result.status == 409 and job.uncertain:
         outcome = Outcome.RETRY  # The repeat has probably met its original, which is still running.
     job = _doubt(job) if result.outcome_lost else job
-    if result.status in _FROM_A_GATEWAY or (result.outcome_lost and result.status is None):
+    silent = result.status in _FROM_A_GATEWAY or (result.outcome_lost and result.status is None)
+    silent_again = silent and job.unanswered
+    if silent:
         job = replace(job, unanswered=True)
     if outcome is Outcome.SUCCESS:
         return _finish(job, State.SUCCEEDED, now, None)
@@ -91,7 +93,10 @@ def settle(
         # One that is under suspicion stays, to be tried again while there are others to compare.
         suspect = verdict.suspected or "account" in (verdict.strikes or {})
         rotate = job.faults > 2 and not (result.blameless or suspect)
-        return _wait(replace(job, queued_at=now) if rotate else job, READY, now)
+        if rotate:
+            # It uses no attempts, so it would bar for ever a newer value that the API could take.
+            job = replace(job, queued_at=now, unanswered=job.unanswered and not silent_again)
+        return _wait(job, READY, now)
     if outcome is Outcome.FAIL or reply.blocked:
         return _finish(job, State.DEAD, now, job.cause, _redirection(result))
     if job.attempts >= retries.attempts:

@@ -92,6 +92,19 @@ def test_an_unanswered_call_is_repeated_under_its_key_before_a_newer_value(store
     assert (repeat.id, repeat.idempotency_key, newest.id) == ("v1", lost.idempotency_key, "v3")
 
 
+@pytest.mark.parametrize("failures_before", [1, 40])
+def test_values_that_the_api_never_answers_do_not_bar_their_corrections(store, failures_before):
+    """They hold their lane, and so use no attempts."""
+    for sku in "abcd":
+        store.submit(f"bad-{sku}", replace_key=sku)
+    while min(len(store.calls(f"bad-{sku}")) for sku in "abcd") < 1 or failures_before > 0:
+        failures_before -= len(store.drain(respond=lambda claim: (504,), until_s=1))
+    for sku in "abcd":
+        store.submit(f"good-{sku}", replace_key=sku)
+    store.drain(respond=lambda claim: (504 if "bad" in claim.id else 200,), until_s=3600)
+    assert {store.job(f"good-{sku}").state for sku in "abcd"} == {"succeeded"}
+
+
 def test_a_replayed_job_waits_for_an_unanswered_call_of_its_order_key(store):
     store.submit("first", "second", order_key="sku")
     store.answer(*store.claim(), 422)

@@ -18,7 +18,7 @@ from paceline.jobs.submission import MAX_NAME_LENGTH, printable
 from paceline.pacing import Blame, Permit, Verdict
 from paceline.replies import Outcome
 from paceline.store.bulk import BulkInsert
-from paceline.store.jobs import placing, steps
+from paceline.store.jobs import placing, replacing, steps
 from paceline.store.jobs.batches import EndedBatch
 from paceline.store.jobs.spending import Spending
 from paceline.store.jobs.unit_of_work import Queue, StoredJob, UnitOfWork, by_seq, job_queries
@@ -134,6 +134,8 @@ class _Recorder:
         self._work, self._rules, self._rng = work, rules, rng
         self._sequels = steps.Sequels(work, rules)
         self._log: list[tuple[object, ...]] = []
+        self._yielding: set[str] = set()
+        """The order groups of the jobs that no longer hold off a newer value."""
 
     def single(
         self, lane: LaneLimiter, permit: Permit | None, report: Report, job: StoredJob, queue: Queue
@@ -149,6 +151,8 @@ class _Recorder:
             result = self._sequels.add(job, before, result)
         else:
             self._work.move(job, lifecycle.settle(before, result, verdict, retries, now, self._rng))
+        if job.order_group and before.unanswered and not job.progress.unanswered:
+            self._yielding.add(job.order_group)
         self._note(job, report, result, before)
 
     def batch(
@@ -163,6 +167,7 @@ class _Recorder:
     def save(self) -> None:
         LOG_CALLS(self._work.tx, self._log, is_history=True)
         self._sequels.save()
+        replacing.drop_outdated(self._work, self._yielding)
         self._work.write_jobs()
 
     def _as_running(self, job: StoredJob) -> JobState:
