@@ -113,7 +113,8 @@ class Target(Struct, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def retries(self) -> Retries:
-        return Retries(self.attempts, self.retry_gap, self.if_uncertain == "repeat")
+        repeats, is_http = self.if_uncertain == "repeat", isinstance(self.action, HttpAction)
+        return Retries(self.attempts, self.retry_gap, repeats, recovers_answer=is_http)
 
     @cached_property
     def steps(self) -> tuple[str, ...]:

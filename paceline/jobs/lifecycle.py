@@ -76,8 +76,7 @@ def settle(
     job = _doubt(job) if result.outcome_lost else job
     silent = result.status in _FROM_A_GATEWAY or (result.outcome_lost and result.status is None)
     silent_again = silent and job.unanswered
-    if silent:
-        job = replace(job, unanswered=True)
+    job = _await_answer(job, retries) if silent else job
     if outcome is Outcome.SUCCESS:
         return _finish(job, State.SUCCEEDED, now, None)
     if _needs_decision(result, retries):
@@ -197,7 +196,8 @@ def expire_lease(job: JobState, retries: Retries, now: float, rng: Random) -> Jo
     cause = "the process that ran it stopped"
     if job.polling and job.expiries + 1 < MAX_EXPIRIES:  # A lost poll has changed nothing.
         return _wait(replace(job, calls=job.calls + 1, expiries=job.expiries + 1), READY, now)
-    job = _doubt(replace(job, calls=job.calls + 1, expiries=job.expiries + 1, unanswered=True))
+    job = _doubt(replace(job, calls=job.calls + 1, expiries=job.expiries + 1))
+    job = _await_answer(job, retries)
     job = replace(job, cause=cause, status=None)  # An earlier 429 would suggest that it never ran.
     if not retries.repeat_uncertain:
         return _finish(job, State.DEAD, now, UNCERTAIN, cause)
@@ -266,12 +266,11 @@ def cancel(job: JobState, now: float, cause: str | None = None) -> JobState:
 def give_way(job: JobState, now: float, cause: str) -> JobState:
     """Cancels a job for a later version of it, unless it is under way.
 
-    One that goes on ends as cancelled if it fails, since it can never be replayed. A first call is
-    not worth repeating, so its job goes on only if the reply leads to a poll or a step. A fetch's
+    One that goes on ends as cancelled if it fails, since it can never be replayed. With its first
+    call in flight, it goes on only if the answer is lost, or leads to a poll or a step. A fetch's
     pages are not worth finishing.
     """
-    past_first_call = replace(job, token=None, unanswered=False).under_way
-    if State(job.state).finished or job.awaits_pages or not past_first_call:
+    if State(job.state).finished or job.awaits_pages or not replace(job, token=None).under_way:
         job = cancel(job, now, cause)
     return job if job.state == State.CANCELLED else replace(job, gives_way=True)
 
@@ -330,6 +329,13 @@ def mark_uncertain(job: JobState, now: float, *, held: bool, why: str) -> JobSta
     """Marks a job that may have taken effect through a call of which it has no record."""
     job = replace(job, uncertain=True, doubted_call=None)
     return discard(job, UNCERTAIN, why, now) if held else job
+
+
+def _await_answer(job: JobState, retries: Retries) -> JobState:
+    """Its last call went unanswered, so it is repeated even if a later version waits."""
+    if not retries.recovers_answer:
+        return job
+    return replace(job, unanswered=True, cancelling=job.cancelling and not job.gives_way)
 
 
 def _doubt(job: JobState) -> JobState:

@@ -27,6 +27,8 @@ class Retries(Struct, frozen=True):
     gap_s: float | None = None
     """A fixed wait between attempts, instead of backoff."""
     repeat_uncertain: bool = True
+    recovers_answer: bool = True
+    """A repeat may bring back an answer that was lost. A task or command would only run again."""
 
 
 class JobState(Struct, frozen=True, gc=False):

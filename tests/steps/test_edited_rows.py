@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from paceline.base.timings import LEASE_S
 from paceline.jobs.records import JobFilter
 from paceline.jobs.state import State
 from paceline.operations import jobs, runs
@@ -216,6 +217,25 @@ def test_an_earlier_version_that_then_fails_is_never_sent_again(editor):
     assert not jobs.list_jobs(backend, JobFilter(state=State.DEAD))
     assert runs.retry_failed(backend, first.id, out_of_order=True) == 0
     assert jobs.replay(backend, JobFilter(), all=True) == 0
+
+
+@pytest.mark.parametrize("edited_in_flight", [False, True])
+@pytest.mark.parametrize("how", ["crash", 504])
+def test_an_unanswered_call_is_repeated_under_its_key_first(editor, how, edited_in_flight):
+    store, [claim] = editor.store, editor.claim()
+    editor.engine.call(claim)
+    if edited_in_flight:
+        editor.send("b")
+    if how == "crash":
+        store.now += 2 * LEASE_S
+        store.lapse()
+    else:
+        store.exchange(reports=[store.report(claim, how)], scope=editor.scope)
+    editor.send("b")
+    assert editor.finish() == ["start a", *IN_TURN]
+    writes = [call for call in editor.engine.api.calls if call.method != "GET"]
+    lost, repeated, edited = (call.headers["Idempotency-Key"] for call in writes)
+    assert lost == repeated != edited
 
 
 def test_a_call_in_flight_that_fails_is_not_retried(editor):

@@ -54,10 +54,29 @@ def test_again_sends_an_edited_row_that_was_held(store):
     assert deliver(store, send(store, rows("a", "c"), id_field="id", again=True)) == rows("a", "c")
 
 
-def test_without_hold_an_edited_row_is_sent_and_marked(store):
+def test_a_command_that_was_cut_off_is_not_run_again_before_its_edited_row(store):
+    store.configure('command = ["echo", "{v}"]', url=None)
     lose_second_row(store)
     run = send(store, rows("a", "c"), id_field="id")
     assert deliver(store, run) == [{"id": 1, "v": "c"}]
+    assert second_row(store, run).uncertain
+
+
+def test_rows_that_the_api_never_answers_do_not_bar_their_corrections(store):
+    first = send(store, rows(*"aaaa"), id_field="id")
+    store.drain(
+        respond=lambda claim: (504,), until_s=20, scope=Scope(store.scope.targets, first.id)
+    )
+    run = send(store, rows(*"bbbb"), id_field="id")
+    deliver(store, run, lambda row: 504 if row["v"] == "a" else 200)
+    assert runs.tally(store.backend, run.id).succeeded == 4
+    assert not (store.counts.dead or store.counts.unfinished)
+
+
+def test_without_hold_an_edited_row_is_sent_and_marked(store):
+    lose_second_row(store)
+    run = send(store, rows("a", "c"), id_field="id")
+    assert deliver(store, run) == [{"id": 1, "v": "b"}, {"id": 1, "v": "c"}]
     assert runs.summarise(store.backend, run.id).repeated.ids == ["1"]
 
     later = send(store, rows("a", "d"), id_field="id")

@@ -36,7 +36,8 @@ class Store:
         self.configure()
 
     def configure(self, settings="", more="", url="http://127.0.0.1/"):
-        text = f'[targets.api]\nurl = "{url}"\n{settings}\n{more}'
+        action = f'url = "{url}"' if url else ""
+        text = f"[targets.api]\n{action}\n{settings}\n{more}"
         self.config = parse_config(tomllib.loads(text))
         self.scope = Scope(frozenset(self.config.targets))
         self.backend = LocalBackend(self.db, TargetRegistry(self.config, self.db), lambda: None)

@@ -38,6 +38,7 @@ class Stored(NamedTuple):
     order_group: str | None
     step: str | None
     batch: str | None
+    unanswered: bool
     fingerprint: str | None
     run_number: int | None
     run_shape: str | None
@@ -75,9 +76,9 @@ class Stored(NamedTuple):
 
     @property
     def takes_another_payload(self) -> bool:
-        """A lost batch is repeated under its key, so the API would ignore a changed item."""
-        in_lost_batch = self.uncertain and self.batch
-        return self.state == State.WAITING and self.step is None and not in_lost_batch
+        """A lost call or batch is repeated under its key, so the API would ignore the change."""
+        lost = self.unanswered or (self.uncertain and self.batch)
+        return self.state == State.WAITING and self.step is None and not lost
 
 
 class Earlier(Struct, gc=False):
@@ -110,7 +111,7 @@ _STORED: Final = (
         *jobs.c[
             "seq", "digest", "state", "cause", "uncertain", "cancelling", "pruned", "order_group"
         ],
-        *jobs.c["step", "batch"],
+        *jobs.c["step", "batch", "unanswered"],
         row_versions.c.fingerprint,
         *runs.c["number", "shape_digest", "cancelled", "rounded", "source"],
         queues.c.lane,
