@@ -78,15 +78,15 @@ def test_a_graphql_cursor_goes_into_the_variables(engine):
 @pytest.mark.parametrize(
     ("request_settings", "parameter", "second"),
     [
-        ("form = { q = 1 }", "at", ("/list", b"q=1&at=2")),
-        ("body = { q = 1 }", "paging.at", ("/list", b'{"q":1,"paging":{"at":2}}')),
-        ("body = { q = 1 }", "?at", ("/list?at=2", b'{"q":1}')),
+        ("form = { q = 1 }", "at", ("/list", b"q=1&at=1")),
+        ("body = { q = 1 }", "paging.at", ("/list", b'{"q":1,"paging":{"at":1}}')),
+        ("body = { q = 1 }", "?at", ("/list?at=1", b'{"q":1}')),
     ],
 )
 def test_a_request_with_a_body_takes_the_parameter_there(
     engine, request_settings, parameter, second
 ):
-    engine.api.respond = in_turn(A, [], A)
+    engine.api.respond = in_turn(A, A[1:])
     assert engine.fetch(f'offset = "{parameter}"', more=request_settings) == A
     assert (engine.api.calls[1].path, engine.api.calls[1].body) == second
 
@@ -119,7 +119,7 @@ def test_an_empty_numbered_page_is_not_the_end_if_the_api_says_so(engine, says):
 
 
 def test_a_count_that_may_mean_pages_ends_nothing(engine):
-    engine.api.respond = in_turn(*({"data": some, "total": 2} for some in (A, B, [], B)))
+    engine.api.respond = in_turn(*({"data": some, "total": 2} for some in (A, A[1:] + B, [], B)))
     assert engine.fetch('offset = "at"') == A + B
 
 
@@ -156,7 +156,7 @@ def test_the_last_page_still_carries_a_cursor(engine):
 def test_an_offset_stops_when_there_is_no_more(engine):
     engine.api.respond = lambda call: (
         200,
-        {"items": B if query(call) else A, "hasMore": not query(call)},
+        {"items": (A + B)[1:] if query(call) else A, "hasMore": not query(call)},
     )
     assert engine.fetch('offset = "offset"') == A + B
     assert len(engine.paths) == 2
@@ -190,7 +190,7 @@ def test_past_the_end_the_api_repeats_its_last_page(engine, name):
         return 200, [{name: record["id"], "read_at": call.at} for record in some]
 
     engine.api.respond = respond
-    assert "page 5 has the same records as page 2" in engine.failure('offset = "at"')
+    assert "page 6 has the same records as page 2" in engine.failure('offset = "at"')
 
 
 def test_a_repeated_last_page_is_the_end_if_the_total_is_reached(engine):
@@ -277,7 +277,7 @@ def test_a_crash_repeats_only_the_page_in_flight(any_engine):
     store.lapse()
     assert engine.finish().is_complete
     assert engine.records == items(0, 6)
-    assert engine.paths == ["/list", *(f"/list?at={at}" for at in (2, 4, 4, 6, 4))]
+    assert engine.paths == ["/list", *(f"/list?at={at}" for at in (1, 3, 3, 5, 6))]
 
 
 def test_an_empty_page_with_a_live_token_is_not_the_end(engine):

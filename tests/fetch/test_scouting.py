@@ -17,6 +17,8 @@ WAYS = {
     "link to the last": ("", "/list"),
     "link, then 500": ("", "/list"),
     "link, then the last again": ("", "/list"),
+    "link, then the first": ("", "/list"),
+    "signed link": ("", "/list"),
 }
 
 
@@ -34,12 +36,16 @@ def serve(engine, rows, way, change=lambda call: None, size=SIZE):
         page, last = int(asked.get("page", 1)), max(1, -(-len(listed) // size))
         if page > last and way.endswith(("404", "500")):
             return int(way[-3:]), {}
-        page = min(page, last) if way.endswith("again") else page
+        if way == "signed link" and int(asked.get("sig", -1)) != -page:
+            return 401, {}
+        if page > last:
+            page = last if way.endswith("again") else 1 if way.endswith("first") else page
         body = {"data": listed[int(asked.get("offset", (page - 1) * size)) :][:size]}
         kept = f"&from={asked['from']}" if "from" in asked else ""
-        if way.startswith("link"):
-            body["next"] = f"?page={page + 1}{kept}" if page < last else None
-        if way == "link to the last" and body["next"]:
+        kept += f"&sig={-page - 1}" * (way == "signed link")
+        if "link" in way and page < last:
+            body["next"] = f"?page={page + 1}{kept}"
+        if way == "link to the last" and page < last:
             return 200, body, {"Link": f'<{body["next"]}>; rel="next", <?page={last}>; rel="last"'}
         return 200, body
 
@@ -96,9 +102,12 @@ def test_a_list_that_has_moved_by_pages_during_a_look_back_is_read_again(engine)
     [
         ("link", 1, 0),
         ("link", -1, 0),
-        ("link to the last", 7, 5),
-        *((way, 7, 11) for way in ("link", "link, then 500", "link, then the last again")),
-        *((way, 7, 12) for way in ("page", "page, then 404", "offset")),
+        ("offset", 1, 2),
+        ("link to the last", 7, 2),
+        ("signed link", 7, 29),
+        *((way, 7, 13) for way in WAYS if way == "link" or way.startswith("link, ")),
+        *((way, 7, 10) for way in ("page", "page, then 404")),
+        ("offset", 7, 14),
     ],
 )
 def test_a_list_that_stays_as_it_is_is_read_once(engine, way, gap, extra):
@@ -106,6 +115,85 @@ def test_a_list_that_stays_as_it_is_is_read_once(engine, way, gap, extra):
     serve(engine, rows, way)
     assert engine.fetch(*WAYS[way]) == rows
     assert len(engine.paths) == 30 + extra
+
+
+@pytest.mark.parametrize(
+    "answer", [(401, {}), (502, {}), (503, {}), (200, b"<html>")], ids=lambda answer: answer[0]
+)
+def test_any_error_may_answer_a_page_past_the_end(engine, answer):
+    serve(engine, rows := spaced(7 * SIZE), "link")
+    respond = engine.api.respond
+    engine.api.respond = lambda call: (
+        answer if int(query(call).get("page", 1)) > 7 else respond(call)
+    )
+    assert engine.fetch("") == rows
+    assert engine.paths.count("/list?page=9") == 1
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_search_waits_when_it_is_told_to(engine, status):
+    serve(engine, rows := spaced(7 * SIZE), "link")
+    respond, refusal = engine.api.respond, (status, {}, {"Retry-After": "1"})
+    engine.api.respond = lambda call: refusal if len(engine.paths) in (6, 7) else respond(call)
+    assert engine.fetch("") == rows
+    assert engine.paths[5:8] == 3 * ["/list?page=9"]
+
+
+def test_a_search_that_a_passing_fault_has_ended_is_made_again(engine):
+    serve(engine, rows := spaced(60 * SIZE), "link")
+    respond = engine.api.respond
+    engine.api.respond = lambda call: (502, {}) if len(engine.paths) == 6 else respond(call)
+    assert engine.fetch("") == rows
+    assert len(engine.paths) < 90
+
+
+@pytest.mark.parametrize("status", [403, 410])
+@pytest.mark.parametrize(("voids", "extra"), [("its use", 2), ("a new first page", 4)])
+def test_a_link_that_works_only_once_ends_the_looking_back(engine, status, voids, extra):
+    rows, live = spaced(8 * SIZE), set()
+
+    def respond(call):
+        page, ticket = int(query(call).get("page", 1)), len(engine.paths)
+        if page > 1 and call.path not in live:
+            return status, {}
+        live.discard(call.path)
+        if page == 1 and voids == "a new first page":
+            live.clear()
+        live.add(link := f"/list?page={page + 1}&ticket={ticket}")
+        return 200, {"data": rows[SIZE * (page - 1) :][:SIZE], "next": link if page < 8 else None}
+
+    engine.api.respond = respond
+    assert (engine.fetch(""), len(engine.paths)) == (rows, 8 + extra)
+    assert "gives a page only once" in str(engine.state.inferred)
+
+
+def test_a_page_number_beside_a_cursor_needs_no_check(engine):
+    rows = spaced(30)
+
+    def respond(call):
+        page = int(query(call).get("PageToken", "P0")[1:])
+        link = f"?Page={page + 1}&PageToken=P{page + 1}" if page < 9 else None
+        return 200, {"data": rows[3 * page :][:3], "next": link}
+
+    engine.api.respond = respond
+    assert (engine.fetch(""), len(engine.paths)) == (rows, 10)
+
+
+def test_ids_with_a_prefix_may_have_no_gaps_either(engine):
+    serve(engine, rows := [{"id": f"c{n}"} for n in range(30)], "link")
+    assert (engine.fetch(""), len(engine.paths)) == (rows, 10)
+
+
+def test_a_stated_count_of_pages_saves_the_search(engine):
+    serve(engine, rows := spaced(30), "page")
+    respond = engine.api.respond
+    engine.api.respond = lambda call: (200, respond(call)[1] | {"total_pages": 10})
+    assert (engine.fetch(*WAYS["page"]), len(engine.paths)) == (rows, 12)
+
+
+def test_a_single_page_by_offset_needs_no_look_back(engine):
+    serve(engine, rows := spaced(2), "offset")
+    assert (engine.fetch(*WAYS["offset"]), len(engine.paths)) == (rows, 2)
 
 
 def test_total_false_turns_the_checks_off(engine):
@@ -172,6 +260,38 @@ def test_the_mark_of_a_list_that_stays_as_it_is_is_its_greatest(engine, seq, ext
     assert engine.fetch('since = "from=seq"') == rows
     assert engine.state.mark == max((row["seq"] for row in rows), key=int)
     assert len(engine.paths) == 30 + extra
+
+
+def test_a_list_that_is_sorted_by_its_counter_is_not_searched(engine):
+    serve(engine, rows := spaced(30, gap=1), "link")
+    assert engine.fetch('since = "from=seq"', "/list?ordering=seq") == rows
+    assert (len(engine.paths), engine.state.mark) == (10, 60)
+
+
+def test_a_counter_that_begins_equal_to_the_ids_is_still_searched(engine):
+    rows = [{"id": n, "seq": n} for n in range(1, 31)]
+
+    def change(call):
+        if call == 12:
+            rows[0], rows[-1] = rows[0] | {"seq": 31}, rows[-1] | {"seq": 32}
+
+    serve(engine, rows, "link", change)
+    found = engine.fetch('since = "from=seq"')
+    assert lacks(found + engine.fetch(), rows) == []
+    assert engine.state.mark == 32
+
+
+@pytest.mark.parametrize("form", ["{}", "v{:03}"])
+def test_an_api_may_include_a_mark_that_fills_a_page(engine, form):
+    rows = [{"id": n, "seq": form.format(1 + n // 4)} for n in range(24)]
+
+    def respond(call):
+        since, page = query(call).get("from", ""), int(query(call).get("page", 1))
+        listed = [row for row in rows if row["seq"] >= since][3 * page - 3 :]
+        return 200, {"data": listed[:3], "next": f"?page={page + 1}" if listed[3:] else None}
+
+    engine.api.respond = respond
+    assert (engine.fetch('since = "from=seq"'), engine.state.mark) == (rows, form.format(6))
 
 
 def test_an_api_may_refuse_a_mark_that_it_never_gave(engine):

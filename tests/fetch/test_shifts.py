@@ -94,7 +94,7 @@ def test_no_lasting_record_is_missed_in_a_list_that_changes_before_every_call(se
 
 @pytest.mark.parametrize("counts", [True, False])
 def test_a_list_that_moves_by_more_than_a_page_fails(counts):
-    rows = items(0, 500)
+    rows = items(0, 1000)[::2]
 
     def change(call):
         del rows[: 120 * (call == 3)]

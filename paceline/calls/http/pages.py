@@ -14,7 +14,7 @@ from paceline.jobs import payloads
 from paceline.jobs.claims import Result
 from paceline.jobs.fetches import MAX_CHILDREN
 from paceline.jobs.steps import PageRead, Sequel
-from paceline.replies import Outcome
+from paceline.replies import Outcome, Reply
 from paceline.replies.pages import turning
 from paceline.replies.pages.page import Page
 from paceline.replies.pages.records import Misfit
@@ -55,12 +55,8 @@ def read(
     try:
         if reply.outcome is Outcome.SUCCESS:
             turn = _turn(settings, page, result, request, answer)
-        elif reply.blocked or not (reply.outcome is Outcome.FAIL or (page.scout and reply.crashed)):
-            return result
-        elif ended := turning.after_refusal(settings, page, answer.status):
-            turn = ended
-            reply = replace(reply, outcome=Outcome.SUCCESS, cause="", not_found=False)
-            reply = replace(reply, crashed=False, outcome_lost=False)
+        elif ended := turning.after_failure(settings, page, reply, answer.status):
+            turn, reply = ended, _as_success(reply)
         else:
             return result
         following = turn.next and _with_links(turn.next, storable)
@@ -76,14 +72,18 @@ def read(
     return replace(result, reply=reply, body=body, sequel=Sequel(page=saved))
 
 
+def _as_success(reply: Reply) -> Reply:
+    """Keeps only what an error says of the quota."""
+    return Reply(Outcome.SUCCESS, reply.wait_s, reply.limit, reply.remaining, reply.quotas)
+
+
 def _with_links(page: Page, storable: Callable[[str], str]) -> Page:
-    """Takes the secrets out of the link that a reply has just given."""
-    if page.scout:
-        return page
-    if (detour := page.detour) is None:
-        return replace(page, link=page.link and storable(page.link))
-    then = detour.then and _with_links(detour.then, storable)
-    return replace(page, detour=replace(detour, then=then))
+    """Takes the secrets out of the links that a reply has just given."""
+    if (detour := page.detour) and detour.then:
+        page = replace(page, detour=replace(detour, then=_with_links(detour.then, storable)))
+    if scout := page.scout:
+        page = replace(page, scout=replace(scout, then=_with_links(scout.then, storable)))
+    return replace(page, link=page.link and storable(page.link))
 
 
 def _turn(

@@ -1,12 +1,12 @@
 """Compares a page with the end of the one before it, to tell how far a list has moved."""
 
+from itertools import pairwise
 from typing import Any, Final
 
 from msgspec import Struct
 
 from paceline.base.caching import cached_property
-from paceline.replies.pages.records import MOVED, Misfit, hash_of, id_of, name_of
-from paceline.replies.pages.signs import as_count
+from paceline.replies.pages.records import MOVED, Misfit, hash_of, id_of, name_of, serial_of
 
 EDGE: Final = 50
 """How many records at a page's edge are remembered. In a list with a total, only a page with as
@@ -36,20 +36,36 @@ class Listing:
         """Whether each record has an id that no other on the page has."""
         return self._are_identified(0)
 
+    def is_worth_overlapping(self, is_first: bool) -> bool:
+        """With no total, a first page always is: it may well be the only one, with room left."""
+        if self.total is not None:
+            is_long = len(self.records) >= EDGE
+        elif is_first:
+            is_long = len(self.records) > 1
+        else:
+            is_long = len(self.records) >= _LEAST_OVERLAPPED and self.gaps > 0
+        return is_long and self._are_identified(-EDGE)
+
     @property
-    def can_be_overlapped(self) -> bool:
-        least = _LEAST_OVERLAPPED if self.total is None else EDGE
-        return len(self.records) >= least and self._are_identified(-EDGE)
+    def gaps(self) -> float:
+        """The share of neighbouring records between whose ids another could fit."""
+        steps = [abs(b - a) > 1 for (_, a), (_, b) in pairwise(self._serials)]
+        return sum(steps) / len(steps) if steps else 1
 
     @property
     def follower(self) -> str | None:
-        """If the page is sorted by whole-number ids, the name of the very next one."""
-        ids = list(map(id_of, self.records))
-        numbers = [number for number in map(as_count, ids) if number is not None]
-        step = 1 if numbers[:1] < numbers[-1:] else -1
-        if not 1 < len(numbers) == len(ids) or numbers != sorted(numbers)[::step]:
+        """If the page is sorted by serial ids, a hash of the very next one."""
+        if not (serials := self._serials):
             return None
-        return name_of({"id": type(ids[-1])(numbers[-1] + step)})
+        prefix, number = serials[-1]
+        return hash_of((prefix, number + (1 if serials[0] < serials[-1] else -1)))
+
+    @cached_property
+    def _serials(self) -> list[tuple[str, int]]:
+        """Empty unless the page is sorted by several ids that differ only in a final number."""
+        serials = [serial for each in self.records if (serial := serial_of(id_of(each)))]
+        is_series = 1 < len(serials) == len(self.records) and len(dict(serials)) == 1
+        return serials if is_series and sorted(serials) in (serials, serials[::-1]) else []
 
     def _are_identified(self, start: int) -> bool:
         records = self.records[start:]
@@ -82,6 +98,11 @@ class Behind(Struct, frozen=True, omit_defaults=True):
         last = hash_of(listing.records[-1]) if listing.has_own_ids else None
         return cls(listing.names[-EDGE:], link, token, listing.total, last=last)
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether only a second reading can show that a record has slid onto it."""
+        return self.stride > 0 and not self.is_overlapped
+
     def repeats(self, listing: Listing, is_tallied: bool) -> int:
         """How many of the next page's first records were on this one."""
         listed = listing.names
@@ -104,10 +125,12 @@ class Behind(Struct, frozen=True, omit_defaults=True):
 
     def may_have_gained(self, repeats: int, listing: Listing) -> bool:
         """Whether records may have slid onto it from the next page, which has those `repeats`."""
-        if repeats or self.is_overlapped or not self.stride:
+        if not self.is_blind:
             return not repeats and (self.is_overlapped or self.lost(listing.total) > 0)
         # No record fits between consecutive ids, or after a page that had room left.
-        return listing.names[0] != self.follower if listing.names else self.is_full
+        if not listing.records:
+            return self.is_full
+        return not repeats and hash_of(serial_of(id_of(listing.records[0]))) != self.follower
 
     def gained(self, listing: Listing, head: list[str]) -> list[Any]:
         """Reads it a second time, for records that neither it nor the next page has given.

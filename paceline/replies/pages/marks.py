@@ -1,11 +1,14 @@
 """The mark that a fetch leaves for the next one to start from."""
 
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
+from string import digits
 from typing import Any, Final
+from urllib.parse import parse_qsl, urlsplit
 
-from paceline.replies.pages.records import Misfit, id_of
+from paceline.replies.pages.records import Misfit, is_id, serial_of
 from paceline.replies.paths import LAST, follow
 from paceline.replies.sources import HEADER, Answer
 
@@ -15,7 +18,7 @@ _CLOCK_SLACK_S: Final = 2.0
 _YEAR_2000: Final = 946_684_800
 _WIDEST_OFFSET_S: Final = 14 * 3600
 _QUARTER_S: Final = 900
-_MOST_DIGITS: Final = 40
+_SORT: Final = re.compile("sort|order", re.IGNORECASE)
 
 
 def carry(
@@ -47,15 +50,19 @@ def values_in(source: str, answer: Answer, records: list[Any]) -> list[Mark]:
     return [value for value in given if value is not None]
 
 
-def are_counters(values: list[Mark], records: list[Any], now: float) -> bool:
+def are_counters(source: str, values: list[Mark], url: str, now: float) -> bool:
     """Whether later pages could raise the mark past an edit, with no clock to tell by.
 
-    The ids of a list that is sorted by them cannot: no edit changes one, and new ones go to an end.
+    They cannot in a list that is sorted by the mark, where an edit moves a record to one end.
+    A page in that order proves it only for ids: other counters look so until the first edit.
     """
     if not values or _is_time(greatest(values), now):
         return False
-    in_order = sorted(values, key=_order)
-    return list(map(id_of, records)) not in (in_order, in_order[::-1])
+    field, given = source.rpartition(".")[2], parse_qsl(urlsplit(url).query)
+    by_field = re.compile(rf"[-+ ]?({re.escape(source)}|{re.escape(field)})([ ,:]|\.asc|\.desc|$)")
+    is_asked = any(_SORT.search(name) and by_field.match(value) for name, value in given)
+    is_in_order = sorted(values, key=_order) in (values, values[::-1])
+    return not (is_in_order and (is_asked or is_id(source)))
 
 
 def any_before(mark: Mark | None, values: list[Mark]) -> bool:
@@ -71,10 +78,17 @@ def least(values: list[Mark]) -> Mark:
 
 
 def as_number(mark: Mark) -> int | None:
-    """None unless it is a whole number, written plainly."""
-    text = str(mark)
-    is_plain = text.isascii() and text.isdigit() and len(text) <= _MOST_DIGITS
-    return int(text) if is_plain and str(int(text)) == text else None
+    """The whole number that it is, or that it ends in, as "v0042" does."""
+    serial = serial_of(mark)
+    return serial[1] if serial and "." not in serial[0] else None
+
+
+def with_number(mark: Mark, number: int) -> Mark:
+    """A mark of the same form, with another number."""
+    if isinstance(mark, int):
+        return number
+    prefix = mark.rstrip(digits)
+    return prefix + str(number).zfill(len(mark) - len(prefix))
 
 
 def _is_time(mark: Mark, now: float) -> bool:

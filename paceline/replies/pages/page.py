@@ -50,13 +50,21 @@ class Page(Struct, frozen=True, omit_defaults=True):
     behind: Behind | None = None
     """Set in a list that is read by position, where records may slide between pages."""
     overlaps: bool = True
-    """False once the API has refused, or rounded down, an offset that was set one record back."""
+    """False once the API has refused, or misread, an offset that was set one record back."""
     detour: "Detour | None" = None
     """Set if it asks for the page `behind` a second time."""
     looks_back: int = 0
     """How many detours have been made only because nothing else could show a shift."""
+    searches: int = 0
+    """How often a landmark has been searched for."""
     landmark: "Landmark | None" = None
     """Set until the reading has met that record where it was."""
+    top: str | None = None
+    """The name of the list's first record."""
+    is_signed: bool = False
+    """Its links differ in more than their place, so none can be made up."""
+    is_one_way: bool = False
+    """Looking back has proved impossible."""
     scout: "Scout | None" = None
     """Set if it is a step in the search for the list's far end."""
     tally: Tally | None = None
@@ -89,6 +97,9 @@ class Landmark(Struct, frozen=True):
 
     name: str
     rank: int
+    parameter: str
+    scale: int
+    """How many records one step of `parameter` stands for."""
 
 
 class Scout(Struct, frozen=True, omit_defaults=True):
@@ -98,14 +109,12 @@ class Scout(Struct, frozen=True, omit_defaults=True):
     """The page that waits for the result."""
     start: int
     low: Mark
-    """The furthest page number or mark that has been found."""
+    """The furthest place or mark that has been found."""
     asked: Mark
+    span: int
+    """How far the search has to get to save one call."""
     high: int | None = None
     """The nearest that was too far."""
-    size: int = 0
-    """In a search for a mark, how many records a full page has."""
-    span: int = 0
-    """And how far apart the marks on the latest page were."""
 
     @property
     def is_guess(self) -> bool:

@@ -13,6 +13,7 @@ from paceline.replies.pages.signs import as_count
 
 _POSITIONS: Final = ("page", "page[number", "offset", "skip", "start")
 _MIDWAY: Final = (*_POSITIONS, "cursor", "after", "token", "next")
+_CURSORS: Final = ("cursor", "pagetoken", "page_token")
 _PAIR: Final = re.compile(r"(?<=[?&])([^=&]*)=[^&]*")
 
 
@@ -25,6 +26,8 @@ def parameter_of(settings: PageSettings, page: Page, record_before: Any) -> str 
         return parameter
     given = [(settings.cursor, page.token)] if settings.cursor else _query(page.link or "")
     numbers = {name: n for name, value in given if (n := as_count(value)) is not None}
+    if any(selects_a_page(name, _CURSORS) and name not in numbers for name, _ in given):
+        return None  # A number beside a cursor only labels the page.
     places = {page.seen, page.number} - {as_count(id_of(record_before))}
     named = [name for name in numbers if selects_a_page(name, _POSITIONS)]
     return next(iter(named or [name for name in numbers if numbers[name] in places]), None)
@@ -54,6 +57,11 @@ def at_place(page: Page, parameter: str, place: int) -> Page:
         return f"{pair[1]}={place}" if unquote_plus(pair[1]) == parameter else pair[0]
 
     return replace(page, link=_PAIR.sub(rewritten, page.link))
+
+
+def are_alike(link: str, other: str, parameter: str) -> bool:
+    """Whether two links differ in nothing but their place."""
+    return at_place(Page(link=link), parameter, 0) == at_place(Page(link=other), parameter, 0)
 
 
 def selects_a_page(parameter: str, endings: tuple[str, ...] = _MIDWAY) -> bool:

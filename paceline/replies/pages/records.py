@@ -11,6 +11,7 @@ MAX_DEPTH: Final = 6
 """How deep in a reply anything is inferred."""
 MOVED: Final = "the list moved"
 """Begins the reason for a failure that going on from the same page could never mend."""
+_SERIAL: Final = re.compile(r"(.*[^0-9])?([0-9]{1,40})")
 _NAME_LENGTH: Final = 16
 """64 bits, so that no two of millions of records share a name by chance."""
 _USUAL: Final = (
@@ -99,6 +100,16 @@ def id_of(record: Any) -> Any:
     return next((fields[name] for name in _IDS if fields.get(name) not in (None, "")), None)
 
 
+def is_id(field: str) -> bool:
+    return field.lower() in _IDS
+
+
+def serial_of(value: Any) -> tuple[str, int] | None:
+    """Splits a value such as 17, "c17" or "rec-0042" into its prefix and its number."""
+    found = _SERIAL.fullmatch(str(value)) if type(value) in (int, str) else None
+    return (found[1] or "", int(found[2])) if found else None
+
+
 def name_of(record: Any) -> str:
     """A short hash of a record's id, or of all of a record that has none."""
     its_id = id_of(record)
@@ -110,7 +121,7 @@ def hash_of(value: Any) -> str:
 
 
 def _has_identity(value: Any) -> bool:
-    return isinstance(value, dict) and any(name.lower() in _IDS for name in value)
+    return isinstance(value, dict) and any(map(is_id, value))
 
 
 def _is_empty_page(document: Any, path: str | None) -> bool:

@@ -7,8 +7,8 @@ Pages cannot show what happens behind them, so two kinds of list need to know ho
 - One whose mark is a counter. The mark is the greatest value from before the list is read, so any
   edit during the fetch is above it.
 
-Both searches double their step until they overshoot and then halve it, which takes about twice the
-logarithm of the list's pages. They keep no records.
+Both searches lengthen their step until they overshoot and then halve it, which takes about twice
+the logarithm of the list's pages. They keep no records.
 """
 
 from typing import Final
@@ -21,30 +21,45 @@ from paceline.replies.pages.marks import Mark
 from paceline.replies.pages.page import Landmark, Page, Scout
 from paceline.replies.pages.settings import MAX_PAGES
 
-_PAGES_TO_SPARE: Final = 2
+_LOOKS_BEFORE_GUESSING: Final = 2
+"""A short list, or one with a single gap in its ids, needs no landmark."""
+_PAGES_TO_SPARE: Final = 5
 """A landmark may be this far from the end. Looking back over the rest is as cheap as searching."""
 
 
-def for_landmark(then: Page, last_link: str | None) -> Page:
-    """Begins a search from the page before `then`. A link to the last page makes it one call."""
-    assert then.behind is not None
-    here, parameter = then.number - 1, then.behind.parameter
-    scout = Scout(then, start=here, low=here, asked=here + 2 * _PAGES_TO_SPARE)
-    last, place = places.place_in(last_link or "", parameter), places.place_of(then, parameter)
-    if last is not None and place is not None:
-        high = then.number + (last - place) // then.behind.stride
-        scout = replace(scout, asked=high - 1, high=high)
-        if high - here <= _PAGES_TO_SPARE:
+def for_landmark(then: Page, gaps: float, last_link: str | None, pages_left: int | None) -> Page:
+    """Begins a search if that should save calls, and otherwise returns `then`.
+
+    `gaps` is the share of pages that may need a look back, and `pages_left` includes `then`.
+    """
+    behind = then.behind
+    if not (behind and behind.is_blind) or then.detour or then.probing or then.round.number > 1:
+        return then
+    if then.landmark or (start := places.place_of(then, behind.parameter)) is None:
+        return then
+    stride, last = behind.stride, places.place_in(last_link or "", behind.parameter)
+    span = stride * max(1, (then.number - 2) // max(1, then.looks_back))
+    waiting = replace(then, searches=then.searches + 1)
+    scout = Scout(waiting, start, low=start, asked=start + _PAGES_TO_SPARE * span, span=span)
+    # The second link is the first that can show whether links are signed.
+    may_edit = not (then.is_signed or (then.link and not then.looks_back))
+    if last is None and pages_left and stride == 1:
+        last, last_link = start + pages_left - 1, None
+    if last is not None and not then.searches:
+        if (last - start) * gaps <= stride or not (last_link or may_edit):
             return then
-    return _ask_for_page(scout)
+        page = _ask_for_page(replace(scout, asked=last, high=last))
+        return replace(page, link=last_link) if last_link and then.link else page
+    # A passing fault can end a search early, so a list that goes on and on gets another.
+    is_due = then.looks_back >= _LOOKS_BEFORE_GUESSING * 8**then.searches
+    return _ask_for_page(scout) if is_due and may_edit else then
 
 
-def for_mark(first: Page, values: list[Mark], size: int) -> Page:
+def for_mark(first: Page, values: list[Mark]) -> Page:
     """Begins a search from the values on a list's first page, which is read again afterwards."""
-    low = marks.greatest(values)
+    low, span = marks.greatest(values), _span(values)
     # Steps grow only from about the second page's end, so that a short list is not overshot.
-    start = (marks.as_number(low) or 0) + _span(values)
-    return _ask_since(Scout(first, start=start, low=low, asked=low, size=size))
+    return _ask_since(Scout(first, (marks.as_number(low) or 0) + span, low, low, span))
 
 
 def after(scout: Scout, listing: Listing, values: list[Mark], goes_on: bool | None) -> Page:
@@ -58,42 +73,58 @@ def after(scout: Scout, listing: Listing, values: list[Mark], goes_on: bool | No
 
 
 def after_refusal(scout: Scout) -> Page:
-    """Takes a guess that failed as one that went too far."""
-    return after(scout, Listing([], None), [], None)
+    """Takes a guess that failed as one that went too far. Any other refusal ends the search."""
+    return after(scout, Listing([], None), [], None) if scout.is_guess else scout.then
 
 
 def _after_page(scout: Scout, listing: Listing, goes_on: bool | None) -> Page:
-    then, asked = scout.then, int(scout.asked)
-    # Some APIs answer with their last or first page for any beyond the end, so neither counts.
-    is_full = len(listing.names) == then.longest and goes_on is not False
-    if is_full and not (then.landmark and then.landmark.name == listing.names[-1]):
-        rank = shifts.rank(asked, then.longest - 1, then.longest, then.tally)
-        landmark = Landmark(listing.names[-1], rank)
-        scout = replace(scout, then=replace(then, landmark=landmark), low=asked)
-    else:
+    then, asked, name = scout.then, int(scout.asked), next(iter(listing.names), None)
+    assert then.behind is not None
+    is_stated = asked == scout.high
+    # Some APIs answer with their first or last page for any beyond the end, so neither counts.
+    is_stray = name in (then.top, then.landmark and then.landmark.name)
+    is_found = name and not is_stray and (is_stated or goes_on is not False)
+    if name and is_found:
+        scale = then.longest if then.behind.stride == 1 else 1
+        rank = shifts.rank(asked * scale, then.tally)
+        then = replace(then, landmark=Landmark(name, rank, then.behind.parameter, scale))
+        scout = replace(scout, then=then, low=asked)
+    if not is_found or (goes_on is None and len(listing.names) < then.longest):
         scout = replace(scout, high=asked)
-    guess = _guess(scout, int(scout.low), _PAGES_TO_SPARE)
-    if guess is None or guess > MAX_PAGES:
-        return scout.then
-    return _ask_for_page(replace(scout, asked=guess))
+    low, high = int(scout.low), scout.high
+    if low > MAX_PAGES * scout.span or (high and high - low <= _PAGES_TO_SPARE * scout.span):
+        return then
+    step = 2 * (low - scout.start) if high is None else (high - low) // scout.span // 2 * scout.span
+    return _ask_for_page(replace(scout, asked=low + step))
 
 
 def _after_since(scout: Scout, count: int, values: list[Mark], goes_on: bool | None) -> Page:
-    low = marks.greatest([scout.low, *values])
+    low, is_full = marks.greatest([scout.low, *values]), count == scout.then.longest
     has_risen, number = low != scout.low, marks.as_number(low)
-    if goes_on and not count:  # The API filters each page after cutting it, so nothing is learned.
-        return replace(scout.then, is_scouted=True)
-    is_last = goes_on is False or (goes_on is None and count != scout.size)
-    is_top = is_last if has_risen else not scout.is_guess
-    if is_top:
-        return replace(scout.then, is_scouted=True, mark=low, is_mark_final=True)
-    if not has_risen:
-        scout = replace(scout, high=int(scout.asked))
-    elif number is not None:
-        high = scout.high if count >= scout.size else number
-        scout = replace(scout, span=_span(values), high=high)
-    guess = None if number is None else _guess(scout, number, scout.span)
-    return _ask_since(replace(scout, low=low, asked=type(low)(guess) if guess else low))
+    is_last = not (is_full if goes_on is None else goes_on)
+    if is_last and (has_risen or not scout.is_guess):
+        return replace(scout.then, mark=low, is_mark_final=True)
+    # The API filters each page after cutting it, or ignores the parameter.
+    if not is_last and (not values or marks.any_before(scout.low, values)):
+        return scout.then
+    if not has_risen and not scout.is_guess:  # The API includes the mark, which fills a page.
+        if number is None:
+            return scout.then
+        if scout.high == number + 1:
+            return replace(scout.then, mark=low, is_mark_final=True)
+        return _ask_since(replace(scout, asked=marks.with_number(low, number + 1)))
+    if has_risen:
+        high = scout.high if count >= scout.then.longest else number
+        scout = replace(scout, low=low, span=_span(values), high=high)
+    else:
+        scout = replace(scout, high=marks.as_number(scout.asked))
+    step = 0
+    if number is not None and scout.high is None:
+        step = number - scout.start
+    elif number is not None and scout.high is not None and scout.high - number > scout.span:
+        step = (scout.high - number) // 2
+    asked = marks.with_number(low, number + step) if number is not None and step > 0 else low
+    return _ask_since(replace(scout, asked=asked))
 
 
 def _span(values: list[Mark]) -> int:
@@ -101,20 +132,12 @@ def _span(values: list[Mark]) -> int:
     return max(numbers, default=0) - min(numbers, default=0)
 
 
-def _guess(scout: Scout, low: int, near: int) -> int | None:
-    """None once the end is known to lie within `near` of `low`."""
-    if scout.high is None:
-        return low + max(0, low - scout.start)
-    return (low + scout.high) // 2 if scout.high - low > max(near, 1) else None
-
-
 def _ask_for_page(scout: Scout) -> Page:
     then = scout.then
     assert then.behind is not None
-    parameter, distance = then.behind.parameter, int(scout.asked) - then.number
     page = Page(link=then.link, token=then.token, since=then.since, copied=then.copied, scout=scout)
-    place = (places.place_of(then, parameter) or 0) + distance * then.behind.stride
-    return places.at_place(replace(page, records=then.records), parameter, place)
+    page = replace(page, records=then.records)
+    return places.at_place(page, then.behind.parameter, int(scout.asked))
 
 
 def _ask_since(scout: Scout) -> Page:

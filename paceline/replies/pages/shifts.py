@@ -41,28 +41,30 @@ def tally_after(page: Page, listing: Listing, repeats: int) -> Tally | None:
     return tally.with_harmless(growth if was_pushed else 0)
 
 
-def rank(number: int, index: int, size: int, tally: Tally | None) -> int:
-    """How far down the list a page's record is, apart from those that have entered behind."""
-    return number * size + index - (tally.pushed if tally else 0)
+def rank(index: int, tally: Tally | None) -> int:
+    """How far down the list a record is, apart from those that have entered behind."""
+    return index - (tally.pushed if tally else 0)
 
 
 def landmark_after(page: Page, listing: Listing, tally: Tally | None) -> Landmark | None:
     """None once this page has the landmark where it was."""
     if (landmark := page.landmark) is None or landmark.name not in listing.names:
         return landmark
-    now = rank(page.number, listing.names.index(landmark.name), page.longest, tally)
-    return None if now == landmark.rank else landmark
+    first = (places.place_of(page, landmark.parameter) or 0) * landmark.scale
+    is_met = rank(first + listing.names.index(landmark.name), tally) == landmark.rank
+    return None if is_met else landmark
 
 
 def looking_back(
     page: Page, listing: Listing, following: Page, parameter: str, by_offset: bool
 ) -> Page:
     """Gives the next page what it needs to tell whether the list has moved since this one."""
-    overlaps = by_offset and page.overlaps and listing.can_be_overlapped
+    overlaps = by_offset and page.overlaps and listing.is_worth_overlapping(page.number == 1)
     if not (overlaps or following.tally or listing.total is not None):
         return following
     behind = Behind.of(listing, page.link, page.token)
-    if following.tally and listing.total is None and not following.landmark:
+    if following.tally and listing.total is None and not (following.landmark or page.is_one_way):
+        following = replace(following, top=page.top or listing.names[0])
         behind = replace(
             behind,
             parameter=parameter,
@@ -73,21 +75,25 @@ def looking_back(
     if not overlaps:
         return replace(following, behind=behind)
     start = following.token - len(listing.records)
-    behind = replace(behind, token=start + SLACK, is_overlapped=True)
+    token = start + SLACK if len(listing.records) >= 2 * SLACK else None
+    behind = replace(behind, token=token, is_overlapped=True)
     return replace(following, token=following.token - 1, behind=behind)
 
 
 def _stride(page: Page, following: Page, parameter: str) -> int:
     """0 if the parameter goes up by more than a page, as an id or a time in its place would."""
     here, there = (places.place_of(each, parameter) for each in (page, following))
-    stride = 1 if here is None or there is None else there - here
+    if here is None or there is None:
+        return following.seen if there in (following.seen, following.seen + 1) else 1
+    stride = there - here
     return stride if 0 < stride <= following.longest else 0
 
 
 def without_overlap(page: Page) -> Page:
     """Asks for the page again, from the first record that is new."""
     assert page.behind is not None
-    behind = replace(page.behind, token=page.behind.token - SLACK, is_overlapped=False)
+    token = page.behind.token
+    behind = replace(page.behind, token=token and token - SLACK, is_overlapped=False)
     return replace(page, token=page.token + 1, behind=behind, overlaps=False)
 
 
@@ -109,7 +115,7 @@ def after_detour(page: Page, listing: Listing) -> tuple[list[Any], Tally | None]
     """The records that had slid onto the page that was read again. Raises Misfit."""
     assert page.behind is not None and page.detour is not None
     is_lost = not page.behind.shared_with(listing)
-    if is_lost and page.behind.stride and not page.overlap and page.round.number == 1:
+    if is_lost and page.behind.is_blind and page.round.number == 1:
         # With no total, nothing tells which way the list has gone. The next round will show.
         return [], page.tally and replace(page.tally, has_lost_track=True)
     gained = page.behind.gained(listing, page.detour.head)
@@ -123,6 +129,20 @@ def after_detour(page: Page, listing: Listing) -> tuple[list[Any], Tally | None]
     return gained, tally
 
 
+def after_looking_back(page: Page, then: Page) -> Page:
+    """Counts a detour that nothing had called for, and compares the links on either side of it."""
+    if not (page.behind and page.behind.is_blind):
+        return then
+    link, parameter = then.behind and then.behind.link, page.behind.parameter
+    is_signed = bool(link and then.link and not places.are_alike(link, then.link, parameter))
+    return replace(then, looks_back=then.looks_back + 1, is_signed=then.is_signed or is_signed)
+
+
+def one_way(then: Page) -> Page:
+    """Goes on with no more looking back."""
+    return replace(then, is_one_way=True, behind=then.behind and replace(then.behind, stride=0))
+
+
 def read_again(page: Page, tally: Tally) -> Page:
     """The first page of another round, in case the one that has ended at `page` missed records."""
     is_in_doubt = page.landmark is not None or tally.has_lost_track
@@ -132,4 +152,4 @@ def read_again(page: Page, tally: Tally) -> Page:
         at_top=tally.has_unexplained_pushes,
         is_check=is_in_doubt or (tally.has_grown and tally.has_shrunk),
     )
-    return Page(since=page.since, copied=page.copied, round=offered)
+    return Page(since=page.since, copied=page.copied, is_one_way=page.is_one_way, round=offered)

@@ -8,6 +8,7 @@ from paceline.replies.pages.records import MAX_DEPTH
 from paceline.replies.sources import HEADER, Answer
 
 _LINK_NAME: Final = re.compile(r"(odata)?next(page|records|results)?(url|uri|link|href)?")
+_LAST_LINK_NAME: Final = re.compile(r"last(page)?(url|uri|link|href)?")
 _TOKEN_NAME: Final = re.compile(
     r"next(page)?(cursor|token|key|marker|offset|start|id|number)?|(end|after)?cursor|after"
     r"|continuation(token)?|continue|marker|bookmark|scrollid|lastevaluatedkey|pagetoken"
@@ -47,6 +48,12 @@ class Signs:
             return Sign("header:Link", url)
         links = (sign for word, sign in self._named if _LINK_NAME.fullmatch(word))
         return next((s for s in links if isinstance(s.value, str) and _URL.match(s.value)), None)
+
+    def last_link(self) -> str | None:
+        """The last page's URL."""
+        given = (sign.value for word, sign in self._named if _LAST_LINK_NAME.fullmatch(word))
+        links = (value for value in given if isinstance(value, str) and _URL.match(value))
+        return self._answer.link("last") or next(links, None)
 
     def token(self) -> Sign | None:
         """Something that looks like a way to the next page, and is no URL."""

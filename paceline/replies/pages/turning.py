@@ -17,14 +17,14 @@ from paceline.replies.pages.records import Found, Misfit
 from paceline.replies.pages.settings import PageSettings
 from paceline.replies.pages.signs import Sign, Signs, as_count, as_flag
 from paceline.replies.paths import encode, has_path
+from paceline.replies.reply import Outcome, Reply
 from paceline.replies.sources import HEADER, Answer
 
 MAX_EMPTY_PAGES: Final = 1000
 """The most pages in a row that may have a way on and no records."""
 _LONGEST_TOKEN: Final = 60_000
 _PAST_THE_END: Final = (404, 416)
-_LOOKS_BEFORE_SCOUTING: Final = 2
-"""A short list, or one with a single gap in its ids, needs no landmark."""
+_ONE_WAY: Final = "the API gives a page only once, so a deletion during the fetch may hide a record"
 
 
 class Turn(NamedTuple):
@@ -47,16 +47,27 @@ def turn(settings: PageSettings, page: Page, answer: Answer, asked: Any) -> Turn
     try:
         return _Reading(settings, page, answer, asked).turn()
     except Misfit:
-        if page.scout and page.scout.is_guess:
+        if page.scout:
             return Turn([], scouting.after_refusal(page.scout))
         raise
 
 
-def after_refusal(settings: PageSettings, page: Page, status: int) -> Turn | None:
-    """The end of a numbered list, if that is what an error means. Raises Misfit."""
-    if page.scout:
-        return Turn([], scouting.after_refusal(page.scout)) if page.scout.is_guess else None
-    if page.number == 1 or page.detour or not (settings.page or settings.offset):
+def after_failure(settings: PageSettings, page: Page, reply: Reply, status: int) -> Turn | None:
+    """What follows an error, or None if it stands. Raises Misfit."""
+    if reply.outcome is Outcome.THROTTLED or reply.retry_after_s is not None:
+        return None
+    is_refused = reply.outcome is Outcome.FAIL and not reply.blocked
+    if (scout := page.scout) and (scout.is_guess or is_refused):
+        return Turn([], scouting.after_refusal(scout))
+    if not (is_refused or (reply.blocked and page.is_signed)):
+        return None
+    if page.detour:
+        return _without_check(settings, page)
+    if page.is_signed and page.looks_back == page.round.number == 1 and page.tally:
+        # Asking for the first page again may have voided this link.
+        again = shifts.read_again(shifts.one_way(page), replace(page.tally, has_lost_track=True))
+        return Turn([], again, mark=page.mark, inferred=_ONE_WAY, harmless=page.tally.harmless)
+    if page.number == 1 or not (settings.page or settings.offset):
         return None
     if page.overlap:
         return Turn([], shifts.without_overlap(page))
@@ -65,10 +76,27 @@ def after_refusal(settings: PageSettings, page: Page, status: int) -> Turn | Non
     return None
 
 
+def _without_check(settings: PageSettings, page: Page) -> Turn | None:
+    """Goes on after a look back that gave no page. None if the list had been seen to move."""
+    if not (page.detour and page.behind and page.behind.is_blind and page.tally):
+        return None
+    # The list may have shrunk to before that page. If so, it is there in the next round.
+    may_have_shrunk = page.round.number == 1 and not page.is_signed
+    tally = replace(page.tally, has_lost_track=page.tally.has_lost_track or may_have_shrunk)
+    if (then := page.detour.then) is None:
+        turn = _end(settings, replace(page, tally=tally), [])
+    else:
+        then = replace(then, tally=then.tally and tally)
+        turn = Turn([], then if may_have_shrunk else shifts.one_way(then))
+    return turn._replace(inferred="" if may_have_shrunk else _ONE_WAY)
+
+
 def without_records(settings: PageSettings, page: Page) -> Turn:
     """The end of a list, at a reply that has no body to read. Raises Misfit."""
     if page.scout:
         return Turn([], scouting.after_refusal(page.scout))
+    if unchecked := _without_check(settings, page):
+        return unchecked
     if page.detour:
         raise Misfit("a page that was read again, since the list had changed, has no records")
     if page.seen < (page.total or 0):
@@ -114,38 +142,46 @@ class _Reading:
             turn = self._with_safe_mark(turn, turn.next)
         if page.tally or page.round.number > 1 or (turn.next and turn.next.tally):
             turn = turn._replace(names=pack(turn.records))
+        if turn.next and turn.next.behind:
+            turn = turn._replace(next=self._with_landmark(turn.next, listing))
         if page.copied:
             return turn._replace(records=[_with_copies(each, page.copied) for each in turn.records])
         return turn
 
     def _after_detour(self, then: Page | None, listing: Listing) -> Turn:
-        gained, tally = shifts.after_detour(self._page, listing)
+        settings, page = self._settings, self._page
+        if not listing.records and (unchecked := _without_check(settings, page)):
+            return unchecked
+        gained, tally = shifts.after_detour(page, listing)
         if then is None:
-            return _end(self._settings, replace(self._page, tally=tally), gained)
+            return _end(settings, replace(page, tally=tally), gained)
         then = replace(then, tally=then.tally and tally)
-        if then.behind and then.behind.stride and not then.overlap and then.round.number == 1:
-            then = replace(then, looks_back=then.looks_back + 1)
-            if then.looks_back == _LOOKS_BEFORE_SCOUTING:
-                then = scouting.for_landmark(then, self._answer.link("last"))
-        return Turn(gained, then)
+        return Turn(gained, shifts.after_looking_back(page, then))
+
+    def _with_landmark(self, following: Page, listing: Listing) -> Page:
+        left, link = self._pages_left(following), self._signs.last_link()
+        last_link = None if following.midway else link and self._answer.on_origin(link)
+        return scouting.for_landmark(following, listing.gaps, last_link, left)
 
     def _with_safe_mark(self, turn: Turn, following: Page) -> Turn:
         """At the first of several pages, has a counter's value fixed before any record is kept."""
-        page, found = self._page, self._found.records
-        if page.is_scouted or page.round.number > 1:
+        settings, page, found = self._settings, self._page, self._found.records
+        if page.is_scouted or page.round.number > 1 or settings.cursor == settings.since_parameter:
             return turn
         values = self._marks(found)
-        if not marks.are_counters(values, found, self._answer.at):
+        if not marks.are_counters(settings.since_source, values, self._answer.url, self._answer.at):
             return turn
-        first = Page(since=page.since, records=following.records)
-        return Turn([], scouting.for_mark(first, values, len(found)), inferred=turn.inferred)
+        first = Page(since=page.since, records=following.records, is_scouted=True)
+        search = scouting.for_mark(replace(first, longest=len(found)), values)
+        return Turn([], search, inferred=turn.inferred)
 
     def _scout_on(self, scout: Scout, listing: Listing) -> Page:
         settings, signs, values = self._settings, self._signs, self._marks(listing.records)
         if more := self._more():
             return scouting.after(scout, listing, values, more.value)
         has_way = signs.link() or (settings.cursor and signs.token())
-        goes_on = True if has_way else False if signs.says_no_link() else None
+        needs_link = not (settings.parameter or settings.next)
+        goes_on = True if has_way else False if needs_link or signs.says_no_link() else None
         return scouting.after(scout, listing, values, goes_on)
 
     def _marks(self, found: list[Any]) -> list[Mark]:
@@ -159,7 +195,7 @@ class _Reading:
         if page.probing and (is_same or (behind and behind.is_much_like(listing))):
             second = replace(page, number=page.number + 1, token=2, probing=False, probes=1)
             return Turn([], second)
-        if is_same and page.overlap:
+        if page.overlap and (is_same or not listing.records):
             return Turn([], shifts.without_overlap(page))
         if behind and -behind.lost(listing.total) >= len(listing.records):
             fingerprint = None  # New records may have pushed a whole page on.
