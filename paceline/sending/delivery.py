@@ -12,7 +12,7 @@ from paceline.jobs.runs import Failure, Run, Standstill
 from paceline.operations import runs
 from paceline.operations.operation import Backend
 from paceline.sending.spool import Spool
-from paceline.sending.trial import Trial
+from paceline.sending.trial import SIZE, Trial
 
 _TRIAL_LOOK_S: Final = 0.01
 _LOOK_S: Final = 0.1
@@ -66,6 +66,15 @@ class Delivery:
     def unrecorded(self) -> int:
         return 0 if self.run.cancelled else self.run.total - self.run.recorded
 
+    @property
+    def _records_first(self) -> bool:
+        """Whether the rows after the trial are all recorded before any of them is sent.
+
+        A key's rows may be all over the file. If calls went on meanwhile, each batch would leave
+        with the few that had been recorded, for the quota of a full one.
+        """
+        return bool(self.unrecorded and self._spool and self._spool.batches_by_key)
+
     def record(self, room: int | None = None, batches: int = 1) -> None:
         """Records the next batches of rows, or only until `room` of them are in line."""
         assert self._spool is not None
@@ -103,6 +112,9 @@ class Delivery:
         """Puts the first jobs in line, or finds that there are none."""
         self._keep_going = skip
         trial = Trial(self._before, over=skip)
+        if self._records_first and self.run.counts.unfinished > SIZE:  # Its recording was cut off.
+            with self._withheld(self.run.id):
+                self.record_rest()
         while self.unrecorded and not self.run.counts.unfinished:
             self.record(trial.room(self.run.counts, time.monotonic()))
             self._attend()
@@ -165,9 +177,7 @@ class Delivery:
             return Stop(failure)
         trial.over |= bool(self.run.budget and self.run.budget.obstacle)
         if self.unrecorded and (room := trial.room(counts, now)) != 0:
-            if room is None and self._spool and self._spool.batches_by_key:
-                # A key's rows may be all over the file. If calls went on meanwhile, each batch
-                # would leave with the few that had been recorded, for the quota of a full one.
+            if room is None and self._records_first:
                 with rest(run_id):
                     self.record_rest()
             else:

@@ -5,7 +5,10 @@ from collections import Counter
 
 import pytest
 
+from paceline.operations import runs
+from paceline.sending.delivery import Delivery
 from tests.support.batches import PLAIN, created, each_item, numbers_of
+from tests.support.runs import checked
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.slow
@@ -101,3 +104,13 @@ def test_batches_are_full_though_each_keys_rows_are_all_over_the_file(project, a
     project.run(*send)
     assert sorted(n for call in api.calls for n in numbers_of(call)) == list(range(2020))
     assert sum(max(numbers_of(call)) >= 20 for call in api.calls) == 5
+
+
+@pytest.mark.parametrize(("before", "after"), [(20, 20), (30, 60)])
+def test_a_send_that_was_cut_off_while_recording_records_the_rest_first(store, before, after):
+    store.configure('key = "shop"\nbatch = { size = 50, results = "." }')
+    with checked(store, [{"n": n, "shop": f"s{n % 5}"} for n in range(60)]) as (spool, plan):
+        delivery = Delivery(store.backend, runs.open_run(store.backend, plan), spool, private=False)
+        delivery.record(before)
+        delivery.start_trial(skip=False)
+    assert (delivery.run.recorded, delivery.run.private) == (after, False)
