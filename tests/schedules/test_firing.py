@@ -3,12 +3,17 @@ import pytest
 from paceline.jobs.records import JobFilter
 from paceline.jobs.state import State
 from paceline.operations import jobs
-from paceline.store.schedules import definitions, unit_of_work
+from paceline.store.alerts.checks import FAILING
+from paceline.store.schedules import unit_of_work
 from tests.support.clockwork import START
 
 
 def job(keys, name="job"):
     return f"[schedules.{name}]\n{keys}\n"
+
+
+def failing(clock):
+    return clock.db.read(lambda tx: list(tx.execute(FAILING)))
 
 
 def test_a_quick_job_runs_at_every_second_and_is_never_skipped(any_clock):
@@ -97,13 +102,13 @@ def test_a_failure_is_retried_as_the_same_job_then_reported(any_clock):
     assert [round(at) for _, at in any_clock.started] == [60, 70, 80]
     (run,) = any_clock.history()
     assert (run.state, run.retries, len(any_clock.calls(run.job_id))) == ("failed", 2, 3)
-    assert any_clock.db.read(definitions.failing, 10) == [("job", "api", run.cause)]
+    assert failing(any_clock) == [("job", "api", run.cause)]
 
     any_clock.respond = lambda claim: 200
     jobs.replay(any_clock.backend, JobFilter(ids=(run.job_id,)))
     any_clock.run_for(1)
     assert any_clock.story() == [(60, "succeeded")]
-    assert any_clock.db.read(definitions.failing, 10) == []
+    assert failing(any_clock) == []
 
 
 def test_a_gap_after_success_skips_the_instants_within_it(clock):
