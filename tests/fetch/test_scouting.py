@@ -196,6 +196,19 @@ def test_a_single_page_by_offset_needs_no_look_back(engine):
     assert (engine.fetch(*WAYS["offset"]), len(engine.paths)) == (rows, 2)
 
 
+def test_nor_does_a_numbered_one_with_far_fewer_records_than_were_asked_for(engine):
+    serve(engine, rows := spaced(2), "page")
+    found = engine.fetch('page = "page"', "/list?page=1&per_page=100")
+    assert (found, len(engine.paths)) == (rows, 2)
+
+
+@pytest.mark.parametrize(("size", "asked"), [(3, 3), (10, 100)], ids=["as asked", "capped"])
+def test_a_first_page_that_may_be_full_is_read_again(engine, size, asked):
+    rows = spaced(size + 1)
+    serve(engine, rows, "page", lambda call: call == 2 and rows.pop(1), size)
+    assert engine.fetch('page = "page"', f"/list?page=1&per_page={asked}") == spaced(size + 1)
+
+
 def test_total_false_turns_the_checks_off(engine):
     serve(engine, spaced(30), "link")
     assert (len(engine.fetch("total = false")), len(engine.paths)) == (30, 10)

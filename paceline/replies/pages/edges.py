@@ -18,10 +18,10 @@ SLACK: Final = 5
 
 
 class Listing:
-    """A page's records, and the total that it states."""
+    """A page's records, the total that it states, and whether it is known to have room left."""
 
-    def __init__(self, records: list[Any], total: int | None) -> None:
-        self.records, self.total = records, total
+    def __init__(self, records: list[Any], total: int | None, has_room: bool = False) -> None:
+        self.records, self.total, self.has_room = records, total, has_room
         self.names = list(map(name_of, records))
 
     @property

@@ -14,6 +14,9 @@ from paceline.replies.pages.signs import as_count
 _POSITIONS: Final = ("page", "page[number", "offset", "skip", "start")
 _MIDWAY: Final = (*_POSITIONS, "cursor", "after", "token", "next")
 _CURSORS: Final = ("cursor", "pagetoken", "page_token")
+_SIZES: Final = ("per_page", "perpage", "size", "limit")
+_LEAST_CAP: Final = 10
+"""An API may cap a page below the size that was asked for, but none caps it below this."""
 _PAIR: Final = re.compile(r"(?<=[?&])([^=&]*)=[^&]*")
 
 
@@ -40,6 +43,12 @@ def place_of(page: Page, parameter: str) -> int | None:
 
 def place_in(link: str, parameter: str) -> int | None:
     return as_count(dict(_query(link)).get(parameter))
+
+
+def has_room(url: str, count: int) -> bool:
+    """Whether a page of so many records is short of the size that its URL asks for."""
+    sizes = (value for name, value in _query(url) if name.lower().strip("]").endswith(_SIZES))
+    return count < min(_LEAST_CAP, as_count(next(sizes, None)) or 0)
 
 
 def cursor_in(way: Any, parameter: str) -> Any:

@@ -38,6 +38,7 @@ def for_landmark(then: Page, gaps: float, last_link: str | None, pages_left: int
     if then.landmark or (start := places.place_of(then, behind.parameter)) is None:
         return then
     stride, last = behind.stride, places.place_in(last_link or "", behind.parameter)
+    # Where few pages need a look back, it takes a longer step to save one.
     span = stride * max(1, (then.number - 2) // max(1, then.looks_back))
     waiting = replace(then, searches=then.searches + 1)
     scout = Scout(waiting, start, low=start, asked=start + _PAGES_TO_SPARE * span, span=span)

@@ -69,7 +69,7 @@ def looking_back(
             behind,
             parameter=parameter,
             stride=_stride(page, following, parameter),
-            is_full=len(listing.records) == following.longest,
+            is_full=len(listing.records) == following.longest and not listing.has_room,
             follower=listing.follower,
         )
     if not overlaps:

@@ -132,7 +132,9 @@ class _Reading:
         self._received = max(0, len(self._found.records) - page.overlap)
 
     def turn(self) -> Turn:
-        page, listing = self._page, Listing(self._found.records, self._stated_total())
+        page, found = self._page, self._found.records
+        has_room = page.number == 1 and places.has_room(self._answer.url, len(found))
+        listing = Listing(found, self._stated_total(), has_room)
         if page.scout:
             return Turn([], self._scout_on(page.scout, listing))
         turn = (
