@@ -21,8 +21,8 @@ from benchmarks.simulator.limiters import (
 )
 from paceline.pacing import Limit, Policy
 
-TUNING_SEEDS = (*range(160), *range(1000, 1040), *range(5000, 5040), *range(6000, 6040))
-HELD_OUT_SEEDS = range(10000, 10040)
+TUNING_SEEDS = (*range(160), *(at + n for at in (1000, 5000, 6000, 10000) for n in range(40)))
+HELD_OUT_SEEDS = range(20000, 20040)
 
 
 class Outcome(NamedTuple):

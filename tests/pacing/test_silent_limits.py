@@ -8,7 +8,7 @@ from benchmarks.simulator.engine import START, Simulation, plain_jobs
 from benchmarks.simulator.flaky import at_random, flaky
 from benchmarks.simulator.limiters import FixedWindow, SlidingCounter, SlidingWindow, TokenBucket
 from benchmarks.simulator.on_the_store import StoreSimulation
-from benchmarks.simulator.silent import LIMITERS, large_limit, small_limit, two_limits
+from benchmarks.simulator.silent import LIMITERS, large_limit, slow_api, small_limit, two_limits
 from paceline.pacing import Policy
 
 
@@ -77,6 +77,12 @@ def test_a_second_limit_that_slides_is_not_run_into_early():
 
 def test_a_window_is_found_although_the_ramp_takes_most_of_its_period():
     assert run([SlidingWindow(80, 10)], 800, latency_s=1)[1] < 1.3
+
+
+def test_a_slow_api_does_not_ramp_up_again_once_its_window_is_matched():
+    outcome = slow_api(56)
+    assert outcome.time < 1.15
+    assert outcome.harm < 50
 
 
 def test_one_long_stop_holds_no_later_call_back():

@@ -65,6 +65,11 @@ class CallLog(Struct, omit_defaults=True):
         again = self.is_large and abs(burst_size - self.first_burst) <= self.first_burst / 10
         self.stops += not (self.stops and again)
 
+    def note_closed(self, at: float) -> None:
+        """Records that the API would refuse a call at that time, though none is made."""
+        at = round(at, 3)
+        insort(self.calls, Calls(at, at, accepted=False, count=0), key=lambda each: each.earliest)
+
     def count_since(self, start: float, *, refusals: bool) -> int:
         return sum(c.count for c in self.calls if c.latest > start and (c.accepted or refusals))
 

@@ -100,7 +100,7 @@ class Meter(NamedTuple):
     def most(self, log: Sequence[Calls], call: Calls) -> int:
         """The highest that the meter can have read as a call came."""
         possible = [
-            (min(calls.latest, call.earliest), calls.count - (calls is call))
+            (min(calls.latest, call.earliest), max(0, calls.count - (calls is call)))
             for calls in log
             if calls.earliest <= call.latest and (calls.accepted or self.counts_refusals)
         ]

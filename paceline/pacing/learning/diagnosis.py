@@ -116,6 +116,8 @@ def _measure(
     )
     provoked = isinstance(estimate, LearnedRate) and estimate.starved
     blip = throttled.length_s < BRIEF_S and closed_s < LONGEST_BLIP_S and not provoked
+    if throttled.stated and known.noise.trials:
+        blip = False  # Each refusal stops the lane for its wait, so a trial would gain nothing.
     at_once = throttled.leaky or (closed_s < BRIEF_S and not (estimate or window))
     if (blip or throttled.leaky) and _starts_trial(known, burst, at_once=at_once):
         return
@@ -164,6 +166,7 @@ def _measure_rate(
         return
     if estimate.collapsed:
         known.forget()
+        known.noise.ruled_out_for = 0
         known.false_alarms = min(3, known.false_alarms + 1)
 
 
@@ -178,7 +181,7 @@ def _suspect_noise(known: Knowledge) -> bool:
     """Drops a slow estimate for a noise trial, since few calls would take long to refute it."""
     estimate = known.estimate
     slow = isinstance(estimate, LearnedWindow | LearnedRate) and estimate.rate < CRAWL_RATE
-    if not slow or known.noise.trials >= 4:
+    if not slow or known.noise.trials >= 4 or known.noise.ruled_out_for:
         return False
     known.suspect_noise()
     return True

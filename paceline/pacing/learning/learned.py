@@ -14,7 +14,7 @@ from paceline.pacing.learning.cap import LearnedCap
 from paceline.pacing.learning.diagnosis import diagnose
 from paceline.pacing.learning.knowledge import Knowledge, Prior
 from paceline.pacing.learning.lockout import LearnedLockout
-from paceline.pacing.learning.probing import next_probe_at
+from paceline.pacing.learning.probing import after_a_short_wait, next_probe_at, patience_s
 from paceline.pacing.learning.rate import LearnedRate
 from paceline.pacing.learning.throttled_period import (
     TRANSIT_S,
@@ -24,6 +24,7 @@ from paceline.pacing.learning.throttled_period import (
 )
 from paceline.pacing.learning.window import LearnedWindow
 from paceline.pacing.permits import ON_REPLY, Observation, Permit, Room
+from paceline.pacing.ramp import SLOW_S
 
 STREAK = 3
 """Refusals in a row that show a limiter, where one might be an accident."""
@@ -72,11 +73,8 @@ class Learned(Knowledge):
         return revision.after_idleness(self, idle_s, now)
 
     def spend(self, calls: int, now: float, latency_s: float) -> None:
-        if self.throttled_period:
-            # The probe's reply brings this forward. Should it never come, another probe follows.
-            self.throttled_period.probe_at = now + max(
-                1.0, 2 * latency_s, self.throttled_period.length_s / 2
-            )
+        if stop := self.throttled_period:
+            stop.probe_at = now + patience_s(self, stop, latency_s)
         if self.noise.trial:
             self.noise.trial.spend(calls, now)
         if isinstance(self.estimate, LearnedRate | LearnedLockout):
@@ -119,8 +117,8 @@ class Learned(Knowledge):
 
     def accept(self, seen: Observation, latency_s: float) -> bool:
         """Records an accepted call. Returns whether the lane should ramp up anew."""
-        self.streak = 0
-        erratic = self.noise.accept(seen) and self.noise.is_erratic
+        streak, self.streak = self.streak, 0
+        erratic = self.noise.accept(seen, streak) and self.noise.is_erratic
         if erratic and isinstance(self.estimate, LearnedWindow) and not self.throttled_period:
             self.suspect_noise()
         if "throttle" in seen.strikes:
@@ -137,8 +135,9 @@ class Learned(Knowledge):
             burst = self.burst
             diagnose(self, throttled, seen, latency_s)
             if isinstance(self.estimate, LearnedRate):
-                self.estimate.plan_spot_check(burst, seen.sent_at, latency_s)
+                self.estimate.plan_spot_check(throttled, burst, seen.sent_at, latency_s)
             paced = self.settled_window or not isinstance(self.estimate, LearnedWindow | None)
+            paced = paced or (self.guessed and latency_s > SLOW_S)
             told = throttled.stated and not throttled.may_be_brief
             surely_window = self.estimate and told and at_rest
             ramp_anew = not (paced or surely_window or throttled.leaky)
@@ -170,14 +169,12 @@ class Learned(Knowledge):
         """
         self.streak += 1
         self.note_refusal(seen)
-        stop = self.throttled_period
-        # A stated wait leaves little to guess, unless it is one second, which may be rounded up.
-        # A probe that is refused after its wait has met a rival, whose calls the log lacks.
-        if wait_s and (wait_s > 1 or (stop and seen.permit.serial > stop.last_serial)):
-            self.log = None
+        if wait_s:
+            self._log_wait(seen, wait_s)
         if seen.permit.serial <= self.settled_serial:
             return True
-        if (trial := self.noise.trial) and not trial.refuse(seen, last_serial):
+        trial = self.noise.trial
+        if trial and not trial.refuse(seen, last_serial, self.streak):
             return True
         self.noise.trial = None
         # A limiter's refusals come in streaks. Until a trial has failed, each streak counts once.
@@ -185,7 +182,7 @@ class Learned(Knowledge):
         if retrying and (self.streak == 1 or self.noise.trials):
             self.noise.count(refused=True)
         if not self.throttled_period:
-            if not (self.limit_seen or self.burst.refused):
+            if not (self.limit_seen or self.burst.refused or self.least_rate):
                 self.depth = max(self.depth, seen.permit.serial - (self.burst.first_serial or 1))
                 self.breadth = seen.permit.in_flight
             self.burst.refused = True
@@ -203,10 +200,11 @@ class Learned(Knowledge):
                 self.throttled_period.passed_in_trial = trial.calls - trial.refusals
         if wait_s and seen.sent_at < self.burst.last_at + 1:
             self.history.add(seen.answered_at, 1)  # Some limiters count refusals.
-        if self.throttled_period.refuse(seen, wait_s):
-            self.throttled_period.probe_at = next_probe_at(
-                self, self.throttled_period, seen.answered_at
-            )
+        stop = self.throttled_period
+        if stop.refuse(seen, wait_s):
+            stop.probe_at = next_probe_at(self, stop, seen.answered_at)
+        elif seen.permit.serial > stop.last_serial:
+            stop.probe_at = after_a_short_wait(self, stop, seen.sent_at)
         return True
 
     def note_refusal(self, seen: Observation) -> None:
@@ -218,6 +216,16 @@ class Learned(Knowledge):
 
     def _log_call(self, seen: Observation, *, accepted: bool) -> None:
         if self.log and not self.log.add(seen, self.burst.accepted, accepted=accepted):
+            self.log = None
+
+    def _log_wait(self, seen: Observation, wait_s: float) -> None:
+        stop = self.throttled_period
+        if self.log and not stop and wait_s > 1:
+            self.log.note_closed(seen.sent_at + wait_s - 1)  # The wait may be rounded up.
+        # A probe that is refused after its wait has met a rival, whose calls the log lacks.
+        # But some APIs answer with one second, however long they stay shut after a burst.
+        probe = stop and seen.permit.serial > stop.last_serial
+        if probe and (wait_s > 1 or self.burst.accepted < 2):
             self.log = None
 
     def _alarmed(self, seen: Observation, stated: bool, guarded: bool) -> bool:

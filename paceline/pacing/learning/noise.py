@@ -17,6 +17,10 @@ FIRST_CHECK = 12
 """Refusals that a trial ignores before it checks whether going slower stops them."""
 CALLS_PER_DOUBT = 30
 """A limit that has been learned refuses less often than once in this many calls."""
+SURE_STREAK = 8
+"""Refusals in a row that not even heavy noise is likely to give."""
+PROVING_STREAK, CALLS_PER_PROOF = 12, 300
+"""Once noise has had a trial, such a streak rules it out until so many calls have passed."""
 FADING = 0.97
 REVERSAL_S = 0.12
 """A reversal is a call that passes although it left within this long of a refusal."""
@@ -78,8 +82,8 @@ class NoiseTrial(Struct, omit_defaults=True):
         if self.check and seen.permit.serial >= self.check.first_serial:
             self.check.calls_left -= 1
 
-    def refuse(self, seen: Observation, last_serial: int) -> bool:
-        """Return whether so many are refused that there is a limit after all."""
+    def refuse(self, seen: Observation, last_serial: int, streak: int) -> bool:
+        """Returns whether so many are refused, or so many in a row, that there is a limit."""
         in_flight = seen.permit.in_flight
         self.calls, self.refusals = self.calls + 1, self.refusals + 1
         self.excess += 1 - self.share - MARGIN
@@ -97,6 +101,8 @@ class NoiseTrial(Struct, omit_defaults=True):
         # Refusals are answered sooner, so a whole round's may come before any of its successes.
         credible = self.check_after > FIRST_CHECK or self.share > 2 * USUAL_SHARE
         bunch = self.share * in_flight if credible else 0.0
+        if streak >= SURE_STREAK + math.log2(self.calls / SURE_STREAK) + bunch:
+            return True
         return self.excess >= self.patience + min(4.0, self.calls / 40) + bunch
 
     @property
@@ -118,14 +124,18 @@ class Noise(Struct, omit_defaults=True):
     """How many more reversals there have lately been than a limit would cause."""
     refused_at: float = 0.0
     """When the latest refusal came that no reversal has followed."""
+    ruled_out_for: int = 0
+    """Accepted calls until noise may be suspected again."""
 
     @property
     def is_erratic(self) -> bool:
         """Whether the API keeps taking a call just after refusing one, as no window would."""
-        return self.reversals > 2
+        return self.reversals > 2 and not self.ruled_out_for
 
-    def accept(self, seen: Observation) -> bool:
-        """Records an accepted call. Returns whether it is a reversal."""
+    def accept(self, seen: Observation, streak: int) -> bool:
+        """Records a call that passed after `streak` refusals. Returns whether it is a reversal."""
+        proof = streak >= PROVING_STREAK and self.trials
+        self.ruled_out_for = CALLS_PER_PROOF if proof else max(0, self.ruled_out_for - 1)
         self.reversals = max(0.0, self.reversals - 1 / CALLS_PER_REVERSAL)
         if reversal := 0 <= seen.sent_at - self.refused_at <= REVERSAL_S:
             self.reversals, self.refused_at = min(6.0, self.reversals + 1), 0.0
@@ -149,6 +159,8 @@ class Noise(Struct, omit_defaults=True):
 
     def starts_trial(self, burst_size: int, *, at_once: bool) -> bool:
         """Records a throttled period that a probe or two ended. Returns whether a trial begins."""
+        if self.ruled_out_for:
+            return False
         self.doubt += 2 if burst_size <= 2 and self.trials else 1
         if self.doubt < 2 + 2 ** min(8, self.trials) and (self.trials or not at_once):
             return False

@@ -20,6 +20,8 @@ FIRST_GAP_S, LONGEST_GAP_S = 0.1, 900.0
 COMMON_PERIODS_S = (4, 5, 10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600, 86400)
 MARGIN_S = CLOCK_ERROR_S + 2 * JITTER_S
 """A probe that is refused any closer to a period's end does not rule that period out."""
+ROUNDING_S = 0.2
+"""A stated wait that ends this soon after a likely moment to reopen is taken to mean that one."""
 PROBES_IN_NOISE = 3
 """An erratic API gets this many probes at each time, so that bad luck seldom doubles the wait."""
 
@@ -47,6 +49,24 @@ def next_probe_at(known: Knowledge, throttled: ThrottledPeriod, now: float) -> f
     if window := known.settled_window or known.repeated_window:
         return _window_at(throttled, known.burst, now, window.period_s, known.epoch)
     return _unknown_at(throttled, known.burst, now)
+
+
+def after_a_short_wait(known: Knowledge, throttled: ThrottledPeriod, now: float) -> float:
+    """When to probe once a stated wait has proved too short, since the next one may be too.
+
+    Probes at every such wait would keep a limiter shut for ever, if it counts them.
+    """
+    usual_at = next_probe_at(known, throttled, throttled.probe_at - ROUNDING_S)
+    return max(throttled.probe_at, min(usual_at, now + throttled.length_s))
+
+
+def patience_s(known: Knowledge, throttled: ThrottledPeriod, latency_s: float) -> float:
+    """How long after a probe the next one goes, if no reply has come by then."""
+    wait_s, rate = max(1.0, 2 * latency_s, throttled.length_s / 2), known.estimate
+    if isinstance(rate, LearnedRate) and rate.proven and not throttled.refused_probes:
+        # Refusals come quickly, so a probe that is still out has probably passed.
+        return min(wait_s, max(1 / (0.9 * rate.rate), 2 * throttled.refusal_s))
+    return wait_s
 
 
 def _unknown_at(throttled: ThrottledPeriod, burst: Burst, now: float) -> float:

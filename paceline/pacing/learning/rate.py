@@ -222,13 +222,17 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
         failed, self.unpaced = self.unpaced == 1, 0
         return failed
 
-    def plan_spot_check(self, burst: Burst, now: float, latency_s: float) -> None:
+    def plan_spot_check(
+        self, throttled: ThrottledPeriod, burst: Burst, now: float, latency_s: float
+    ) -> None:
         """Follows the probe with calls one at a time, unpaced, if so few passed before the stop.
 
         A test by degrees would take many calls, each at a pace that may be far too slow.
         """
         few = (burst.accepted <= 3 or self.falls > 0) and now - burst.last_at > STARVED_S
-        self.starved = few and not self.proven and self.capacity <= 1
+        # A stated wait refills the bucket, so unpaced calls would pass whatever its rate.
+        refilled = throttled.stated and self.rate * (now - throttled.refused_at) > 1
+        self.starved = few and not (refilled or self.proven) and self.capacity <= 1
         self.unpaced = int(self.starved and 3 * latency_s * self.rate < 1)
         self.recheck = bool(self.unpaced) and burst.accepted <= 1 and not self.capacity
         if self.unpaced and not self.capacity:

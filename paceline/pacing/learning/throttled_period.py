@@ -63,6 +63,8 @@ class ThrottledPeriod(Struct, omit_defaults=True):
     """The calls that were accepted during that trial."""
     stated: bool = False
     """The API says how long to wait."""
+    refusal_s: float = 0.0
+    """The longest that a refusal has taken to come."""
 
     @classmethod
     def begin(cls, seen: Observation, last_serial: int) -> Self:
@@ -110,6 +112,7 @@ class ThrottledPeriod(Struct, omit_defaults=True):
         else:
             self.peak, self.spilled = max(self.peak, seen.permit.in_flight), self.spilled + 1
         self.refusals += 1
+        self.refusal_s = max(self.refusal_s, round(seen.latency_s, 3))
         if wait_s:
             self.stated = True
             self.refused_at = max(self.refused_at, seen.sent_at + wait_s - 1)

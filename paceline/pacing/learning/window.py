@@ -214,8 +214,11 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
                 self.stretched += 1
             return False
         if age_s < self.period_s:
-            self.period_s, self.cycles, self.on_the_clock = self.trial_s, 0, False
+            self.period_s, self.cycles = self.trial_s, 0
             self.stretch_in -= 1
+            if self.on_the_clock:  # What ended at a tick by chance may have been a lockout.
+                self.on_the_clock, self.stretch_in = False, 0
+                self.lockout_test_s = first_lockout_test_s(self.period_s)
         elif burst.accepted >= 0.9 * self.limit - 1:
             self._complete_cycle()
         return True
@@ -225,13 +228,17 @@ class LearnedWindow(Struct, tag="window", omit_defaults=True):
         age_s = seen.sent_at - burst.opened_at + 0.002
         if burst.accepted < self.limit or self.doubted or age_s >= self.period_s:
             return False
+        wait_s = seen.reply.retry_after_s or 0.0
+        locked_out = self.lockout_test_s and -1 - self.burst_s < wait_s - self.period_s < 1
+        if age_s + wait_s - 1 > self.period_s and not (self.cycles or locked_out):
+            return False  # The wait outlasts the period, which was measured from mid-window.
         if self.stretch_in:
             if age_s >= self.trial_s:
                 self.too_short_s = max(self.too_short_s, self.trial_s)
                 if self.stretches == 1 and not self.lockout_test_s:
                     self.settle_on(self.limit)  # A higher limit would have taken the call too.
         else:
-            wait_s, tested_s = seen.reply.retry_after_s or 0.0, self.lockout_test_s
+            tested_s = self.lockout_test_s
             self.settle_on(self.limit)
             self.tested_at = seen.sent_at + TRANSIT_S if tested_s else 0.0
             overrun_s = age_s + wait_s - self.period_s
