@@ -1,5 +1,7 @@
 """Limits whose refusals carry only `Retry-After`, which may be right, rounded or a constant."""
 
+from statistics import mean
+
 import pytest
 
 from benchmarks.simulator.api import SimulatedApi
@@ -34,6 +36,11 @@ def test_a_window_on_the_clock_is_found_from_any_phase(phase_s):
 @pytest.mark.parametrize(("period_s", "phase_s"), [(2, 1.613), (10, 9.513)])
 def test_a_burst_across_a_tick_is_not_taken_for_a_longer_window(period_s, phase_s):
     assert run(FixedWindow(5, period_s, aligned=True), 150, START + phase_s, 0.12) < 1.1
+
+
+def test_a_window_is_matched_although_a_call_takes_half_its_period():
+    starts = [START + n / 6 + 0.013 for n in range(12)]
+    assert mean(run(FixedWindow(10, 2, aligned=True), 170, start, 1) for start in starts) < 1.45
 
 
 @pytest.mark.parametrize("seed", [34, 53])

@@ -119,8 +119,6 @@ class CallLog(Struct, omit_defaults=True):
         period_s = match.meter.period_s
         if self.stops > 1 and match.meter.is_counter:
             return span_s > 1  # How fast it reopens shows that.
-        if match.is_window and period_s <= 2 * self.latency_s:
-            return False
         return match.meter.kind == "bucket" or period_s < 1.5 * span_s
 
     def rule_out(self, refuted_rate: float | None) -> bool:

@@ -17,6 +17,8 @@ from paceline.pacing.permits import Observation
 
 AT_ONCE_S = 0.16
 """A stop this short was ended by a first probe, too soon for a slow bucket to explain."""
+ROUNDS_PER_WINDOW = 2.2
+"""A window with no time for this many rounds of calls is paced evenly, which waits for no reply."""
 FEW_CALLS = 8
 """If every limiter is ruled out before this many calls have passed, noise is the likely cause."""
 
@@ -79,7 +81,7 @@ def adopt_match(known: Knowledge, now: float, *, counting: bool = True) -> bool:
         return False
     match = likeliest(sturdy)
     former, known.guessed = known.estimate, True
-    if match.is_window:
+    if match.is_window and match.meter.period_s > ROUNDS_PER_WINDOW * log.latency_s:
         known.estimate = window = LearnedWindow.matched(match, found, former, log)
         known.history = log.counted(match.meter, now, refusals=window.counts_refusals)
     else:
