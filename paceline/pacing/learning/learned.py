@@ -81,7 +81,7 @@ class Learned(Knowledge):
             self.estimate.spend(calls, now)
 
     def refund(self, permit: Permit) -> None:
-        if self.throttled_period and permit.serial > self.throttled_period.last_serial:
+        if self.throttled_period and self.throttled_period.is_probe(permit):
             self.probe_now()
 
     def probe_now(self) -> None:
@@ -130,7 +130,7 @@ class Learned(Knowledge):
         self._log_call(seen, accepted=True)
         if throttled is None:
             revision.after_accepted(self, seen, latency_s)
-        elif seen.permit.serial > throttled.last_serial:
+        elif throttled.is_probe(seen.permit):
             at_rest = not self.marks or isinstance(self.estimate, LearnedWindow)
             burst = self.burst
             diagnose(self, throttled, seen, latency_s)
@@ -203,7 +203,7 @@ class Learned(Knowledge):
         stop = self.throttled_period
         if stop.refuse(seen, wait_s):
             stop.probe_at = next_probe_at(self, stop, seen.answered_at)
-        elif seen.permit.serial > stop.last_serial:
+        elif stop.is_probe(seen.permit):
             stop.probe_at = after_a_short_wait(self, stop, seen.sent_at)
         return True
 
@@ -224,8 +224,7 @@ class Learned(Knowledge):
             self.log.note_closed(seen.sent_at + wait_s - 1)  # The wait may be rounded up.
         # A probe that is refused after its wait has met a rival, whose calls the log lacks.
         # But some APIs answer with one second, however long they stay shut after a burst.
-        probe = stop and seen.permit.serial > stop.last_serial
-        if probe and (wait_s > 1 or self.burst.accepted < 2):
+        if stop and stop.is_probe(seen.permit) and (wait_s > 1 or self.burst.accepted < 2):
             self.log = None
 
     def _alarmed(self, seen: Observation, stated: bool, guarded: bool) -> bool:

@@ -97,8 +97,12 @@ class ThrottledPeriod(Struct, omit_defaults=True):
         """Far more calls got through behind the first refusal than were refused."""
         return self.overtaken >= 4 * self.refusals
 
+    def is_probe(self, permit: Permit) -> bool:
+        """Whether the call started after the lane had stopped."""
+        return permit.serial > self.last_serial
+
     def is_early_probe(self, seen: Observation) -> bool:
-        return seen.permit.serial > self.last_serial and seen.sent_at < self.at + BRIEF_S
+        return self.is_probe(seen.permit) and seen.sent_at < self.at + BRIEF_S
 
     def is_stray(self, accepted: Observation) -> bool:
         """Count an accepted call. Return whether so many got through that nothing was closed."""
@@ -107,7 +111,7 @@ class ThrottledPeriod(Struct, omit_defaults=True):
 
     def refuse(self, seen: Observation, wait_s: float | None) -> bool:
         """Count a refusal. Return whether the next probe is yet to be planned."""
-        if seen.permit.serial > self.last_serial:
+        if self.is_probe(seen.permit):
             self.refused_at, self.probe_at = max(self.refused_at, seen.sent_at), 0.0
         else:
             self.peak, self.spilled = max(self.peak, seen.permit.in_flight), self.spilled + 1
