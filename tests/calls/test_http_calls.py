@@ -176,7 +176,7 @@ def test_a_private_certificate_authority(api, tmp_path, monkeypatch):
 
     def trusting(bundle, host="127.0.0.1"):
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(bundle))
-        connections.route_to.cache_clear()
+        connections._routes.get().cache_clear()
         result = call(api.url.replace("http://127.0.0.1", f"https://{host}"))
         assert not result.outcome_lost
         return result.reply.cause or result.status

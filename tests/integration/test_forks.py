@@ -182,6 +182,18 @@ entered.wait()
 join(fork(lambda: print(slow.value, flush=True)))
 """
 
+CALLS_ON_BOTH_SIDES = """
+from paceline.calls.credentials import secret_manager
+from paceline.calls.http.connections import route_to
+
+def work():
+    route_to(sys.argv[1]).pool.request("GET", "/", timeout=30)
+    secret_manager.read("token")
+
+work()
+join(fork(work))
+"""
+
 
 def run(project, program, *arguments):
     command = [sys.executable, "-c", PRELUDE + program, *arguments]
@@ -227,3 +239,11 @@ def test_a_thread_that_a_fork_waits_for_can_still_log_and_use_a_pool(project):
 
 def test_a_child_computes_what_another_thread_was_computing_at_the_fork(project):
     assert run(project, COMPUTES_DURING_A_FORK) == "computed\n"
+
+
+def test_a_child_reads_no_reply_or_secret_from_its_parents_connections(project, api, vault):
+    vault.values["token"] = "a-secret"
+    run(project, CALLS_ON_BOTH_SIDES, api.url)
+    for server in (api, vault):
+        parents, childs = (call.handler.client_address for call in server.calls)
+        assert parents != childs

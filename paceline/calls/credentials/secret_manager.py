@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
+from paceline.base.forks import PerProcess
 from paceline.calls.credentials import by_key
 from paceline.calls.credentials.renewal import (
     FETCH_TIMEOUT_S,
@@ -120,7 +121,7 @@ def _request(method: str, name: str, path: str, body: dict[str, Any] | None = No
     from google.auth.exceptions import DefaultCredentialsError, GoogleAuthError
 
     try:
-        session = _session(anonymous=bool(os.environ.get(STAND_IN)))
+        session = _sessions.get()(anonymous=bool(os.environ.get(STAND_IN)))
         return session.request(method, _url(name) + path, json=body, timeout=FETCH_TIMEOUT_S)
     except DefaultCredentialsError:
         raise CredentialError(
@@ -130,8 +131,7 @@ def _request(method: str, name: str, path: str, body: dict[str, Any] | None = No
         raise SourceDown(f"Secret Manager cannot be reached for the secret {name}") from None
 
 
-@cache
-def _session(*, anonymous: bool) -> "Session":
+def _new_session(*, anonymous: bool) -> "Session":
     import google.auth
     from google.auth.credentials import AnonymousCredentials
     from google.auth.transport.requests import AuthorizedSession
@@ -139,3 +139,6 @@ def _session(*, anonymous: bool) -> "Session":
     if anonymous:
         return AuthorizedSession(AnonymousCredentials())  # type: ignore[no-untyped-call]
     return AuthorizedSession(google.auth.default(scopes=[_SCOPE])[0])  # type: ignore[no-untyped-call]
+
+
+_sessions: Final = PerProcess(lambda: cache(_new_session))

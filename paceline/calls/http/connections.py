@@ -23,6 +23,8 @@ from urllib3.connection import HTTPConnection
 from urllib3.response import HTTPResponse
 from urllib3.util import create_urllib3_context
 
+from paceline.base.forks import PerProcess
+
 _MAX_ORIGINS: Final = 256
 _MAX_CONNECTIONS: Final = 1000
 MAX_IDLE_S: Final = 1.5
@@ -142,9 +144,12 @@ class Route(NamedTuple):
     """Goes before the path: a plain HTTP proxy wants the whole URL."""
 
 
-@lru_cache(maxsize=_MAX_ORIGINS)
 def route_to(origin: str) -> Route:
-    """Returns the pool for an origin such as https://host, which all threads share."""
+    """Returns the pool for an origin such as https://host, which a process's threads share."""
+    return _routes.get()(origin)
+
+
+def _new_route(origin: str) -> Route:
     with requests.Session() as session:
         chosen = session.merge_environment_settings(origin, {}, None, None, None)
     request = requests.Request("GET", origin).prepare()
@@ -164,6 +169,9 @@ def route_to(origin: str) -> Route:
     proxy = select_proxy(origin, chosen["proxies"]) or ""
     forwarded = proxy and not proxy.startswith("socks") and origin.lower().startswith("http:")
     return Route(pool, origin if forwarded else "")
+
+
+_routes: Final = PerProcess(lambda: lru_cache(_MAX_ORIGINS)(_new_route))
 
 
 @cache
