@@ -3,6 +3,9 @@
 It hosts the same engine over the same store, as a second replica of a service would. Its orders
 come on standard input, since they may hold secrets: first the run, and later one byte to finish.
 The end of that input means that `send` will wait no longer, or has died.
+
+Each process keeps to half of the cores. Otherwise a thread that wakes would take a core from the
+other process, only to wait there for its own interpreter's lock.
 """
 
 import os
@@ -19,7 +22,7 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from paceline.base import logs
+from paceline.base import cores, logs
 from paceline.calls.http.action import HttpAction
 from paceline.config.file import Config
 from paceline.config.settings import Settings
@@ -66,7 +69,7 @@ def can_share(config: Config, target: str) -> bool:
         isinstance(action, HttpAction) and (not action.auth or action.auth.user)
         for action in (each.action for each in config.targets.values())
     )
-    return plain and target not in config.batch_sizes and (os.cpu_count() or 1) > 1
+    return plain and target not in config.batch_sizes and len(cores.usable()) > 1
 
 
 class SecondEngine(Periodic):
@@ -87,6 +90,7 @@ class SecondEngine(Periodic):
         self._db = db
         self._run = run
         self._keep_to = keep_to
+        self._cores = cores.usable()
         self._last: Reading | None = None
         self._process: subprocess.Popen[bytes] | None = None
         self._changing = threading.Lock()
@@ -117,6 +121,7 @@ class SecondEngine(Periodic):
         if self._process:
             if self._process.returncode is None and self._process.poll() is not None:
                 self._keep_to(1.0)
+                cores.confine(os.getpid(), self._cores)
                 dead_runners.expire(self._settings, self._db, self._config)
             return
         run = self._db.read(get_run, self._run)
@@ -140,6 +145,8 @@ class SecondEngine(Periodic):
                 bufsize=0,
             )
             self._keep_to(_SHARE)
+            cores.confine(os.getpid(), self._cores[::2])
+            cores.confine(self._process.pid, self._cores[1::2])
             self._order(orders)
 
     def _order(self, data: bytes) -> None:

@@ -6,10 +6,12 @@ import sqlite3
 import sys
 import threading
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
+from pathlib import Path
 
 import pytest
 
+from paceline.base import cores
 from paceline.config.file import parse_config
 from paceline.sending.second_engine import Reading, can_share, is_worth_starting
 from tests.support.waiting import wait_until
@@ -20,8 +22,8 @@ ANSWERED_AT_ONCE = 40
 EAGER = (
     sys.executable,
     "-c",
-    "import os; from paceline import cli; from paceline.sending import second_engine; "
-    "os.cpu_count = lambda: 2; second_engine.is_worth_starting = lambda *_: True; cli.main()",
+    "from paceline import cli; from paceline.sending import second_engine as it; "
+    "it.can_share = it.is_worth_starting = lambda *_: True; cli.main()",
 )
 
 
@@ -128,6 +130,22 @@ def test_the_second_process_ends_when_send_is_killed(send, project):
     send.assert_all_delivered(most_repeats=CONCURRENCY)
 
 
+@pytest.mark.skipif(sys.platform != "linux" or len(cores.usable()) < 2, reason="cannot pick cores")
+def test_each_process_has_half_of_the_cores_until_one_is_left(send):
+    def cores_of_threads(pid):
+        found = set()
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            with suppress(ProcessLookupError):
+                found |= os.sched_getaffinity(int(thread.name))
+        return found
+
+    first, second = map(cores_of_threads, (send.process.pid, send.second))
+    assert sorted([*first, *second]) == cores.usable()
+    assert len(first) - len(second) in (0, 1)
+    os.kill(send.second, signal.SIGKILL)
+    wait_until(lambda: os.sched_getaffinity(send.process.pid) == first | second)
+
+
 def test_send_goes_on_when_the_second_process_is_killed(send):
     os.kill(send.second, signal.SIGKILL)
     send.release()
@@ -160,6 +178,11 @@ def test_only_a_long_run_that_is_bound_by_its_core_gets_one(cpu_s, ended, left, 
     ],
 )
 def test_only_plain_http_calls_are_shared(monkeypatch, settings, other, shared):
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(cores, "usable", lambda: [0, 1])
     config = parse_config({"targets": {"api": {"url": "http://api", **settings}, "other": other}})
     assert can_share(config, "api") == shared
+
+
+def test_a_process_that_is_allowed_one_core_shares_nothing(monkeypatch):
+    monkeypatch.setattr(cores, "usable", lambda: [3])
+    assert not can_share(parse_config({"targets": {"api": {"url": "http://api"}}}), "api")
