@@ -9,6 +9,12 @@ from paceline.pacing.policy import Policy
 FULL_SPEED = 2500
 """Calls per second that the default ceiling allows for, between these two bounds."""
 LOWEST_CEILING, HIGHEST_CEILING = 48, 256
+CREEP, CREEPS_TO = 0.02, 128
+"""Past a lower ceiling, a ramp still gains this much for each accepted call, up to this size.
+
+A quick call holds its place mostly while it waits for a claim, and fuller claims cost less. If an
+unknown limit is then met, the further calls that are wasted are only this share of those made.
+"""
 SLOW_S = 0.25
 CHEAP_ROUND_S = 0.05
 """A small ramp gains a call per round or in this time, whichever is longer."""
@@ -42,7 +48,8 @@ class Ramp(Struct, omit_defaults=True):
     def ceiling(self, policy: Policy) -> int:
         if policy.concurrency is not None:
             return policy.concurrency
-        return min(HIGHEST_CEILING, max(LOWEST_CEILING, round(FULL_SPEED * self.latency_s)))
+        lowest = max(LOWEST_CEILING, min(int(self.size), CREEPS_TO))
+        return min(HIGHEST_CEILING, max(lowest, round(FULL_SPEED * self.latency_s)))
 
     def size_at(self, now: float, in_flight: int) -> float:
         """The size, which is small again once the lane has been idle."""
@@ -75,7 +82,8 @@ class Ramp(Struct, omit_defaults=True):
         # A size that the lane has not come near using has not been tested, and earns no more.
         earned = min((1 + growth) * 2 * seen.permit.in_flight + 2, self.congestion.safe_size)
         one_more = min(1.0, self.latency_s / CHEAP_ROUND_S) / int(self.size)
-        grown = min(self.size + max(growth, one_more), earned, self.ceiling(policy))
+        most = policy.concurrency or max(self.ceiling(policy), min(self.size + CREEP, CREEPS_TO))
+        grown = min(self.size + max(growth, one_more), earned, most)
         self.size = max(self.size, round(grown + 4e-4, 3))
 
     def time_out(self, seen: Observation) -> None:

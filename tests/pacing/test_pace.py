@@ -27,7 +27,6 @@ def test_one_call_that_hangs_does_not_stop_a_new_lane(lane):
 @pytest.mark.parametrize(
     ("latency_s", "concurrency", "ceiling", "within_s"),
     [
-        (0.005, None, 48, 0.2),
         (1, None, 256, 10),
         (1, 500, 500, 6),
         (0.05, 500, 500, 2),
@@ -40,6 +39,21 @@ def test_an_api_with_no_limit_soon_gets_full_speed(latency_s, concurrency, ceili
         SimulatedApi(), plain_jobs(9000), policy, latency_s, give_up_s=within_s
     ).run()
     assert trace.most_in_flight == ceiling
+
+
+def test_a_quick_api_soon_gets_48_calls_at_once_and_then_one_for_every_50():
+    trace = Simulation(SimulatedApi(), plain_jobs(9000), latency_s=0.005, give_up_s=0.2).run()
+    assert 48 <= trace.most_in_flight <= 48 + len(trace.accepted) // 50
+
+
+@pytest.mark.parametrize(
+    ("jobs", "concurrency", "least", "most"),
+    [(1000, None, 60, 48 + 1000 // 50), (9000, None, 128, 128), (9000, 20, 20, 20)],
+)
+def test_a_quick_api_slowly_gets_more_calls_at_once(jobs, concurrency, least, most):
+    policy = Policy(concurrency=concurrency)
+    trace = Simulation(SimulatedApi(), plain_jobs(jobs), policy, latency_s=0.005).run()
+    assert least <= trace.most_in_flight <= most
 
 
 def test_noisy_latency_does_not_slow_the_ramp():
