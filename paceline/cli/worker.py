@@ -112,7 +112,7 @@ def _describe(group: Group, now: float) -> str:
     for member in group.workers:
         lines.append(
             f"  worker {member.name}: {member.state}, seen {_ago(member.seen_at, now)}, "
-            f"{len(member.running)} of {member.slots} slots busy, version {member.version}"
+            f"{member.busy_slots} of {member.slots} slots busy, version {member.version}"
         )
         for job in member.running:
             started = f", started {_ago(job.since, now)}" if job.since else ""

@@ -5,7 +5,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterable
-from functools import partial
 from itertools import chain, islice
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Final
@@ -20,6 +19,7 @@ from paceline.engine.in_flight import InFlightCall
 from paceline.engine.leases import LeaseRenewer
 from paceline.engine.linger import Linger
 from paceline.engine.outbox import Outbox
+from paceline.engine.slots import Turn
 from paceline.jobs.claims import INTERRUPTED, MAX_LANES, ClaimRequest, ClaimResponse, Report, Result
 from paceline.replies import Outcome, Reply
 
@@ -95,6 +95,7 @@ class FetchLoop:
     def run(self) -> None:
         try:
             while (now := time.monotonic()) < self._ends_at:
+                self._runner.put_back_prefetched(now)
                 if now >= self._check_at or self._runner.abandoning:
                     self._check_at = now + _CHECK_OVERDUE_S
                     self._give_up_overdue(now)
@@ -105,7 +106,7 @@ class FetchLoop:
                     if not (self._lanes or in_line) and self._events.empty():
                         self._closed = True
                         return
-                self._wait(until=self._next_due_at())
+                self._wait(until=min(self._next_due_at(), self._runner.slots.expires_at))
         finally:
             self._closed = True
             self._leases.close()
@@ -194,9 +195,10 @@ class FetchLoop:
 
     def _give_up_overdue(self, now: float) -> None:
         """Reports calls that have outrun their timeout, or all of them at a shutdown."""
+        self._take_events(wait_s=0)
         for flight in [each for lane in self._lanes.values() for each in lane.flights.values()]:
             if flight.overdue_at < now or self._runner.abandoning:
-                flight.call.stopped = True
+                self._runner.give_up(flight.call, now)
                 result = _TIMED_OUT if flight.overdue_at < now else INTERRUPTED
                 report = flight.report(result, flight.claimed_at, now)
                 self._outbox.send_unless_saved(flight.lane, report)
@@ -252,7 +254,7 @@ class FetchLoop:
             self.in_flight += 1
             self.payload_bytes += claim.size
             self._leases.add(flight.call)
-            runner.pool.start(partial(self._execute, flight))
+            runner.start(Turn(flight, self._finish))
         wait_s = math.inf if response.wait_s is None else response.wait_s
         self._lines.note(name, response, runner.offset.at)
         in_line = name in self._lines
@@ -271,8 +273,7 @@ class FetchLoop:
         lane.reports = []
         self._reporting.pop(name, None)
 
-    def _execute(self, flight: InFlightCall) -> None:
-        report = self._runner.execute(flight)
+    def _finish(self, flight: InFlightCall, report: Report) -> None:
         self._outbox.send_unless_saved(flight.lane, report)
         self._events.put((flight, report))
 

@@ -7,16 +7,18 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Final
 
 from paceline.base import open_files
 from paceline.base.logs import EventLog
 from paceline.base.thread_pool import ThreadPool
 from paceline.base.timings import LEASE_S
-from paceline.calls.action import Caller
+from paceline.calls.action import Call, Caller
 from paceline.config.targets import Target
 from paceline.engine.fetch_loop import FetchLoop
 from paceline.engine.in_flight import ClockOffset, InFlightCall
+from paceline.engine.slots import Slots, Turn
 from paceline.engine.steps import caller_of
 from paceline.jobs.claims import UNSTARTED, JobSource, Report, Result
 from paceline.replies import Outcome, Reply
@@ -41,7 +43,7 @@ class Runner:
 
     Later callers add their lanes to that loop and return. So one thread talks to the store, and
     its batches grow with the load. A second loop starts only once the first has stopped claiming.
-    Calls run on `pool`. `_changed` guards the list of loops.
+    Calls run on `_pool`. `_changed` guards the list of loops.
     """
 
     def __init__(
@@ -56,12 +58,12 @@ class Runner:
         self.name = name or new_runner_name()
         self.source = source
         self.hand_back = hand_back
-        self.slots = min(slots, open_files.most_calls())
+        self.slots = Slots(min(slots, open_files.most_calls()))
         self.share = 1.0
         """How much of a lane's ceiling to use. A host leaves the rest to another runner."""
         self.targets = targets
-        self.threads = _THREADS_PER_SLOT * self.slots
-        self.pool = ThreadPool(self.threads)
+        self.threads = _THREADS_PER_SLOT * self.slots.size
+        self._pool = ThreadPool(self.threads)
         self.offset = ClockOffset()
         self.stopping = False
         self.abandoning = False
@@ -97,10 +99,11 @@ class Runner:
 
     @property
     def free(self) -> int:
-        """How many more calls have a slot, a thread and memory."""
+        """How many more calls have memory, and a slot and a thread now or in a moment."""
         spare_bytes = MEMORY_BYTES - sum(loop.payload_bytes for loop in list(self._loops))
         fitting = math.ceil(spare_bytes / self._reply_bytes)
-        return max(0, min(self.slots, fitting, self.threads - self._hung(0)) - self.in_flight)
+        at_once = min(self.slots.size, self.threads - self._hung(0))
+        return max(0, min(at_once + self._prefetch, fitting) - self.in_flight)
 
     @property
     def is_stuck(self) -> bool:
@@ -121,10 +124,40 @@ class Runner:
             self.abandoning = True
             self._wait_for_loops(_LAST_REPORT_S)
         if ended or abandon:
-            self.pool.close()
+            self._pool.close()
         return ended
 
-    def execute(self, flight: InFlightCall) -> Report:
+    def start(self, turn: Turn) -> None:
+        """Makes a call as soon as it has a slot."""
+        if self.slots.take(turn):
+            self._pool.start(partial(self._fill_slot, turn))
+
+    def give_up(self, call: Call, now: float) -> None:
+        """Tells a call to stop, and frees its slot without waiting for its thread."""
+        call.stopped = True
+        if turn := self.slots.pass_on(call, now):
+            self._pool.start(partial(self._fill_slot, turn))
+
+    def put_back_prefetched(self, now: float) -> None:
+        """Reports as never made the calls that may wait no longer for a slot."""
+        for flight, finish in self.slots.expire(math.inf if self.stopping else now):
+            finish(flight, flight.report(UNSTARTED, now, now))
+
+    @property
+    def _prefetch(self) -> int:
+        """None for targets that would hold such jobs, since a crash leaves them uncertain."""
+        count, targets = self.slots.prefetch(time.monotonic()), self.targets.values()
+        return count if count and all(each.if_uncertain != "hold" for each in targets) else 0
+
+    def _fill_slot(self, turn: Turn | None) -> None:
+        """Makes calls until none waits. A slot is free by the time that its report is seen."""
+        while turn:
+            flight, finish = turn
+            report = self._execute(flight)
+            turn = self.slots.pass_on(flight.call, time.monotonic())
+            finish(flight, report)
+
+    def _execute(self, flight: InFlightCall) -> Report:
         """Makes one call, on a thread of the pool. Never raises."""
         call, target, sent_at = flight.call, flight.call.claim.target, time.monotonic()
         self._overdue_at[id(call)] = flight.overdue_at
@@ -136,7 +169,9 @@ class Runner:
             reply = Reply(Outcome.RETRY, cause=f"Paceline failed with {type(error).__name__}")
             result = Result(reply, outcome_lost=True)
         del self._overdue_at[id(call)]
-        return flight.report(result, sent_at, time.monotonic())
+        answered_at = time.monotonic()
+        self.slots.note_end(sent_at, answered_at, succeeded=result.reply.outcome is Outcome.SUCCESS)
+        return flight.report(result, sent_at, answered_at)
 
     def _hung(self, for_s: float) -> int:
         cutoff = time.monotonic() - for_s

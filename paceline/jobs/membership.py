@@ -42,6 +42,11 @@ class Member(Struct, kw_only=True):
     seen_at: float
     lost_at: float | None
     running: list[RunningJob] = []
+    """The jobs that it has claimed. If they are very short, some may still wait for a slot."""
+
+    @property
+    def busy_slots(self) -> int:
+        return min(len(self.running), self.slots)
 
 
 class GroupTask(Struct, frozen=True):

@@ -174,7 +174,7 @@ class Worker:
             with suppress(NotFound):
                 return workers.heartbeat(self._quick_service, self.group, self.name, self._is_full)
         standing = workers.register_worker(
-            self._service, self.group, self.name, self._runner.slots, self._manifest
+            self._service, self.group, self.name, self._runner.slots.size, self._manifest
         )
         self._registered = True
         log.info("worker.registered", group=self.group, worker=self.name, tasks=len(self.tasks))
@@ -197,7 +197,7 @@ class Worker:
         if lanes and (self._is_full or self._stopping.is_set()):
             self._claim_client.pass_on(lanes[:MAX_LANES])
         self._run_lanes(lanes)
-        return _DEFER_S * (1 + self._runner.in_flight) / (1 + self._runner.slots)
+        return _DEFER_S * min(1.0, (1 + self._runner.in_flight) / (1 + self._runner.slots.size))
 
     def _run_lanes(self, lanes: list[str]) -> None:
         if lanes and not self._stopping.is_set():

@@ -102,7 +102,7 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (256, {hard}))
 from paceline.config.settings import Settings
 from paceline.pipeline.function import Function
 from paceline.pipeline.services import Services
-slots = Function(Services(Settings.from_env())).runner.slots
+slots = Function(Services(Settings.from_env())).runner.slots.size
 print(resource.getrlimit(resource.RLIMIT_NOFILE)[0], slots)
 """
     printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
