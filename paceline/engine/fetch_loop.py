@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 _BATCH_SHARE: Final = 0.2
 """A claim lingers no longer once only this share of the calls is still in flight."""
+_ASKING_SHARE: Final = 0.25
+"""Lanes with nothing to report get at least this share of a claim's places."""
 _LOOK_EVERY_S: Final = 0.002
 _RETRY_STORE_S: Final = 0.5
 _CHECK_OVERDUE_S: Final = 1.0
@@ -116,15 +118,18 @@ class FetchLoop:
     def _claiming(self) -> bool:
         return not self._runner.stopping and time.monotonic() < self._claim_until
 
-    def _due_lanes(self, now: float) -> list[str]:
-        """Picks the lanes for one claim, the longest unserved first.
+    def _due_lanes(self, now: float) -> dict[str, bool]:
+        """Picks the lanes for one claim, and says of each whether it may start calls.
 
-        Lanes with reports and lanes that only ask may each take half of it, so that thousands of
-        one kind starve none of the other. It reads no further than it must, as there may be many.
+        Lanes with reports come first, and then those that only ask, each the longest waiting first.
+        Only the last few in that order may start calls, so none does while many reports are left
+        out. It reads no further than it must, as there may be many.
         """
         others = ((name, lane) for name, lane in self._lanes.items() if not lane.reports)
+        places = self._runner.claim_size.lanes
         if self._claiming:
-            most = min(MAX_LANES, self._runner.free)
+            left = max(places - len(self._reporting), math.ceil(places * _ASKING_SHARE))
+            most = min(left, self._runner.free)
             called = [
                 name for name in self._lines.call_up(most, now) if name not in self._reporting
             ]
@@ -132,8 +137,8 @@ class FetchLoop:
             asking = list(islice(chain(called, due), most))
         else:  # One last look tells the dispatcher what is left.
             asking = list(islice((name for name, lane in others if not lane.flights), MAX_LANES))
-        reporting = list(islice(self._reporting, max(MAX_LANES // 2, MAX_LANES - len(asking))))
-        return reporting + asking[: MAX_LANES - len(reporting)]
+        line = [*self._reporting, *asking]
+        return {name: n >= len(line) - places for n, name in enumerate(line[:MAX_LANES])}
 
     def _next_due_at(self) -> float:
         lanes, claiming = self._lanes.values(), self._claiming
@@ -204,11 +209,11 @@ class FetchLoop:
                 self._outbox.send_unless_saved(flight.lane, report)
                 self._on_done(flight, report)
 
-    def _serve(self, names: list[str]) -> None:
+    def _serve(self, due: dict[str, bool]) -> None:
         """Reports these lanes' finished calls and claims their next jobs, in one transaction."""
-        runner, asked_at = self._runner, time.monotonic()
-        slots = runner.free if self._claiming else 0
-        requests = [self._request(name, slots) for name in names]
+        runner, names, asked_at = self._runner, list(due), time.monotonic()
+        slots = min(runner.free, runner.claim_size.calls) if self._claiming else 0
+        requests = [self._request(name, slots if due[name] else 0) for name in names]
         try:
             responses = runner.source.claim(runner.name, requests, slots)
         except Unavailable as error:
@@ -220,15 +225,16 @@ class FetchLoop:
             if len(names) > 1:  # One lane's report may be the cause, and must not stop the rest.
                 for name in names:
                     if name in self._lanes:
-                        self._serve([name])
+                        self._serve({name: due[name]})
             else:
                 log.bug("claim.failed", lane=names[0])
                 self._lanes[names[0]].ask_at = time.monotonic() + _RETRY_STORE_S
                 self._leave_to_dispatcher(names, keep_reports=False)
         else:
-            self._retry_at = 0.0
-            self._linger.note_claim(asked_at, time.monotonic())
-            runner.offset = runner.offset.narrowed(responses[0].now, asked_at, time.monotonic())
+            self._retry_at, answered_at = 0.0, time.monotonic()
+            self._linger.note_claim(asked_at, answered_at)
+            runner.claim_size.note_claim(answered_at - asked_at)
+            runner.offset = runner.offset.narrowed(responses[0].now, asked_at, answered_at)
             for name, response in zip(names, responses, strict=True):
                 self._apply(name, response, asked_at)
             self._wake(name for response in responses for name in response.woken)

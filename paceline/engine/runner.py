@@ -16,6 +16,7 @@ from paceline.base.thread_pool import ThreadPool
 from paceline.base.timings import LEASE_S
 from paceline.calls.action import Call, Caller
 from paceline.config.targets import Target
+from paceline.engine.claim_size import ClaimSize
 from paceline.engine.fetch_loop import FetchLoop
 from paceline.engine.in_flight import ClockOffset, InFlightCall
 from paceline.engine.slots import Slots, Turn
@@ -65,6 +66,7 @@ class Runner:
         self.threads = _THREADS_PER_SLOT * self.slots.size
         self._pool = ThreadPool(self.threads)
         self.offset = ClockOffset()
+        self.claim_size = ClaimSize()
         self.stopping = False
         self.abandoning = False
         self._reply_bytes = 1.0

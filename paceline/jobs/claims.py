@@ -81,7 +81,7 @@ INTERRUPTED: Final = Result(
 
 
 UNSTARTED: Final = Result(
-    Reply(Outcome.RETRY, cause="not called, since its permit had gone stale"),
+    Reply(Outcome.RETRY, cause="not called, since it could not start in time"),
     answered=False,
     blameless=True,
 )

@@ -8,7 +8,7 @@ import pytest
 
 from paceline.base.errors import Unavailable
 from paceline.config.file import parse_config
-from paceline.engine import fetch_loop, in_flight, leases, runner
+from paceline.engine import claim_size, fetch_loop, in_flight, leases, runner
 from paceline.engine.outbox import Outbox
 from paceline.engine.store_source import StoreSource
 from paceline.jobs.claims import Report, Result
@@ -143,7 +143,7 @@ def test_a_permit_that_went_stale_in_a_stall_is_not_used(rig, api, monkeypatch):
     rig.run_lanes("api").result(30)
     job = rig.store.job("a")
     assert (job.state, job.attempts, job.uncertain, len(api.calls)) == ("succeeded", 1, False, 1)
-    assert "stale" in rig.store.calls("a")[0].cause
+    assert "not called" in rig.store.calls("a")[0].cause
 
 
 def test_large_replies_leave_room_for_fewer_calls(rig):
@@ -187,8 +187,34 @@ def test_a_job_whose_target_is_removed_during_its_claim_goes_back_uncalled(rig, 
     assert (job.state, job.uncertain, api.calls) == ("waiting", False, [])
 
 
-def test_more_busy_lanes_than_one_claim_holds_starve_no_other(rig, api, monkeypatch):
-    monkeypatch.setattr(fetch_loop, "MAX_LANES", 2)
+@pytest.fixture
+def two_lanes_a_claim(rig, monkeypatch):
+    for module in (fetch_loop, claim_size):
+        monkeypatch.setattr(module, "MAX_LANES", 2)
+    rig.runner.claim_size.lanes = 2
+
+
+def test_no_call_starts_while_many_outcomes_wait_to_be_recorded(rig, api, two_lanes_a_claim):
+    keys, asked = "abcdefgh", []
+    api.respond = lambda call: rig.release.wait(60) and (200, {})
+    for key in keys:
+        rig.store.submit(*(f"{key}{number}" for number in range(3)), key=key)
+
+    def stall_until_all_are_answered(request):
+        if request.reports and rig.release.is_set():
+            wait_until(lambda: len({lane for each in rig.handed_back for lane in each}) == 8)
+            asked.append(request.slots)
+
+    rig.trouble = stall_until_all_are_answered
+    running = rig.run_lanes(*(f"api/{key}" for key in keys))
+    wait_until(lambda: {call.json["id"][0] for call in list(api.calls)} == set(keys))
+    rig.release.set()
+    running.result(60)
+    assert asked[2:4] == [0, 0]
+    assert len(api.calls) == 3 * len(keys)
+
+
+def test_more_busy_lanes_than_one_claim_holds_starve_no_other(rig, api, two_lanes_a_claim):
     for key in "abcdef":
         rig.store.submit(*(f"{key}{number}" for number in range(60)), key=key)
     rig.store.submit("lone")
