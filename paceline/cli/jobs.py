@@ -257,7 +257,7 @@ def _print_job(detail: JobDetail) -> None:
         "Deadline": job.deadline_at and local_time(job.deadline_at),
         "Finished": job.finished_at and local_time(job.finished_at),
         "Accepted": job.accepted and "the API took the work, and did not confirm how it ended",
-        "Warning": job.uncertain and "a call's outcome was lost; it may have taken effect twice",
+        "Warning": job.uncertain and "a call whose outcome was lost may have taken effect",
         "Payload": "pruned" if job.pruned else _compact(job.input),
     }
     for name, value in facts.items():
