@@ -1,4 +1,5 @@
 import itertools
+import random
 
 import pytest
 
@@ -164,3 +165,15 @@ def test_time_and_waste_at_the_reference_size(kind, time, waste, seed):
 def test_a_learned_rate_makes_up_for_claims_that_a_slow_store_delays(monkeypatch):
     monkeypatch.setattr("benchmarks.simulator.engine.WAKE_NOISE_S", 0.1)
     assert score("silent token bucket", Size(100, 2, 0.2)).time < 1.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fast_limit_that_starts_in_mid_run_is_not_run_into_every_second(seed):
+    api, dice = SimulatedApi([FixedWindow(10**7, 1, True)]), random.Random(seed)
+    api.changes = [(START + 0.5, 200)]
+    run = Simulation(api, plain_jobs(8000), latency_s=0.005, seed=seed)
+    run.lag_s = lambda now: dice.expovariate(100)
+    trace = run.run()
+    late = [at for at in trace.accepted if at > START + 10]
+    assert sum(at > START + 10 for at in trace.rejected) < 0.04 * len(late)
+    assert late[-1] - late[0] < 1.1 * len(late) / 200

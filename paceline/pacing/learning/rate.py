@@ -14,6 +14,8 @@ from paceline.pacing.policy import format_rate
 
 CALLS_PER_RATE_TEST = 45
 """Roughly how many calls pass between refusals once the rate is known."""
+LONGEST_TEST_S = 2.0
+"""A test that cost several refusals makes the next one last longer, up to about this long."""
 SLACK_S = 0.012
 """At high rates calls may bunch by this much, which saves waking for each one."""
 CATCH_UP_S = 0.5
@@ -303,6 +305,9 @@ class LearnedRate(Struct, tag="rate", omit_defaults=True):
             calls = min(calls, 4)  # It was the wait for the probe that set this first measure.
         if (crowded or overflowed) and not self.proven:
             calls = min(calls, max(3, self.rate * RECOVERY_S))
+        if self.proven:
+            paid_for = CALLS_PER_RATE_TEST * throttled.refusals
+            calls = max(calls, min(paid_for, LONGEST_TEST_S * self.rate))
         # Test less often where replies are slow, or a rounded-up wait overfills the bucket.
         lost = self.rate * min(1.0, pause_s) - self.depth if throttled.stated else 0.0
         return max(calls, 3 * self.rate * latency_s, 5 * lost)
