@@ -19,7 +19,7 @@ from paceline.engine.in_flight import InFlightCall
 from paceline.engine.leases import LeaseRenewer
 from paceline.engine.linger import Linger
 from paceline.engine.outbox import Outbox
-from paceline.engine.slots import Turn
+from paceline.engine.slots import ClaimedCall
 from paceline.jobs.claims import INTERRUPTED, MAX_LANES, ClaimRequest, ClaimResponse, Report, Result
 from paceline.replies import Outcome, Reply
 
@@ -260,7 +260,7 @@ class FetchLoop:
             self.in_flight += 1
             self.payload_bytes += claim.size
             self._leases.add(flight.call)
-            runner.start(Turn(flight, self._finish))
+            runner.start(ClaimedCall(flight, self._finish))
         wait_s = math.inf if response.wait_s is None else response.wait_s
         self._lines.note(name, response, runner.offset.at)
         in_line = name in self._lines

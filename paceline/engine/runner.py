@@ -19,7 +19,7 @@ from paceline.config.targets import Target
 from paceline.engine.claim_size import ClaimSize
 from paceline.engine.fetch_loop import FetchLoop
 from paceline.engine.in_flight import ClockOffset, InFlightCall
-from paceline.engine.slots import Slots, Turn
+from paceline.engine.slots import ClaimedCall, Slots
 from paceline.engine.steps import caller_of
 from paceline.jobs.claims import UNSTARTED, JobSource, Report, Result
 from paceline.replies import Outcome, Reply
@@ -129,16 +129,16 @@ class Runner:
             self._pool.close()
         return ended
 
-    def start(self, turn: Turn) -> None:
+    def start(self, claimed: ClaimedCall) -> None:
         """Makes a call as soon as it has a slot."""
-        if self.slots.take(turn):
-            self._pool.start(partial(self._fill_slot, turn))
+        if self.slots.take(claimed):
+            self._pool.start(partial(self._fill_slot, claimed))
 
     def give_up(self, call: Call, now: float) -> None:
         """Tells a call to stop, and frees its slot without waiting for its thread."""
         call.stopped = True
-        if turn := self.slots.pass_on(call, now):
-            self._pool.start(partial(self._fill_slot, turn))
+        if claimed := self.slots.pass_on(call, now):
+            self._pool.start(partial(self._fill_slot, claimed))
 
     def put_back_prefetched(self, now: float) -> None:
         """Reports as never made the calls that may wait no longer for a slot."""
@@ -151,12 +151,12 @@ class Runner:
         count, targets = self.slots.prefetch(time.monotonic()), self.targets.values()
         return count if count and all(each.if_uncertain != "hold" for each in targets) else 0
 
-    def _fill_slot(self, turn: Turn | None) -> None:
+    def _fill_slot(self, claimed: ClaimedCall | None) -> None:
         """Makes calls until none waits. A slot is free by the time that its report is seen."""
-        while turn:
-            flight, finish = turn
+        while claimed:
+            flight, finish = claimed
             report = self._execute(flight)
-            turn = self.slots.pass_on(flight.call, time.monotonic())
+            claimed = self.slots.pass_on(flight.call, time.monotonic())
             finish(flight, report)
 
     def _execute(self, flight: InFlightCall) -> Report:

@@ -24,8 +24,8 @@ REST_S: Final = 5.0
 """How long nothing is prefetched after that, or after a call that did not succeed."""
 
 
-class Turn(NamedTuple):
-    """A claimed call, and who is told how it ends."""
+class ClaimedCall(NamedTuple):
+    """A call that has a slot or waits for one, and who is told how it ends."""
 
     flight: InFlightCall
     finish: Callable[[InFlightCall, Report], None]
@@ -38,7 +38,7 @@ class Slots:
         self.size = size
         self._changing = threading.Lock()
         self._running: set[Call] = set()
-        self._waiting: deque[Turn] = deque()
+        self._waiting: deque[ClaimedCall] = deque()
         self._began_at: deque[float] = deque(maxlen=max(0, MOST_CLAIMED - size))
         """When the latest calls to succeed began."""
         self._rests_until = -math.inf
@@ -48,13 +48,13 @@ class Slots:
         with self._changing:
             return 0 if now < self._rests_until else sum(at > now - SOON_S for at in self._began_at)
 
-    def take(self, turn: Turn) -> bool:
+    def take(self, claimed: ClaimedCall) -> bool:
         """Gives a call a slot if one is free, and otherwise a place among those that wait."""
         with self._changing:
             if is_free := len(self._running) < self.size:
-                self._running.add(turn.flight.call)
+                self._running.add(claimed.flight.call)
             else:
-                self._waiting.append(turn)
+                self._waiting.append(claimed)
             return is_free
 
     def note_end(self, began_at: float, now: float, *, succeeded: bool) -> None:
@@ -65,15 +65,15 @@ class Slots:
             else:
                 self._rests_until = now + REST_S
 
-    def pass_on(self, call: Call, now: float) -> Turn | None:
-        """Frees a call's slot, if it still has one. Returns the turn that has it now."""
+    def pass_on(self, call: Call, now: float) -> ClaimedCall | None:
+        """Frees a call's slot, if it still has one. Returns the call that has it now."""
         with self._changing:
             self._running.discard(call)
             if len(self._running) >= self.size or not now < self._expires_at < math.inf:
                 return None
-            turn = self._waiting.popleft()
-            self._running.add(turn.flight.call)
-            return turn
+            claimed = self._waiting.popleft()
+            self._running.add(claimed.flight.call)
+            return claimed
 
     @property
     def expires_at(self) -> float:
@@ -81,7 +81,7 @@ class Slots:
         with self._changing:
             return self._expires_at
 
-    def expire(self, now: float) -> list[Turn]:
+    def expire(self, now: float) -> list[ClaimedCall]:
         """Takes out the waiting calls if their time is up."""
         with self._changing:
             if now < self._expires_at or not self._waiting:

@@ -9,7 +9,7 @@ from paceline.calls.action import Call
 from paceline.config.file import parse_config
 from paceline.engine import runner, slots
 from paceline.engine.in_flight import ClockOffset, InFlightCall
-from paceline.engine.slots import MOST_CLAIMED, PATIENCE_S, REST_S, SOON_S, Slots, Turn
+from paceline.engine.slots import MOST_CLAIMED, PATIENCE_S, REST_S, SOON_S, ClaimedCall, Slots
 from paceline.engine.store_source import StoreSource
 from paceline.jobs.membership import Member, RunningJob
 from tests.support.store import Store
@@ -18,8 +18,8 @@ from tests.support.waiting import wait_until
 SLOTS, JOBS, STALLS_AT = 2, 300, 150
 
 
-def turn(claimed_at=0.0):
-    return Turn(InFlightCall("lane", Call(None), claimed_at, 9, 9, ClockOffset()), print)
+def claimed_call(claimed_at=0.0):
+    return ClaimedCall(InFlightCall("lane", Call(None), claimed_at, 9, 9, ClockOffset()), print)
 
 
 def after_calls(count, length_s, size=16):
@@ -45,15 +45,15 @@ def test_it_prefetches_as_many_as_it_has_just_finished(size, calls, length_s, pr
 
 
 def test_waiting_calls_get_a_slot_in_order_and_one_that_was_given_up_frees_it_once():
-    some, turns = Slots(1), [turn() for _ in range(3)]
-    assert [some.take(each) for each in turns] == [True, False, False]
-    assert some.pass_on(turns[0].flight.call, 0.01) is turns[1]
-    assert some.pass_on(turns[0].flight.call, 0.02) is None
-    assert some.pass_on(turns[1].flight.call, 0.03) is turns[2]
+    some, calls = Slots(1), [claimed_call() for _ in range(3)]
+    assert [some.take(each) for each in calls] == [True, False, False]
+    assert some.pass_on(calls[0].flight.call, 0.01) is calls[1]
+    assert some.pass_on(calls[0].flight.call, 0.02) is None
+    assert some.pass_on(calls[1].flight.call, 0.03) is calls[2]
 
 
 def test_a_call_that_has_waited_too_long_gets_no_slot_and_prefetching_rests():
-    some, first, second = Slots(1), turn(), turn()
+    some, first, second = Slots(1), claimed_call(), claimed_call()
     some.take(first), some.take(second)
     assert (some.expires_at, some.expire(PATIENCE_S / 2)) == (PATIENCE_S, [])
     assert some.pass_on(first.flight.call, PATIENCE_S) is None
